@@ -1,0 +1,1 @@
+"""Commands and terminal output. No logic lives here."""

@@ -1,0 +1,84 @@
+"""The `envbuild` program, and the one place where a failure becomes text and an exit code."""
+
+import errno
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import envbuild
+from envbuild.cli import commands
+from envbuild.cli.output import console, print_json
+from envbuild.cli.progress import Display
+from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.events import listening
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    _command = importlib.import_module(f"{commands.__name__}.{_module.name}").command
+    app.command(_module.name.rstrip("_"))(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"envbuild {envbuild.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Build CUDA and PyTorch environments that are locked, compiled and proven."""
+
+
+def _explain(error: OSError) -> EnvbuildError:
+    where = Location(os.fsdecode(error.filename)) if isinstance(error.filename, str) else None
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        fix = "Free some space (`envbuild cache prune`), or move ENVBUILD_CACHE or --out."
+        return EnvbuildError("the disk is full", fix, where)
+    return EnvbuildError(error.strerror or str(error), "Put that right and run again.", where)
+
+
+def _fail(error: EnvbuildError) -> NoReturn:
+    if os.environ.get("ENVBUILD_TRACEBACK"):
+        raise error
+    place = f"{error.where}: " if error.where else ""
+    console(stderr=True).print(f"{place}error: {error.cause}", style="red", soft_wrap=True)
+    if error.fix:
+        console(stderr=True).print(f"  fix: {error.fix}", soft_wrap=True)
+    arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    if "--json" in arguments:
+        file, line = (error.where.file, error.where.line) if error.where else (None, None)
+        print_json({"error": {"cause": error.cause, "fix": error.fix, "file": file, "line": line}})
+    sys.exit(error.exit_code)
+
+
+def main() -> None:
+    # Schedulers stop a job with SIGTERM; clean up as for Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    display = Display()
+    try:
+        with listening(display):
+            try:
+                app(prog_name="envbuild")
+            finally:
+                display.close()
+    except EnvbuildError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(_explain(error))

@@ -1,0 +1,63 @@
+"""Results go to standard output, as text or JSON. Users' text is never read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from envbuild.core.report import Check, Finding
+
+_STYLES = {
+    **dict.fromkeys(("passed", "machine code"), "green"),
+    **dict.fromkeys(("failed", "error", "none"), "red"),
+    **dict.fromkeys(("skipped", "warning", "ptx"), "yellow"),
+}
+
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    # A pipe has no width, and a wrapped command or path cannot be pasted.
+    width = None if stream.isatty() else 10_000
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str, style: str | None = None) -> None:
+    console().print(text, style=style, soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    """Print records, dataclasses, paths and plain values."""
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*headers, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(cell, style=_STYLES.get(cell, "")) for cell in row))
+    console().print(table)
+
+
+def print_findings(findings: Iterable["Finding"]) -> None:
+    for finding in findings:
+        place = "".join(f"{part}:" for part in (finding.file, finding.line) if part)
+        text = f"{place} {finding.severity}: {finding.cause} [{finding.code}]"
+        say(text.lstrip(), _STYLES.get(finding.severity))
+        if finding.fix:
+            say(f"  fix: {finding.fix}")
+
+
+def print_checks(checks: Iterable["Check"]) -> None:
+    rows = ((check.name, check.device, check.status, check.reason) for check in checks)
+    print_table(("check", "device", "status", "reason"), rows)

@@ -1,0 +1,101 @@
+"""Hash files, and write them whole or not at all."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+CHUNK = 1 << 20
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def canonical_json(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def key_of(*inputs: object) -> str:
+    """The hash under which the result of these JSON values is cached."""
+    return hashlib.sha256(canonical_json(inputs)).hexdigest()
+
+
+def human_size(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} B"
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold `path` against other threads, processes and NFS clients. A killed holder frees it."""
+    if sys.platform == "win32":  # only commands that share no files run there
+        yield
+        return
+    import fcntl
+
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                current = os.path.samestat(os.fstat(file.fileno()), path.stat())
+            except FileNotFoundError:
+                current = False
+            if not current:  # the last holder removed the file while this one waited
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that takes `path`'s place only when the block ends well.
+
+    The draft's name is fixed, so the next run clears what a killed one left.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.partial")
+    with locked(path.with_name(f".{path.name}.writing")):
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For files that nobody edits: a hard link where the file system allows one."""
+    target.unlink(missing_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder if it exists, read-only parts included."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, children, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in children):
+            if not child.is_symlink():
+                with suppress(OSError):
+                    child.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)

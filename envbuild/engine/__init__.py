@@ -1,0 +1,1 @@
+"""Where a command runs: in a container or on the host."""

@@ -1,0 +1,31 @@
+"""The narrow interface between a step and the place where its commands run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+# Where an image holds the environment, and envbuild's own files: probe, lock and SBOM.
+PREFIX = "/opt/env"
+METADATA = "/opt/envbuild"
+
+
+class Sandbox(Protocol):
+    """An environment that runs commands with no network and none of the host's settings."""
+
+    @property
+    def prefix(self) -> str:
+        """The environment's folder, as commands see it. Its `bin` leads their PATH."""
+
+    def seen(self, folder: Path) -> str:
+        """How commands see one of the host folders that the sandbox was given."""
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Run in the shared folder `cwd`, append the output to `log`, and give the exit code."""

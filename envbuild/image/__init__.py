@@ -1,0 +1,1 @@
+"""Layers, the Debian base and the image made of them."""

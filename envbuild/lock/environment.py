@@ -1,0 +1,30 @@
+"""A lock whose files are all at hand: the one input of the image and of the bundle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from envbuild.lock.model import File, Lock
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    lock: Lock
+    # Wheels built from source, or given with --source.
+    built: tuple[File, ...]
+    # By sha256: every file of the lock that is installed, its two tools, and `built`.
+    paths: Mapping[str, Path]
+    # The executable from `lock.micromamba`.
+    micromamba: Path
+    # The recipe's `env`.
+    variables: Mapping[str, str]
+    gpus: tuple[str, ...]
+    # The lowest NVIDIA driver that runs it; None without CUDA.
+    driver: str | None
+    # The smoke probe by relative path, with `smoke.py` at its top.
+    probe: Mapping[str, bytes]
+
+    def path(self, file: File) -> Path:
+        """The file on disk, under its own name. Never edit it: it belongs to the cache."""
+        return self.paths[file.sha256]

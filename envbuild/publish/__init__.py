@@ -1,0 +1,1 @@
+"""Send an image to a registry, an archive, a SIF or a squashfs."""

@@ -1,0 +1,1 @@
+"""Work on users' own code: init, scan and port."""

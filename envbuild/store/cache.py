@@ -1,0 +1,144 @@
+"""Folders that are made once, under the hash of their inputs, and shared between runs.
+
+KIND/KEY/        a finished entry; it appears by one rename
+staging/RUN/     a run's scratch space; `.lease` lists the entries that it uses
+partial/         interrupted downloads
+logs/            the output of compiles and smoke tests
+"""
+
+import fcntl
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from envbuild.core.events import warn
+from envbuild.core.files import locked, remove_tree, sha256_of
+
+STAMP = ".entry.json"
+LEASE = ".lease"
+
+
+def cache_root() -> Path:
+    if moved := os.environ.get("ENVBUILD_CACHE"):
+        return Path(moved).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envbuild"
+
+
+def _stamp(folder: Path) -> dict[str, list[int]]:
+    """Sizes and times stand in for hashes: hashing gigabytes at each run would take too long."""
+    stats = {path.name: path.stat() for path in folder.iterdir() if path.name != STAMP}
+    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        recorded = json.loads((folder / STAMP).read_bytes())
+        return bool(recorded == {"format": 1, "files": _stamp(folder)})
+    except (OSError, ValueError):
+        return False
+
+
+def _write_stamp(folder: Path) -> None:
+    (folder / STAMP).write_text(json.dumps({"format": 1, "files": _stamp(folder)}))
+
+
+def is_running(staging: Path) -> bool:
+    """Whether the run that owns this staging folder is still alive."""
+    try:
+        with (staging / LEASE).open("r+b") as lease:
+            fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+    return False
+
+
+class Cache:
+    """One run's view of the cache. Get it from `open_cache`; threads may share it."""
+
+    def __init__(self, root: Path, staging: Path, lease: IO[str]) -> None:
+        self.root = root
+        self.staging = staging
+        self._lease = lease
+        self._writing_lease = threading.Lock()
+
+    def folder(self, name: str) -> Path:
+        path = self.root / name
+        path.mkdir(exist_ok=True)
+        return path
+
+    @contextmanager
+    def scratch(self, purpose: str) -> Iterator[Path]:
+        """A temporary folder on the cache's file system."""
+        folder = Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=self.staging))
+        folder.chmod(self.root.stat().st_mode & 0o7777)
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+    def has(self, kind: str, key: str) -> bool:
+        return _is_whole(self.root / kind / key)
+
+    def entry(self, kind: str, key: str, make: Callable[[Path], object]) -> Path:
+        """The entry's folder. If it is missing or damaged, `make` fills an empty one with files."""
+        folder = self.folder(kind) / key
+        with self._writing_lease:
+            print(f"{kind}/{key}", file=self._lease, flush=True)
+        with self.holding(kind, key):
+            if folder.exists() and not _is_whole(folder):
+                self._repair(folder)
+            if not folder.exists():
+                with self.scratch(kind) as draft:
+                    make(draft)
+                    _write_stamp(draft)
+                    draft.rename(folder)
+            with suppress(PermissionError):  # another user's entry
+                os.utime(folder)  # pruning goes by the last use
+        return folder
+
+    def discard(self, kind: str, key: str) -> None:
+        """Drop an entry that proved damaged, so that the next run makes it again."""
+        with self.holding(kind, key):
+            remove_tree(self.root / kind / key)
+
+    @contextmanager
+    def holding(self, kind: str, key: str) -> Iterator[None]:
+        with locked(self.folder("locks") / f"{kind}-{key}"):
+            yield
+
+    def _repair(self, folder: Path) -> None:
+        # A copied cache has new times, but a download can prove itself by its key.
+        files = [path for path in folder.iterdir() if path.name != STAMP]
+        if len(files) == 1 and files[0].is_file() and sha256_of(files[0]) == folder.name:
+            _write_stamp(folder)
+        else:
+            warn(f"{folder} is damaged, so it is made again")
+            remove_tree(folder)
+
+
+@contextmanager
+def open_cache(root: Path | None = None) -> Iterator[Cache]:
+    """Start a run, and clear the staging folders of runs that were killed."""
+    root = root or cache_root()
+    runs = root / "staging"
+    runs.mkdir(parents=True, exist_ok=True)
+    with locked(root / ".starting"):
+        abandoned = [run for run in runs.iterdir() if not is_running(run)]
+        staging = Path(tempfile.mkdtemp(prefix="", dir=runs))
+        staging.chmod(0o755)
+        lease = (staging / LEASE).open("w")
+        fcntl.flock(lease, fcntl.LOCK_EX)
+    try:
+        for run in abandoned:
+            remove_tree(run)
+        yield Cache(root, staging, lease)
+    finally:
+        lease.close()
+        remove_tree(staging)

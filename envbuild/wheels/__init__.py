@@ -1,0 +1,1 @@
+"""Toolchains, and wheels built from source."""
