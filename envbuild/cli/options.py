@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,4 +16,16 @@ Driver = Annotated[
 ]
 AllowPtx = Annotated[
     bool, typer.Option("--allow-ptx", help="Accept a torch that reaches a GPU only through PTX.")
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the outputs go.")]
+Without = Annotated[
+    list[str] | None, typer.Option(metavar="PKG", help="Leave out a package built from source.")
+]
+Sources = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--source",
+        metavar="PKG=PATH",
+        help="Take a package from a folder, an archive or a wheel on this machine.",
+    ),
 ]
