@@ -1,0 +1,175 @@
+"""Walk a user's folder, and read and write its files with nothing changed but the text."""
+
+import codecs
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from envbuild.core.errors import InputError, Location
+from envbuild.core.events import warn
+from envbuild.core.files import human_size
+
+MAX_BYTES = 5_000_000
+
+_TOOL_FOLDERS = frozenset(
+    {
+        *(".git", ".hg", ".svn", ".bzr", ".tox", ".nox", ".venv", ".eggs", ".ipynb_checkpoints"),
+        *(".mypy_cache", ".pytest_cache", ".ruff_cache", "__pycache__", "__MACOSX"),
+        *("node_modules", "site-packages", "dist-packages", "CMakeFiles"),
+    }
+)
+_OUTPUT_FOLDERS = frozenset({"build", "_build", "dist"})
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+# UTF-32 comes first: its little-endian mark starts with that of UTF-16.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_CODING_LINE = re.compile(
+    rb"(?:[ \t\f]*(?:#[^\n]*)?\r?\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)"
+)
+_HIGH_PAIR = re.compile(rb"[\x81-\xfe].", re.DOTALL)
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A decoded file. `text` has the file's own line ends and no byte-order mark."""
+
+    path: Path
+    text: str
+    encoding: str
+    mark: bytes = b""
+
+    @property
+    def newline(self) -> str:
+        """The line end for new lines: that of the first line."""
+        found = _LINE_END.search(self.text)
+        return found[0] if found else "\n"
+
+    def encode(self, text: str) -> bytes:
+        try:
+            return self.mark + text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            cause = f"its encoding, {self.encoding}, cannot hold {error.object[error.start]!r}"
+            raise InputError(cause, "Save it as UTF-8.", Location(str(self.path))) from None
+
+    def write(self, text: str) -> None:
+        """Replace the file, whole or not at all, in its encoding and with its mode."""
+        replace_file(self.path, self.encode(text))
+
+
+def read(path: Path, *, limit: int = MAX_BYTES) -> TextFile:
+    """Decode a file so that `encode(text)` gives back exactly its bytes."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+        raise InputError(cause, "Check the path and its mode.", Location(str(path))) from None
+    if len(data) > limit:
+        cause = f"is larger than the limit of {human_size(limit)}"
+        raise InputError(cause, "Split it, or move it out of the folder.", Location(str(path)))
+    for mark, encoding in _guesses(data):
+        body = data[len(mark) :]
+        try:
+            text = body.decode(encoding)
+            if text.encode(encoding) == body:
+                return TextFile(path, text, encoding, mark)
+        except (UnicodeError, LookupError):
+            continue
+    mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    return TextFile(path, data[len(mark) :].decode("latin-1"), "latin-1", mark)
+
+
+def _guesses(data: bytes) -> Iterator[tuple[bytes, str]]:
+    yield from ((mark, encoding) for mark, encoding in _MARKS if data.startswith(mark))
+    head = data[:1024]
+    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
+        if zeros.count(0) * 2 > len(zeros):
+            yield b"", encoding
+    if declared := _CODING_LINE.match(head):
+        yield b"", declared[1].decode()
+    yield b"", "utf-8"
+    # The second byte of a GBK character may be a backslash, so it cannot be read as Latin-1.
+    # Most are above ASCII, whereas an accented letter is mostly followed by a plain one.
+    pairs = _HIGH_PAIR.findall(data)
+    if sum(pair[1] >= 0x80 for pair in pairs) * 2 >= len(pairs):
+        yield b"", "gbk"
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write a user's file atomically. Its mode and owner stay, and a link stays a link."""
+    path = path.resolve()
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".envbuild-", suffix=".partial")
+    draft = Path(name)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+        if hasattr(os, "chown") and os.geteuid() == 0:  # root in a container, on a user's mount
+            old = path.stat()
+            os.chown(draft, old.st_uid, old.st_gid)
+        shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def walk(
+    root: Path, suffixes: Collection[str] | None = None, *, limit: int = MAX_BYTES
+) -> Iterator[Path]:
+    """The user's own files under `root`, in a fixed order; `root` itself if it is a file.
+
+    Left out are the folders of version control, environments and build output, links to folders,
+    links that leave `root`, and, with a warning, files above `limit`. `suffixes` are lower-case,
+    as in ".py". A file that has several names in the folder comes once for each: see `unique`.
+    """
+    if not root.exists():
+        raise InputError("no such file or folder", "Check the path.", Location(str(root)))
+    inside = root.resolve()
+    for path in _files(root) if root.is_dir() else [root]:
+        if suffixes is not None and path.suffix.lower() not in suffixes:
+            continue
+        if not path.is_file() or (path.is_symlink() and not path.resolve().is_relative_to(inside)):
+            continue
+        if path.stat().st_size > limit:
+            warn(f"{path} was skipped: it is larger than {human_size(limit)}")
+        else:
+            yield path
+
+
+def unique(paths: Iterator[Path]) -> list[Path]:
+    """Each file once, under its own name rather than that of a link."""
+    chosen: dict[Path, Path] = {}
+    for path in paths:
+        if path.is_symlink():
+            chosen.setdefault(path.resolve(), path)
+        else:
+            chosen[path.resolve()] = path
+    return list(chosen.values())
+
+
+def _files(root: Path) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        warn(f"{error.filename} was skipped: {error.strerror}")
+
+    for parent, folders, names in os.walk(root, onerror=unreadable):
+        folders[:] = sorted(name for name in folders if _is_source(os.path.join(parent, name)))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("._"))
+
+
+def _is_source(folder: str) -> bool:
+    name = os.path.basename(folder)
+    if name in _TOOL_FOLDERS or name.endswith((".egg-info", ".dist-info")):
+        return False
+    if name in _OUTPUT_FOLDERS:  # unless it is a Python package of that name
+        return os.path.exists(os.path.join(folder, "__init__.py"))
+    return not any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)

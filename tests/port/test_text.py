@@ -1,0 +1,82 @@
+import codecs
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envbuild.core.errors import InputError
+from envbuild.core.events import listening
+from envbuild.source.text import read, unique, walk
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding", "text"),
+    [
+        (b"", "utf-8", "# 点云\nold\n"),
+        (codecs.BOM_UTF8, "utf-8", "# 点云\r\nold"),
+        (codecs.BOM_UTF16_LE, "utf-16-le", "# 点云\r\nold\r\n"),
+        (codecs.BOM_UTF16_BE, "utf-16-be", "old\n"),
+        (codecs.BOM_UTF32_LE, "utf-32-le", "old\n"),
+        (b"", "utf-16-le", "old==1.0\r\n"),
+        (b"", "gbk", "// 点云誠\nold\n"),
+        (b"", "latin-1", "// Jérôme\rold\r"),
+        (b"", "cp1251", "#!/bin/python\n# -*- coding: cp1251 -*-\n# облако\nold\n"),
+        (b"", "utf-8", "# coding: no-such-thing\n# 点\nold\n"),
+    ],
+)
+def test_only_the_text_changes(tmp_path, mark, encoding, text):
+    path = tmp_path / "a"
+    path.write_bytes(mark + text.encode(encoding))
+    path.chmod(0o555)
+    file = read(path)
+    assert file.text == text
+    file.write(text.replace("old", "new"))
+    assert path.read_bytes() == mark + text.replace("old", "new").encode(encoding)
+    assert path.stat().st_mode & 0o777 == 0o555
+    assert os.listdir(tmp_path) == ["a"]
+
+
+@given(
+    st.sampled_from([b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, b"# coding: hex\n"]), st.binary()
+)
+def test_any_bytes_come_back(tmp_path_factory, start, rest):
+    path = tmp_path_factory.getbasetemp() / "any"
+    path.write_bytes(start + rest)
+    file = read(path)
+    assert file.encode(file.text) == start + rest
+
+
+def test_text_that_the_encoding_lacks_leaves_the_file_whole(tmp_path):
+    path = tmp_path / "a"
+    path.write_bytes(b"caf\xe9\n")
+    with pytest.raises(InputError, match="cannot hold"):
+        read(path).write("点")
+    assert path.read_bytes() == b"caf\xe9\n"
+
+
+def test_walk_gives_only_the_users_own_files(tmp_path):
+    root = tmp_path / "repo"
+    skipped = [".git/a.py", "env/pyvenv.cfg", "env/a.py", "build/a.py", "../out/a.py", "a.txt"]
+    for name in ["z.py", "pkg/build/__init__.py", *skipped]:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("")
+    (root / "big.py").write_text("#" * 11)
+    links = {"in.py": "z.py", "out.py": "../out/a.py", "dir": "../out", "loop.py": "loop.py"}
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    os.mkfifo(root / "pipe.py")
+    events = []
+    with listening(events.append):
+        found = list(walk(root, {".py"}, limit=10))
+    assert found == [root / "in.py", root / "z.py", root / "pkg/build/__init__.py"]
+    assert unique(iter(found)) == found[1:]
+    assert ["big.py" in event.text for event in events] == [True]
+
+
+def test_missing_and_large_inputs_are_named(tmp_path):
+    with pytest.raises(InputError, match="no such file"):
+        list(walk(tmp_path / "gone"))
+    (tmp_path / "a").write_text("12345")
+    with pytest.raises(InputError, match="limit of 4 B"):
+        read(tmp_path / "a", limit=4)
