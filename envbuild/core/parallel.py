@@ -1,0 +1,47 @@
+"""Run work side by side, within what the machine has."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def run_all(
+    work: Callable[[T], R],
+    items: Iterable[T],
+    workers: int,
+    on_failure: Callable[[], object] = lambda: None,
+) -> list[R]:
+    """Results in order. The first failure drops what has not started and waits for the rest."""
+    with ThreadPoolExecutor(workers) as pool:
+        futures = [pool.submit(work, item) for item in items]
+        try:
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        except BaseException:
+            on_failure()
+            pool.shutdown(cancel_futures=True)
+            raise
+    return [future.result() for future in futures]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def free_memory(proc: Path = Path("/proc"), cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """Bytes that can be had, within the limit of a container or a Slurm job."""
+    fields = dict(line.split(":") for line in (proc / "meminfo").read_text().splitlines())
+    amounts = [int(fields.get("MemAvailable", fields["MemFree"]).split()[0]) * 1024]
+    for line in (proc / "self/cgroup").read_text().splitlines():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for limit in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):
+                    amounts.append(int((cgroups / limit).read_text()))
+    return min(amounts)

@@ -1,0 +1,43 @@
+"""Turn the files of a lock into downloads, through this user's mirrors."""
+
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from envbuild.lock.model import CondaPackage, DebianPackage, IndexFile
+from envbuild.store import settings
+from envbuild.store.downloads import Address, Wanted
+
+
+def conda_file(package: CondaPackage) -> Wanted:
+    def addresses() -> Iterator[Address]:
+        mirrors = settings.conda_mirrors(package.channel)
+        for url in mirrors.urls:
+            yield f"{url}/{package.subdir}/{package.file}", mirrors.transport
+
+    return Wanted(package.file, package.size, package.sha256, addresses)
+
+
+def index_file(file: IndexFile) -> Wanted:
+    def addresses() -> Iterator[Address]:
+        from envbuild.store import indexes, uv
+
+        build = file.index.partition("/")[2]
+        mirrors = settings.torch_mirror(build) if build else settings.pip_mirrors()
+        if not mirrors.urls:
+            mirrors = uv.torch_index(build)
+        return indexes.addresses(mirrors, file.name, file.file)
+
+    return Wanted(file.file, file.size, file.sha256, addresses)
+
+
+def debian_file(package: DebianPackage, time: str) -> Wanted:
+    def addresses() -> Iterator[Address]:
+        mirrors = settings.debian_mirrors()
+        for url in (*mirrors.urls, *settings.debian_snapshots(time)):
+            yield f"{url}/{package.folder}/{quote(package.file)}", mirrors.transport
+
+    fix = (
+        f"{settings.DEBIAN_MIRROR_FIX} If Debian has replaced the file since, set "
+        "ENVBUILD_DEBIAN_SNAPSHOT to its snapshot archive, or run `envbuild lock RECIPE --upgrade`."
+    )
+    return Wanted(package.file, package.size, package.sha256, addresses, fix)

@@ -1,0 +1,116 @@
+"""Read commits from git repositories, with the user's own git and its settings."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tarfile
+from pathlib import Path
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.store.downloads import Downloader
+
+KIND = "git"
+# Long enough for a slow greeting, short enough that a blocked host is no wait.
+GREETING_SECONDS = 8
+
+
+class Unreachable(EnvbuildError):
+    """The repository did not answer."""
+
+
+def _git(*arguments: str | Path, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
+    if not shutil.which("git"):
+        raise Unreachable("git is not installed", "Install git.")
+    # The same files whatever the user's line-end settings; and give up on a stalled transfer.
+    settings = ("core.autocrlf=false", "core.eol=lf", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
+    argv = ["git", *(f for setting in settings for f in ("-c", setting)), *map(str, arguments)]
+    variables = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        env=variables | {"GIT_TERMINAL_PROMPT": "0"},
+        start_new_session=True,
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=timeout)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)  # git's transport helpers hold the pipes
+            raise
+    return subprocess.CompletedProcess(argv, process.returncode, output, errors)
+
+
+def _complaint(result: subprocess.CompletedProcess[str]) -> str:
+    lines = result.stderr.strip().splitlines() or ["git failed"]
+    return next((line for line in lines if line.startswith("fatal:")), lines[-1])
+
+
+def _references(url: str, *patterns: str) -> dict[str, str]:
+    fix = "Check the address and the network."
+    try:
+        result = _git("ls-remote", "--", url, *patterns, timeout=GREETING_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Unreachable(f"{url} did not answer in {GREETING_SECONDS} s", fix) from None
+    if result.returncode:
+        raise Unreachable(f"{url} cannot be reached ({_complaint(result)})", fix)
+    return {name: commit for commit, name in map(str.split, result.stdout.splitlines())}
+
+
+def find_commit(downloader: Downloader, url: str, rev: str | None) -> str | None:
+    """The commit of a tag, a branch or a short hash; None if the repository has no such thing."""
+    rev = rev or "HEAD"
+    if re.fullmatch(r"[0-9a-f]{40}", rev):
+        return rev
+    found = _references(url, rev, f"{rev}^{{}}")
+    for name in (f"refs/tags/{rev}^{{}}", f"refs/tags/{rev}", f"refs/heads/{rev}", rev):
+        if name in found:
+            return found[name]
+    if not re.fullmatch(r"[0-9a-f]{4,39}", rev):
+        return None
+    with downloader.cache.scratch("git") as clone:
+        _git("clone", "--quiet", "--bare", "--filter=tree:0", "--", url, clone)
+        return _git("-C", clone, "rev-parse", "-q", "--verify", f"{rev}^{{commit}}").stdout.strip() or None
+
+
+def _check_out(url: str, commit: str, folder: Path) -> None:
+    _references(url, "HEAD")
+    _git("init", "--quiet", folder)
+    _git("-C", folder, "remote", "add", "--", "origin", url)
+    # Some servers give only the tips of branches.
+    if _git("-C", folder, "fetch", "--quiet", "--depth=1", "origin", commit).returncode:
+        _git("-C", folder, "fetch", "--quiet", "--tags", "origin")
+    for command in (("checkout", "--quiet", commit), ("submodule", "update", "--init", "--recursive")):
+        result = _git("-C", folder, *command)
+        if result.returncode:
+            cause = f"commit {commit} of {url} cannot be checked out ({_complaint(result)})"
+            raise EnvbuildError(cause, "Check `rev`, then run `envbuild lock RECIPE --upgrade`.")
+
+
+def _without_git(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    if ".git" in member.name.split("/"):
+        return None
+    mode = 0o755 if member.mode & 0o100 else 0o644
+    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="")
+
+
+def export(downloader: Downloader, url: str, commit: str) -> Path:
+    """A tar of the commit's files, submodules included, in one top folder."""
+    file = f"{commit}.tar"
+
+    def make(entry: Path) -> None:
+        if carried := downloader.nearby(file):
+            shutil.copyfile(carried[0], entry / file)
+            return
+        if downloader.offline:
+            raise Unreachable(f"--offline forbids fetching {url}", "Run once without --offline.")
+        with downloader.cache.scratch("git") as folder:
+            _check_out(url, commit, folder)
+            with tarfile.open(entry / file, "w") as archive:
+                archive.add(folder, commit, filter=_without_git)
+
+    return downloader.cache.entry(KIND, commit, make) / file

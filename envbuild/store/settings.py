@@ -1,0 +1,181 @@
+"""Where packages come from, read from the user's pip, conda and apt settings."""
+
+import configparser
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from envbuild.core.errors import EnvbuildError, InputError, Location
+
+APT_FOLDER = Path("/etc/apt")
+
+
+@dataclass(frozen=True)
+class Transport:
+    """What one tool's settings add to the proxy and CA variables of the environment."""
+
+    # A CA bundle's path, or whether to verify at all.
+    verify: str | bool = True
+    client_cert: str | None = None
+    proxies: Mapping[str, str] = field(default_factory=dict)
+    trusted_hosts: tuple[str, ...] = ()
+
+    def variables(self) -> dict[str, str]:
+        """The same, for programs that read only their environment."""
+        variables = {f"{scheme}_proxy": proxy for scheme, proxy in self.proxies.items()}
+        variables |= {name.upper(): proxy for name, proxy in variables.items()}
+        bundle = self.verify if isinstance(self.verify, str) else None
+        if bundle := bundle or os.environ.get("REQUESTS_CA_BUNDLE"):
+            variables["SSL_CERT_FILE"] = bundle
+        if self.client_cert:
+            variables["SSL_CLIENT_CERT"] = self.client_cert
+        return variables
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    """Base addresses without a final slash, the preferred one first."""
+
+    urls: tuple[str, ...]
+    transport: Transport = field(default_factory=Transport)
+
+
+def _bases(*urls: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(url.rstrip("/") for url in urls))
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _pip_options() -> dict[str, str]:
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+    files = [*(Path(folder, "pip/pip.conf") for folder in shared), Path("/etc/pip.conf")]
+    if not (chosen and os.path.exists(chosen)):
+        files += [Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
+    files += [Path(sys.prefix, "pip.conf"), *([Path(chosen)] if chosen else [])]
+    parser = configparser.RawConfigParser()
+    for file in [] if chosen == os.devnull else files:
+        try:
+            parser.read(file, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError) as error:
+            # The parser's own text quotes the line, which may hold a password.
+            where = Location(str(file), getattr(error, "lineno", None))
+            raise InputError("pip's settings cannot be read", "Correct the file.", where) from None
+    options: dict[str, str] = {}
+    for section in filter(parser.has_section, ("global", "install")):
+        options |= {name.replace("_", "-"): value for name, value in parser.items(section)}
+    for name, value in os.environ.items():
+        if name.startswith("PIP_") and value:
+            options[name[4:].lower().replace("_", "-")] = value
+    return options
+
+
+def pip_mirrors() -> Mirrors:
+    """pip's index, then its extra ones. `find-links` is left out: a lock must work elsewhere."""
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    options = _pip_options()
+    index = options.get("index-url") or os.environ.get("UV_DEFAULT_INDEX") or PYPI_SIMPLE_ENDPOINT
+    proxy = options.get("proxy")
+    transport = Transport(
+        verify=options.get("cert") or True,
+        client_cert=options.get("client-cert"),
+        proxies={"http": proxy, "https": proxy} if proxy else {},
+        trusted_hosts=tuple(options.get("trusted-host", "").split()),
+    )
+    return Mirrors(_bases(index, *options.get("extra-index-url", "").split()), transport)
+
+
+def torch_mirror(build: str) -> Mirrors:
+    """One build of PyTorch's index, such as cu118. No address means the one that uv knows."""
+    root = os.environ.get("ENVBUILD_TORCH_INDEX", "").rstrip("/")
+    return Mirrors((f"{root}/{build}",) if root else (), pip_mirrors().transport)
+
+
+def _conda_options() -> dict[str, Any]:
+    files = [Path("/etc/conda/.condarc"), Path("/etc/conda/condarc")]
+    files += [_config_home() / "conda/.condarc", _config_home() / "conda/condarc"]
+    files += [Path.home() / name for name in (".conda/.condarc", ".condarc", ".mambarc")]
+    files += [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
+    options: dict[str, Any] = {}
+    for file in filter(Path.is_file, files):
+        try:
+            options |= dict(yaml.safe_load(os.path.expandvars(file.read_text("utf-8-sig"))) or {})
+        except (yaml.YAMLError, ValueError, TypeError):
+            where = Location(str(file))
+            raise InputError("conda's settings cannot be read", "Correct the file.", where) from None
+    for name in ("channel_alias", "ssl_verify"):
+        for tool in ("CONDA", "MAMBA"):
+            if value := os.environ.get(f"{tool}_{name.upper()}"):
+                options[name] = value
+    return options
+
+
+def conda_mirrors(channel: str) -> Mirrors:
+    options = _conda_options()
+    urls = list((options.get("mirrored_channels") or {}).get(channel) or [])
+    listed = (str(url).rstrip("/") for url in options.get("channels") or [])
+    urls += [url for url in listed if "://" in url and url.endswith(f"/{channel}")]
+    root = (options.get("custom_channels") or {}).get(channel) or options.get("channel_alias")
+    if root:
+        urls.append(f"{root.rstrip('/')}/{channel}")
+    if not urls:
+        from rattler import Channel
+
+        urls.append(Channel(channel).base_url)
+    verify = str(options.get("ssl_verify", True))
+    transport = Transport(
+        verify=verify if os.path.exists(verify) else verify.lower() not in ("false", "no", "0"),
+        proxies=options.get("proxy_servers") or {},
+    )
+    return Mirrors(_bases(*urls), transport)
+
+
+def _apt_lines(*patterns: str) -> Iterator[str]:
+    for pattern in patterns:
+        for file in sorted(APT_FOLDER.glob(pattern)):
+            if file.is_file() and os.access(file, os.R_OK):
+                yield from (line.strip() for line in file.read_text(errors="replace").splitlines())
+
+
+def _apt_addresses() -> list[str]:
+    lines = _apt_lines("sources.list", "sources.list.d/*.list", "sources.list.d/*.sources")
+    active = (line for line in lines if line.startswith(("deb ", "URIs:")))
+    urls = _bases(*(url for line in active for url in re.findall(r"https?://\S+", line)))
+    # Vendors' repositories end in /debian too, but deeper down.
+    debian = sorted((url for url in urls if url.endswith("/debian")), key=lambda u: u.count("/"))
+    # Most mirrors of Ubuntu carry Debian beside it.
+    beside = [url.removesuffix("ubuntu") + "debian" for url in urls if url.endswith("/ubuntu")]
+    return debian + beside
+
+
+DEBIAN_MIRROR_FIX = "Set ENVBUILD_DEBIAN_MIRROR to a Debian mirror: the folder that holds `pool`."
+
+
+def debian_mirrors() -> Mirrors:
+    urls = os.environ.get("ENVBUILD_DEBIAN_MIRROR", "").split() or _apt_addresses()
+    if not urls:
+        raise EnvbuildError("this host's apt sources name no Debian mirror", DEBIAN_MIRROR_FIX)
+    proxies = {
+        match[1].lower(): match[2]
+        for line in _apt_lines("apt.conf.d/*", "apt.conf")
+        if (match := re.match(r'Acquire::(https?)::Proxy\s+"(\w+://[^"]+)"', line, re.IGNORECASE))
+    }
+    return Mirrors(_bases(*urls), Transport(proxies=proxies))
+
+
+def debian_snapshots(time: str) -> tuple[str, ...]:
+    """Debian's snapshot archive as it was at `time`, for files that left the pool."""
+    roots = os.environ.get("ENVBUILD_DEBIAN_SNAPSHOT", "").split()
+    if not roots:  # Debian's container images note the archive in a comment.
+        text = "\n".join(_apt_lines("sources.list", "sources.list.d/debian.sources"))
+        roots = re.findall(r"(https?://\S+/archive/debian)/\d{8}T\d{6}Z", text)
+    return tuple(f"{root}/{time}" for root in _bases(*roots))
