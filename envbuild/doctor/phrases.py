@@ -1,0 +1,127 @@
+"""Find a message in a log, whatever its case, spacing, quotes and line breaks.
+
+A phrase is the message's own text. `{name}` takes one word and `...` skips a little.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from pycxxfilt import itanium_demangle
+
+FIELD = re.compile(r"\{(\w+)\}")
+_WILDCARD = re.compile(r"(\{\w+\}|\.\.\.)")
+_LONGEST_WORD = 1000
+_LONGEST_SKIP = 300
+_QUOTES = re.compile("\\\\?[\"'`\u2018-\u201f«»]")
+_PUNCTUATION = ".,;:!()[]<>*"
+_WITHOUT_DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
+
+
+def searchable(lines: Iterable[str]) -> str:
+    """The same lines with plain characters, single spaces and no quotes."""
+    plain = (_QUOTES.sub("", unicodedata.normalize("NFKC", line)) for line in lines)
+    return "\n".join(" ".join(line.split()) for line in plain)
+
+
+def squeezed(text: str) -> str:
+    return "".join(text.lower().split())
+
+
+def outline(text: str) -> str:
+    """The form in which a quick test tells whether a phrase can be present."""
+    return squeezed(text).translate(_WITHOUT_DIGITS)
+
+
+def demangled(symbol: str) -> str | None:
+    with suppress(ValueError):
+        return itanium_demangle(symbol)
+    return None
+
+
+@dataclass(frozen=True)
+class Hit:
+    """`start` and `end` bound the phrase's fixed text."""
+
+    start: int
+    end: int
+    words: Mapping[str, str]
+
+
+class Phrase:
+    def __init__(self, text: str) -> None:
+        parts = _WILDCARD.split(text)
+        literals = [searchable([literal]) for literal in parts[::2]]
+        wildcards = parts[1::2]
+        self.fields = FIELD.findall(text)
+        self._before = wildcards.pop(0)[1:-1] if wildcards and not literals[0] else None
+        self._after = wildcards.pop()[1:-1] if wildcards and not literals[-1] else None
+        self._literals = literals[bool(self._before) : -1 if self._after else None]
+        self._wildcards = wildcards
+        if not all(self._literals) or not self._literals or "." in (self._before, self._after):
+            raise ValueError(f"{text!r} needs fixed text around `...` and between its {{words}}")
+        if len(wildcards) > 3 or len(set(self.fields)) < len(self.fields):
+            raise ValueError(f"{text!r} repeats a {{word}}, or has over three inner wildcards")
+        self._outlines = [outline(literal) for literal in self._literals]
+
+    def may_be_in(self, text_outline: str) -> bool:
+        return all(part in text_outline for part in self._outlines)
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        fixed = [r"\s{0,2}".join(map(re.escape, squeezed(text))) for text in self._literals]
+        gaps = [
+            f".{{0,{_LONGEST_SKIP}}}?" if wildcard == "..." else f" ?([^ ]{{1,{_LONGEST_WORD}}}?) ?"
+            for wildcard in self._wildcards
+        ]
+        pattern = "".join(text + gap for text, gap in zip(fixed, [*gaps, ""], strict=True))
+        return re.compile(pattern, re.IGNORECASE | re.DOTALL)
+
+    def hits(self, text: str, shapes: Mapping[str, re.Pattern[str]]) -> Iterator[Hit]:
+        """Each occurrence in searchable `text` whose words have the given shapes."""
+        inner = [wildcard[1:-1] for wildcard in self._wildcards if wildcard != "..."]
+        for match in self._regex.finditer(text):
+            start, end = match.span()
+            readings = {
+                name: [word.replace("\n", "")]
+                for name, word in zip(inner, match.groups(), strict=True)
+            }
+            if self._before:
+                readings[self._before] = _ending(text[max(start - _LONGEST_WORD, 0) : start])
+            if self._after:
+                readings[self._after] = _beginning(text[end : end + _LONGEST_WORD])
+            words: dict[str, str] = {}
+            for name, candidates in readings.items():
+                if (chosen := _choose(name, candidates, shapes.get(name))) is None:
+                    break
+                words |= chosen
+            else:
+                yield Hit(start, end, words)
+
+
+def _beginning(text: str) -> list[str]:
+    """The first word, and what it would be if each line break after it were a wrap."""
+    return list(accumulate(text.lstrip().partition(" ")[0].split("\n", 30)))
+
+
+def _ending(text: str) -> list[str]:
+    word = text.rstrip().rpartition(" ")[2].rpartition(":")[2]
+    return list(accumulate(reversed(word.rsplit("\n", 30)), lambda tail, part: part + tail))
+
+
+def _choose(name: str, readings: list[str], shape: re.Pattern[str] | None) -> dict[str, str] | None:
+    """The shortest reading that has the shape, with the shape's named groups."""
+    words = [reading.strip(_PUNCTUATION) for reading in readings]
+    if name == "symbol":
+        readable = (demangled(word.partition("@")[0]) for word in reversed(words))
+        words = next(([symbol] for symbol in readable if symbol), words)
+    for word in filter(None, words):
+        if shape is None:
+            return {name: word}
+        if match := shape.fullmatch(word):
+            return {name: word, **match.groupdict("")}
+    return None

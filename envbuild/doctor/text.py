@@ -1,0 +1,103 @@
+"""Read a log in blocks, and undo what terminals, schedulers and CI systems did to it."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import BinaryIO
+
+from envbuild.core.errors import InputError, Location
+from envbuild.core.files import CHUNK
+
+# A message that straddles two blocks is whole in the second.
+_OVERLAP = 16_384
+_COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
+
+# Pasting often drops the escape character of a colour code, or spells it out.
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b\(B"
+    r"|(?:\^\[|\\u001b|\\x1b|\\033|[\ufffd\u241b])\[[\d;]{0,30}[mK]|\[\d[\d;]{0,30}m(?!\w*\])"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]"
+)
+_PREFIX = re.compile(
+    r"""(?:[ \t]{0,12}(?:
+        \d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?(?:\ std(?:out|err)\ [FP])?
+      | (?:[A-Z][a-z]{2}\ [ \d]\d\ )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:\ \S+\ \S+\[\d+\]:)?
+      | \#\d+\ \d+\.\d+ | \d+\.\d+(?=\ ) | \d+:(?=\ )    # BuildKit, srun --label
+      | \[[^\]\n]{1,80}\](?:<std\w+>)?:?                 # torchrun, mpirun, loggers
+      | \([^)\n]{0,60}pid=[^)\n]{1,60}\)                 # Ray
+      | [\w.-]{1,60}\ {1,30}\|(?=\ )(?<!\d\ \|)          # Compose, but not gcc's source lines
+      | E(?=\ {3}) | > | [│┃]                            # pytest, quoting, frames
+    )){1,6}\ ?""",
+    re.VERBOSE,
+)
+_WITHOUT_DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
+
+
+@dataclass(frozen=True)
+class Block:
+    """A piece of a log that starts on line `first_line`."""
+
+    first_line: int
+    raw: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return _clean(self.raw.split("\n"))
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """One of each set of lines that differ only in numbers: long logs repeat themselves."""
+        if len(self.raw) < CHUNK // 4:
+            return self.lines
+        shapes = self.raw.translate(_WITHOUT_DIGITS).split("\n")
+        return _clean(dict(zip(shapes, self.raw.split("\n"), strict=True)).values())
+
+
+def _clean(raw_lines: Iterable[str]) -> list[str]:
+    lines = [_CONTROL.sub("", line).replace("\r", " ").rstrip(" \t│┃") for line in raw_lines]
+    prefixes = [None, *map(_PREFIX.match, lines), None]
+    # What looks like a prefix on one line alone is more often the rest of a wrapped line.
+    return [
+        line[prefix.end() :] if prefix and (before or after) else line
+        for line, before, prefix, after in zip(
+            lines, prefixes, prefixes[1:], prefixes[2:], strict=False
+        )
+    ]
+
+
+def blocks(pieces: Iterable[str]) -> Iterator[Block]:
+    first_line, carried = 1, ""
+    for piece in pieces:
+        block = Block(first_line, carried + piece)
+        yield block
+        cut = max(len(block.raw) - _OVERLAP, 0)
+        if cut:
+            cut = block.raw.find("\n", cut, cut + _OVERLAP // 2) + 1 or cut
+        first_line += block.raw.count("\n", 0, cut)
+        carried = block.raw[cut:]
+
+
+def pieces_of(text: str) -> Iterator[str]:
+    return (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
+
+
+def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
+    head = stream.read(CHUNK)
+    if head.startswith(_COMPRESSED):
+        fix = "Unpack it first, or pipe its text into `envbuild doctor -`."
+        raise InputError("this is a compressed file, not a log", fix, Location(name))
+    chunks = chain([head], iter(lambda: stream.read(CHUNK), b""))
+    return codecs.iterdecode(chunks, _encoding(head[:4096]), errors="replace")
+
+
+def _encoding(head: bytes) -> str:
+    """PowerShell redirects to UTF-16, and cutting such a file loses its byte order mark."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) > len(head) // 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"
