@@ -1,0 +1,1 @@
+"""The checks. Each takes a device, and passes by returning; `catalog` says when it applies."""

@@ -1,0 +1,96 @@
+"""Two processes split a data set with DistributedSampler and join their counts by all-reduce."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from ..model import CUDA, Skipped, expect, expect_close
+
+RANKS, SAMPLES = 2, 16
+CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+SIOCSIFFLAGS, IFF_UP = 0x8914, 0x1
+
+
+def _loopback_fault() -> OSError | None:
+    try:
+        with socket.socket() as server:
+            server.bind(("127.0.0.1", 0))
+            server.listen()
+            socket.create_connection(server.getsockname()).close()
+    except OSError as error:
+        return error
+    return None
+
+
+def _make_private_loopback() -> None:
+    """Move this check alone into a new, empty network, and start that network's loopback."""
+    libc = ctypes.CDLL(None)
+    user, group = os.geteuid(), os.getegid()
+    if libc.unshare(CLONE_NEWNET) != 0:
+        if libc.unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0:
+            return
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    with socket.socket() as control:
+        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sh22x", b"lo", IFF_UP))
+
+
+def _need_loopback() -> None:
+    fault = _loopback_fault()
+    if fault:  # as under `unshare -n`
+        with suppress(OSError):
+            _make_private_loopback()
+        if _loopback_fault():
+            raise Skipped(f"the processes talk over loopback, which is down here ({fault})")
+
+
+def _rank(rank: int, device: str) -> None:
+    import torch
+    import torch.distributed as dist
+    from torch.utils.data import DistributedSampler
+
+    if device == CUDA:
+        if not dist.is_nccl_available():
+            Path("skipped").write_text("this torch is built without NCCL")
+            return
+        if torch.cuda.device_count() < RANKS:
+            Path("skipped").write_text(f"NCCL needs {RANKS} GPUs")
+            return
+        torch.cuda.set_device(rank)
+    backend = "nccl" if device == CUDA else "gloo"
+    store = dist.FileStore("meeting", RANKS)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=RANKS)
+    sampler = DistributedSampler(range(SAMPLES))
+    shares = []
+    for epoch in range(2):
+        sampler.set_epoch(epoch)
+        share = list(sampler)
+        shares.append(share)
+        counts = torch.tensor([float(share.count(i)) for i in range(SAMPLES)], device=device)
+        dist.all_reduce(counts)
+        expect_close("after all-reduce, the number of visits to sample", counts, [1] * SAMPLES)
+        expect(len(share) == SAMPLES // RANKS, f"rank {rank} got {len(share)} of {SAMPLES} samples")
+    expect(shares[0] != shares[1], "set_epoch does not shuffle the samples")
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def check_distributed(device: str) -> None:
+    import torch
+
+    if not torch.distributed.is_available() or not torch.distributed.is_gloo_available():
+        raise Skipped("this torch is built without torch.distributed and Gloo")
+    _need_loopback()
+    # Neither backend then looks up the host's name or listens on a real interface.
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    # Only the ranks may ask about GPUs: CUDA does not survive the fork.
+    torch.multiprocessing.start_processes(_rank, (device,), RANKS, start_method="fork")
+    if Path("skipped").exists():
+        raise Skipped(Path("skipped").read_text())

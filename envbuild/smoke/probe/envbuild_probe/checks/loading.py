@@ -1,0 +1,84 @@
+"""A DataLoader as point-cloud code uses one: several workers, and clouds of different sizes."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from typing import Any
+
+from ..model import CUDA, Failed, Outcome, expect
+
+SHM = "/dev/shm"
+MB = 1 << 20
+# Four workers each hold two batches: 32 scans of 224 x 224 points come to 150 MB in all.
+SHM_NEEDED = 256 * MB
+SHM_FIX = (
+    "Start the container with `--shm-size=2g` or `--ipc=host`, as `envbuild run` does with the "
+    f"first; on Kubernetes mount an emptyDir with `medium: Memory` at {SHM}."
+)
+WORKERS, CLOUDS = 2, 12
+
+
+def _size(index: int) -> int:
+    return 1000 + 777 * index
+
+
+class _Clouds:
+    def __len__(self) -> int:
+        return CLOUDS
+
+    def __getitem__(self, index: int) -> Any:
+        import torch
+
+        return torch.full((_size(index), 3), float(index))
+
+
+def _collate(clouds: list[Any]) -> tuple[Any, Any, int]:
+    import torch
+
+    sizes = torch.tensor([len(cloud) for cloud in clouds])
+    return torch.nn.utils.rnn.pad_sequence(clouds, batch_first=True), sizes, os.getpid()
+
+
+def _free_shared_memory() -> int:
+    if not os.access(SHM, os.W_OK):
+        raise Failed(f"DataLoader workers need {SHM}, which is missing or read-only. {SHM_FIX}")
+    total, _, free = shutil.disk_usage(SHM)
+    expect(
+        free >= SHM_NEEDED or total == 0,  # a tmpfs without a limit has size 0
+        f"{SHM} has {free // MB} MB free of {total // MB} MB, and workers that load real clouds "
+        f"need {SHM_NEEDED // MB} MB or more, or they die of a bus error. {SHM_FIX}",
+    )
+    return free
+
+
+def check_dataloader(device: str) -> Outcome:
+    from torch.utils.data import DataLoader
+
+    free = _free_shared_memory()
+    # Workers make a socket there, whose path must fit in 107 bytes however deep TMPDIR is.
+    tempfile.tempdir = "/proc/self/cwd"
+    loader = DataLoader(
+        _Clouds(),
+        batch_size=3,
+        num_workers=WORKERS,
+        collate_fn=_collate,
+        pin_memory=device == CUDA,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+    workers = set()
+    for epoch in range(2):
+        count = 0
+        for padded, sizes, worker in loader:
+            workers.add(worker)
+            expect(padded.is_pinned() if device == CUDA else True, "a batch is not pinned")
+            for cloud, size in zip(padded.to(device, non_blocking=True), sizes.tolist()):
+                whole = size == _size(count) and bool((cloud[:size] == count).all())
+                expect(whole, f"cloud {count} arrived changed or out of order in epoch {epoch}")
+                count += 1
+        expect(count == CLOUDS, f"epoch {epoch} gave {count} of {CLOUDS} clouds")
+    others = len(workers - {os.getpid()})
+    expect(others == WORKERS, f"{others} worker processes did the loading, and {WORKERS} should")
+    return Outcome(reason=f"{free // MB} MB free in {SHM}", data={"shm_free_bytes": free})

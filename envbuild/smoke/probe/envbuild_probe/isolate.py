@@ -1,0 +1,171 @@
+"""Run functions in forked processes, so that one which crashes or hangs fails alone."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable
+
+from .model import FAILED, SKIPPED, Failed, Outcome, Skipped
+
+KEPT_OUTPUT = 6000
+# How long a process gets to end by itself before it is killed.
+GRACE_SECONDS = 5
+
+
+def tail(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - KEPT_OUTPUT))
+        return file.read().decode(errors="replace").strip()
+
+
+def ending(code: int) -> str:
+    """Words for an exit code, negative for a signal."""
+    if code >= 0:
+        return f"exited with code {code}"
+    names = {int(member): member.name for member in signal.Signals}
+    return f"was killed by {names.get(-code, f'signal {-code}')}"
+
+
+def one_line(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    if "Traceback (most recent call last):" in str(error):  # passed on from a worker
+        return lines[-1].replace(f"{Failed.__module__}.Failed: ", "")
+    return ": ".join([type(error).__name__, *lines[:1]])[:500]
+
+
+def _outcome_of(function: Callable[[], Outcome | None]) -> Outcome:
+    try:
+        return function() or Outcome()
+    except Skipped as reason:
+        return Outcome(SKIPPED, str(reason))
+    except Failed as reason:
+        return Outcome(FAILED, str(reason))
+    except BaseException as error:  # libraries call sys.exit too
+        traceback.print_exc()
+        return Outcome(FAILED, one_line(error))
+
+
+class Process:
+    """One function at work, in a folder and a process group of its own."""
+
+    def __init__(self, function: Callable[[], Outcome | None], scratch: Path, timeout: int) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._output = self._folder.with_suffix(".output")
+        self._result = self._folder.with_suffix(".result")
+        self._timeout = timeout
+        self._started = time.monotonic()
+        self._output.touch()
+        _flush()
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                self._work(function)
+            finally:
+                os._exit(0)
+
+    def _work(self, function: Callable[[], Outcome | None]) -> None:
+        os.setsid()
+        os.chdir(self._folder)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        output = os.open(self._output, os.O_WRONLY | os.O_APPEND)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
+            signal.signal(number, signal.SIG_DFL)
+        # A crash or the alarm prints the Python stack, and then ends the process.
+        faulthandler.enable(2)
+        faulthandler.unregister(signal.SIGALRM)
+        faulthandler.register(signal.SIGALRM, 2, chain=True)
+        signal.alarm(self._timeout)
+        outcome = _outcome_of(function)
+        _flush()
+        draft = self._result.with_suffix(".draft")
+        draft.write_bytes(pickle.dumps(outcome))
+        draft.rename(self._result)
+
+    def poll(self) -> Outcome | None:
+        pid, status = os.waitpid(self._pid, os.WNOHANG)
+        if pid:
+            return self._finish(status)
+        if time.monotonic() - self._started > self._timeout + GRACE_SECONDS:
+            # It ignored the alarm. If it is stuck in a driver, it may never die: do not wait.
+            return self._finish(signal.SIGALRM)
+        return None
+
+    def wait(self) -> Outcome:
+        """With no deadline but the process's own alarm, which it may cancel."""
+        try:
+            return self._finish(os.waitpid(self._pid, 0)[1])
+        except KeyboardInterrupt:
+            with suppress(OSError):
+                os.kill(self._pid, signal.SIGTERM)  # it has processes of its own to end
+                os.waitpid(self._pid, 0)
+            raise
+
+    def kill(self) -> None:
+        with suppress(OSError):
+            os.killpg(self._pid, signal.SIGKILL)
+
+    def _finish(self, status: int) -> Outcome:
+        self.kill()  # whatever it left running
+        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        outcome: Outcome
+        if self._result.exists():
+            outcome = pickle.loads(self._result.read_bytes())
+        elif code == -signal.SIGALRM:
+            outcome = Outcome(FAILED, f"it hung, and was stopped after {self._timeout} s")
+        else:
+            outcome = Outcome(FAILED, f"it crashed: the process {ending(code)}")
+        outcome.seconds = outcome.seconds or time.monotonic() - self._started
+        output = tail(self._output)
+        if outcome.status == FAILED and output:
+            outcome.data["output"] = output
+        return outcome
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+
+
+def stop_on_signals() -> None:
+    """Clean up after SIGTERM and SIGHUP as after Ctrl-C."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
+def run_apart(
+    functions: Sequence[Callable[[], Outcome | None]], scratch: Path, timeout: int, width: int
+) -> list[Outcome]:
+    """Start the functions in order, `width` at a time, and give their outcomes in that order."""
+    waiting = list(enumerate(functions))
+    running: dict[int, Process] = {}
+    outcomes: dict[int, Outcome] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < width:
+                index, function = waiting.pop(0)
+                running[index] = Process(function, scratch, timeout)
+            # No pipe can tell of a crash: a check's own children would hold it open.
+            time.sleep(0.01)
+            for index, process in list(running.items()):
+                outcome = process.poll()
+                if outcome:
+                    outcomes[index] = outcome
+                    del running[index]
+    finally:
+        for process in running.values():
+            process.kill()
+    return [outcomes[index] for index in range(len(functions))]

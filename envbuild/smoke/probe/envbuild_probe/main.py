@@ -1,0 +1,151 @@
+"""The command line: choose checks, run them, print a table."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import resource
+import shutil
+import sys
+import tempfile
+import textwrap
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from .catalog import Catalog, catalog
+from .isolate import stop_on_signals
+from .model import CUDA, FAILED, PASSED, SKIPPED, Check, Outcome
+from .schedule import Run
+from .spec import SPEC_FILE, read_spec
+
+RESULTS_FORMAT = 1
+
+
+def _seconds(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,6}", text) or int(text) == 0:
+        raise argparse.ArgumentTypeError("give whole seconds, from 1 to 999999")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="smoke.py", description="Prove this Python environment. Exits 1 if a check fails."
+    )
+    add = parser.add_argument
+    add("--require-gpu", action="store_true", help="fail, instead of skipping, without a GPU")
+    add("--only", action="append", metavar="NAME", help="only checks with these words; repeatable")
+    add("--json", type=Path, metavar="FILE", help="also write the results to this file")
+    add("--timeout", type=_seconds, default=300, metavar="S", help="seconds per check (300)")
+    return parser
+
+
+def _words(name: str) -> set[str]:
+    return set(name.lower().replace("_", "-").split())
+
+
+def _choose(checks: Catalog, only: list[str] | None, require_gpu: bool) -> list[Check]:
+    everything = checks.all()
+    chosen = {checks.torch} if only else set(everything)
+    for name in only or ():
+        words = _words(name)
+        matches = [check for check in everything if words and words <= _words(check.name)]
+        if not matches:
+            names = ", ".join(dict.fromkeys(check.name for check in everything))
+            raise ValueError(f"no check here is called {name!r}. There are: {names}")
+        chosen.update(matches)
+    if require_gpu or any(check.device == CUDA for check in chosen):
+        chosen.add(checks.gpu)
+    return [check for check in everything if check in chosen]
+
+
+def _rows(chosen: list[Check], outcomes: dict[Check, Outcome]) -> list[dict[str, Any]]:
+    rows = [
+        {"name": check.name, "device": check.device, **vars(outcomes[check])} for check in chosen
+    ]
+    for row in rows:
+        row["seconds"] = round(row["seconds"], 3)
+        # A path that is not UTF-8 would make the JSON unreadable.
+        row["reason"] = row["reason"].encode(errors="backslashreplace").decode()
+    for row in [row for row in rows if "sampled" in row["data"]][1:]:
+        row["data"] = {}  # one picture is enough
+    return rows
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    width = max(len(row["name"]) for row in rows)
+    lines = [f"{'check':{width}}  device  status   seconds  reason"]
+    for row in rows:
+        cells = f"{row['name']:{width}}  {row['device']:6}  {row['status']:7}"
+        seconds = f"{row['seconds']:.2f}" if row["seconds"] else ""
+        lines.append(f"{cells}  {seconds:>7}  {row['reason']}".rstrip())
+    for row in rows:
+        if "output" in row["data"]:
+            lines += ["", f"{row['name']} on {row['device']} printed:"]
+            lines.append(textwrap.indent(row["data"]["output"], "    "))
+    counts = Counter(row["status"] for row in rows)
+    summary = ", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED))
+    return "\n".join([*lines, "", summary])
+
+
+def _scratch() -> Path:
+    try:
+        return Path(tempfile.mkdtemp(prefix="smoke-")).absolute()
+    except OSError:  # a read-only root with nothing mounted at /tmp
+        return Path(tempfile.mkdtemp(prefix="smoke-", dir="/dev/shm"))
+
+
+def _probe(folder: Path, options: argparse.Namespace, scratch: Path) -> list[dict[str, Any]]:
+    try:
+        spec = read_spec(folder)
+    except (ValueError, RecursionError) as error:
+        fix = "Copy it again from the bundle or the image."
+        raise ValueError(f"{folder / SPEC_FILE} is damaged: {error}. {fix}") from error
+    outcomes: dict[Check, Outcome] = {}
+    checks = catalog(spec, scratch, outcomes)
+    chosen = _choose(checks, options.only, options.require_gpu)
+    Run(
+        checks, frozenset(chosen), outcomes, scratch, options.timeout, options.require_gpu
+    ).everything()
+    return _rows(chosen, outcomes)
+
+
+def _write_json(path: Path, rows: list[dict[str, Any]]) -> None:
+    text = json.dumps({"format": RESULTS_FORMAT, "checks": rows}) + "\n"
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        path.write_text(text)
+        return
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        draft.write_text(text)
+        draft.replace(path)
+    except OSError as error:
+        if draft.exists():
+            draft.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def main(folder: str) -> int:
+    options = _parser().parse_args()
+    stop_on_signals()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    # Checks run side by side, where threads that spin while they wait only take others' time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:
+        scratch = _scratch()
+        try:
+            rows = _probe(Path(folder), options, scratch)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        encoding = sys.stdout.encoding
+        print(_table(rows).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        if options.json:
+            _write_json(options.json, rows)
+    except (OSError, ValueError) as error:
+        print(f"smoke.py: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 1 if any(row["status"] == FAILED for row in rows) else 0

@@ -1,0 +1,107 @@
+"""The order of work. One process imports torch, and each check is a fork of that process.
+
+That process runs no operator and never asks for the GPU: neither OpenMP's threads nor CUDA
+survive a fork.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from .catalog import Catalog
+from .isolate import Process, one_line, run_apart, stop_on_signals
+from .model import CPU, CUDA, FAILED, PASSED, SKIPPED, Check, Outcome, Skipped
+
+MOST_AT_ONCE = 4
+# Reading gigabytes from a cold network file system is slow, and no hang.
+IMPORT_ALLOWANCE = 4
+
+# How packages written for CUDA alone refuse a machine without a GPU, or a tensor on the CPU.
+NEEDS_GPU = re.compile(
+    r"libcuda\.so\.1: cannot open|Found no NVIDIA driver|No CUDA GPUs are available"
+    r"|torch\.cuda\.is_available\(\) is False"
+)
+REFUSES_CPU = re.compile(r"CPU not supported|must be (on|a) CUDA")
+
+
+@dataclass(frozen=True)
+class Run:
+    catalog: Catalog
+    chosen: frozenset[Check]
+    outcomes: dict[Check, Outcome]
+    scratch: Path
+    timeout: int
+    require_gpu: bool
+
+    def everything(self) -> None:
+        catalog = self.catalog
+        limit = self.timeout * IMPORT_ALLOWANCE
+        with_torch = Process(self._with_torch, self.scratch, limit).wait()
+        found = zip(catalog.all(), with_torch.data.pop("outcomes", ()))
+        self.outcomes.update({check: outcome for check, outcome in found if outcome})
+        self.outcomes[catalog.torch] = with_torch
+        if with_torch.status != PASSED:
+            self._stage(catalog.imports)
+            unmet = Outcome(SKIPPED, "`import torch` failed")
+            self._settle([catalog.gpu, *catalog.work, *catalog.repeats], unmet)
+        self._stage(catalog.commands, width=1)
+
+    def _with_torch(self) -> Outcome:
+        catalog = self.catalog
+        started = time.monotonic()
+        gc.disable()  # collecting costs a sixth of the import, and copies pages in every fork
+        outcome = catalog.torch.run(CPU) or Outcome()
+        gc.freeze()
+        gc.enable()
+        outcome.seconds = time.monotonic() - started
+        signal.alarm(0)
+        stop_on_signals()
+
+        (gpu,) = run_apart([partial(catalog.gpu.run, CUDA)], self.scratch, self.timeout, 1)
+        if gpu.status == SKIPPED and self.require_gpu:
+            gpu = replace(gpu, status=FAILED, reason=f"--require-gpu, but {gpu.reason}")
+            unmet = gpu
+        else:
+            unmet = gpu if gpu.status == SKIPPED else Outcome(SKIPPED, "`gpu` failed")
+        self.outcomes[catalog.gpu] = gpu
+        for stage in (catalog.imports + catalog.work, catalog.repeats):
+            self._stage([check for check in stage if check.device == CPU])
+            on_gpu = [check for check in stage if check.device == CUDA]
+            if gpu.status == PASSED:
+                self._stage(on_gpu, width=1)  # a GPU in exclusive mode takes one process
+            else:
+                self._settle(on_gpu, unmet)
+        outcome.data["outcomes"] = [self.outcomes.get(check) for check in catalog.all()]
+        return outcome
+
+    def _stage(self, checks: Sequence[Check], width: int | None = None) -> None:
+        chosen = [check for check in checks if check in self.chosen]
+        width = width or min(MOST_AT_ONCE, len(os.sched_getaffinity(0)) + 1)
+        functions = [partial(self._attempt, check) for check in chosen]
+        self.outcomes.update(zip(chosen, run_apart(functions, self.scratch, self.timeout, width)))
+
+    def _settle(self, checks: Sequence[Check], outcome: Outcome) -> None:
+        self.outcomes.update({check: Outcome(outcome.status, outcome.reason) for check in checks})
+
+    def _attempt(self, check: Check) -> Outcome | None:
+        torch = sys.modules.get("torch")
+        if torch is None:
+            return check.run(check.device)
+        torch.set_num_threads(min(2, torch.get_num_threads()))
+        try:
+            return check.run(check.device)
+        except Exception as error:
+            if torch.version.cuda and check.device == CPU:
+                has_gpu = self.outcomes[self.catalog.gpu].status == PASSED
+                if REFUSES_CPU.search(str(error)) or (NEEDS_GPU.search(str(error)) and not has_gpu):
+                    raise Skipped(f"it works only on a GPU ({one_line(error)})") from error
+            raise

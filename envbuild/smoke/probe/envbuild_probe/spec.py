@@ -1,0 +1,44 @@
+"""What the recipe promises: `smoke.json`, beside `smoke.py`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+SPEC_FILE = "smoke.json"
+SPEC_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Spec:
+    # Each declared package and the modules that prove it. None given: read its metadata.
+    imports: dict[str, list[str]]
+    cuda: str | None
+    commands: list[str]
+
+    def encode(self) -> bytes:
+        fields = {"format": SPEC_FORMAT, **vars(self)}
+        return (json.dumps(fields, indent=2, sort_keys=True) + "\n").encode()
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def read_spec(folder: Path) -> Spec | None:
+    """None if there is no such file; ValueError if it cannot be understood."""
+    try:
+        fields = json.loads((folder / SPEC_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+    if not isinstance(fields, dict) or fields.get("format") != SPEC_FORMAT:
+        raise ValueError(f"it is not in format {SPEC_FORMAT}")
+    imports, cuda, commands = (fields.get(key) for key in ("imports", "cuda", "commands"))
+    if not isinstance(imports, dict) or not all(map(_is_texts, imports.values())):
+        raise ValueError("`imports` must map names to lists of modules")
+    if not isinstance(commands, list) or not _is_texts(commands):
+        raise ValueError("`commands` must be a list of texts")
+    if cuda is not None and not isinstance(cuda, str):
+        raise ValueError("`cuda` must be a version in quotes, or null")
+    return Spec(imports, cuda, commands)
