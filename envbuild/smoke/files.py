@@ -5,14 +5,9 @@ from pathlib import Path
 
 from envbuild.smoke.probe.envbuild_probe.spec import SPEC_FILE, Spec
 
+# It holds no spec, so run from here the probe checks whatever an environment has.
 PROBE = Path(__file__).resolve().parent / "probe"
 ENTRY = "smoke.py"
-
-
-def probe_sources() -> dict[str, bytes]:
-    """With no spec beside them, these check whatever an environment holds."""
-    paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
-    return {path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths}
 
 
 def probe_files(
@@ -20,4 +15,6 @@ def probe_files(
 ) -> dict[str, bytes]:
     """By relative path. A package with no modules is proven by those that its metadata lists."""
     spec = Spec({name: list(modules) for name, modules in imports.items()}, cuda, list(commands))
-    return {**probe_sources(), SPEC_FILE: spec.encode()}
+    paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
+    sources = {path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths}
+    return {**sources, SPEC_FILE: spec.encode()}

@@ -1,5 +1,6 @@
 """Run the probe in a sandbox, and read its results."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -45,15 +46,24 @@ def _no_results(code: int, log: Path, start: int) -> Check:
 
 
 def run_smoke(
-    sandbox: Sandbox, probe: str, work: Path, log: Path, *, require_gpu: bool = False
+    sandbox: Sandbox,
+    probe: str,
+    work: Path,
+    log: Path,
+    *,
+    require_gpu: bool = False,
+    python: Sequence[str] = (),
 ) -> tuple[Check, ...]:
-    """`probe` is the folder of smoke.py as the sandbox sees it; `work` is shared with it."""
+    """`probe` is the folder of smoke.py as the sandbox sees it; `work` is shared with it.
+
+    `python` is a command that starts the interpreter, if not the one in the sandbox's prefix.
+    """
     results = work / RESULTS
     results.unlink(missing_ok=True)
     log.parent.mkdir(parents=True, exist_ok=True)
     log.touch()
     start = log.stat().st_size
-    argv = [f"{sandbox.prefix}/bin/python", f"{probe}/{ENTRY}", "--json", RESULTS]
+    argv = [*(python or [f"{sandbox.prefix}/bin/python"]), f"{probe}/{ENTRY}", "--json", RESULTS]
     if require_gpu:
         argv.append("--require-gpu")
     code = sandbox.run(argv, cwd=work, log=log, timeout=LAST_RESORT_SECONDS)

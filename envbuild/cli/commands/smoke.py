@@ -1,0 +1,69 @@
+"""`envbuild smoke`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envbuild.cli.options import Json, Out
+
+
+def command(
+    target: Annotated[
+        str,
+        typer.Argument(help="A recipe or an output's name, an image, a bundle, or a prefix."),
+    ],
+    out: Out = Path("dist"),
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Fail, instead of skipping, without a GPU.")
+    ] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Run on each GPU node of Slurm.")] = False,
+    partition: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --slurm: the partition.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Prove an environment by running real work in it."""
+    from envbuild.core.errors import InputError
+
+    if partition is not None and not slurm:
+        raise InputError("--partition has no meaning without --slurm", "Add --slurm.")
+    if slurm:
+        passed = _show_nodes(target, out, require_gpu, partition, json)
+    else:
+        passed = _show_here(target, out, require_gpu, json)
+    if not passed:
+        raise typer.Exit(1)
+
+
+def _show_here(target: str, out: Path, require_gpu: bool, json: bool) -> bool:
+    from envbuild.cli.output import print_checks, print_json
+    from envbuild.pipeline.smoking import smoke_target
+
+    checks = smoke_target(target, out=out, require_gpu=require_gpu)
+    passed = all(check.status != "failed" for check in checks)
+    if json:
+        print_json({"status": "passed" if passed else "failed", "checks": checks})
+    else:
+        print_checks(checks)
+    return passed
+
+
+def _show_nodes(
+    target: str, out: Path, require_gpu: bool, partition: str | None, json: bool
+) -> bool:
+    from envbuild.cli.output import print_json, print_table, say
+    from envbuild.pipeline.slurm import smoke_on_slurm
+    from envbuild.smoke.nodes import reasons, requiring_gpus, status_rows
+
+    nodes = smoke_on_slurm(target, partition=partition, out=out)
+    if require_gpu:
+        nodes = requiring_gpus(nodes)
+    passed = all(check.status != "failed" for checks in nodes.values() for check in checks)
+    if json:
+        print_json({"status": "passed" if passed else "failed", "nodes": nodes})
+    else:
+        print_table(("check", "device", *nodes), status_rows(nodes))
+        for line in reasons(nodes):
+            say(line)
+    return passed
