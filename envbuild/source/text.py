@@ -62,6 +62,14 @@ class TextFile:
             cause = f"its encoding, {self.encoding}, cannot hold {error.object[error.start]!r}"
             raise InputError(cause, "Save it as UTF-8.", Location(str(self.path))) from None
 
+    @property
+    def is_wide(self) -> bool:
+        return self.encoding.startswith(("utf-16", "utf-32"))
+
+    def encode_narrow(self, text: str) -> bytes:
+        """As a diff holds it: the file's own bytes, but UTF-8 for UTF-16 and UTF-32."""
+        return text.encode() if self.is_wide else self.encode(text)
+
     def write(self, text: str) -> None:
         """Replace the file, whole or not at all, in its encoding and with its mode."""
         replace_file(self.path, self.encode(text))

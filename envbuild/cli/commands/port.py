@@ -1,0 +1,63 @@
+"""`envbuild port`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envbuild.cli.options import Json
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The source, or one file of it.")],
+    torch: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="The torch to port to, such as 2.3.1.")
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(
+            "--recipe",
+            metavar="RECIPE",
+            help="Port to this recipe's torch. The default is DIR/envbuild.yaml.",
+        ),
+    ] = None,
+    write: Annotated[bool, typer.Option("--write", help="Change the files.")] = False,
+    json: Json = False,
+) -> None:
+    """Move old C++ and CUDA extensions to a newer torch. Prints a diff."""
+    import sys
+
+    from envbuild.cli.output import print_findings, print_json, say
+    from envbuild.source.port import plan_port
+    from envbuild.source.port.target import target_torch
+
+    version = target_torch(folder, torch, recipe)
+    port = plan_port(folder, version)
+    if write:
+        port.write()
+    findings = port.findings(written=write)
+    changed = [each.name for each in port.changed]
+    if json:
+        diff = "".join(each.diff_text() for each in port.changed)
+        print_json(
+            {
+                "torch": version,
+                "written": write,
+                "changed": changed,
+                "diff": diff,
+                "findings": findings,
+            }
+        )
+    else:
+        sys.stdout.buffer.write(port.diff())
+        sys.stdout.buffer.flush()
+        print_findings(findings)
+        count = f"{len(changed)} file{'' if len(changed) == 1 else 's'}"
+        if not changed:
+            say(f"Nothing to rewrite for torch {version}.")
+        elif write:
+            say(f"Ported {count} to torch {version}.")
+        else:
+            say(f"Porting to torch {version} changes {count}; --write applies this.")
+    if any(finding.severity == "error" for finding in findings):
+        raise typer.Exit(1)

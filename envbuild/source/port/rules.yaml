@@ -1,0 +1,246 @@
+# How old constructs become new ones. docs/port.md explains the fields.
+# C++ rules run in order, each on the result of those above it.
+format: 1
+
+cpp:
+  # Headers
+  - {since: 1.11, header: 'THC/THCAtomics\.cuh', to: ATen/cuda/Atomic.cuh}
+  - {since: 1.11, header: 'THC/THCDeviceUtils\.cuh', to: ATen/cuda/DeviceUtils.cuh}
+  - {since: 1.11, header: 'THC/.*|THC\.h', to: ATen/cuda/CUDAContext.h}
+  - {since: 1.11, header: 'TH/.*|TH\.h', to: ATen/ATen.h}
+
+  # Checks. The old ones take a printf format; TORCH_CHECK joins its arguments.
+  - {since: 1.5, pattern: '\bAT_CHECK\b', to: TORCH_CHECK}
+  - since: 1.13
+    pattern: '\b(D?CHECK_(?:EQ|NE|LE|LT|GE|GT))\b'
+    to: 'TORCH_\1'
+    unless_included: 'glog/|absl/log/|dmlc/|caffe/|tensorflow/'
+  - {since: 1.11, pattern: '\bTHCudaCheck\b', to: C10_CUDA_CHECK, needs: [c10/cuda/CUDAException.h]}
+  - {since: 1.11, pattern: '\bTHCudaCheckWarn\b', to: C10_CUDA_CHECK_WARN, needs: [c10/cuda/CUDAException.h]}
+  - {since: 1.11, pattern: '\bTHCublasCheck\b', to: TORCH_CUDABLAS_CHECK, needs: [ATen/cuda/Exceptions.h]}
+  - {since: 1.11, call: 'THAssert(ok)', to: 'TORCH_CHECK($ok)'}
+  - {since: 1.11, call: 'THAssertMsg(ok, text)', to: 'TORCH_CHECK($ok, $text)'}
+  - {since: 1.11, call: 'THArgCheck(ok, position, text)', to: 'TORCH_CHECK($ok, $text)'}
+  - {since: 1.11, call: 'THError(text)', to: 'TORCH_CHECK(false, $text)'}
+  - {since: 1.11, call: 'THAssertMsg(ok, text...)', to: 'TORCH_CHECK($ok, ported::format($text))', helper: format}
+  - {since: 1.11, call: 'THArgCheck(ok, position, text...)', to: 'TORCH_CHECK($ok, ported::format($text))', helper: format}
+  - {since: 1.11, call: 'THError(text...)', to: 'TORCH_CHECK(false, ported::format($text))', helper: format}
+
+  # Arithmetic. Old and new alike take two integers of one type.
+  - {since: 1.11, pattern: '\bTHCCeilDiv\b', to: 'at::ceil_div', needs: [ATen/ceil_div.h]}
+  - {since: 1.11, pattern: '\bTHCRoundUp\b', to: 'at::round_up', needs: [ATen/ceil_div.h]}
+
+  # Streams and handles
+  - {since: 1.5, call: 'THCState_getCurrentStream(state)', to: 'at::cuda::getCurrentCUDAStream()', needs: &context [ATen/cuda/CUDAContext.h]}
+  - {since: 1.5, call: 'THCState_getCurrentStreamOnDevice(state, device)', to: 'at::cuda::getCurrentCUDAStream($device)', needs: *context}
+  - {since: 1.5, call: 'THCState_getCurrentBlasHandle(state)', to: 'at::cuda::getCurrentCUDABlasHandle()', needs: *context}
+  - {since: 1.5, call: 'THCState_getCurrentDeviceProperties(state)', to: 'at::cuda::getCurrentDeviceProperties()', needs: *context}
+  - {pattern: '\bat::globalContext\(\)\s*\.\s*(getCurrentCUDAStream|getCurrentDeviceProperties)\b', to: 'at::cuda::\1', needs: *context}
+
+  # Memory: an owner where one block takes and frees it, else the one-to-one successors.
+  - since: 1.11
+    pattern: '(?<![\w:.>*&])(?P<statement>(?:[\w:]+[ \t*]+){0,6}?(?P<name>\w+))\s*=\s*(?:\([^()]*\)\s*|\w+_cast\s*<[^()]*>\s*\(\s*)?(?P<call>THCudaMalloc)\s*\('
+    step: own-memory
+    needs: &allocator [c10/cuda/CUDACachingAllocator.h]
+  - {since: 1.11, call: 'THCudaMalloc(state, bytes)', to: 'c10::cuda::CUDACachingAllocator::raw_alloc($bytes)', needs: *allocator}
+  - {since: 1.11, call: 'THCudaFree(state, pointer)', to: 'c10::cuda::CUDACachingAllocator::raw_delete($pointer)', needs: *allocator}
+
+  # BLAS. at::cuda::blas is not exported, and cuBLAS would have to be linked.
+  - {since: 1.8, call: 'THCudaBlas_Sgemm(state, rest...)', to: 'ported::gemm<float>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.8, call: 'THCudaBlas_Dgemm(state, rest...)', to: 'ported::gemm<double>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.8, call: 'THCudaBlas_SgemmBatched(state, rest...)', to: 'ported::gemm_batched<float>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.8, call: 'THCudaBlas_DgemmBatched(state, rest...)', to: 'ported::gemm_batched<double>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.6, call: 'THCudaBlas_Sgemv(state, rest...)', to: 'ported::gemv<float>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.6, call: 'THCudaBlas_Dgemv(state, rest...)', to: 'ported::gemv<double>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.8, call: 'THCudaBlas_Sger(state, rest...)', to: 'ported::ger<float>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.8, call: 'THCudaBlas_Dger(state, rest...)', to: 'ported::ger<double>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.7, call: 'THCudaBlas_Sdot(state, rest...)', to: 'ported::dot<float>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.7, call: 'THCudaBlas_Ddot(state, rest...)', to: 'ported::dot<double>(at::kCUDA, $rest)', helper: blas}
+  - {since: 1.7, call: 'THFloatBlas_gemm(rest...)', to: 'ported::gemm<float>(at::kCPU, $rest)', helper: blas}
+  - {since: 1.7, call: 'THDoubleBlas_gemm(rest...)', to: 'ported::gemm<double>(at::kCPU, $rest)', helper: blas}
+  - {since: 1.6, call: 'THFloatBlas_gemv(rest...)', to: 'ported::gemv<float>(at::kCPU, $rest)', helper: blas}
+  - {since: 1.6, call: 'THDoubleBlas_gemv(rest...)', to: 'ported::gemv<double>(at::kCPU, $rest)', helper: blas}
+
+  # The state, once the rules above have stopped passing it.
+  - since: 1.11
+    pattern: '\b(?:(?:extern|static)\s+)?(?:THCState\s*\*|auto\b\s*\*?(?=\s*\w+\s*=[^;(]*\(\)\s*\.\s*(?:lazyInitCUDA|getTHCState)))\s*(?:const\s+)?(?P<name>\w+)\s*(?:=\s*(?P<value>[^;]*))?;'
+    step: drop-state
+
+  # Tensors. Outside a dispatch macro, type() may stand for options().
+  - {pattern: '(?<=[.>])(?<!device\(\)\.)type(?=\s*\(\s*\)\s*,)', within: 'AT_DISPATCH_\w+', to: scalar_type}
+  - {since: 2.14, pattern: '(?<=[.>])(?<!type\(\)\.)is_variable(?=\s*\(\s*\))', to: defined}
+
+  # What CUDA itself changed
+  - pattern: '\bdouble\s+(?:__\w+__\s+)*atomicAdd\s*\(\s*double\s*\*[^()]*\)\s*\{'
+    step: only-before-pascal
+    unless: '__CUDA_ARCH__|CUDA_VERSION|CUDART_VERSION|__CUDACC_VER|HIP|ROCM'
+  - call: '__shfl(rest...)'
+    to: '__shfl_sync(__activemask(), $rest)'
+    unless: &by-cuda 'CUDA_VERSION|CUDART_VERSION|__CUDACC_VER|__CUDA_ARCH__\D*700|HIP|ROCM'
+    code: port-warp-mask
+    severity: warning
+    cause: &warp a warp operation now names the threads that are active when it runs; from sm 70, those of one warp may have drifted apart
+    fix: &mask If all 32 threads always get here, use 0xffffffff as the mask.
+  - {call: '__shfl_up(rest...)', to: '__shfl_up_sync(__activemask(), $rest)', unless: *by-cuda, code: port-warp-mask, severity: warning, cause: *warp, fix: *mask}
+  - {call: '__shfl_down(rest...)', to: '__shfl_down_sync(__activemask(), $rest)', unless: *by-cuda, code: port-warp-mask, severity: warning, cause: *warp, fix: *mask}
+  - {call: '__shfl_xor(rest...)', to: '__shfl_xor_sync(__activemask(), $rest)', unless: *by-cuda, code: port-warp-mask, severity: warning, cause: *warp, fix: *mask}
+  - {call: '__ballot(vote)', to: '__ballot_sync(__activemask(), $vote)', unless: *by-cuda, code: port-warp-mask, severity: warning, cause: *warp, fix: *mask}
+  - {call: '__any(vote)', to: '__any_sync(__activemask(), $vote)', unless: *by-cuda, code: port-warp-mask, severity: warning, cause: *warp, fix: *mask}
+  - {call: '__all(vote)', to: '__all_sync(__activemask(), $vote)', unless: *by-cuda, code: port-warp-mask, severity: warning, cause: *warp, fix: *mask}
+  - pattern: '(?<=[";{])((?: |\\[nt])*)(shfl|vote)(\.(?:up|down|bfly|idx|all|any|uni|ballot)\.[^;"]*);'
+    within: 'asm|__asm__|__asm'
+    to: '\1{.reg .b32 active_lanes; activemask.b32 active_lanes; \2.sync\3, active_lanes;}'
+    unless: *by-cuda
+    code: port-warp-mask
+    severity: warning
+    cause: *warp
+    fix: *mask
+
+  # What is left needs a person.
+  - since: 1.11
+    header: 'THC?/.*|THC?\.h|THC(?:UNN|S)/.*|THNN/.*'
+    cause: the header $0 is gone, and C cannot use its successors
+    fix: Rewrite the file in C++ against at::Tensor.
+  - since: 1.11
+    pattern: '\b(?:THCState|getTHCState)\b'
+    cause: $0 is gone, and this use is not a variable that can simply be removed
+    fix: Remove the parameter or variable, and each argument that passes it on.
+  - since: 1.11
+    pattern: '\bTH(?:C[A-Z]\w*[a-z]\w*|Cuda\w+|Cublas\w+|C?NN_\w+|(?:[A-Z][a-z]+)?(?:Tensor|Storage|Blas|Lapack|Vector)\w*|ArgCheck|Error|Assert\w*)\b'
+    cause: $0 is gone, and has no successor that fits here mechanically
+    fix: Rewrite it with at::Tensor's operations.
+  - since: 1.11
+    pattern: '\bat::cuda::blas::(?:gemm|gemv|bgemm|dot)\b'
+    code: port-not-exported
+    severity: warning
+    cause: $0 compiles, but most torch builds do not export it, so the import fails
+    fix: Use at::addmm or at::bmm, or call cuBLAS and link it.
+  - pattern: '\btexture\s*<[^;(){}]*>\s*\w+\s*;'
+    unless: *by-cuda
+    code: port-texture
+    severity: warning
+    cause: CUDA 12 has no texture references
+    fix: Use a cudaTextureObject_t, or a plain pointer.
+
+# Code that is copied into a file which needs it. Its first line marks it as present.
+helpers:
+  format: |
+    #ifndef PORTED_TH_FORMAT
+    #define PORTED_TH_FORMAT
+    #include <cstdio>
+    #include <string>
+    namespace ported {
+    // TH's messages are printf formats.
+    template <typename... Values>
+    std::string format(const char* text, Values... values) {
+      char message[2048];
+      std::snprintf(message, sizeof message, text, values...);
+      return message;
+    }
+    }  // namespace ported
+    #endif
+  blas: |
+    #ifndef PORTED_TH_BLAS
+    #define PORTED_TH_BLAS
+    #include <ATen/ATen.h>
+    // TH's column-major BLAS, as tensor operations on views of the same memory.
+    namespace ported {
+    template <typename T>
+    at::Tensor matrix(at::DeviceType device, const T* data, char op, int64_t rows, int64_t columns, int64_t ld) {
+      const auto options = at::TensorOptions(device).dtype<T>();
+      if (rows == 0 || columns == 0) return at::empty({rows, columns}, options);
+      const bool plain = op == 'n' || op == 'N';
+      return at::from_blob(const_cast<T*>(data), {rows, columns}, {plain ? 1 : ld, plain ? ld : 1}, options);
+    }
+    template <typename T>
+    void gemm(at::DeviceType device, char op_a, char op_b, int64_t m, int64_t n, int64_t k, T alpha,
+              const T* a, int64_t lda, const T* b, int64_t ldb, T beta, T* c, int64_t ldc) {
+      matrix(device, c, 'n', m, n, ldc)
+          .addmm_(matrix(device, a, op_a, m, k, lda), matrix(device, b, op_b, k, n, ldb), beta, alpha);
+    }
+    template <typename T>
+    void gemm_batched(at::DeviceType device, char op_a, char op_b, int64_t m, int64_t n, int64_t k, T alpha,
+                      const T* const* a, int64_t lda, const T* const* b, int64_t ldb, T beta,
+                      T* const* c, int64_t ldc, int64_t count) {
+      // The tables of pointers are on the device too.
+      const auto fetch = [&](const void* table) {
+        return matrix(device, static_cast<const int64_t*>(table), 'n', count, 1, count).cpu();
+      };
+      const auto entry = [](const at::Tensor& table, int64_t i) {
+        return static_cast<T* const*>(table.data_ptr())[i];
+      };
+      const at::Tensor as = fetch(a), bs = fetch(b), cs = fetch(c);
+      for (int64_t i = 0; i < count; ++i)
+        gemm<T>(device, op_a, op_b, m, n, k, alpha, entry(as, i), lda, entry(bs, i), ldb, beta, entry(cs, i), ldc);
+    }
+    template <typename T>
+    void gemv(at::DeviceType device, char op, int64_t m, int64_t n, T alpha, const T* a, int64_t lda,
+              const T* x, int64_t incx, T beta, T* y, int64_t incy) {
+      const bool plain = op == 'n' || op == 'N';
+      gemm<T>(device, 'n', plain ? 't' : 'n', 1, plain ? m : n, plain ? n : m, alpha, x, incx, a, lda, beta, y, incy);
+    }
+    template <typename T>
+    void ger(at::DeviceType device, int64_t m, int64_t n, T alpha, const T* x, int64_t incx,
+             const T* y, int64_t incy, T* a, int64_t lda) {
+      gemm<T>(device, 't', 'n', m, n, 1, alpha, x, incx, y, incy, 1, a, lda);
+    }
+    template <typename T>
+    T dot(at::DeviceType device, int64_t n, const T* x, int64_t incx, const T* y, int64_t incy) {
+      const at::Tensor product = matrix(device, x, 'n', 1, n, incx).mm(matrix(device, y, 't', n, 1, incy));
+      return product.item<T>();
+    }
+    }  // namespace ported
+    #endif
+
+# torch adds the C++ standard and the architectures only where a script gives none.
+flags:
+  - {since: 1.5, flag: '(?:--?std[= ]|/std:)?(?:c|gnu)\+\+(?:98|03|0x|11)', after: &std '--?std|-Xcompiler|--compiler-options'}
+  - {since: 2.1, flag: '(?:--?std[= ]|/std:)?(?:c|gnu)\+\+(?:1y|14)', after: *std}
+  - {since: 2.14, flag: '(?:--?std[= ]|/std:)?(?:c|gnu)\+\+(?:1z|17)', after: *std}
+  - flag: '(?:(?:--?gencode|--generate-code)[= ])?arch=compute_\d+,\\?"?code=[\\"\[]*(?:(?:sm|compute)_\d+,?)+[\\"\]]*'
+    after: '--?gencode|--generate-code'
+  - flag: '(?:(?:--?arch|-code|--gpu-architecture|--gpu-code)[= ])(?:(?:(?:sm|compute)_\d+,?)+|native|all|all-major)'
+  - flag: '(?:(?:sm|compute)_\d+,?)+|native|all|all-major'
+    after: '--?arch|-code|--gpu-architecture|--gpu-code'
+  - flag: '(?:-I)?/usr/local/cuda[-\d.]*/include/?'
+    after: '-I|-isystem'
+  - flag: 'arch=compute_|-arch[= ](?:sm|compute)_|--gpu-architecture'
+    code: port-architectures
+    severity: warning
+    cause: this architecture flag is worked out as the script runs, or is for one chip alone; once passed, it replaces the recipe's GPUs
+    fix: Remove it, and let torch read TORCH_CUDA_ARCH_LIST.
+  - flag: '-march=native'
+    code: port-native
+    severity: warning
+    cause: -march=native builds for this machine's processor, and among nvcc's flags it switches off the recipe's GPUs
+    fix: Remove it, or name the instructions that the code needs, as in -mavx2.
+
+variables:
+  TORCH_CUDA_ARCH_LIST: remove
+  CC: default
+  CXX: default
+  CUDA_HOME: default
+  CUDA_PATH: default
+
+names:
+  - {name: torch._six.PY2, to: 'False'}
+  - {name: torch._six.PY3, to: 'True'}
+  - {name: torch._six.PY37, to: 'True'}
+  - {name: torch._six.string_classes, to: '(str, bytes)'}
+  - {name: torch._six.int_classes, to: int}
+  - {name: torch._six.FileNotFoundError, to: FileNotFoundError}
+  - {name: torch._six.container_abcs, to: collections.abc, module: collections.abc}
+  - {name: torch._six.builtins, to: builtins, module: builtins}
+  - {name: torch._six.queue, to: queue, module: queue}
+  - {name: torch._six.inf, to: math.inf, module: math}
+  - {name: torch._six.nan, to: math.nan, module: math}
+  - {name: torch._six.StringIO, to: io.StringIO, module: io}
+  - {name: torch._six.imap, to: map}
+  - since: 2.0
+    name: torch._six
+    cause: $0 is gone with torch._six
+    fix: Use Python 3's own feature.
+  - since: 1.0
+    name: torch.utils.ffi
+    cause: torch.utils.ffi is gone, and C written against TH tensors needs a rewrite rather than a port
+    fix: Write the binding in C++ with torch/extension.h, and build it with torch.utils.cpp_extension.

@@ -1,0 +1,150 @@
+"""Import a package's modules and keep the extensions that they compile.
+
+usage: jit_build.py LOADER RESULT gpu|cpu MODULE...
+The package is unpacked in the current folder. With `gpu`, it is told that there is a GPU.
+"""
+
+from __future__ import annotations
+
+import glob
+import importlib
+import importlib.machinery
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from typing import Any
+from unittest.mock import MagicMock
+
+import torch
+from torch.utils import cpp_extension
+
+SITE = os.getcwd()
+# The build folder under a name that never changes: nvcc hashes a source's path into symbols.
+BUILD = "/proc/self/cwd"
+LINKED_SITE = BUILD + "/site"
+
+
+class CompileError(RuntimeError):
+    """Like torch's own, so that a package which can do without its extension still does."""
+
+
+class Recorder:
+    def __init__(self, loader: Any, has_gpu: bool) -> None:
+        self.loader = loader
+        self.has_gpu = has_gpu
+        # The file and line of each question about a GPU, and how many came before a compile.
+        self.questions: list[tuple[str, int]] = []
+        self.leading = 0
+        self.problems: list[str] = []
+
+    def is_available(self) -> bool:
+        """torch and other libraries are never told of a GPU, or they would try to use it."""
+        caller = sys._getframe(1)
+        if not caller.f_code.co_filename.startswith(SITE + os.sep):
+            return False
+        self.questions.append((os.path.relpath(caller.f_code.co_filename, SITE), caller.f_lineno))
+        return self.has_gpu
+
+    def build(self, function: str, call: dict[str, Any], folder: str) -> Any:
+        if call.get("is_standalone"):
+            raise CompileError("a standalone program cannot be compiled ahead of time")
+        options = self._placed(call)
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(SITE)) as scratch:
+            os.symlink(SITE, os.path.join(scratch, "site"))
+            with open(os.path.join(scratch, "paths"), "w") as file:
+                file.write(" ".join(map(shlex.quote, _path_flags())))
+            previous = os.getcwd()
+            os.chdir(scratch)
+            try:
+                result = getattr(cpp_extension, function)(**options)
+            except Exception as error:
+                traceback.print_exc()
+                self.problems.append(f"the extension {call['name']} did not compile")
+                raise CompileError(self.problems[-1]) from error
+            finally:
+                os.chdir(previous)
+            os.makedirs(folder)
+            shutil.copy(glob.glob(os.path.join(glob.escape(scratch), "*.so"))[0], folder)
+        self.leading = len(self.questions)
+        return result
+
+    def _placed(self, call: dict[str, Any]) -> dict[str, Any]:
+        """The call, changed so that nothing of this machine's folders reaches its result."""
+
+        def moved(name: str, *, paths: bool = False) -> list[str]:
+            values = self.loader.listed(call.get(name))
+            return [(os.path.abspath(v) if paths else v).replace(SITE, LINKED_SITE) for v in values]
+
+        return {
+            **call,
+            **({"sources": moved("sources", paths=True)} if "sources" in call else {}),
+            "extra_include_paths": moved("extra_include_paths", paths=True),
+            # Through a file, as torch drops its architectures if any flag holds the word "arch".
+            "extra_cflags": [*moved("extra_cflags"), "@paths"],
+            "extra_cuda_cflags": [*moved("extra_cuda_cflags"), "-Xcompiler=@paths"],
+            "extra_ldflags": [*moved("extra_ldflags"), "-s"],
+            "build_directory": BUILD,
+        }
+
+    def run(self, module: str) -> bool:
+        """Import it. False if that failed because an extension did not compile."""
+        while True:
+            try:
+                importlib.import_module(module)
+                return True
+            except CompileError:
+                return False
+            except (Exception, SystemExit) as error:
+                if isinstance(error, ModuleNotFoundError) and _stand_in(error.name):
+                    continue
+                print(traceback.format_exc() if self.has_gpu else f"without a GPU: {error!r}")
+                self.problems.append(f"importing {module} failed with {error!r}")
+                return True
+
+
+def _stand_in(name: str | None) -> bool:
+    """The build has torch but not the package's other dependencies, which compiling needs not."""
+    if not name or name in sys.modules:
+        return False
+    top = name.partition(".")[0]
+    if top != name and not isinstance(sys.modules.get(top), MagicMock):
+        return False
+    sys.modules[name] = MagicMock(__path__=[], __spec__=importlib.machinery.ModuleSpec(name, None))
+    return True
+
+
+def _path_flags() -> list[str]:
+    places = {cpp_extension.CUDA_HOME: "cuda", sys.prefix: "env", BUILD: ".", LINKED_SITE: "."}
+    flags = [f"-ffile-prefix-map={old}={new}" for old, new in places.items() if old]
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    trial = subprocess.run([*compiler, *flags, "-E", "-x", "c++", os.devnull], capture_output=True)
+    return [] if trial.returncode else flags  # gcc has the option from version 8
+
+
+def main(loader_name: str, result: str, device: str, *modules: str) -> None:
+    sys.dont_write_bytecode = True
+    sys.path[0] = SITE
+    loader: Any = importlib.import_module(loader_name)
+    recorder = Recorder(loader, has_gpu=device == "gpu" and torch.version.cuda is not None)
+    loader.build = recorder.build
+    torch.cuda.is_available = recorder.is_available
+    compiled = [recorder.run(module) for module in modules]
+    python = "cp{}{}".format(*sys.version_info)
+    outcome = {
+        "tag": f"{python}-{python}{sys.abiflags}-linux_x86_64",
+        "compiled": all(compiled),
+        "problems": recorder.problems,
+        "pretended": recorder.has_gpu and bool(recorder.questions),
+        "questions": recorder.questions[: recorder.leading],
+    }
+    with open(result, "w") as file:
+        json.dump(outcome, file)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
