@@ -1,0 +1,1 @@
+"""Turn facts into findings. Nothing here opens a binary."""

@@ -1,0 +1,142 @@
+"""Is each needed library there, and new enough?"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from envbuild.audit.environment import Environment, dotted, newest
+from envbuild.audit.judge.loader import Loaded
+from envbuild.audit.judge.problem import REBUILD, Problem, Weight
+from envbuild.audit.judge.session import Entry
+from envbuild.audit.model import Target
+from envbuild.audit.rules import library_stem, rules
+from envbuild.compat.versions import numbers
+
+_REFUSES_EXECUTABLE_STACK = (2, 41)
+_NEWER_GLIBC = "Use a newer system or a container, or a build made for this glibc."
+
+
+def is_unchecked(library: str, environment: Environment) -> bool:
+    """Whether a library that was not found may well be there on the target."""
+    if rules().is_driver(library):
+        return True
+    if rules().is_torch(library):
+        return not (environment.torch or environment.has_all_packages)
+    if rules().cuda_library(library):
+        return not (environment.has_all_packages or _other_cuda(library, environment))
+    return not (environment.has_system and environment.has_all_packages)
+
+
+def library_problems(
+    loaded: Loaded, entry: Entry, environment: Environment, target: Target
+) -> Iterator[Problem]:
+    for name, found in loaded.needs.items():
+        if found:
+            yield from _too_old(loaded, name, found, environment)
+        elif not is_unchecked(name, environment):
+            yield _missing(loaded, name, entry, environment)
+    if entry.uses_torch and not entry.is_core:
+        yield from _off_path(loaded, entry, environment)
+    if not is_systems(loaded.path, environment):
+        yield from _against_glibc(loaded, environment, target)
+
+
+def is_systems(path: str, environment: Environment) -> bool:
+    return posixpath.dirname(path) in environment.system_folders
+
+
+def glibc_needed(loaded: Loaded) -> tuple[int, ...]:
+    versions = loaded.binary.versions_needed.values()
+    return newest("GLIBC", (version for listed in versions for version in listed)) or ()
+
+
+def _missing(loaded: Loaded, name: str, entry: Entry, environment: Environment) -> Problem:
+    torch = environment.torch
+    is_cuda = rules().cuda_library(name) is not None
+    code, weight = "library-missing", Weight.MISMATCH
+    if rules().is_torch(name) and not torch:
+        code, cause = "torch-missing", "which is part of torch, and torch is not installed"
+        fix = "Install the torch that it was built against."
+    elif torch and not torch.cuda and entry.uses_torch and (is_cuda or "cuda" in name):
+        code, cause = "torch-cpu-only", f"but torch {torch.version} is a build without CUDA"
+        fix = "Install a CUDA build of torch, or build this package for the CPU."
+    elif torch and rules().is_torch(name):
+        code, fix = "other-torch", REBUILD
+        cause = f"which torch {torch.version} does not have: it was built for another torch"
+    elif is_cuda and (other := _other_cuda(name, environment)):
+        code, cause = "other-cuda", f"but {other}: it was built for another CUDA"
+        fix = f"{REBUILD} A link under the missing name will not do."
+    elif is_cuda:
+        cause = "which is nowhere that the loader looks"
+        fix = "Install the NVIDIA package that has it, for the same CUDA version."
+    else:
+        cause, weight = "which is not installed", Weight.ABSENCE
+        fix = "Install the package that has it: in a recipe, under `apt:` or `conda:`."
+    if is_cuda and not entry.uses_torch:
+        weight = Weight.ABSENCE
+    subject = name if code == "library-missing" else ""
+    return Problem(code, loaded.path, f"it needs {name}, {cause}", fix, weight, subject)
+
+
+def _other_cuda(library: str, environment: Environment) -> str | None:
+    """What shows that the environment has another major version of this CUDA library."""
+    stem, _, version = library.partition(".so.")
+    torch = environment.torch
+    if not version or (torch and not torch.cuda):
+        return None
+    if stem == "libcudart" and torch and torch.cuda:
+        # Before CUDA 11, each minor version had a library of its own.
+        parts = 2 if numbers(version) < (11,) else 1
+        same = numbers(version)[:parts] == numbers(torch.cuda)[:parts]
+        return None if same else f"torch {torch.version} is for CUDA {torch.cuda}"
+    sonames = {binary.soname or "" for binary in environment.tree.binaries.values()}
+    others = sorted(name for name in sonames if name.startswith(f"{stem}.so."))
+    return f"the environment has {others[-1]}" if others and library not in others else None
+
+
+def _too_old(
+    loaded: Loaded, name: str, found: Loaded, environment: Environment
+) -> Iterator[Problem]:
+    defined = found.binary.versions_defined
+    needed = loaded.binary.versions_needed.get(name, ())
+    if not defined or not (absent := [version for version in needed if version not in defined]):
+        return
+    version = max(absent, key=lambda one: (one.startswith("GLIBCXX"), _number_of(one)))
+    family = version.rpartition("_")[0]
+    cause = f"it needs {version}, which {environment.shown(found.path)} lacks"
+    if highest := newest(family, defined):
+        cause += f": that ends at {family}_{dotted(highest)}"
+    if version.startswith("GLIBC_"):
+        yield Problem("glibc-too-old", loaded.path, cause, _NEWER_GLIBC)
+    elif library_stem(name) in ("libstdc++", "libgcc"):
+        fix = "Install a libstdc++ as new as the compiler that built it, or use an older compiler."
+        yield Problem("libstdcxx-too-old", loaded.path, cause, fix)
+    else:
+        fix = f"Install the {name} that it was built against, or a newer one."
+        yield Problem("library-too-old", loaded.path, cause, fix, subject=name)
+
+
+def _number_of(version: str) -> tuple[int, ...]:
+    return numbers(re.sub(r"^\D*", "", version))
+
+
+def _off_path(loaded: Loaded, entry: Entry, environment: Environment) -> Iterator[Problem]:
+    for name in loaded.off_path:
+        found = loaded.needs[name]
+        if found and (owner := environment.package(found.path)) not in (entry.package, "torch"):
+            cause = f"it needs {name}, which {owner} has, but in a folder that is not searched"
+            fix = "Unless the package loads that library first, put the folder on LD_LIBRARY_PATH."
+            yield Problem("library-off-path", loaded.path, cause, fix, Weight.DOUBT, name)
+
+
+def _against_glibc(loaded: Loaded, environment: Environment, target: Target) -> Iterator[Problem]:
+    stated = numbers(target.glibc)[:2] if target.glibc else None
+    if stated and (needed := glibc_needed(loaded))[:2] > stated:
+        cause = f"it uses symbols of glibc {dotted(needed)}, and the target has {target.glibc}"
+        yield Problem("glibc-too-old", loaded.path, cause, _NEWER_GLIBC)
+    latest = max(stated or (), environment.glibc or ())
+    is_library = loaded.path != environment.python
+    if is_library and loaded.binary.executable_stack and latest >= _REFUSES_EXECUTABLE_STACK:
+        cause = f"it asks for an executable stack, which glibc {dotted(latest)} refuses to dlopen"
+        fix = "Use a build linked with `-z noexecstack`, or a container with glibc 2.40 or older."
+        yield Problem("executable-stack", loaded.path, cause, fix)

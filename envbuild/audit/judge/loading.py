@@ -1,0 +1,117 @@
+"""Will each module import? Gather what stands in the way, and decide how much it matters."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from envbuild.audit.environment import Environment
+from envbuild.audit.judge.libraries import library_problems
+from envbuild.audit.judge.loader import Loaded
+from envbuild.audit.judge.problem import REBUILD, Problem, Weight
+from envbuild.audit.judge.session import Entry, Session, python_of
+from envbuild.audit.judge.symbols import symbol_problems
+from envbuild.audit.model import Target
+from envbuild.audit.rules import rules
+from envbuild.compat.versions import numbers
+from envbuild.core.report import Finding, Severity
+
+_MODULE_NAME = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
+
+
+def loading_findings(session: Session, target: Target) -> list[Finding]:
+    problems = {entry: list(_problems(entry, session, target)) for entry in session.entries}
+    working = {
+        entry.package
+        for entry, found in problems.items()
+        if all(problem.weight is Weight.DOUBT for problem in found)
+    }
+    groups: defaultdict[tuple[str, Severity, str, str], dict[str, Problem]] = defaultdict(dict)
+    for entry, found in problems.items():
+        for problem in found:
+            if severity := _severity(problem, entry, package_works=entry.package in working):
+                key = (entry.package, severity, problem.code, problem.subject)
+                groups[key].setdefault(problem.path, problem)
+    for package, severity, problem in _unusable_files(session):
+        groups[package, severity, problem.code, problem.subject][problem.path] = problem
+    return [
+        _finding(list(alike.values()), package, severity, session.environment)
+        for (package, severity, _, _), alike in groups.items()
+    ]
+
+
+def _severity(problem: Problem, entry: Entry, *, package_works: bool) -> Severity | None:
+    if entry.is_optional:
+        return "note" if problem.weight is Weight.MISMATCH else None
+    if problem.weight is Weight.DOUBT:
+        return "warning"
+    if problem.weight is Weight.ABSENCE and package_works and not entry.is_core:
+        return "warning"
+    return "error"
+
+
+def _finding(
+    alike: list[Problem], package: str, severity: Severity, environment: Environment
+) -> Finding:
+    first = alike[0]
+    cause = first.cause
+    if len(alike) > 1:
+        cause += f" (as for {len(alike) - 1} more of {package}'s files)"
+    if severity == "note":
+        cause += f"; {package} works without this file"
+    elif severity == "warning" and first.weight is Weight.ABSENCE:
+        cause += f"; other modules of {package} load"
+    return Finding(
+        code=first.code,
+        severity=severity,
+        cause=cause,
+        fix=first.fix,
+        file=environment.shown(first.path),
+        package=package,
+    )
+
+
+def _problems(entry: Entry, session: Session, target: Target) -> Iterator[Problem]:
+    environment = session.environment
+    built_for, version = python_of(entry.path), environment.python_version
+    if built_for and version and built_for != version:
+        cause = f"it is a module for Python {built_for}, which Python {version} does not import"
+        yield Problem("other-python", entry.path, cause, REBUILD)
+    for loaded in entry.load.added:
+        yield from library_problems(loaded, entry, environment, target)
+        yield from symbol_problems(loaded, entry, session)
+        yield from _numpy_problems(loaded, environment)
+
+
+def _numpy_problems(loaded: Loaded, environment: Environment) -> Iterator[Problem]:
+    numpy = environment.numpy
+    is_numpys_own = "-packages/numpy/" in loaded.path
+    if loaded.binary.needs_numpy_1 and numpy and numbers(numpy) >= (2,) and not is_numpys_own:
+        cause = f"it was built for NumPy 1, so with NumPy {numpy} it fails or crashes on an array"
+        fix = 'Install "numpy<2", or a release of this package that was built with NumPy 2.'
+        yield Problem("other-numpy", loaded.path, cause, fix)
+
+
+def _unusable_files(session: Session) -> Iterator[tuple[str, Severity, Problem]]:
+    environment = session.environment
+    tree = environment.tree
+    working = {entry.package for entry in session.entries}
+    for path in dict.fromkeys([*session.subject, *session.loaded]):
+        binary, package = tree.binary(path), environment.package(path)
+        if binary.damage:
+            cause = f"the file is damaged: {binary.damage}"
+            problem = Problem("damaged-binary", path, cause, "Install it again.", subject=path)
+            # Test data and placeholders also end in .so. They lie beside modules that load.
+            matters = path in session.loaded or _is_named_as_module(path) or package not in working
+            yield (
+                package,
+                "error" if matters and not rules().is_optional(path) else "warning",
+                problem,
+            )
+        elif binary.foreign and _MODULE_NAME.search(path) and package not in working:
+            cause = f"it is built for {binary.foreign}, not for Linux on x86-64"
+            yield package, "error", Problem("other-platform", path, cause, REBUILD)
+
+
+def _is_named_as_module(path: str) -> bool:
+    return bool(_MODULE_NAME.search(path)) or posixpath.basename(path).startswith("_")

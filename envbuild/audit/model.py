@@ -1,0 +1,34 @@
+"""What an audit is asked, and what it answers."""
+
+from dataclasses import dataclass
+
+from envbuild.core.report import Coverage, Finding
+
+
+@dataclass(frozen=True)
+class Target:
+    """The machine that the files are meant for. What is left out is not judged."""
+
+    gpus: tuple[str, ...] = ()
+    driver: str | None = None
+    glibc: str | None = None
+    allow_ptx: bool = False
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: tuple[Finding, ...] = ()
+    coverage: tuple[Coverage, ...] = ()
+    binaries: int = 0
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """Headers and rows: packages against GPUs."""
+        gpus = list(dict.fromkeys(cell.gpu for cell in self.coverage))
+        rows: dict[str, list[str]] = {}
+        for cell in self.coverage:
+            rows.setdefault(cell.package, [cell.package]).append(cell.verdict)
+        return ["package", *gpus], list(rows.values())

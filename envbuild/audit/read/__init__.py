@@ -1,0 +1,1 @@
+"""Turn files into facts. Nothing here judges them, and nothing is run."""

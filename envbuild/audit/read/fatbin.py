@@ -1,0 +1,75 @@
+"""List the device code in a `.nv_fatbin` section. Its headers are never compressed."""
+
+from collections import Counter
+from struct import Struct
+from typing import NamedTuple
+
+from envbuild.audit.read.span import DamagedError, Span
+
+_MAGIC = 0xBA55ED50
+_CONTAINER = Struct("<IHHQ")  # magic, version, header size, size of the entries
+_ENTRY = Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, minor, major, sm, flags
+_PTX, _CUBIN = 1, 2  # the other kinds, such as link-time IR, are not run as they are
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_ALIGNMENT = 8
+
+
+class Code(NamedTuple):
+    """Machine code for `sm`; or PTX, if it has a version `isa` (78 for 7.8)."""
+
+    sm: int
+    suffix: str = ""
+    isa: int | None = None
+
+    @property
+    def is_ptx(self) -> bool:
+        return self.isa is not None
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.is_ptx else 'sm'}_{self.sm}{self.suffix}"
+
+
+# The kernels of one compiled file, in each form that they were built in.
+Fatbin = frozenset[Code]
+
+
+def read_fatbins(section: Span) -> Counter[Fatbin]:
+    fatbins: Counter[Fatbin] = Counter()
+    offset = 0
+    while (offset := _after_padding(section, offset)) < section.size:
+        magic, _, header_size, size = section.unpack(_CONTAINER, offset, "a fatbin's header")
+        if magic != _MAGIC or header_size < _CONTAINER.size:
+            raise DamagedError(f"byte {offset} of its device code starts no fatbin")
+        if fatbin := _read_entries(section.part(offset + header_size, size, "a fatbin")):
+            fatbins[fatbin] += 1
+        offset += header_size + size
+    return fatbins
+
+
+def _after_padding(section: Span, offset: int) -> int:
+    size = _ALIGNMENT
+    while block := section.peek(offset, size):
+        rest = block.lstrip(b"\0")
+        offset += len(block) - len(rest)
+        if rest:
+            break
+        size = 1 << 16
+    return offset
+
+
+def _read_entries(entries: Span) -> Fatbin:
+    codes = set()
+    offset = 0
+    while offset < entries.size:
+        kind, header_size, size, minor, major, sm, flags = entries.unpack(
+            _ENTRY, offset, "a fatbin's entry"
+        )
+        offset += header_size + size
+        if header_size < _ENTRY.size or offset > entries.size:
+            raise DamagedError("a fatbin's entry has an impossible size")
+        if kind in (_PTX, _CUBIN):
+            if not 10 <= sm < 1000:
+                raise DamagedError(f"a fatbin's entry names the architecture {sm}")
+            suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
+            codes.add(Code(sm, suffix, major * 10 + minor if kind == _PTX else None))
+    return frozenset(codes)

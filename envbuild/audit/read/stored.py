@@ -1,0 +1,69 @@
+"""Keep a listing in the cache: facts as JSON, and symbol names in a file that is read on demand."""
+
+import json
+import mmap
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from envbuild.audit.read.binary import Binary
+from envbuild.audit.read.fatbin import Code
+from envbuild.audit.read.listing import Listing
+from envbuild.core.files import key_of
+from envbuild.store.cache import Cache
+
+# Part of every key. Raise it when the readers learn a new fact or read one differently.
+FORMAT = 1
+
+
+def _key(sha256: str) -> str:
+    return key_of("listing", FORMAT, sha256)
+
+
+def is_stored(cache: Cache, sha256: str) -> bool:
+    return cache.has("audit", _key(sha256))
+
+
+def stored_listing(cache: Cache, sha256: str, read: Callable[[], Listing]) -> Listing:
+    """The listing of the archive with this hash; `read` is called only the first time."""
+    return _load(cache.entry("audit", _key(sha256), lambda folder: _save(read(), folder)))
+
+
+def _save(listing: Listing, folder: Path) -> None:
+    with (folder / "names").open("wb") as names:
+        names.write(b"\0")  # an empty file cannot be mapped
+        binaries = {path: _encode(binary, names) for path, binary in listing.binaries.items()}
+    (folder / "facts.json").write_text(json.dumps({**vars(listing), "binaries": binaries}))
+
+
+def _load(folder: Path) -> Listing:
+    facts = json.loads((folder / "facts.json").read_bytes())
+    names = memoryview(b"")
+    if facts["binaries"]:
+        with (folder / "names").open("rb") as file:
+            names = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    binaries = {path: _decode(fields, names) for path, fields in facts["binaries"].items()}
+    return Listing(**{**facts, "binaries": binaries})
+
+
+def _encode(binary: Binary, names: IO[bytes]) -> dict[str, Any]:
+    fields = dict(vars(binary))
+    for name in ("imports", "exports"):
+        start = names.tell()
+        fields[name] = (start, start + names.write(fields[name]))
+    fields["fatbins"] = [(sorted(codes, key=str), count) for codes, count in binary.fatbins.items()]
+    return fields
+
+
+def _decode(fields: dict[str, Any], names: memoryview) -> Binary:
+    for name in ("imports", "exports"):
+        fields[name] = names[slice(*fields[name])]
+    for name in ("needed", "rpath", "runpath", "versions_defined"):
+        fields[name] = tuple(fields[name])
+    fields["versions_needed"] = {
+        library: tuple(versions) for library, versions in fields["versions_needed"].items()
+    }
+    fields["fatbins"] = {
+        frozenset(Code(*code) for code in codes): count for codes, count in fields["fatbins"]
+    }
+    return Binary(**fields)

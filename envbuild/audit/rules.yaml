@@ -1,0 +1,119 @@
+# What the audit knows about particular libraries. Patterns are a shell's: * ? [abc].
+# docs/audit.md explains each table and how to add rows.
+format: 1
+
+# Libraries that come with NVIDIA's driver, and so are never in an environment.
+driver:
+  - libcuda.so*
+  - libnvidia-*.so*
+  - libnvcuvid.so*
+  - libnvoptix.so*
+
+# Libraries that every Linux system with glibc has.
+system:
+  - ld-linux-x86-64.so.2
+  - libanl.so.1
+  - libc.so.6
+  - libdl.so.2
+  - libgcc_s.so.1
+  - libm.so.6
+  - libmvec.so.1
+  - libpthread.so.0
+  - libresolv.so.2
+  - librt.so.1
+  - libstdc++.so.6
+  - libutil.so.1
+
+torch:
+  - libc10.so
+  - libc10_cuda.so
+  - libtorch.so
+  - libtorch_cpu.so
+  - libtorch_cuda*.so
+  - libtorch_python.so
+
+# NVIDIA's libraries, whatever hash a wheel adds to their names. They choose among their kernels at
+# run time, so one fatbin for a GPU is enough. `essential`: torch fails on a GPU that it lacks.
+cuda:
+  - {name: libcublas, essential: true}
+  - {name: libcudnn, essential: true}
+  - {name: libcufft, essential: true}
+  - {name: libcurand, essential: true}
+  - {name: libcusolver, essential: true}
+  - {name: libcusparse, essential: true}
+  - {name: libcublasLt}
+  - {name: libcudart}
+  - {name: libcudss}
+  - {name: libcufftw}
+  - {name: libcufile}
+  - {name: libcuinj64}
+  - {name: libcupti}
+  - {name: libcusolverMg}
+  - {name: libcusparseLt}
+  - {name: libcutensor}
+  - {name: libnccl}
+  - {name: libnpp*}
+  - {name: libnvJitLink}
+  - {name: libnvToolsExt}
+  - {name: libnvblas}
+  - {name: libnvjpeg}
+  - {name: libnvperf}
+  - {name: libnvrtc}
+  - {name: libnvshmem}
+
+# Libraries that another one opens from its own folder at first use, and cannot do without.
+opened:
+  - {by: libcudnn.so*, library: libcudnn_*.so*}
+  - {by: libtorch_cuda*.so, library: libtorch_cuda_linalg.so}
+  - {by: libtorch_cuda*.so, library: libcaffe2_nvrtc.so}
+
+# Modules that their package works without. A library that one lacks is no finding, and any other
+# fault in one is a note.
+optional:
+  - "*/lib-dynload/_tkinter.*"
+  - "*/caffe2/python/*"
+  - "*/numba/np/ufunc/*pool.*"
+  - "*/nvidia/*"
+  - "*/open3d/cuda/*"
+  - "*/open3d/cpu/open3d_*_ops.so"
+  - "*/torchaudio/lib/*torchaudio_ffmpeg*.so"
+  - "*/torchaudio/lib/*torchaudio_sox.so"
+  - "*/torio/lib/*torio_ffmpeg*.so"
+  - "*/torchvision/video_reader.so"
+  - "*/triton/*"
+
+# Undefined symbols with a known cause.
+symbols:
+  - symbol: iJIT_*
+    code: mkl-too-new
+    cause: MKL 2024.1 dropped it, and this torch still needs it
+    fix: Install MKL 2024.0 or older (`conda:` takes "mkl<2024.1"), or a newer torch.
+  - symbol: __nvJitLink*
+    code: library-too-old
+    cause: the libnvJitLink that loads is older than the CUDA libraries beside it
+    fix: Install the nvjitlink of torch's CUDA, and keep other CUDA folders off LD_LIBRARY_PATH.
+
+# The CUDA release whose driver first has a function (from the toolkit's cudaTypedefs.h).
+driver_functions:
+  - {symbol: cuMemAllocAsync*, cuda: "11.2"}
+  - {symbol: cuMemPool*, cuda: "11.2"}
+  - {symbol: cuGetProcAddress, cuda: "11.3"}
+  - {symbol: cuUserObject*, cuda: "11.3"}
+  - {symbol: cuGraphInstantiateWithFlags, cuda: "11.4"}
+  - {symbol: cuLaunchKernelEx*, cuda: "11.6"}
+  - {symbol: cuModuleGetLoadingMode, cuda: "11.7"}
+  - {symbol: cuOccupancyMaxActiveClusters, cuda: "11.7"}
+  - {symbol: cuGetProcAddress_v2, cuda: "12.0"}
+  - {symbol: cuKernel*, cuda: "12.0"}
+  - {symbol: cuLibrary*, cuda: "12.0"}
+  - {symbol: cuTensorMap*, cuda: "12.0"}
+  - {symbol: cuMulticast*, cuda: "12.1"}
+
+# PTX versions that do not follow the rule that x.y is written by CUDA (x+4).y.
+ptx:
+  - {isa: 63, cuda: "10.0"}
+  - {isa: 64, cuda: "10.1"}
+  - {isa: 65, cuda: "10.2"}
+  - {isa: 86, cuda: "12.7"}
+  - {isa: 87, cuda: "12.8"}
+  - {isa: 88, cuda: "12.9"}

@@ -1,0 +1,82 @@
+"""The ways in: a user's argument, an image's layers, and a wheel that was just built."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from envbuild.audit.judge.cuda import built_without_cuda
+from envbuild.audit.judge.session import Session
+from envbuild.audit.judge.verdict import judge
+from envbuild.audit.model import Audit, Target
+from envbuild.audit.targets.find import open_environment
+from envbuild.audit.targets.layers import open_layers
+from envbuild.audit.targets.wheel import install, nowhere, tag_findings
+from envbuild.compat.gpus import find_gpu
+from envbuild.core.errors import InputError, Location
+from envbuild.store.cache import Cache
+
+
+def audit(cache: Cache, name: str, target: Target, *, within: str | None = None) -> Audit:
+    """Audit what `name` names. A wheel is judged alone, or as if installed `within` another."""
+    target = _understood(target)
+    is_here = target.glibc is None  # a stated glibc means that the target is another machine
+    wheel = Path(name).expanduser()
+    if not (wheel.suffix == ".whl" and wheel.is_file()):
+        if within and wheel.exists():
+            raise InputError("--in goes only with a wheel", "Leave it out.", Location(name))
+        return judge(Session(open_environment(cache, name, on_this_machine=is_here)), target)
+    environment = open_environment(cache, within, on_this_machine=is_here) if within else nowhere()
+    session = install(wheel, environment, cache.staging)
+    return judge(session, target, tag_findings(wheel, session))
+
+
+def audit_layers(
+    cache: Cache, layers: Sequence[tuple[str, Path]], target: Target, *, has_base: bool = True
+) -> Audit:
+    """Audit the environment at /opt/env. Each layer is its sha256 and its uncompressed tar."""
+    return judge(Session(open_layers(cache, layers, has_base)), target)
+
+
+def audit_built_wheel(
+    cache: Cache,
+    wheel: Path,
+    layers: Sequence[tuple[str, Path]],
+    target: Target,
+    *,
+    expects_cuda: bool,
+) -> Audit:
+    """The wheel's own findings, against the layers that it was built with."""
+    environment = replace(open_layers(cache, layers, has_base=True), has_all_packages=False)
+    session = install(wheel, environment, cache.staging)
+    result = judge(session, target, tag_findings(wheel, session))
+    # The recipe says whether CUDA is expected; the audit of the whole settles what is unchecked.
+    findings = [
+        one for one in result.findings if one.code not in ("built-without-cuda", "unchecked")
+    ]
+    binaries = map(session.environment.tree.binary, session.subject)
+    if expects_cuda and not any(binary.fatbins or binary.damage for binary in binaries):
+        findings.insert(0, built_without_cuda(wheel.name.partition("-")[0], wheel.name))
+    return replace(result, findings=tuple(findings))
+
+
+def _understood(target: Target) -> Target:
+    """Refuse a mistyped option before gigabytes are read."""
+    for name in target.gpus:
+        find_gpu(name)
+    return replace(
+        target,
+        driver=_version("--driver", target.driver, r"[1-9]\d{2}(\.\d{1,3}){0,2}", "535.104.05"),
+        glibc=_version("--glibc", target.glibc, r"2\.\d{1,2}", "2.28"),
+    )
+
+
+def _version(option: str, text: str | None, pattern: str, example: str) -> str | None:
+    if text is None:
+        return None
+    found = re.fullmatch(rf"(?:glibc|[rv])?[ _-]*({pattern})(-\S+)?", text.strip(), re.I | re.A)
+    if not found:
+        source = "`ldd --version`" if option == "--glibc" else "nvidia-smi's Driver Version"
+        fix = f"Give it as {source} does on the target, such as {example}."
+        raise InputError(f"{option} {text[:40]!r} is not a version of the {option[2:]}", fix)
+    return found[1]

@@ -1,0 +1,78 @@
+"""Tell what the user named, by its content."""
+
+import re
+import shutil
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from envbuild.audit.environment import Environment
+from envbuild.audit.read.archives import decompressed, reading, tar_members
+from envbuild.audit.read.listing import kind_of
+from envbuild.audit.read.span import Span
+from envbuild.audit.targets.image import holds_image, open_docker_image, open_image
+from envbuild.audit.targets.packages import (
+    files_in_folder,
+    files_in_tar,
+    holds_packages,
+    open_packages,
+)
+from envbuild.audit.targets.prefix import is_prefix, open_loose, open_prefix
+from envbuild.core.errors import InputError, Location
+from envbuild.core.files import CHUNK
+from envbuild.store.cache import Cache
+
+_KINDS = "Name a wheel, a venv or conda prefix, a bundle, an image's archive or an image in Docker."
+_IMAGE_NAME = re.compile(r"[a-z0-9][a-z0-9._:/-]*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?")
+
+
+def open_environment(cache: Cache, name: str, *, on_this_machine: bool) -> Environment:
+    path = Path(name).expanduser()
+    if name and path.is_dir():
+        return _open_folder(cache, name, path.resolve(), on_this_machine)
+    if name and path.is_file():
+        return _open_file(cache, name, path)
+    is_image_name = _IMAGE_NAME.fullmatch(name) and ".." not in name and not path.exists()
+    if is_image_name and (environment := open_docker_image(cache, name)):
+        return environment
+    cause = "there is no such file or folder, and no image of that name in a running Docker"
+    raise InputError(cause, _KINDS, Location(name))
+
+
+def _open_folder(cache: Cache, name: str, folder: Path, on_this_machine: bool) -> Environment:
+    if is_prefix(folder):
+        return open_prefix(folder, on_this_machine=on_this_machine)
+    files = files_in_folder(folder)
+    if holds_image(files):
+        return open_image(cache, name, files)
+    if holds_packages(files):
+        return open_packages(cache, name, files)
+    environment = open_loose(folder)
+    if not environment.tree.binaries:
+        raise InputError("the folder holds no Python, packages or binaries", _KINDS, Location(name))
+    return environment
+
+
+def _open_file(cache: Cache, name: str, path: Path) -> Environment:
+    if path.parent.name == "bin" and path.name.startswith("python"):
+        fix = f"Name its environment: {path.parent.parent}"
+        raise InputError("this is an interpreter", fix, Location(name))
+    if kind_of(path.name) == "binary":
+        return open_loose(path.resolve())
+    if re.search(r"\.tar\.\d{3}$", name):
+        fix = "Join the volumes with the .join.sh beside them, and audit the whole."
+        raise InputError("this is one volume of a split bundle", fix, Location(name))
+    with ExitStack() as stack:
+        with reading(name):
+            file = Span.of(stack.enter_context(path.open("rb")))
+            if stream := decompressed(file):
+                plain = stack.enter_context(tempfile.TemporaryFile(dir=cache.staging))
+                shutil.copyfileobj(stream, plain, CHUNK)
+                plain.flush()
+                file = Span.of(plain)
+            files = files_in_tar(tar_members(file) if file.peek(257, 5) == b"ustar" else {})
+        if holds_image(files):
+            return open_image(cache, name, files)
+        if holds_packages(files):
+            return open_packages(cache, name, files)
+    raise InputError("this file is not a wheel, a bundle or an image", _KINDS, Location(name))

@@ -1,0 +1,130 @@
+"""An image: in Docker, in an archive from `docker save` or skopeo, or in an OCI folder."""
+
+import json
+import posixpath
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from envbuild.audit.environment import Environment, find_python, installed_at
+from envbuild.audit.read.archives import clean_path, list_tar, reading, tar_members
+from envbuild.audit.read.listing import Listing
+from envbuild.audit.read.span import DamagedError, Span
+from envbuild.audit.read.stored import is_stored, stored_listing
+from envbuild.audit.targets.layers import PREFIX, stacked
+from envbuild.audit.targets.packages import Files, files_in_tar
+from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.store.cache import Cache
+
+_DEFAULT_PATH = "/usr/local/bin:/usr/bin"
+_DEEPEST_INDEX = 4
+_SAVING_SECONDS = 3600
+
+
+def holds_image(files: Files) -> bool:
+    if "oci-layout" in files:
+        return True
+    if "manifest.json" not in files:
+        return False
+    with files["manifest.json"]() as file:
+        return file.peek(0, 64).lstrip().startswith(b"[")  # a bundle's is a mapping
+
+
+def open_image(cache: Cache, name: str, files: Files, trusted: Sequence[str] = ()) -> Environment:
+    """`trusted` are the layers' hashes where Docker vouches for them, so that facts can be kept."""
+    with reading(name), _understanding():
+        config, layers = _describe(files)
+        variables = (config.get("config") or {}).get("Env") or ()
+
+        def listing_of(index: int, layer: str) -> Listing:
+            def read() -> Listing:
+                with files[layer]() as file:
+                    return list_tar(file, cache.staging)
+
+            return stored_listing(cache, trusted[index], read) if trusted else read()
+
+        listings = [listing_of(index, layer) for index, layer in enumerate(layers)]
+        return _environment(name, listings, variables)
+
+
+def open_docker_image(cache: Cache, name: str) -> Environment | None:
+    """None if there is no Docker, or no such image in it. Nothing is pulled or started."""
+    import docker
+    import requests
+
+    try:
+        client = docker.from_env(timeout=10)
+        image = client.images.get(name).attrs
+    except (docker.errors.DockerException, requests.RequestException):
+        return None
+    with closing(client):
+        hashes = [layer.removeprefix("sha256:") for layer in image["RootFS"].get("Layers", ())]
+        if all(is_stored(cache, sha256) for sha256 in hashes):
+            listings = [stored_listing(cache, sha256, _pruned) for sha256 in hashes]
+            return _environment(name, listings, image["Config"].get("Env") or ())
+        client.api.timeout = _SAVING_SECONDS
+        with tempfile.TemporaryFile(dir=cache.staging) as saved:
+            try:
+                saved.writelines(client.api.get_image(image["Id"]))
+            except (docker.errors.DockerException, requests.RequestException) as error:
+                raise EnvbuildError(f"Docker could not save {name}: {error}") from None
+            saved.flush()
+            with reading(name):
+                files = files_in_tar(tar_members(Span.of(saved)))
+            return open_image(cache, name, files, hashes)
+
+
+def _pruned() -> Listing:
+    raise EnvbuildError("the cache was pruned during the audit", "Run it again.")
+
+
+@contextmanager
+def _understanding() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError) as error:
+        raise DamagedError(f"its manifest does not describe its files: {error}") from error
+
+
+def _describe(files: Files) -> tuple[Any, list[str]]:
+    """The configuration, and the paths of the layers."""
+
+    def document(path: str) -> Any:
+        with files[clean_path(path)]() as file:
+            return json.loads(file.peek(0, 1 << 24))
+
+    def blob(descriptor: Any) -> str:
+        return f"blobs/{descriptor['digest'].replace(':', '/')}"
+
+    if "manifest.json" in files:
+        image = _only(document("manifest.json"))
+        return document(image["Config"]), [clean_path(layer) for layer in image["Layers"]]
+    manifest = document("index.json")
+    for _ in range(_DEEPEST_INDEX):
+        if "manifests" in manifest:
+            fitting = [one for one in manifest["manifests"] if _is_for_x86_64(one)]
+            manifest = document(blob(_only(list({blob(one): one for one in fitting}.values()))))
+    return document(blob(manifest["config"])), list(map(blob, manifest["layers"]))
+
+
+def _is_for_x86_64(descriptor: Any) -> bool:
+    return bool(descriptor.get("platform", {}).get("architecture", "amd64") == "amd64")
+
+
+def _only(images: list[Any]) -> Any:
+    if len(images) != 1:
+        cause = f"the archive holds {len(images)} images for x86-64, and an audit takes one"
+        raise InputError(cause, "Save one image alone.")
+    return images[0]
+
+
+def _environment(name: str, listings: Sequence[Listing], variables: Sequence[str]) -> Environment:
+    tree = stacked(listings)
+    values = dict(variable.partition("=")[::2] for variable in variables)
+    python = find_python(tree, [*values.get("PATH", _DEFAULT_PATH).split(":"), f"{PREFIX}/bin"])
+    if not python:
+        raise InputError("the image has no Python on its PATH", "", Location(name))
+    prefix = posixpath.dirname(tree.resolve(posixpath.dirname(python)))
+    library_path = [path for path in values.get("LD_LIBRARY_PATH", "").split(":") if path]
+    return installed_at(tree, prefix, has_system=True, library_path=library_path)

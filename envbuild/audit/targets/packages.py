@@ -1,0 +1,102 @@
+"""A bundle or a wheelhouse: package files, read as if they were installed."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from envbuild.audit.environment import Environment, installed_at
+from envbuild.audit.read.archives import list_conda_package, list_wheel, reading
+from envbuild.audit.read.listing import Listing
+from envbuild.audit.read.span import Span
+from envbuild.audit.read.stored import stored_listing
+from envbuild.audit.targets.layers import PREFIX
+from envbuild.audit.tree import Tree
+from envbuild.core.errors import InputError, Location
+from envbuild.core.parallel import cores, run_all
+from envbuild.store.cache import Cache
+
+# By path inside the bundle. Files are opened one at a time, because there may be thousands.
+Files = Mapping[str, Callable[[], AbstractContextManager[Span]]]
+
+_PACKAGE = re.compile(r"conda/[^/]+\.(conda|tar\.bz2)|(wheels/)?[^/]+\.whl")
+_MANIFEST = "manifest.json"
+_MOST_WORKERS = 4
+
+
+def files_in_folder(folder: Path) -> Files:
+    @contextmanager
+    def opened(path: Path) -> Iterator[Span]:
+        with path.open("rb") as file:
+            yield Span.of(file)
+
+    parts = ("", "conda", "wheels", "blobs/sha256")
+    paths = (path for part in parts for path in (folder / part).glob("*"))
+    return {
+        str(path.relative_to(folder)): partial(opened, path) for path in paths if path.is_file()
+    }
+
+
+def files_in_tar(members: Mapping[str, Span]) -> Files:
+    """Without the one folder that a bundle unpacks to."""
+    tops = {name.partition("/")[0] for name in members}
+    top = f"{tops.pop()}/" if len(tops) == 1 else ""
+    return {
+        name.removeprefix(top): partial(nullcontext[Span], span) for name, span in members.items()
+    }
+
+
+def holds_packages(files: Files) -> bool:
+    return any(map(_PACKAGE.fullmatch, files)) or {"apply.sh", _MANIFEST} <= files.keys()
+
+
+def open_packages(cache: Cache, name: str, files: Files) -> Environment:
+    manifest = _manifest(name, files)
+    if manifest.get("kind") == "delta":
+        cause = "a delta holds only what changed, so it cannot be judged alone"
+        raise InputError(cause, "Audit the bundle that its apply.sh makes.", Location(name))
+    names = sorted(filter(_PACKAGE.fullmatch, files))
+    _check_whole(name, names, manifest)
+
+    def listing_of(package: str) -> Listing:
+        with reading(f"{name}: {package}"), files[package]() as file:
+            # The hash is of the bytes here: SHA256SUMS would vouch for a damaged copy.
+            sha256 = hashlib.file_digest(file.open(), "sha256").hexdigest()
+            read = list_wheel if package.endswith(".whl") else partial(list_conda_package, package)
+            return stored_listing(cache, sha256, lambda: read(file, cache.staging))
+
+    listings = dict(
+        zip(names, run_all(listing_of, names, min(cores(), _MOST_WORKERS)), strict=True)
+    )
+    wheels = [listings.pop(package) for package in names if package.endswith(".whl")]
+    tree = Tree()
+    for listing in listings.values():
+        tree.place(listing, PREFIX)
+    environment = installed_at(tree, PREFIX, has_system=False)
+    if not environment.python:  # a wheelhouse, for the user's own Python and what that has
+        version = manifest.get("python")
+        stated = re.match(r"3\.\d+", version) if isinstance(version, str) else None
+        environment = Environment(tree, (PREFIX,), PREFIX, python_version=stated and stated[0])
+    for listing in wheels:
+        tree.place(listing, environment.site_packages)
+    return replace(environment)  # one that remembers nothing of the tree without the wheels
+
+
+def _manifest(name: str, files: Files) -> dict[str, object]:
+    if _MANIFEST not in files:
+        return {}
+    with reading(f"{name}: {_MANIFEST}"), files[_MANIFEST]() as file:
+        manifest = json.loads(file.peek(0, 1 << 24))
+    return manifest if isinstance(manifest, dict) else {}
+
+
+def _check_whole(name: str, present: list[str], manifest: Mapping[str, object]) -> None:
+    for listed in (manifest.get("conda"), manifest.get("wheels")):
+        for package in listed if isinstance(listed, list) else ():
+            if package not in present:
+                cause = f"the bundle lacks {package}"
+                raise InputError(cause, "Copy it again from where it was made.", Location(name))

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from envbuild.cli.options import AllowPtx, Driver, Gpus, Json
+
+
+def command(
+    target: Annotated[
+        str, typer.Argument(help="A wheel, a venv or conda prefix, a bundle, or an image.")
+    ],
+    gpus: Gpus = None,
+    driver: Driver = None,
+    glibc: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="The target's glibc, such as 2.28.")
+    ] = None,
+    within: Annotated[
+        str | None,
+        typer.Option(
+            "--in",
+            metavar="ENV",
+            help="Judge a wheel as if installed in this prefix, bundle or image.",
+        ),
+    ] = None,
+    allow_ptx: AllowPtx = False,
+    as_json: Json = False,
+) -> None:
+    """Tell whether it will run on a GPU, without the GPU and without running it."""
+    from envbuild.audit.model import Target
+    from envbuild.audit.run import audit
+    from envbuild.cli.output import print_findings, print_json, print_table, say
+    from envbuild.store.cache import open_cache
+
+    machine = Target(tuple(gpus or ()), driver, glibc, allow_ptx)
+    with open_cache() as cache:
+        result = audit(cache, target, machine, within=within)
+    status = "failed" if result.failed else "passed"
+    if as_json:
+        print_json({"format": 1, "target": target, "status": status, **vars(result)})
+    else:
+        if result.coverage:
+            print_table(*result.table())
+        print_findings(result.findings)
+        unjudged = "" if gpus else "; device code was not judged, as no --gpu was given"
+        say(f"{status}: {result.binaries} binaries read{unjudged}")
+    raise typer.Exit(1 if result.failed else 0)
