@@ -1,0 +1,152 @@
+"""What goes into a bundle, and into a wheelhouse."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from envbuild.bundle.activate import RECORDS, activate_script
+from envbuild.bundle.footprint import footprint
+from envbuild.bundle.manifest import INSTALL, MANIFEST, SUMS, Kind, Manifest, is_member_name
+from envbuild.bundle.members import Contents, Member, describe, seal, text_member
+from envbuild.bundle.repack import repacked
+from envbuild.bundle.requirements import left_to_conda, requirements_text, wheels_of
+from envbuild.bundle.system import system_packages
+from envbuild.core.errors import InputError, Location
+from envbuild.core.events import warn
+from envbuild.core.files import sha256_of
+from envbuild.core.parallel import cores, run_all
+from envbuild.core.templates import render
+from envbuild.image.activation import activation
+from envbuild.image.sbom import sbom
+from envbuild.lock.environment import Environment
+from envbuild.lock.io import dump_lock
+from envbuild.lock.model import CondaPackage, File
+from envbuild.store.cache import Cache
+
+# conda's placeholder has 255 bytes; at 300, python itself crashes.
+LONGEST_PREFIX = 250
+# micromamba's copy, the records in conda-meta and the log.
+WORKING_ROOM = 48 << 20
+DEB_EXPANSION = 5
+
+
+def bundle_contents(
+    environment: Environment, cache: Cache, extra: Mapping[str, Path] | None
+) -> Contents:
+    lock = environment.lock
+    wheels = wheels_of(environment)
+    conda = _conda_packages(environment, cache, repack=extra is None)
+    system = list(system_packages(environment))
+    manifest = _manifest(environment, "bundle").model_copy(
+        update={
+            "conda": tuple(f"conda/{package.file}" for package, _ in conda),
+            "system": tuple(entry for _, entry in system),
+        }
+    )
+    members = [
+        *_shared_members(environment, manifest),
+        *(_locked("conda", package, path) for package, path in conda),
+        *(_locked("system", package, environment.path(package)) for package, _ in system),
+        *_tools(environment, cache),
+    ]
+    if extra is not None:
+        members = _with_sources(members, environment, extra)
+    unpacked = [*conda, *((wheel, environment.path(wheel)) for wheel in wheels)]
+    needed = WORKING_ROOM + sum(footprint(cache, file, path) for file, path in unpacked)
+    needed += DEB_EXPANSION * sum(package.size for package, _ in system)
+    script = render(
+        "bundle/install.sh",
+        manifest=manifest,
+        conda=[package for package, _ in conda],
+        installer=f"tools/{lock.installer.file}",
+        records=RECORDS,
+        longest_prefix=LONGEST_PREFIX,
+        needed_kb=needed // 1024,
+        seal=seal(members),
+    )
+    members.append(text_member(INSTALL, script, executable=True))
+    return describe(environment.name, manifest, members)
+
+
+def wheelhouse_contents(environment: Environment) -> Contents:
+    if environment.lock.torch.source == "conda-forge":
+        raise InputError(
+            f"--wheels-only would leave out torch, which {environment.name} takes from conda-forge",
+            "Write the whole bundle, or use a recipe whose torch is a wheel, such as cu121-pt231.",
+        )
+    if missing := left_to_conda(environment):
+        names = ", ".join(missing)
+        warn(f"the wheels need {names}, which come from conda here: your Python must have them")
+    manifest = _manifest(environment, "wheelhouse")
+    return describe(f"{environment.name}.wheels", manifest, _shared_members(environment, manifest))
+
+
+def _manifest(environment: Environment, kind: Kind) -> Manifest:
+    return Manifest(
+        kind=kind,
+        name=environment.name,
+        python=environment.lock.python,
+        glibc=environment.lock.glibc,
+        cuda=environment.lock.torch.cuda,
+        driver=environment.driver,
+        gpus=environment.gpus,
+        wheels=tuple(f"wheels/{wheel.file}" for wheel in wheels_of(environment)),
+        probe=tuple(sorted(environment.probe)),
+    )
+
+
+def _locked(folder: str, file: File, path: Path) -> Member:
+    return Member(f"{folder}/{file.file}", file.size, file.sha256, path)
+
+
+def _unlocked(name: str, path: Path) -> Member:
+    status = path.stat()
+    return Member(name, status.st_size, sha256_of(path), path, bool(status.st_mode & 0o100))
+
+
+def _shared_members(environment: Environment, manifest: Manifest) -> Iterator[Member]:
+    wheels = wheels_of(environment)
+    yield from (_locked("wheels", wheel, environment.path(wheel)) for wheel in wheels)
+    yield from (text_member(name, content) for name, content in environment.probe.items())
+    yield text_member("requirements.txt", requirements_text(wheels))
+    yield text_member("lock.json", dump_lock(environment.lock))
+    yield text_member("sbom.cdx.json", sbom(environment))
+    yield text_member("README.txt", render("bundle/README.txt", manifest=manifest, records=RECORDS))
+
+
+def _tools(environment: Environment, cache: Cache) -> Iterator[Member]:
+    installer = environment.lock.installer
+    yield _unlocked("tools/micromamba", environment.micromamba)
+    yield _locked("tools", installer, environment.path(installer))
+    yield text_member("tools/activate", activate_script(activation(environment, cache)))
+    for script in Path(__file__).with_name("inside").glob("*.py"):
+        yield text_member(f"tools/inside/{script.name}", script.read_bytes())
+
+
+def _conda_packages(
+    environment: Environment, cache: Cache, *, repack: bool
+) -> list[tuple[CondaPackage, Path]]:
+    packages = [(package, environment.path(package)) for package in environment.lock.conda]
+    if not repack:
+        return packages
+    return run_all(lambda pair: repacked(cache, *pair), packages, cores())
+
+
+def _with_sources(
+    members: Sequence[Member], environment: Environment, extra: Mapping[str, Path]
+) -> list[Member]:
+    """Add the caller's files, then whichever of the environment's are still not there."""
+    by_name = {member.name: member for member in members}
+    for name, path in extra.items():
+        if not is_member_name(name) or name in (SUMS, MANIFEST, INSTALL):
+            cause = f"a bundle cannot hold a file named {name!r}"
+            raise InputError(cause, "Rename it.", Location(str(path)))
+    for member in run_all(lambda item: _unlocked(*item), extra.items(), cores()):
+        if by_name.setdefault(member.name, member).sha256 != member.sha256:
+            raise InputError(f"two different files would be {member.name}", "Rename one.")
+    present = {member.sha256 for member in by_name.values()}
+    lock = environment.lock
+    for file in (lock.micromamba, *lock.base, *lock.apt):
+        if file.sha256 not in present and file.sha256 in environment.paths:
+            member = _locked("sources/files", file, environment.path(file))
+            by_name[member.name] = member
+    return list(by_name.values())

@@ -1,0 +1,73 @@
+"""python -m inside WORK PREFIX RECORDS CORES COMPILE, in the bundle's folder.
+
+WORK/env holds the conda packages, already patched for PREFIX; WORK/pkgs holds them unpacked.
+"""
+
+from __future__ import annotations
+
+import compileall
+import json
+import shlex
+import shutil
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+
+from .libraries import supply_libraries
+from .wheels import PYTHON, install_wheels
+from .workers import run_all
+
+
+def compile_source(staged: Path, prefix: Path, source: Path) -> None:
+    # Packages ship templates and Python 2 files under this suffix, so a failure is no error.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        final_folder = prefix / source.parent.relative_to(staged)
+        compileall.compile_file(str(source), ddir=str(final_folder), quiet=2)
+
+
+def keep_licences(unpacked: Path, licences: Path) -> None:
+    """A conda package keeps its notices outside the files that it installs."""
+    for package in unpacked.iterdir():
+        info = package / "info"
+        for notice in [*info.glob("LICEN[CS]E*"), *info.glob("licenses/**/*")]:
+            if notice.is_file():
+                inner = info if notice.parent == info else info / "licenses"
+                copy(notice, licences / package.name / notice.relative_to(inner))
+
+
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+
+
+def write_activate(staged: Path, prefix: Path) -> None:
+    text = Path("tools/activate").read_text("utf-8")
+    target = staged / "bin/activate"
+    if target.is_symlink() or target.exists():
+        target.unlink()
+    target.write_text(text.replace("@PREFIX@", shlex.quote(str(prefix)), 1), "utf-8")
+
+
+def main() -> None:
+    work, prefix, records_folder = map(Path, sys.argv[1:4])
+    cores, compiling = int(sys.argv[4]), sys.argv[5] == "yes"
+    staged = work / "env"
+    records = staged / records_folder
+    manifest = json.loads(Path("manifest.json").read_bytes())
+
+    notices = install_wheels([Path(name) for name in manifest["wheels"]], work, prefix, cores)
+    notices += supply_libraries(manifest["system"], work, records, cores)
+    if compiling:
+        sources = sorted((staged / "lib" / PYTHON).rglob("*.py"))
+        run_all(partial(compile_source, staged, prefix), sources, cores, batch=64)
+    keep_licences(work / "pkgs", records / "licenses")
+    write_activate(staged, prefix)
+    for name in [*manifest["probe"], "lock.json", "sbom.cdx.json", "manifest.json", "SHA256SUMS"]:
+        copy(Path(name), records / name)
+    (work / "warnings").write_text("".join(f"warning: {notice}\n" for notice in notices), "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Install wheels side by side, each in a folder of its own, then merge them in order."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Sequence
+
+from installer import install
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+
+from .workers import run_all
+
+PYTHON = f"python{sys.version_info[0]}.{sys.version_info[1]}"
+# What kernels before 5.1 read of a script's first line.
+LONGEST_SHEBANG = 127
+
+
+def install_wheels(wheels: Sequence[Path], work: Path, prefix: Path, cores: int) -> list[str]:
+    """Put the wheels in WORK/env, and give what the user should know."""
+    interpreter = f"{prefix}/bin/{PYTHON}"
+    largest_first = sorted(wheels, key=lambda wheel: -wheel.stat().st_size)
+    run_all(partial(_unpack, work / "wheels", interpreter), largest_first, cores)
+    shebang = os.fsencode(f"#!{interpreter}")
+    too_long = len(shebang) >= LONGEST_SHEBANG
+    for root in (work / "wheels" / wheel.name for wheel in wheels):
+        if too_long:
+            _look_up_python(root / "bin", shebang)
+        _merge(root, work / "env")
+    if too_long:
+        return ["the prefix is too long for a #! line, so some scripts run only after activation"]
+    return []
+
+
+def _unpack(roots: Path, interpreter: str, wheel: Path) -> None:
+    root = roots / wheel.name
+    packages = str(root / "lib" / PYTHON / "site-packages")
+    with WheelFile.open(wheel) as source:
+        scheme = {
+            "purelib": packages,
+            "platlib": packages,
+            "headers": str(root / "include" / PYTHON / source.distribution),
+            "scripts": str(root / "bin"),
+            "data": str(root),
+        }
+        destination = SchemeDictionaryDestination(scheme, interpreter, "posix")
+        install(source, destination, {"INSTALLER": b"envbuild\n"})
+
+
+def _look_up_python(scripts: Path, shebang: bytes) -> None:
+    """Do as micromamba does for conda's scripts."""
+    for script in filter(Path.is_file, scripts.glob("*")):
+        with script.open("rb") as file:
+            rest = file.read() if file.readline(len(shebang) + 1).strip() == shebang else None
+        if rest is not None:
+            script.write_bytes(f"#!/usr/bin/env {PYTHON}\n".encode() + rest)
+
+
+def _merge(source: Path, target: Path) -> None:
+    """Of two wheels with one file, such as nvidia/__init__.py, the later wins."""
+    for entry in list(source.iterdir()):
+        place = target / entry.name
+        if entry.is_dir() and place.is_dir():
+            _merge(entry, place)
+        else:
+            entry.replace(place)

@@ -1,0 +1,62 @@
+"""Install a bundle on this machine the way its users do: with its own install.sh."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from envbuild.bundle.activate import RECORDS
+from envbuild.bundle.manifest import INSTALL, SUMS
+from envbuild.bundle.reading import Bundle, Folder, open_bundle
+from envbuild.core.errors import EnvbuildError, InputError
+from envbuild.core.files import CHUNK
+
+_OTHER_KINDS = {
+    "delta": "Make the whole bundle with the delta's apply.sh, and name that.",
+    "wheelhouse": "Install it with pip, as its README.txt says, and name that environment.",
+}
+
+
+def install_bundle(bundle: Path, prefix: Path, scratch: Path, log: Path) -> Path:
+    """Install a tar, volumes or a folder, and give the folder of its smoke.py.
+
+    The driver is not checked, since a bundle is often made and tried away from its GPUs.
+    """
+    scratch.mkdir(parents=True, exist_ok=True)
+    with open_bundle(bundle) as opened, tempfile.TemporaryDirectory(dir=scratch) as unpacked:
+        if fix := _OTHER_KINDS.get(opened.manifest.kind):
+            raise InputError(f"a {opened.manifest.kind} has no {INSTALL}", fix, opened.where)
+        folder = opened.path if isinstance(opened, Folder) else _unpack(opened, Path(unpacked))
+        code, output = _run(["sh", str(folder.absolute() / INSTALL), "--ignore-driver"], prefix)
+        with log.open("a", encoding="utf-8") as file:
+            file.write(output)
+        if code:
+            cause, _, fix = output.rpartition("\nerror: ")[2].partition("\n  fix: ")
+            failure = InputError if code == 2 else EnvbuildError
+            cause = cause.removeprefix("error: ").strip() or f"{INSTALL} was killed"
+            raise failure(cause, f"{fix.strip()} The log is {log}.".lstrip(), opened.where)
+    return prefix / RECORDS
+
+
+def _unpack(bundle: Bundle, folder: Path) -> Path:
+    for name in (SUMS, *bundle.sums):
+        if source := bundle.open(name):  # install.sh names what is missing
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with source, (folder / name).open("wb") as target:
+                shutil.copyfileobj(source, target, CHUNK)
+    return folder
+
+
+def _run(command: list[str], prefix: Path) -> tuple[int, str]:
+    with subprocess.Popen(
+        [*command, prefix.absolute()],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as process:
+        try:
+            output, _ = process.communicate()
+        finally:
+            process.terminate()  # not a kill, so that after Ctrl-C it clears its staging
+            process.wait()
+    return process.returncode, output.decode(errors="replace")

@@ -1,0 +1,76 @@
+"""Turn a large .tar.bz2 conda package into a .conda, once: bzip2 unpacks 20 times slower."""
+
+import bz2
+import shutil
+import tarfile
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import zstandard
+
+from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.files import CHUNK, key_of, sha256_of
+from envbuild.lock.model import CondaPackage
+from envbuild.store.cache import Cache
+
+OLD_SUFFIX = ".tar.bz2"
+# Below this, bzip2 costs an install about a tenth of a second.
+WORTH_REPACKING = 1 << 20
+LEVEL = 3
+
+
+def repacked(cache: Cache, package: CondaPackage, path: Path) -> tuple[CondaPackage, Path]:
+    """The package and its file in the form that unpacks fastest. Its contents are the same."""
+    if not package.file.endswith(OLD_SUFFIX) or package.size < WORTH_REPACKING:
+        return package, path
+    name = package.file.removesuffix(OLD_SUFFIX) + ".conda"
+
+    def make(folder: Path) -> None:
+        if sha256_of(path) != package.sha256:
+            cache.discard(path.parent.parent.name, package.sha256)
+            cause = "the file no longer has its locked hash"
+            raise EnvbuildError(cause, "Run again to fetch it anew.", Location(str(path)))
+        _write_conda(path, folder / name)
+        (folder / "sha256").write_text(sha256_of(folder / name))
+
+    key = key_of(package.sha256, package.file, LEVEL, zstandard.ZSTD_VERSION)
+    folder = cache.entry("repacked", key, make)
+    size, sha256 = (folder / name).stat().st_size, (folder / "sha256").read_text()
+    return package.model_copy(update={"file": name, "size": size, "sha256": sha256}), folder / name
+
+
+def _write_conda(old: Path, new: Path) -> None:
+    metadata = new.with_name("metadata.json")
+    metadata.write_text('{"conda_pkg_format_version": 2}')
+    payload, info = (new.with_name(f"{part}-{new.stem}.tar.zst") for part in ("pkg", "info"))
+    with bz2.open(old) as source:
+        _divide(source, payload, info)
+    with zipfile.ZipFile(new, "w") as archive:
+        for part in (metadata, payload, info):
+            entry = zipfile.ZipInfo(part.name)  # dated 1980, whenever it is written
+            entry.file_size = part.stat().st_size
+            with part.open("rb") as content, archive.open(entry, "w") as stored:
+                shutil.copyfileobj(content, stored, CHUNK)
+            part.unlink()
+
+
+def _divide(source: IO[bytes], payload: Path, info: Path) -> None:
+    with ExitStack() as stack:
+
+        def writer(path: Path) -> tarfile.TarFile:
+            # With one worker, compression overlaps with bzip2 and ignores the number of cores.
+            compressor = zstandard.ZstdCompressor(LEVEL, threads=1)
+            stream = stack.enter_context(compressor.stream_writer(path.open("wb")))
+            return stack.enter_context(
+                tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT, encoding="utf-8")
+            )
+
+        payload_tar, info_tar = writer(payload), writer(info)
+        archive = stack.enter_context(tarfile.open(fileobj=source, mode="r|", encoding="utf-8"))
+        for member in archive:
+            # A hard link has to follow its target in the same tar.
+            place = member.linkname if member.islnk() else member.name
+            part = info_tar if place.split("/")[0] == "info" else payload_tar
+            part.addfile(member, archive.extractfile(member) if member.isreg() else None)

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envbuild.cli.options import Json
+
+
+def command(
+    bundle: Annotated[
+        Path, typer.Argument(help="A bundle or a delta: its tar, any volume, or its folder.")
+    ],
+    base: Annotated[
+        Path | None, typer.Option(metavar="OLD", help="Also check that a delta applies to OLD.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check every file of a bundle, and name the damaged ones."""
+    from envbuild.bundle.verify import verify_bundle
+    from envbuild.cli.output import print_findings, print_json, say
+    from envbuild.core.files import human_size
+
+    result = verify_bundle(bundle, base)
+    if as_json:
+        print_json({"status": "failed" if result.failed else "passed", **result.model_dump()})
+    else:
+        print_findings(result.findings)
+        if not result.failed:
+            amount = f"{result.files} files, {human_size(result.size)}"
+            say(f"the {result.kind} {result.name} is whole: {amount}", "green")
+            say(f"identity: {result.identity}")
+    raise typer.Exit(1 if result.failed else 0)

@@ -1,0 +1,167 @@
+"""A real environment that installs in a second or two: Python, pip and a few made-up packages.
+
+small.lock.json is a solve of `python=3.9 pip` with `apt: [libxdmcp6]`, cut down to what runs.
+"""
+
+import base64
+import hashlib
+import io
+import json
+import os
+import random
+import subprocess
+import tarfile
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from envbuild.core.files import sha256_of
+from envbuild.lock.addresses import conda_file, debian_file, index_file
+from envbuild.lock.environment import Environment
+from envbuild.lock.io import read_lock
+from envbuild.lock.model import CondaPackage, File
+from envbuild.store.downloads import Downloader
+from envbuild.store.micromamba import unpack_micromamba
+
+PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+SMOKE = b"import ctypes, ssl, tabulate, oldstyle, kernels\nprint('smoke passed')\n"
+
+
+def describe(path, name, version="1.0"):
+    size = path.stat().st_size
+    return File(name=name, version=version, file=path.name, size=size, sha256=sha256_of(path))
+
+
+def make_wheel(folder, name, files, *, requires=()):
+    info = f"{name}-1.0.dist-info"
+    needs = "".join(f"Requires-Dist: {line}\n" for line in requires)
+    files = files | {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{needs}",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = ""
+    for inner, text in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=")
+        record += f"{inner},sha256={digest.decode()},{len(text)}\n"
+    path = folder / f"{name}-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        for inner, text in (files | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n"}).items():
+            entry = zipfile.ZipInfo(inner)
+            entry.external_attr = (0o100755 if text.startswith("#!") else 0o100644) << 16
+            wheel.writestr(entry, text)
+    return path
+
+
+def with_wheel(environment, path):
+    wheel = describe(path, path.name.partition("-")[0])
+    paths = {**environment.paths, wheel.sha256: path}
+    return replace(environment, built=(*environment.built, wheel), paths=paths)
+
+
+def make_bzip2_package(folder):
+    """Large enough to be repacked, with a licence, a link, a placeholder and an activate.d."""
+    files = {
+        "lib/python3.9/site-packages/oldstyle.py": f"HOME = '{PLACEHOLDER}'\n".encode(),
+        "share/oldstyle/noise": random.Random(0).randbytes(1_100_000),
+        "etc/conda/activate.d/oldstyle.sh": b'export OLDSTYLE="$CONDA_PREFIX/share/oldstyle"\n',
+    }
+    paths = [
+        {"_path": name, "path_type": "hardlink", "size_in_bytes": len(data)}
+        | {"sha256": hashlib.sha256(data).hexdigest()}
+        for name, data in files.items()
+    ]
+    paths[0] |= {"file_mode": "text", "prefix_placeholder": PLACEHOLDER}
+    paths.append({"_path": "share/oldstyle/link", "path_type": "softlink", "size_in_bytes": 5})
+    index = {"name": "oldstyle", "version": "1.0", "build": "0", "build_number": 0, "depends": []}
+    info = {
+        "info/index.json": json.dumps(index | {"subdir": "linux-64"}).encode(),
+        "info/paths.json": json.dumps({"paths": paths, "paths_version": 1}).encode(),
+        "info/licenses/EULA.txt": b"Keep this notice.\n",
+    }
+    path = folder / "oldstyle-1.0-0.tar.bz2"
+    with tarfile.open(path, "w:bz2") as archive:
+        for name, data in (info | files).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+        link = tarfile.TarInfo("share/oldstyle/link")
+        link.type, link.linkname = tarfile.SYMTYPE, "noise"
+        archive.addfile(link)
+    fields = describe(path, "oldstyle").model_dump()
+    return CondaPackage(**fields, channel="conda-forge", subdir="linux-64"), path
+
+
+def fetched(cache, lock, name):
+    paths = Downloader(cache).fetch_all(
+        [
+            *map(conda_file, (lock.micromamba, *lock.conda)),
+            *(index_file(file, lock.python) for file in (lock.installer, *lock.wheels)),
+            *(debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)),
+        ]
+    )
+    sha256 = lock.micromamba.sha256
+    micromamba = unpack_micromamba(cache, paths[sha256], sha256)
+    return Environment(name, lock, (), paths, micromamba, {}, (), None, {"smoke.py": SMOKE})
+
+
+def small_lock():
+    return read_lock(Path(__file__).with_name("small.lock.json"))
+
+
+def small_environment(cache, folder):
+    environment = fetched(cache, small_lock(), "small")
+    package, path = make_bzip2_package(folder)
+    environment = replace(
+        environment,
+        lock=environment.lock.model_copy(update={"conda": (*environment.lock.conda, package)}),
+        paths={**environment.paths, package.sha256: path},
+        variables={"GREETING": 'it\'s $HOME `id` "here"', "MODELS": "/opt/env/models"},
+    )
+    kernels = {
+        "kernels.py": "def main():\n    print('kernels ran')\n",
+        "shared/__init__.py": "WINNER = 'kernels'\n",
+        "kernels-1.0.dist-info/entry_points.txt": "[console_scripts]\nkernels = kernels:main\n",
+        "kernels-1.0.data/scripts/plain-script": "#!python\nprint('script ran')\n",
+        "kernels-1.0.data/headers/kernels.h": "void run();\n",
+    }
+    later = {"shared/__init__.py": "WINNER = 'later'\n"}
+    environment = with_wheel(environment, make_wheel(folder, "kernels", kernels))
+    return with_wheel(environment, make_wheel(folder, "later", later, requires=["tabulate"]))
+
+
+def run(*command, expect=0, env=None, **options):
+    """Run a program, hold it to an exit code, and give all that it printed."""
+    result = subprocess.run(
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        timeout=1800,
+        **options,
+    )
+    shown = result.stdout.decode(errors="replace")
+    assert result.returncode == expect, shown
+    return shown
+
+
+def untar(tar, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    run("tar", "-xf", tar, "-C", folder)
+    return folder / Path(tar).name.removesuffix(".tar")
+
+
+def flip(path, offset=None):
+    """Change one byte, in a copy of the file's own, since tests share files through hard links."""
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 if offset is None else offset] ^= 1
+    path.unlink()
+    path.write_bytes(data)
+
+
+def snapshot(folder):
+    return {
+        str(path.relative_to(folder)): os.readlink(path)
+        if path.is_symlink()
+        else path.is_file() and sha256_of(path)
+        for path in folder.rglob("*")
+    }
