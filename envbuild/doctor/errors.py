@@ -7,16 +7,20 @@ from envbuild.core.secrets import redact
 from envbuild.doctor.phrases import demangled
 
 _COLON = r"\s?[:\uff1a]"
-_ERROR_WORD = r"(?:error|erreur|Fehler|errore|erro|fout|błąd|ошибка|错误|錯誤|エラー|오류)"
+_ERROR_WORDS: tuple[str, ...] = ("error", "erreur", "Fehler", "ошибка", "错误", "錯誤", "エラー")
 _ERROR = re.compile(
-    rf"(?:{_COLON}|^)\s*(?:\w+\s)?\w{{0,2}}{_ERROR_WORD}(?:\s\w+)?{_COLON}"  # compilers, pip
+    rf"(?:{_COLON}|^)\s*(?:\w+\s)?\w{{0,2}}(?:{'|'.join(_ERROR_WORDS)})(?:\s\w+)?{_COLON}"  # compilers, pip
     r"|\b(?:nvcc|ptxas|nvlink) (?:fatal|error)\b|\bCMake Error\b"
     r"|\bld(?:\.\w+)?: (?!warning|skipping|.*: in function)|undefined (?:reference|symbol)"
     r"|(?:^|\s)(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception)(?::|$)|^\s*(?:ERROR|FATAL)\b"
     r"|: (?:command )?not found$|Segmentation fault|Illegal instruction|^\s*Killed\b"
 )
-_MAY_BE_ERROR = re.compile(rf"{_ERROR_WORD}|Error|ERROR|FATAL|fatal|Exception|ld[:.]|undefined"
-                           r"|not found|Segmentation|Illegal|Killed")  # fmt: skip
+# A quick test, which most lines of a long log fail.
+_CLUES = (
+    *_ERROR_WORDS,
+    *("Error", "ERROR", "FATAL", "fatal", "Exception", "ld:", "ld."),
+    *("undefined", "not found", "Segmentation", "Illegal", "Killed"),
+)
 _MESSENGER = re.compile(
     r"subprocess-exited-with-error|metadata-generation-failed|legacy-install-failure"
     r"|CalledProcessError|Error compiling objects|command .{0,300} failed|ld returned \d"
@@ -35,7 +39,9 @@ _WIDTH = 400
 
 def is_error(line: str) -> bool:
     line = line[:2000]
-    return bool(_MAY_BE_ERROR.search(line) and _ERROR.search(line) and not _HARMLESS.search(line))
+    if not any(map(line.__contains__, _CLUES)):
+        return False
+    return bool(_ERROR.search(line) and not _HARMLESS.search(line))
 
 
 def is_real_error(line: str) -> bool:

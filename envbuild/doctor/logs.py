@@ -102,7 +102,7 @@ class _Causes:
         ]
 
 
-def _hits(signature: Signature, text: str, sample: str) -> Iterator[Hit]:
+def _hits(signature: Signature, text: str, sample: bytes) -> Iterator[Hit]:
     for phrase in signature.phrases:
         if phrase.may_be_in(sample):
             yield from phrase.hits(text, signature.where)

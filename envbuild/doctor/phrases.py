@@ -9,37 +9,43 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from pycxxfilt import itanium_demangle
+
+from envbuild.doctor.text import without_digits
 
 FIELD = re.compile(r"\{(\w+)\}")
 _WILDCARD = re.compile(r"(\{\w+\}|\.\.\.)")
 _LONGEST_WORD = 1000
 _LONGEST_SKIP = 300
-_QUOTES = re.compile("\\\\?[\"'`\u2018-\u201f«»]")
-_PUNCTUATION = ".,;:!()[]<>*"
-_WITHOUT_DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
+_QUOTES = re.compile(r"""\\["']|["'`\u2018-\u201f«»「」]""")
+_ORDINARY = re.compile(r"[a-z]{3,}")
+# As in JSON logs and notebooks, but not in the path bin\nvcc.
+_ESCAPED_BREAK = re.compile(r"\\n(?![a-z])")
+_PUNCTUATION = ".,;:!()[]{}<>*"
 
 
 def searchable(lines: Iterable[str]) -> str:
     """The same lines with plain characters, single spaces and no quotes."""
-    plain = (_QUOTES.sub("", unicodedata.normalize("NFKC", line)) for line in lines)
-    return "\n".join(" ".join(line.split()) for line in plain)
+    plain = unicodedata.normalize("NFKC", "\n".join(lines))
+    plain = _QUOTES.sub("", _ESCAPED_BREAK.sub(" ", plain))
+    return "\n".join(" ".join(line.split()) for line in plain.split("\n"))
 
 
 def squeezed(text: str) -> str:
     return "".join(text.lower().split())
 
 
-def outline(text: str) -> str:
+def outline(text: str) -> bytes:
     """The form in which a quick test tells whether a phrase can be present."""
-    return squeezed(text).translate(_WITHOUT_DIGITS)
+    return without_digits(squeezed(text))
 
 
 def demangled(symbol: str) -> str | None:
-    with suppress(ValueError):
-        return itanium_demangle(symbol)
+    if symbol.startswith("_Z"):  # or else `i` would be read as the type int
+        with suppress(ValueError):
+            return itanium_demangle(symbol)
     return None
 
 
@@ -68,7 +74,7 @@ class Phrase:
             raise ValueError(f"{text!r} repeats a {{word}}, or has over three inner wildcards")
         self._outlines = [outline(literal) for literal in self._literals]
 
-    def may_be_in(self, text_outline: str) -> bool:
+    def may_be_in(self, text_outline: bytes) -> bool:
         return all(part in text_outline for part in self._outlines)
 
     @cached_property
@@ -117,7 +123,10 @@ def _choose(name: str, readings: list[str], shape: re.Pattern[str] | None) -> di
     """The shortest reading that has the shape, with the shape's named groups."""
     words = [reading.strip(_PUNCTUATION) for reading in readings]
     if name == "symbol":
-        readable = (demangled(word.partition("@")[0]) for word in reversed(words))
+        # An ordinary word on the next line can pass for more arguments: "done" is four types.
+        steps = pairwise(["", *words])
+        likely = [word for less, word in steps if not _ORDINARY.fullmatch(word, len(less))]
+        readable = (demangled(word.partition("@")[0]) for word in [*reversed(likely), *words])
         words = next(([symbol] for symbol in readable if symbol), words)
     for word in filter(None, words):
         if shape is None:

@@ -1,4 +1,4 @@
-"""The known errors: rows of YAML in `data/`, and the user's own in ENVBUILD_SIGNATURES."""
+"""The known errors: rows of YAML in `data/`, and the user's own."""
 
 import os
 import re
@@ -7,18 +7,17 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from envbuild.core.errors import InputError, Location
+from envbuild.compat.document import Fields, Items, read_document
+from envbuild.core.errors import InputError
 from envbuild.core.report import Finding, Record
 from envbuild.core.secrets import redact
 from envbuild.doctor.phrases import FIELD, Phrase, searchable, squeezed
 
 _SHIPPED = Path(__file__).with_name("data")
-_LARGEST_FILE = 1_000_000
 _LONGEST_SHOWN = 300
-_FIX = "docs/doctor.md describes a file of signatures."
+_FIX = "The file has `format: 1` and `signatures:`, rows with code, says, cause and fix."
 
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -80,8 +79,15 @@ class _File(Record):
 
 def load_signatures() -> tuple[Signature, ...]:
     """The user's rows come first, so they win a message that a shipped row also fits."""
-    own = filter(None, os.environ.get("ENVBUILD_SIGNATURES", "").split(os.pathsep))
-    return (*(row for name in own for row in _read(Path(name).expanduser())), *_shipped())
+    return (*(row for path in _own_files() for row in _read(path)), *_shipped())
+
+
+def _own_files() -> list[Path]:
+    if (listed := os.environ.get("ENVBUILD_SIGNATURES")) is not None:
+        return [Path(name) for name in listed.split(os.pathsep) if name]
+    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    default = Path(settings, "envbuild", "signatures.yaml")
+    return [default] if os.path.isfile(default) else []
 
 
 @cache
@@ -90,32 +96,16 @@ def _shipped() -> tuple[Signature, ...]:
 
 
 def _read(path: Path) -> list[Signature]:
+    node, _ = read_document(path)
     try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
-        if len(data) > _LARGEST_FILE:
-            raise InputError("it is larger than the limit of 1 MB", _FIX, Location(str(path)))
-        return _File.model_validate(yaml.load(data, yaml.BaseLoader) or {}).signatures
-    except OSError as error:
-        raise InputError(str(error.strerror), _FIX, Location(str(path))) from None
-    except RecursionError:
-        raise InputError("it is nested too deeply", _FIX, Location(str(path))) from None
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = Location(str(path), mark.line + 1 if mark else None)
-        raise InputError(getattr(error, "problem", "it is not YAML"), _FIX, where) from None
+        return _File.model_validate(node).signatures
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        keys = [key for key in first["loc"] if isinstance(key, str)]
-        where = Location(str(path), _line(data, first["loc"]))
-        raise InputError(": ".join([*keys[-1:], first["msg"]]), _FIX, where) from None
-
-
-def _line(data: bytes, keys: tuple[int | str, ...]) -> int | None:
-    node = yaml.compose(data, yaml.BaseLoader)
-    for key in keys:
-        if isinstance(node, yaml.MappingNode):
-            node = next((value for name, value in node.value if name.value == key), node)
-        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
-            node = node.value[key]
-    return node.start_mark.line + 1 if node else None
+        problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+    for step in problem["loc"]:
+        if isinstance(node, Fields):
+            node = next((value for key, value in node.items() if key == step), node)
+        elif isinstance(node, Items) and isinstance(step, int):
+            node = node[step]
+    keys = [key for key in problem["loc"] if isinstance(key, str)]
+    cause = ": ".join([*keys[-1:], problem["msg"].removeprefix("Value error, ")])
+    raise InputError(cause, _FIX, node.where)

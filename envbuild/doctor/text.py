@@ -16,10 +16,11 @@ _OVERLAP = 16_384
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 
 # Pasting often drops the escape character of a colour code, or spells it out.
-_CONTROL = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b\(B"
-    r"|(?:\^\[|\\u001b|\\x1b|\\033|[\ufffd\u241b])\[[\d;]{0,30}[mK]|\[\d[\d;]{0,30}m(?!\w*\])"
-    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]"
+_CONTROLS = (
+    re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)"),
+    re.compile(r"(?:\^\[|\\(?:u001b|x1b|033)|\ufffd|\u241b)\[[\d;]{0,30}[mK]"),
+    re.compile(r"\[\d[\d;]{0,30}m(?!\w{0,20}\])"),
+    re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]"),
 )
 _PREFIX = re.compile(
     r"""(?:[ \t]{0,12}(?:
@@ -33,7 +34,10 @@ _PREFIX = re.compile(
     )){1,6}\ ?""",
     re.VERBOSE,
 )
-_WITHOUT_DIGITS = dict.fromkeys(range(ord("0"), ord("9") + 1))
+
+
+def without_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, b"0123456789")
 
 
 @dataclass(frozen=True)
@@ -45,19 +49,21 @@ class Block:
 
     @cached_property
     def lines(self) -> list[str]:
-        return _clean(self.raw.split("\n"))
+        return _clean(self.raw)
 
     @cached_property
     def sample(self) -> list[str]:
         """One of each set of lines that differ only in numbers: long logs repeat themselves."""
         if len(self.raw) < CHUNK // 4:
             return self.lines
-        shapes = self.raw.translate(_WITHOUT_DIGITS).split("\n")
-        return _clean(dict(zip(shapes, self.raw.split("\n"), strict=True)).values())
+        shapes = without_digits(self.raw).split(b"\n")
+        return _clean("\n".join(dict(zip(shapes, self.raw.split("\n"), strict=True)).values()))
 
 
-def _clean(raw_lines: Iterable[str]) -> list[str]:
-    lines = [_CONTROL.sub("", line).replace("\r", " ").rstrip(" \t│┃") for line in raw_lines]
+def _clean(text: str) -> list[str]:
+    for control in _CONTROLS:
+        text = control.sub("", text)
+    lines = [line.rstrip(" \t│┃") for line in text.replace("\r", " ").split("\n")]
     prefixes = [None, *map(_PREFIX.match, lines), None]
     # What looks like a prefix on one line alone is more often the rest of a wrapped line.
     return [
@@ -70,7 +76,7 @@ def _clean(raw_lines: Iterable[str]) -> list[str]:
 
 def blocks(pieces: Iterable[str]) -> Iterator[Block]:
     first_line, carried = 1, ""
-    for piece in pieces:
+    for piece in _whole_lines(pieces):
         block = Block(first_line, carried + piece)
         yield block
         cut = max(len(block.raw) - _OVERLAP, 0)
@@ -78,6 +84,19 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
             cut = block.raw.find("\n", cut, cut + _OVERLAP // 2) + 1 or cut
         first_line += block.raw.count("\n", 0, cut)
         carried = block.raw[cut:]
+
+
+def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """End each piece at a line's end, unless the line is too long to wait for."""
+    rest = ""
+    for piece in pieces:
+        text = rest + piece
+        is_last = len(piece) < CHUNK // 8  # a character takes at most four bytes
+        end = len(text) if is_last else text.rfind("\n", -_OVERLAP) + 1 or len(text)
+        yield text[:end]
+        rest = text[end:]
+    if rest:
+        yield rest
 
 
 def pieces_of(text: str) -> Iterator[str]:

@@ -7,8 +7,6 @@ signatures:
       - "undefined symbol: {symbol}"
       - "undefined reference to {symbol}"
       - "未定义的符号: {symbol}"
-      - "symbole non défini: {symbol}"
-      - "undefiniertes Symbol: {symbol}"
     where: {symbol: iJIT_\w+}
     cause: This torch needs {symbol} from MKL, and MKL dropped it in 2024.1.
     fix: 'Install "mkl<2024.1"; in a recipe, put that under `conda:` and run `envbuild lock RECIPE`.'
@@ -40,6 +38,8 @@ signatures:
       - "hidden symbol {symbol} isn't defined"
       - "undefined hidden symbol {symbol} can not be used"
       - "undefined hidden symbol: {symbol}"
+      - "symbole caché {symbol} n'est pas défini"
+      - "скрытый символ {symbol} не определён"
     where: {symbol: '.*\w<.*|_Z\w+I\w+E.*'}
     cause: &template-stubs >-
       One source file launches a templated kernel that another file defines. Since CUDA 13, nvcc
@@ -130,6 +130,10 @@ signatures:
       - "{library}: cannot open shared object file"
       - "{library}: 无法打开共享对象文件"
       - "{library}: 无法打开共享目标文件"
+      - "{library}: 無法開啟共用"
+      - "{library}: 동적 오브젝트 파일을 열 수 없습니다"
+      - "{library}: não é possível abrir arquivo compartilhado"
+      - "{library}: impossibile aprire il file oggetto condiviso"
       - "{library}: 共有オブジェクトファイルを開けません"
       - "{library}: Kann die Shared-Object-Datei nicht öffnen"
       - "{library}: Ne peut ouvrir le fichier d'objet partagé"
@@ -217,9 +221,6 @@ signatures:
     says: &no-version
       - "version {version} not found"
       - "{version} not found (required by"
-      - "version {version} non trouvée"
-      - "Version {version} nicht gefunden"
-      - "未找到版本 {version}"
     where: {version: '(GLIBCXX|CXXABI)_[\d.]+'}
     cause: >-
       A binary needs {version}, and the libstdc++ that was loaded is older than the compiler that
@@ -238,7 +239,14 @@ signatures:
       lock again. `envbuild audit TARGET --glibc VERSION` lists the files that need more.
 
   - code: glibc-too-new-execstack
-    says: ["cannot enable executable stack as shared object requires"]
+    says:
+      - "cannot enable executable stack as shared object requires"
+      - "无法启用共享目标需要的执行栈"
+      - "実行可能スタックを有効にできません"
+      - "Kann den Stack nicht ausführbar machen"
+      - "ne peut activer une pile exécutable"
+      - "no se puede activar la pila ejecutable"
+      - "невозможно задействовать исполняемый стек"
     cause: >-
       The library asks for an executable stack, which glibc 2.41 and later refuse to a library that
       is loaded at run time.

@@ -8,6 +8,10 @@ signatures:
       - "已杀死 signal terminated program"
       - "已杀死 (program cc1plus)"
       - "Signal Getötet hat Programm"
+      - "signal Processus arrêté a terminé le programme"
+      - "(killed) terminó el programa"
+      - "Убито signal terminated program"
+      - "強制終了 signal terminated program"
       - "cc1plus: out of memory allocating"
       - "virtual memory exhausted"
       - "died due to signal 9"
@@ -19,7 +23,13 @@ signatures:
     fix: 'Set MAX_JOBS=1 (in a recipe, `env: {MAX_JOBS: "1"}` on the package), or add memory or swap.'
 
   - code: disk-full
-    says: ["No space left on device", "Disk quota exceeded", "设备上没有空间", "Auf dem Gerät ist kein Speicherplatz"]
+    says:
+      - "No space left on device"
+      - "Disk quota exceeded"
+      - "[Errno 28]"
+      - "设备上没有空间"
+      - "Auf dem Gerät ist kein Speicherplatz"
+      - "Aucun espace disponible sur le périphérique"
     unless: ["</torch_", "/dev/shm"]
     cause: A disk is full, or its quota is used up.
     fix: >-
@@ -87,6 +97,9 @@ signatures:
       - "{nvcc}: command not found"
       - "{nvcc}: No such file or directory"
       - "command {nvcc} failed: No such file"
+      - "{nvcc}: 没有那个文件或目录"
+      - "{nvcc}: 未找到命令"
+      - "nvcc binary could not be located"
     where: {nvcc: '(.*/)?nvcc'}
     cause: >-
       The build finds no nvcc. torch's packages do not include one, CUDA_HOME must be a single
@@ -154,6 +167,9 @@ signatures:
       - "{name} 在此作用域中尚未声明"
       - "{name} wurde in diesem Gültigkeitsbereich nicht"
       - "{name} n'a pas été déclaré dans cette portée"
+      - "{name} no se declaró en este ámbito"
+      - "нет декларации {name} в этой области видимости"
+      - "{name} 不是一个类型名"
       - "{name}: identifier not found"
     where: {name: 'THC[A-Zu]\w+|TH(ArgCheck|Error|(Float|Double)Blas\w+)|AT_CHECK|CHECK_(EQ|NE|[LG][TE])'}
     cause: The code uses {name}, which this torch no longer has.
@@ -174,6 +190,11 @@ signatures:
       - "module torch has no attribute _six"
     cause: The code uses torch._six, which torch emptied step by step and removed in 2.0.
     fix: *port
+
+  - code: removed-torch-python-api
+    says: ["torch.utils.ffi is deprecated", "No module named torch.utils.ffi"]
+    cause: The extension is C written against torch.utils.ffi, which torch 1.0 removed.
+    fix: No mechanical port exists. Look for a fork that uses torch.utils.cpp_extension, or rewrite it.
 
   - code: fixed-cxx-standard
     says:
@@ -207,6 +228,22 @@ signatures:
     fix: >-
       Name the package under `packages:`, and `envbuild make RECIPE` compiles it ahead of time. By
       hand, install ninja, a compiler and nvcc, and activate the environment.
+
+  - code: jit-build-missing
+    says:
+      - "in _import_module_from_library ... ImportError: No module named"
+      - "raise ImportError(_ERR_MSG.format(name), name=name) ImportError: No module named"
+      - "{module}.so: cannot open shared object file"
+    where: {module: '.*/(torch_extensions|_ext)/.*'}
+    with: [cpp_extension, torch_extensions, /_ext/]
+    severity: warning
+    fallback: true
+    cause: >-
+      A package compiles when it is imported, and that compile left no library: it failed earlier
+      in this process, or in another one.
+    fix: >-
+      Delete its build folder and import it alone in a new process to see the compiler's error; or
+      name it under `packages:`, and `envbuild make RECIPE` compiles it ahead of time.
 
   - code: setuptools-too-new
     says: ["cannot import name packaging from pkg_resources", "No module named pkg_resources"]

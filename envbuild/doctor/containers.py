@@ -1,0 +1,57 @@
+"""Check Docker, and whether it can give a container the GPUs."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from envbuild.doctor.model import HostCheck
+
+_RUNTIME = "gpu runtime"
+_HOST_ENGINE = "Until then `make` uses the host engine."
+
+
+def check_docker(*, has_gpu: bool) -> tuple[HostCheck, HostCheck]:
+    # `local_gpus` shares this module's importer, and should not wait for the SDK to load.
+    import docker
+
+    try:
+        with closing(docker.from_env(timeout=10)) as client:
+            info = client.info()
+    except (docker.errors.DockerException, OSError) as error:
+        return _unreachable(str(error)), HostCheck(_RUNTIME, "skipped", "Docker is not in use")
+    rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
+    version = f"{info.get('ServerVersion')}{', rootless' * rootless}"
+    return HostCheck("docker", "passed", version), judge_runtime(info, has_gpu=has_gpu)
+
+
+def _unreachable(said: str) -> HostCheck:
+    if "Permission denied" in said:
+        fix = f"Join the group `docker` and log in again, or use rootless Docker. {_HOST_ENGINE}"
+        return HostCheck("docker", "warning", "this user may not use Docker's socket", fix)
+    if shutil.which("docker"):
+        fix = f"Start it, or check DOCKER_HOST and `docker context ls`. {_HOST_ENGINE}"
+        return HostCheck("docker", "warning", "installed, but its daemon does not answer", fix)
+    return HostCheck("docker", "skipped", "not found; `make` uses the host engine")
+
+
+def judge_runtime(info: Mapping[str, Any], *, has_gpu: bool) -> HostCheck:
+    """Judge from `docker info`. No container is started."""
+    if not has_gpu:
+        return HostCheck(_RUNTIME, "skipped", "no GPU to give to a container")
+    if "nvidia" in (info.get("Runtimes") or ()):
+        return HostCheck(_RUNTIME, "passed", "NVIDIA's runtime is registered with Docker")
+    if str(info.get("DockerRootDir")).startswith("/var/snap/"):
+        reason = "Docker comes from snap, and cannot reach NVIDIA's container toolkit"
+        return HostCheck(_RUNTIME, "failed", reason, "Install Docker from its own packages.")
+    if any(any(Path(folder).glob("*nvidia*")) for folder in info.get("CDISpecDirs") or ()):
+        return HostCheck(_RUNTIME, "passed", "NVIDIA's CDI specification is installed")
+    # Docker's --gpus needs only this program, not a registered runtime.
+    if shutil.which("nvidia-container-runtime-hook"):
+        return HostCheck(_RUNTIME, "passed", "NVIDIA's container toolkit is installed")
+    fix = (
+        "Install nvidia-container-toolkit, run `sudo nvidia-ctk runtime configure "
+        "--runtime=docker` and restart Docker; or use --engine host."
+    )
+    return HostCheck(_RUNTIME, "failed", "containers cannot see the GPU: no NVIDIA toolkit", fix)
