@@ -81,15 +81,15 @@ def find_gpu(name: str) -> Gpu:
     if gpu := exact.get(_squeezed(name)):
         return gpu
     model = _model(name[:200])
-    matches = [exact[model]] if model in exact else loose.get(model, []) if model else []
+    if model not in loose:
+        model = model.removeprefix("quadro")
+    matches = [exact[model]] if model in exact else loose.get(model, [])
     if len({gpu.sm for gpu in matches}) == 1:
         return matches[0]
     if matches:
         cause = f"{shown(name)} could be {' or '.join(map(str, matches))}"
         raise InputError(cause, "Give the full name, as `nvidia-smi -L` prints it.")
     near = suggest(model, exact)
-    fix = (
-        (f"Did you mean {exact[near].name}? Otherwise give" if near else "Give")
-        + " its compute capability, such as sm_86 (`nvidia-smi --query-gpu=compute_cap --format=csv`)."
-    )
+    guess = f"Did you mean {exact[near].name}? " if near else ""
+    fix = f"{guess}Any GPU can be given by its compute capability, such as sm_86."
     raise InputError(f"{shown(name)} is not a GPU in the tables", fix)

@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from pydantic import AfterValidator, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from envbuild.compat.tables import Row, rows
 from envbuild.compat.versions import EVERY, Dotted, Span
 
 Name = Annotated[str, AfterValidator(canonicalize_name)]
+Device = Annotated[str, StringConstraints(pattern=r"^(cpu|cuda[0-9]*)$")]
 Required = Annotated[str, AfterValidator(lambda text: str(Requirement(text)))]
 
 
@@ -37,6 +38,8 @@ class KnownPackage(Row):
     # The repository, or the folder in extensions/.
     address: str = ""
     archive: str | None = None
+    # Parts of addresses that people still link to, though the files are gone.
+    gone: tuple[str, ...] = ()
     # Newest first.
     releases: tuple[Release, ...] = ()
     requires: tuple[Required, ...] = ()
@@ -46,7 +49,7 @@ class KnownPackage(Row):
     apt: tuple[str, ...] = ()
     glibc: Dotted | None = None
     # Build variables under "cpu", "cuda" or one major version, such as "cuda13".
-    env: dict[Annotated[str, StringConstraints(pattern=r"^(cpu|cuda\d*)$")], dict[str, str]] = {}
+    env: dict[Device, dict[str, str]] = Field(default_factory=dict)
 
     @property
     def from_source(self) -> bool:
@@ -57,6 +60,9 @@ class KnownPackage(Row):
         if self.from_source and not (self.releases and (self.address or self.kind == "sdist")):
             raise ValueError("a package built from source needs releases, and an address for git")
         return self
+
+    def is_gone(self, address: str) -> bool:
+        return any(part.lower() in address.lower() for part in self.gone)
 
     def build_variables(self, cuda: str | None) -> dict[str, str]:
         keys = ("cuda", f"cuda{cuda.partition('.')[0]}") if cuda else ("cpu",)

@@ -55,3 +55,8 @@ def overlap(one: str, other: str) -> bool:
     edges = ["0", *(leading(clause.version, 9) or "0" for clause in both)]
     tries = (version for edge in edges for version in (edge, f"{edge}.0.0.0.1"))
     return any(both.contains(version, prereleases=True) for version in tries)
+
+
+def pinned(specifier: str) -> str | None:
+    """The one version that a specifier such as `==2.3.1` names."""
+    return specifier[2:] if re.fullmatch(f"=={_DOTTED}", specifier) else None

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from envbuild.core.errors import Location
+
+if TYPE_CHECKING:
+    from envbuild.compat.choice import Choice
+    from envbuild.recipe.loader import Cell
 
 TorchSource = Literal["pypi", "conda-forge", "pytorch"]
 SourceKind = Literal["shipped", "path", "git", "url", "sdist"]
@@ -81,3 +85,7 @@ class Plan:
     # What a shipped recipe says of how far it is proven.
     proven: str = ""
     description: str = ""
+    # Its label in the recipe's matrix: `FILE@CELL` loads this plan alone.
+    cell: str | None = None
+    # What it was planned from, for judging it and for planning it again on a locked build.
+    made_from: "tuple[Cell, Choice] | None" = field(default=None, compare=False, repr=False)

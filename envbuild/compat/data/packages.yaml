@@ -10,6 +10,7 @@ packages:
   kind: shipped
   address: knn_cuda
   modules: [knn_cuda]
+  gone: [unlimblue/KNN_CUDA/releases/]
   releases: [{version: 0.2}]
 
 - name: pointnet2-ops

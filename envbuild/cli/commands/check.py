@@ -1,0 +1,29 @@
+import typer
+
+from envbuild.cli.options import AllowPtx, Driver, Gpus, Json, Recipe
+
+
+def command(
+    recipe: Recipe,
+    gpus: Gpus = None,
+    driver: Driver = None,
+    allow_ptx: AllowPtx = False,
+    json: Json = False,
+) -> None:
+    """Refuse a recipe that cannot work, before anything is downloaded."""
+    from envbuild.cli.output import print_findings, print_json, say
+    from envbuild.lock.place import locked_plan
+    from envbuild.recipe.check import check_recipe
+
+    verdicts = list(
+        check_recipe(recipe, locked_plan, gpus=gpus or (), driver=driver, allow_ptx=allow_ptx)
+    )
+    ok = all(verdict.ok for verdict in verdicts)
+    if json:
+        findings = [finding for verdict in verdicts for finding in verdict.findings]
+        print_json({"ok": ok, "findings": findings, "environments": verdicts})
+    else:
+        for verdict in verdicts:
+            print_findings(verdict.findings)
+            say(verdict.summary, "green" if verdict.ok else "red")
+    raise typer.Exit(0 if ok else 1)

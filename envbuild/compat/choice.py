@@ -1,0 +1,205 @@
+"""Choose the torch build, Python and package releases that meet a wish, or the nearest that do."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from envbuild.compat.builds import SOURCES, Build, TorchSource, assumed_build, builds, newest_torch
+from envbuild.compat.cuda import driver_meets, first_toolkit, lowest_driver, nvcc_for
+from envbuild.compat.gpus import Gpu
+from envbuild.compat.packages import KnownPackage, Release, known_packages
+from envbuild.compat.versions import admits, leading, numbers, pinned, within
+
+CPU = "cpu"
+# Taken when the recipe leaves Python open: the release with the most wheels.
+USUAL_PYTHON = "3.12"
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What is fixed. Empty fields are open."""
+
+    # "cpu", a version, or a major version. Open means any CUDA.
+    cuda: str | None = None
+    torch: str = ""
+    source: TorchSource | None = None
+    python: str | None = None
+    glibc: str | None = None
+    # Specifiers of the known packages that are tied to torch.
+    packages: Mapping[str, str] = field(default_factory=dict)
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    build: Build
+    python: str
+    # Versions that come ready made beside torch, and releases to build from source.
+    ready: Mapping[str, str]
+    releases: Mapping[str, Release]
+
+    @property
+    def untested(self) -> list[str]:
+        torch = self.build.torch
+        return [name for name, one in self.releases.items() if not within(torch, one.tested)]
+
+
+def releases_of(package: KnownPackage, specifier: str) -> list[Release]:
+    """Newest first. `0.7` stands for 0.7.x, and a pin that the table lacks may be trusted."""
+    found = [one for one in package.releases if admits(specifier, one.version)]
+    if found or not (version := pinned(specifier)):
+        return found
+    found = [one for one in package.releases if one.version.startswith(f"{version}.")]
+    newest = package.releases[0]
+    newer = package.kind == "git" and numbers(version) > numbers(newest.version)
+    if not found and (newer or package.kind == "sdist"):
+        rev = newest.rev and newest.rev.replace(newest.version, version)
+        return [Release(version=version, rev=rev, requires=newest.requires)]
+    return found
+
+
+def release_for(package: KnownPackage, specifier: str, build: Build) -> Release | None:
+    nvcc = build.cuda and (nvcc_for(build.cuda) or build.cuda)
+    able = [
+        one
+        for one in releases_of(package, specifier)
+        if within(build.torch, one.torch) and (not nvcc or within(nvcc, one.nvcc))
+    ]
+    return next((one for one in able if within(build.torch, one.tested)), able[0] if able else None)
+
+
+def settle(build: Build, python: str, packages: Mapping[str, str]) -> Choice | None:
+    """The packages' versions for this build, if each has one."""
+    ready, releases = {}, {}
+    for name, specifier in packages.items():
+        package = known_packages()[name]
+        if version := build.offer(name, specifier, python):
+            ready[name] = version
+        elif package.from_source and (release := release_for(package, specifier, build)):
+            releases[name] = release
+        elif package.from_source or build.listed:
+            return None
+    return Choice(build, python, ready, releases)
+
+
+def serves(build: Build, gpus: tuple[Gpu, ...], driver: str | None) -> bool:
+    """Whether the build has machine code for each GPU, and runs on the driver."""
+    if build.cuda and driver and not driver_meets(driver, lowest_driver(build.cuda)):
+        return False
+    return not build.cuda or all(build.reach(gpu.sm) == "machine code" for gpu in gpus)
+
+
+def knows(cuda: str, gpu: Gpu) -> bool:
+    """Whether this CUDA's NVRTC, which torch compiles some operators with, has heard of the GPU."""
+    first = first_toolkit(gpu.sm)
+    return first is None or numbers(cuda) >= numbers(first.version)
+
+
+def is_for(build: Build, cuda: str | None) -> bool:
+    if build.cuda is None or cuda == CPU:
+        return build.cuda is None and cuda == CPU
+    return cuda is None or within(build.cuda, cuda)
+
+
+def _on_trust(wish: Wish) -> Iterator[Build]:
+    """A torch newer than the tables, or a conda-forge build that they have not seen."""
+    version = pinned(wish.torch.removesuffix(".*"))
+    if not version or any(is_for(one, wish.cuda) for one in _named(wish.torch, wish.source)):
+        return
+    newer = numbers(version) > numbers(newest_torch())
+    if newer or (wish.source == "conda-forge" and wish.cuda and _named(wish.torch, None)):
+        usual = _named(f"=={newest_torch()}", None)[0].cuda
+        cuda = None if wish.cuda == CPU else wish.cuda if "." in (wish.cuda or "") else usual
+        source = wish.source or ("pypi" if cuda == usual else "pytorch")
+        full = version if version.count(".") > 1 else f"{version}.0"
+        build = assumed_build(full, cuda, source)
+        yield replace(build, python=wish.python or build.python)
+
+
+@cache
+def _named(torch: str, source: TorchSource | None) -> tuple[Build, ...]:
+    return tuple(
+        one for one in builds() if source in (None, one.source) and admits(torch, one.torch)
+    )
+
+
+def _steps(python: str, wanted: str) -> tuple[int, int]:
+    distance = numbers(python)[1] - numbers(wanted)[1]
+    return abs(distance), distance
+
+
+def _choices(wish: Wish, near_python: str = USUAL_PYTHON) -> Iterator[Choice]:
+    """Each build that fits, GPUs and driver aside, with its best Python."""
+    for build in (*_named(wish.torch, wish.source), *_on_trust(wish)):
+        if not is_for(build, wish.cuda) or numbers(build.glibc) > numbers(wish.glibc or "9"):
+            continue
+        pythons = [one for one in build.pythons if wish.python in (None, one)]
+        pythons.sort(key=lambda python: _steps(python, near_python))
+        fitting = filter(None, (settle(build, python, wish.packages) for python in pythons))
+        # Only conda-forge has packages ready made for some of a build's Pythons.
+        if build.source == "conda-forge":
+            best = min(fitting, key=lambda one: len(one.releases), default=None)
+        else:
+            best = next(fitting, None)
+        if best:
+            yield best
+
+
+def _preference(choice: Choice) -> tuple[object, ...]:
+    """Smaller is better: tested sets, then the preferred source, then the newest."""
+    build = choice.build
+    newest = [-part for part in (*numbers(build.torch), *numbers(build.cuda or ""))]
+    return len(choice.untested), list(SOURCES).index(build.source), newest
+
+
+def choose(wish: Wish) -> Choice | None:
+    """The best set. If none serves the GPUs and the driver, the best without them, to be judged."""
+
+    def rank(choice: Choice) -> tuple[object, ...]:
+        return not serves(choice.build, wish.gpus, wish.driver), *_preference(choice)
+
+    return min(_choices(wish), key=rank, default=None)
+
+
+def _position(version: str, among: Callable[[Build], str | None]) -> int:
+    """How many minor versions of the tables lie below this one."""
+    minors = {numbers(among(build) or "")[:2] for build in builds()}
+    return sum(minor < numbers(version)[:2] for minor in minors)
+
+
+def nearest(wish: Wish, *, usable: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
+    """The working set that is closest to the wish: by torch, then by CUDA, then by Python."""
+    loose = Wish(
+        cuda=CPU if wish.cuda == CPU else None,
+        glibc=wish.glibc,
+        packages=dict.fromkeys(wish.packages, ""),
+    )
+    anchor = re.search(r"\d[\d.]*", wish.torch)
+    torch_at = cache(lambda version: _position(version, lambda build: build.torch))
+    cuda_at = cache(lambda version: _position(version, lambda build: build.cuda))
+
+    def distance(choice: Choice) -> tuple[object, ...]:
+        build, torch, cuda = choice.build, 0, 0
+        if anchor and not admits(wish.torch, build.torch):
+            torch = 1 + abs(torch_at(build.torch) - torch_at(anchor[0]))
+        if wish.cuda and build.cuda and not is_for(build, wish.cuda):
+            cuda = 1 + abs(cuda_at(build.cuda) - cuda_at(wish.cuda))
+        python = wish.python not in (None, choice.python)
+        moved = settle(build, choice.python, wish.packages) is None
+        return torch, cuda, python, moved, wish.source not in (None, build.source)
+
+    working = (
+        choice
+        for choice in _choices(loose, leading(wish.python or USUAL_PYTHON, 2))
+        if serves(choice.build, wish.gpus, wish.driver) and usable(choice)
+    )
+    best = min(working, key=lambda one: (distance(one), _preference(one)), default=None)
+    if best is None:
+        return None
+    kept = {
+        name: specifier if settle(best.build, best.python, {name: specifier}) else ""
+        for name, specifier in wish.packages.items()
+    }
+    return settle(best.build, best.python, kept)

@@ -1,0 +1,65 @@
+"""Where a recipe's lock lies, and whether it still belongs to the recipe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from envbuild.compat.versions import leading
+from envbuild.core.resources import shipped
+from envbuild.lock.io import read_lock
+from envbuild.lock.model import Lock
+from envbuild.recipe.loader import shipped_recipes
+from envbuild.recipe.plan import Plan
+from envbuild.recipe.planning import load_plans, replan
+
+LockState = Literal["current", "stale", "not yet"]
+
+
+def lock_path(plan: Plan) -> Path:
+    """Named after the recipe's file, so that renaming its folder does not lose the lock."""
+    is_shipped = plan.file.parent == shipped("recipes").resolve()
+    name = "-".join(filter(None, (plan.file.stem, plan.cell)))
+    return (shipped("lockfiles") if is_shipped else plan.file.parent) / f"{name}.lock.json"
+
+
+def current_lock(plan: Plan) -> Lock | None:
+    """None if the lock is missing or stale."""
+    path = lock_path(plan)
+    lock = read_lock(path) if path.exists() else None
+    return lock if lock and lock.recipe == plan.meaning else None
+
+
+def as_locked(plan: Plan, lock: Lock) -> Plan:
+    """The plan with the lock's Python and torch, for recipes that leave them open."""
+    torch = lock.torch
+    version = leading(torch.version, 3)
+    return replan(plan, leading(lock.python, 2), version, torch.cuda, torch.source)
+
+
+def locked_plan(plan: Plan) -> Plan | None:
+    lock = current_lock(plan)
+    return as_locked(plan, lock) if lock else None
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    python: str
+    cuda: str
+    torch: str
+    lock: LockState
+    proven: str
+    description: str
+
+
+def list_shipped() -> list[Listing]:
+    listings = []
+    for file in shipped_recipes().values():
+        for planned in load_plans(str(file)):
+            plan = (locked := locked_plan(planned)) or planned
+            state: LockState = (
+                "current" if locked else "stale" if lock_path(plan).exists() else "not yet"
+            )
+            versions = (plan.python, plan.cuda or "cpu", plan.torch)
+            listings.append(Listing(plan.name, *versions, state, plan.proven, plan.description))
+    return listings

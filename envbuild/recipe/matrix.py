@@ -1,0 +1,82 @@
+"""A recipe's `matrix`: every combination of its lists, or a list of the combinations."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from envbuild.compat.choice import CPU
+from envbuild.compat.document import Fields, Items, Node, Text
+from envbuild.core.errors import InputError
+from envbuild.recipe import values
+from envbuild.recipe.model import Recipe, read_recipe
+
+MAX_CELLS = 256
+# Each cell is a whole recipe, so the two sizes multiply.
+MAX_CELL_VALUES = 200_000
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One value of one key."""
+
+    label: str
+    recipe: Recipe
+
+
+def _texts(node: Node) -> Iterator[str]:
+    if isinstance(node, Text):
+        # An address may hold credentials, and a label becomes a file's name.
+        yield re.sub(r"[?#].*", "", node).rpartition("/")[2]
+    for key, value in node.items() if isinstance(node, Fields) else ():
+        yield from (key, *_texts(value))
+    for item in node if isinstance(node, Items) else ():
+        yield from _texts(item)
+
+
+def _label(key: Text, value: Node, recipe: Recipe) -> str:
+    """As the shipped recipes are named: cu118, pt231, py311."""
+    if recipe.torch:
+        parts = ["pt" + re.sub(r"\D", "", recipe.torch), recipe.cuda or ""]
+    elif recipe.python:
+        parts = [f"py{recipe.python}"]
+    elif recipe.cuda:
+        parts = [recipe.cuda]
+    elif recipe.gpus:
+        parts = [gpu.name.replace(" ", "") for gpu in recipe.gpus]
+    else:
+        parts = [key, *_texts(value)]
+    words = (f"cu{part}" if part == recipe.cuda != CPU else part for part in parts)
+    return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower().replace(".", "")).strip("-")
+
+
+def _setting(key: Text, value: Node) -> Setting:
+    recipe = read_recipe({key: value})
+    return Setting(_label(key, value, recipe), recipe)
+
+
+def _too_large(cells: int, size: int, node: Node) -> None:
+    if cells > MAX_CELLS:
+        cause = f"the matrix has more than {MAX_CELLS} cells"
+        raise InputError(cause, "Split it into several recipes.", node.where)
+    if cells * size > MAX_CELL_VALUES:
+        cause = f"{cells} cells of {size:,} values each are more than {MAX_CELL_VALUES:,} values"
+        raise InputError(cause, "Split the matrix into several recipes.", node.where)
+
+
+def read_matrix(node: Node, size: int) -> list[tuple[Setting, ...]]:
+    """The cells. `size` is the number of values in the whole recipe."""
+    blocks = []
+    for block in values.items(node):
+        axes = values.mapping(block, "cuda: [cpu, 12.1]")
+        lists = {key: values.items(value) for key, value in axes.items()}
+        for key in (key for key, listed in lists.items() if not listed):
+            raise InputError(f"the matrix has no value for {key}", "List some.", key.where)
+        blocks += [lists] if lists else []
+    _too_large(sum(math.prod(map(len, lists.values())) for lists in blocks), size, node)
+    cells: list[tuple[Setting, ...]] = []
+    for lists in blocks:
+        settings = ([_setting(key, value) for value in listed] for key, listed in lists.items())
+        cells += itertools.product(*settings)
+    return cells

@@ -1,0 +1,214 @@
+"""What a recipe says, in one spelling, before any choice is made."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from packaging.utils import canonicalize_version
+
+from envbuild.compat.builds import TorchSource
+from envbuild.compat.choice import CPU
+from envbuild.compat.document import Fields, Node, Text
+from envbuild.compat.gpus import Gpu
+from envbuild.compat.packages import known_package
+from envbuild.compat.versions import within
+from envbuild.core.errors import InputError, Location
+from envbuild.core.files import key_of
+from envbuild.recipe import values
+from envbuild.recipe.wants import CondaSpec, Want, entry, read_conda, read_wants, refuse_near_miss
+
+_READERS: Mapping[str, values.Reader] = {
+    "python": values.python,
+    "cuda": values.cuda,
+    "torch": values.torch,
+    "torch_from": values.torch_source,
+    "gpus": values.gpus,
+    "driver": values.driver,
+    "glibc": values.glibc,
+    "gcc": values.gcc,
+    "nvcc": values.nvcc,
+    "toolchain": values.image,
+    "base": values.image,
+    "apt": values.apt,
+    "env": values.variables,
+    "smoke": values.commands,
+}
+KEYS = (*_READERS, "packages", "pip", "conda")
+ALIASES = {
+    "pytorch": "torch",
+    "gpu": "gpus",
+    "package": "packages",
+    "torch_source": "torch_from",
+    "environment": "env",
+    **{f"{key}_version": key for key in ("python", "cuda", "torch", "driver")},
+}
+# These have keys of their own, because everything else follows from them.
+_NOT_FOR_CONDA = {
+    "python": "python",
+    **dict.fromkeys(("pytorch", "pytorch-cpu", "pytorch-gpu", "libtorch", "torch"), "torch"),
+    **dict.fromkeys(("cudatoolkit", "pytorch-cuda", "cuda-version", "cpuonly"), "cuda"),
+    **dict.fromkeys(("torchvision", "torchaudio", "pytorch3d"), "packages"),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One file, one cell of a matrix, or several of them laid over each other."""
+
+    python: str | None = None
+    cuda: str | None = None
+    # A specifier.
+    torch: str | None = None
+    torch_from: TorchSource | None = None
+    gpus: tuple[Gpu, ...] | None = None
+    driver: str | None = None
+    glibc: str | None = None
+    gcc: int | None = None
+    nvcc: str | None = None
+    toolchain: str | None = None
+    base: str | None = None
+    apt: tuple[str, ...] | None = None
+    env: Mapping[str, str] | None = None
+    smoke: tuple[str, ...] | None = None
+    # A name has several entries when they differ in their markers or add to each other.
+    wants: Mapping[str, tuple[Want, ...]] = field(default_factory=dict)
+    conda: Mapping[str, CondaSpec] = field(default_factory=dict)
+    # Where each key stands. A key that is here with no value has been left open.
+    places: Mapping[str, Location] = field(default_factory=dict)
+
+    def over(self, parent: "Recipe") -> "Recipe":
+        """Lists and mappings add to the parent's; `gpus` and single values replace its."""
+        given: dict[str, Any] = {key: getattr(self, key) for key in _READERS if key in self.places}
+        if self.gpus and parent.cuda == CPU:
+            given.setdefault("cuda", None)
+        given |= {
+            "apt": tuple(sorted({*(parent.apt or ()), *(self.apt or ())})),
+            "env": {**(parent.env or {}), **(self.env or {})},
+            "smoke": tuple(dict.fromkeys((*(parent.smoke or ()), *(self.smoke or ())))),
+            "conda": {**parent.conda, **self.conda},
+            "places": {**parent.places, **self.places},
+        }
+        wants = {**parent.wants, **self.wants}
+        kept = {name: each for name, each in wants.items() if not each[0].dropped}
+        return replace(parent, wants=kept, **given)
+
+    @property
+    def meaning(self) -> str:
+        """A hash of all that decides which files are locked, and of nothing else."""
+        single = ("python", "cuda", "torch_from", "glibc", "gcc", "nvcc", "toolchain", "base")
+        said: dict[str, object] = {key: getattr(self, key) for key in single}
+        said |= {
+            "torch": _trimmed([self.torch or ""]),
+            "apt": self.apt,
+            "conda": sorted(map(str, self.conda.values())),
+            "packages": {name: _meaning(each) for name, each in self.wants.items()},
+        }
+        return key_of({key: value for key, value in said.items() if value})
+
+
+def _trimmed(specifiers: Iterable[str]) -> list[str]:
+    """The clauses, with 1.2 and 1.2.0 alike."""
+    clauses = {clause for specifier in specifiers for clause in specifier.split(",") if clause}
+    split = ((clause.rstrip("0123456789.").rstrip(), clause) for clause in clauses)
+    return sorted(
+        sign + canonicalize_version(clause[len(sign) :]) if sign in _PLAIN_SIGNS else clause
+        for sign, clause in split
+    )
+
+
+_PLAIN_SIGNS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+def _meaning(entries: tuple[Want, ...]) -> dict[str, object]:
+    meaning: dict[str, object] = {}
+    for marker in {want.marker for want in entries}:
+        alike = [want for want in entries if want.marker == marker]
+        origin = next((want.origin for want in alike if want.origin), None)
+        meaning[marker] = [
+            _trimmed(want.specifier for want in alike),
+            sorted({extra for want in alike for extra in want.extras}),
+            sorted({need for want in alike for need in want.build_requires}),
+            origin and [origin.kind, origin.public_address, origin.rev, origin.subdir],
+            # A ready-made package gives way to its source when there is something to change.
+            origin is None and any(want.changes_source for want in alike),
+        ]
+    return meaning
+
+
+class _Draft:
+    def __init__(self) -> None:
+        self.given: dict[str, Any] = {}
+        self.places: dict[str, Location] = {}
+        self.wants: dict[str, list[Want]] = {}
+        self.conda: dict[str, CondaSpec] = {}
+
+    def imply_cuda(self, cuda: str | None, where: Location) -> None:
+        said = self.given.get("cuda")
+        if cuda and said and cuda != said and (CPU in (cuda, said) or not within(cuda, said)):
+            cause = f"this means cuda {cuda}, but line {self.places['cuda'].line} says {said}"
+            raise InputError(cause, "Make the two agree, or remove one.", where)
+        if cuda:
+            self.given["cuda"] = cuda
+            self.places.setdefault("cuda", where)
+
+    def add(self, want: Want) -> None:
+        known = known_package(want.name)
+        if known and (known.kind == "torch" or known.name == "torch"):
+            if want.origin or want.changes_source:
+                cause = f"{want.name} comes ready made, and cannot be built from source"
+                raise InputError(cause, "Give only its version.", want.where)
+            version, cuda = values.split_build(Text.at(want.specifier, want.where))
+            self.imply_cuda(cuda, want.where)
+            want = replace(want, specifier=str(version))
+        if want.name == "torch":
+            said = self.given.get("torch")
+            self.given["torch"] = ",".join(sorted({said or "", want.specifier} - {""})) or None
+            self.places.setdefault("torch", want.where)
+            return
+        earlier = self.wants.setdefault(want.name, [])
+        if earlier and any(one.origin or one.dropped for one in (earlier[0], want)):
+            cause = f"{want.name} is given twice, first on line {earlier[0].where.line}"
+            raise InputError(cause, "Keep one of the two.", want.where)
+        earlier.append(want)
+
+    def add_conda(self, spec: CondaSpec) -> None:
+        if key := _NOT_FOR_CONDA.get(spec.name):
+            cause = f"{spec.name} does not go under `conda`"
+            fix = f"Use the key `{key}`; `torch_from: conda-forge` takes torch from there."
+            raise InputError(cause, fix, spec.where)
+        if str(earlier := self.conda.setdefault(spec.name, spec)) != str(spec):
+            cause = f"{spec.name} is given twice, first on line {earlier.where.line}"
+            raise InputError(cause, 'Join them, like "name>=1,<2".', spec.where)
+
+
+def is_package_key(key: Text) -> bool:
+    """A known package may stand at the top, and in a matrix, without `packages`."""
+    name = values.key_name(key)
+    return name not in KEYS and name not in ALIASES and known_package(name) is not None
+
+
+def read_recipe(fields: Mapping[Text, Node]) -> Recipe:
+    draft = _Draft()
+    rest = Fields({key: value for key, value in fields.items() if not is_package_key(key)})
+    keyed = {str(key): (key.where, node) for key, node in values.keyed(rest, KEYS, ALIASES).items()}
+    for key, (where, node) in keyed.items():
+        if key in _READERS:
+            left_open = isinstance(node, Text) and node.lower() in values.OPEN and key != "smoke"
+            draft.given[key] = None if left_open else _READERS[key](node)
+            draft.places[key] = node.where if isinstance(node, Text) else where
+    if draft.given.get("torch"):
+        where, node = keyed["torch"]
+        draft.imply_cuda(values.split_build(values.word(node))[1], where)
+    if draft.given.get("gpus") == () and keyed["gpus"][1] and not draft.given.get("cuda"):
+        draft.imply_cuda(CPU, keyed["gpus"][0])
+    for key in ("packages", "pip"):
+        for want in read_wants(keyed[key][1]) if key in keyed else ():
+            if key == "packages":
+                refuse_near_miss(want)
+            draft.add(want)
+    for name in filter(is_package_key, fields):
+        draft.add(entry(name, fields[name]))
+    for spec in read_conda(keyed["conda"][1]) if "conda" in keyed else ():
+        draft.add_conda(spec)
+    wants = {name: tuple(each) for name, each in draft.wants.items()}
+    return Recipe(wants=wants, conda=draft.conda, places=draft.places, **draft.given)

@@ -1,0 +1,6 @@
+description: The CPU twin of cu102-pt190.
+proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+extends: cu102-pt190
+cuda: cpu
+packages:
+  torchvision: 0.10.1

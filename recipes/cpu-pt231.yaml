@@ -1,0 +1,6 @@
+description: The CPU twin of cu118-pt231 and cu121-pt231.
+proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+extends: cu118-pt231
+cuda: cpu
+packages:
+  torchvision: 0.18.1

@@ -1,0 +1,11 @@
+description: CUDA 11.3, which only PyTorch's own index has for this torch.
+proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+python: "3.9"
+cuda: "11.3"
+torch: 1.12.0
+gpus: [V100, T4, A100, RTX 3090]
+packages:
+  torchvision: 0.13.0
+  pytorch3d: 0.7.2
+  knn_cuda: "0.2"
+  pointnet2_ops: 3.0.0

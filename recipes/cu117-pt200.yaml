@@ -1,0 +1,11 @@
+description: CUDA 11.7 from PyPI, compiled with nvcc 11.8.
+proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+python: "3.10"
+cuda: "11.7"
+torch: 2.0.0
+gpus: [V100, T4, A100, RTX 3090]
+packages:
+  torchvision: 0.15.1
+  pytorch3d: 0.7.4
+  knn_cuda: "0.2"
+  pointnet2_ops: 3.0.0

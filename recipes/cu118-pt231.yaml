@@ -1,0 +1,12 @@
+description: The usual PyTorch3D set, with conda-forge's CUDA 11.8 torch.
+proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+# conda-forge has no torchvision or torchaudio for this build; cu118-pt231-wheels has both.
+python: "3.11"
+cuda: "11.8"
+torch: 2.3.1
+torch_from: conda-forge
+gpus: [T4, A100, RTX 3090, RTX 4090]
+packages:
+  pytorch3d: 0.7.8
+  knn_cuda: "0.2"
+  pointnet2_ops: 3.0.0

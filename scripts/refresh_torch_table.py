@@ -1,0 +1,255 @@
+"""Rewrite the torch rows of the compatibility tables from the packages themselves.
+
+    python scripts/refresh_torch_table.py pypi [VERSION ...]
+    python scripts/refresh_torch_table.py conda-forge
+
+`pypi` reads a few megabytes of one wheel per release, by HTTP range, from pip's index.
+`conda-forge` reads the channel's index, and keeps the architectures that the table records.
+Review the result as a diff.
+"""
+
+import argparse
+import asyncio
+import io
+import re
+import sys
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from email import message_from_bytes
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import rattler
+import requests
+import yaml
+from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
+from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage
+
+from envbuild.compat.tables import DATA
+from envbuild.compat.versions import admits, numbers
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import write_whole
+from envbuild.core.secrets import redact
+from envbuild.store import http
+from envbuild.store.indexes import with_credentials
+from envbuild.store.settings import conda_mirrors, pip_mirrors
+
+OLDEST = {"torch": (1, 9), "torchvision": (0, 10), "torchaudio": (0, 9)}
+COMPANIONS = ("torchvision", "torchaudio")
+# What torch._C._cuda_getArchFlags() returns: a C string in libtorch_python.so.
+ARCH_FLAGS = re.compile(rb"sm_\d+a?(?: (?:sm|compute)_\d+[af]?)+(?=\0)")
+HEADER = "# Written by scripts/refresh_torch_table.py {}.\nformat: 1\ntorch:\n"
+
+Row = dict[str, Any]
+
+
+class RemoteFile(io.RawIOBase):
+    """A file on a server that honours `Range`."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._position = 0
+        self._size = int(self._get(0, 0)[1].rpartition("/")[2])
+
+    def _get(self, first: int, last: int) -> tuple[bytes, str]:
+        def attempt() -> tuple[bytes, str]:
+            with http.get(self._url, pip_mirrors().transport, Range=f"bytes={first}-{last}") as got:
+                if got.status_code != 206:
+                    fix = "Use an index that serves parts of files."
+                    raise EnvbuildError(f"{self._url} ignores Range", fix)
+                return got.content, got.headers["Content-Range"]
+
+        return http.retrying(attempt)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._position + len(buffer), self._size)
+        content = self._get(self._position, end - 1)[0] if end > self._position else b""
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+
+def open_wheel(url: str) -> zipfile.ZipFile:
+    return zipfile.ZipFile(io.BufferedReader(RemoteFile(url), 1 << 16))
+
+
+def span(minors: Iterable[int]) -> str:
+    """Python 3's minor versions as the tables write them: "3.7 3.9-3.11"."""
+    runs: list[list[int]] = []
+    for minor in sorted(set(minors)):
+        if runs and runs[-1][-1] == minor - 1:
+            runs[-1].append(minor)
+        else:
+            runs.append([minor])
+    return " ".join(f"3.{run[0]}" + (f"-3.{run[-1]}" if run[1:] else "") for run in runs)
+
+
+@cache
+def wheels(project: str) -> dict[str, dict[int | None, str]]:
+    """Addresses of Linux x86-64 wheels by version and by Python's minor; None is any Python."""
+    mirrors = pip_mirrors()
+    index = mirrors.urls[0]
+    with http.get(f"{index}/{project}/", mirrors.transport, Accept=ACCEPT_JSON_PREFERRED) as page:
+        files = ProjectPage.from_response(page, project).packages
+    found: dict[str, dict[int | None, str]] = defaultdict(dict)
+    for file in files:
+        if file.is_yanked or not re.search(r"linux.*_x86_64\.whl$", file.filename):
+            continue
+        _, version, _, tags = parse_wheel_filename(file.filename)
+        if not version.is_prerelease and version.release >= OLDEST[project]:
+            tag = min(tags, key=str)
+            minor = None if tag.abi in ("none", "abi3") else int(tag.interpreter[3:])
+            found[str(version)][minor] = with_credentials(file.url, index)
+    return found
+
+
+@cache
+def torch_needed(project: str, version: str) -> str:
+    """The torch that a companion declares. One that declares none goes with its own number."""
+    with open_wheel(next(iter(wheels(project)[version].values()))) as wheel:
+        name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
+        needs = map(Requirement, message_from_bytes(wheel.read(name)).get_all("Requires-Dist", []))
+    pins = (str(need.specifier) for need in needs if need.name == "torch")
+    return next(pins, "") or f"=={version}"
+
+
+def companions(torch: str) -> Row:
+    """Newest first. A companion that is not pinned to one torch serves every later one."""
+    offers: Row = {}
+    for project in COMPANIONS:
+        for version in sorted(wheels(project), key=numbers, reverse=True):
+            if admits(torch_needed(project, version), torch):
+                minors = wheels(project)[version]
+                python = "3-" if None in minors else span(filter(None, minors))
+                offers.setdefault(project, {})[version] = python
+    return offers
+
+
+def pypi_row(version: str) -> Row:
+    urls = wheels("torch")[version]
+    url = next(iter(urls.values()))
+    with open_wheel(url) as wheel:
+        cuda = re.search(rb"(?m)^cuda\b[^=]*= '([\d.]+)'", wheel.read("torch/version.py"))
+        flags = ARCH_FLAGS.search(wheel.read("torch/lib/libtorch_python.so"))
+    if not (cuda and flags):
+        raise EnvbuildError(f"torch {version} does not name its CUDA and its architectures")
+    # Wheels tagged manylinux1 really need glibc 2.17.
+    tag = re.search(r"manylinux_2_(\d+)", url)
+    return {
+        "torch": version,
+        "source": "pypi",
+        "cuda": cuda[1].decode(),
+        "python": span(filter(None, urls)),
+        "glibc": f"2.{max(int(tag[1]) if tag else 0, 17)}",
+        "code": flags[0].decode(),
+        "offers": companions(version),
+    }
+
+
+def pypi_rows(old: list[Row], versions: list[str]) -> Iterator[Row]:
+    if missing := [version for version in versions if version not in wheels("torch")]:
+        raise EnvbuildError(f"the index has no Linux wheel of torch {', '.join(missing)}")
+    yield from (row for row in old if versions and row["torch"] not in versions)
+    releases = [(project, version) for project in COMPANIONS for version in wheels(project)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda release: torch_needed(*release), releases))
+        yield from pool.map(pypi_row, versions or list(wheels("torch")))
+
+
+def _variant(record: rattler.RepoDataRecord) -> tuple[str | None, int]:
+    """The build's CUDA and its Python's minor version."""
+    cuda = re.search(r"cuda(\d+)(\d)", str(record.build))
+    python = re.search(r"py3(\d+)", str(record.build))
+    return cuda and f"{cuda[1]}.{cuda[2]}", int(python[1]) if python else 0
+
+
+def _installs_beside(other: rattler.RepoDataRecord, torch: rattler.RepoDataRecord) -> bool:
+    needs = [str(need) for need in other.depends if str(need).startswith("pytorch ")]
+    fits = all(rattler.MatchSpec(need).matches(torch) for need in needs)
+    return _variant(other) == _variant(torch) and bool(needs) and fits
+
+
+def conda_rows(old: list[Row]) -> Iterator[Row]:
+    """CPU builds, and the CUDA builds whose architectures a row already gives."""
+    names = ["pytorch", *COMPANIONS, "pytorch3d"]
+    channel = conda_mirrors("conda-forge").urls[0]
+    query = rattler.Gateway().query([channel], ["linux-64"], names, recursive=False)
+    records = [record for subdir in asyncio.run(query) for record in subdir]
+    others = [record for record in records if record.name.normalized != "pytorch"]
+    builds: dict[tuple[str, str | None], list[rattler.RepoDataRecord]] = defaultdict(list)
+    for record in records:
+        if record.name.normalized == "pytorch" and numbers(str(record.version)) >= OLDEST["torch"]:
+            builds[str(record.version), _variant(record)[0]].append(record)
+    recorded = {(row["torch"], row.get("cuda")): row for row in old}
+    for (version, cuda), torches in builds.items():
+        if cuda and (version, cuda) not in recorded:
+            continue
+        minors: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for other in others:
+            if any(_installs_beside(other, torch) for torch in torches):
+                minors[other.name.normalized, str(other.version)].add(_variant(other)[1])
+        offers: Row = defaultdict(dict)
+        for name, release in sorted(minors, key=lambda key: (key[0], numbers(key[1])))[::-1]:
+            if _made_for(version, name, release):
+                offers[name][release] = span(minors[name, release])
+        python = span(_variant(torch)[1] for torch in torches)
+        row = recorded.get((version, cuda), {"torch": version, "source": "conda-forge"})
+        yield row | {"python": python, "offers": dict(offers)}
+
+
+def _made_for(torch: str, name: str, version: str) -> bool:
+    """Some builds declare more torch versions than the one that their makers released them for."""
+    major, minor = numbers(torch)[:2]
+    pairs = {"torchvision": (0, minor + (1 if major == 1 else 15)), "torchaudio": (major, minor)}
+    return name not in pairs or numbers(version)[:2] == pairs[name]
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    return str(value)
+
+
+def dump(rows: Iterable[Row], source: str) -> str:
+    lines = [HEADER.format(source)]
+    for row in sorted(rows, key=lambda row: (numbers(row["torch"]), row.get("cuda", ""))):
+        plain = _flow({key: value for key, value in row.items() if key != "offers"})
+        offers = f",\n   offers: {_flow(row['offers'])}" if row.get("offers") else ""
+        lines.append(f"- {plain[:-1]}{offers}}}\n")
+    return "".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("source", choices=["pypi", "conda-forge"])
+    parser.add_argument("versions", nargs="*", help="only these torch releases, with pypi")
+    parser.add_argument("--table", type=Path, help="the file to rewrite; default: the shipped one")
+    asked = parser.parse_args()
+    table = asked.table or DATA / f"torch-{asked.source}.yaml"
+    old = yaml.load(table.read_text(), yaml.BaseLoader)["torch"] if table.exists() else []
+    try:
+        rows = list(pypi_rows(old, asked.versions) if asked.source == "pypi" else conda_rows(old))
+    except (EnvbuildError, requests.RequestException) as error:
+        sys.exit(redact(str(error)))
+    write_whole(table, dump(rows, asked.source))
+    print(f"{table}: {len(rows)} rows")
+
+
+if __name__ == "__main__":
+    main()
