@@ -8,8 +8,9 @@ from envbuild.doctor.phrases import demangled
 
 _COLON = r"\s?[:\uff1a]"
 _ERROR_WORDS: tuple[str, ...] = ("error", "erreur", "Fehler", "ошибка", "错误", "錯誤", "エラー")
+_ERROR_WORD = "|".join(_ERROR_WORDS)
 _ERROR = re.compile(
-    rf"(?:{_COLON}|^)\s*(?:\w+\s)?\w{{0,2}}(?:{'|'.join(_ERROR_WORDS)})(?:\s\w+)?{_COLON}"  # compilers, pip
+    rf"(?:{_COLON}|^)\s*(?:\w+\s)?\w{{0,2}}(?:{_ERROR_WORD})(?:\s\w+)?{_COLON}"  # compilers, pip
     r"|\b(?:nvcc|ptxas|nvlink) (?:fatal|error)\b|\bCMake Error\b"
     r"|\bld(?:\.\w+)?: (?!warning|skipping|.*: in function)|undefined (?:reference|symbol)"
     r"|(?:^|\s)(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception)(?::|$)|^\s*(?:ERROR|FATAL)\b"

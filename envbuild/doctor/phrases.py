@@ -121,7 +121,7 @@ def _ending(text: str) -> list[str]:
 
 def _choose(name: str, readings: list[str], shape: re.Pattern[str] | None) -> dict[str, str] | None:
     """The shortest reading that has the shape, with the shape's named groups."""
-    words = [reading.strip(_PUNCTUATION) for reading in readings]
+    words = list(dict.fromkeys(reading.strip(_PUNCTUATION) for reading in readings))
     if name == "symbol":
         # An ordinary word on the next line can pass for more arguments: "done" is four types.
         steps = pairwise(["", *words])
