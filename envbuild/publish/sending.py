@@ -1,0 +1,84 @@
+"""Send an image to any kind of destination."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from envbuild.core.events import step
+from envbuild.core.files import sha256_of
+from envbuild.core.report import Record
+from envbuild.image.model import Image
+from envbuild.publish.connection import Connection
+from envbuild.publish.destination import FileKind, ImageFile, Reference
+from envbuild.publish.oci import oci_image, write_archive
+from envbuild.publish.registry import open_registry, push
+from envbuild.publish.sif import find_apptainer, write_sif
+from envbuild.publish.squashfs import find_mksquashfs, write_squashfs
+from envbuild.store.cache import Cache
+
+
+class Published(Record):
+    format: Literal[1] = 1
+    destination: str
+    kind: Literal["registry"] | FileKind
+    # The manifest's for a registry or an archive. A SIF and a squashfs have none: the file's.
+    digest: str
+    bytes_sent: int
+    bytes_total: int
+    report: str | None = None
+
+
+Sender = Callable[[Image, Cache], Published]
+
+
+@contextmanager
+def open_destination(destination: Reference | ImageFile) -> Iterator[Sender]:
+    """A wrong password or a missing program shows here, before anything is built."""
+    if isinstance(destination, Reference):
+        with open_registry(destination) as connection:
+            yield partial(_to_registry, connection)
+    elif destination.kind == "archive":
+        yield partial(_to_archive, destination)
+    elif destination.kind == "sif":
+        yield partial(_to_file, destination, partial(write_sif, program=find_apptainer()))
+    else:
+        yield partial(_to_file, destination, partial(write_squashfs, program=find_mksquashfs()))
+
+
+def _to_registry(connection: Connection, image: Image, cache: Cache) -> Published:
+    with step("compress"):
+        oci = oci_image(image, cache)
+    with step(f"push {connection.reference}"):
+        sent = push(oci, connection, cache)
+    return Published(
+        destination=str(connection.reference),
+        kind="registry",
+        digest=oci.manifest.digest,
+        bytes_sent=sent,
+        bytes_total=oci.size,
+    )
+
+
+def _to_archive(file: ImageFile, image: Image, cache: Cache) -> Published:
+    with step("compress"):
+        oci = oci_image(image, cache)
+    with step(f"write {file}"):
+        write_archive(oci, cache, file.path)
+    return _written(file, oci.manifest.digest)
+
+
+def _to_file(
+    file: ImageFile, write: Callable[[Image, Cache, Path], None], image: Image, cache: Cache
+) -> Published:
+    with step(f"write {file}"):
+        write(image, cache, file.path)
+    return _written(file, f"sha256:{sha256_of(file.path)}")
+
+
+def _written(file: ImageFile, digest: str) -> Published:
+    size = file.path.stat().st_size
+    return Published(
+        destination=str(file), kind=file.kind, digest=digest, bytes_sent=size, bytes_total=size
+    )

@@ -1,0 +1,62 @@
+"""The image as a squashfs that Enroot and Pyxis start."""
+
+import json
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import replacing
+from envbuild.image.model import Image
+from envbuild.publish.base import variables_of, whole_image
+from envbuild.publish.flatten import flatten, small_layer
+from envbuild.publish.programs import find_program, help_text, run_program
+from envbuild.store.cache import Cache
+
+_HOW_TO_GET = (
+    "Install squashfs-tools 4.5 or later: `apt-get install squashfs-tools`, "
+    "`dnf install squashfs-tools`, or conda-forge's package of that name."
+)
+_OPTIONS = (
+    "-tar -noappend -no-progress -comp zstd -Xcompression-level 3 -mem 256M "
+    "-mkfs-time 0 -root-time 0 -root-mode 755 -root-uid 0 -root-gid 0"
+)
+# Enroot reads one line, expands ${NAME} from the host, and strips quotes around the value.
+_ENROOT_WOULD_CHANGE = re.compile(r"""[\r\n]|\$\{|^["']""")
+
+
+def find_mksquashfs() -> str:
+    program = find_program(["mksquashfs"], _HOW_TO_GET)
+    if not re.search(r"^\s*-tar\b", help_text(program, "-help-all"), re.MULTILINE):
+        raise EnvbuildError(f"{program} is too old to read a tar", _HOW_TO_GET)
+    return program
+
+
+def write_squashfs(image: Image, cache: Cache, path: Path, *, program: str) -> None:
+    layers, configuration = whole_image(image, cache)
+    with cache.scratch("squashfs") as scratch, replacing(path.absolute()) as draft:
+        enroot = small_layer(_enroot_files(json.loads(configuration)["config"]), scratch / "enroot")
+        tars = [*(layer.path for layer in layers), enroot]
+        argv = [program, "-", draft.name, *_OPTIONS.split()]
+        run_program(argv, scratch, feed=partial(flatten, tars))
+
+
+def _enroot_files(settings: dict[str, Any]) -> dict[str, tuple[int, str]]:
+    """Enroot knows nothing of an image's configuration; it reads these files in its place."""
+    environment, script = [], ["#!/bin/sh"]
+    for name, value in variables_of(settings).items():
+        if _ENROOT_WOULD_CHANGE.search(value):
+            script.append(f"export {shlex.quote(f'{name}={value}')}")
+        else:
+            environment.append(f"{name}={value}\n")
+    script += [
+        f'[ "$#" -gt 0 ] || set -- {shlex.join(settings["Cmd"])}',
+        f'{shlex.join(["exec", *(settings.get("Entrypoint") or ())])} "$@"\n',
+    ]
+    return {
+        "etc/environment": (0o644, "".join(environment)),
+        "etc/fstab": (0o644, ""),
+        "etc/rc": (0o755, "\n".join(script)),
+    }
