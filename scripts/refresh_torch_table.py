@@ -45,6 +45,7 @@ ARCH_FLAGS = re.compile(rb"sm_\d+a?(?: (?:sm|compute)_\d+[af]?)+(?=\0)")
 HEADER = "# Written by scripts/refresh_torch_table.py {}.\nformat: 1\ntorch:\n"
 
 Row = dict[str, Any]
+Record = rattler.RepoDataRecord
 
 
 class RemoteFile(io.RawIOBase):
@@ -170,27 +171,38 @@ def pypi_rows(old: list[Row], versions: list[str]) -> Iterator[Row]:
         yield from pool.map(pypi_row, versions or list(wheels("torch")))
 
 
-def _variant(record: rattler.RepoDataRecord) -> tuple[str | None, int]:
+def _variant(record: Record) -> tuple[str | None, int]:
     """The build's CUDA and its Python's minor version."""
     cuda = re.search(r"cuda(\d+)(\d)", str(record.build))
     python = re.search(r"py3(\d+)", str(record.build))
     return cuda and f"{cuda[1]}.{cuda[2]}", int(python[1]) if python else 0
 
 
-def _installs_beside(other: rattler.RepoDataRecord, torch: rattler.RepoDataRecord) -> bool:
-    needs = [str(need) for need in other.depends if str(need).startswith("pytorch ")]
-    fits = all(rattler.MatchSpec(need).matches(torch) for need in needs)
-    return _variant(other) == _variant(torch) and bool(needs) and fits
+def _installs_beside(other: Record, torch: Record, aliases: list[Record]) -> bool:
+    """Some packages name torch through pytorch-cpu or pytorch-gpu, which must then exist for it."""
+
+    def met(need: str) -> bool:
+        spec = rattler.MatchSpec(need)
+        through = (alias for alias in aliases if spec.matches(alias))
+        return spec.matches(torch) or any(all(map(met, _torch_needs(one))) for one in through)
+
+    needs = _torch_needs(other)
+    return _variant(other) == _variant(torch) and bool(needs) and all(map(met, needs))
+
+
+def _torch_needs(record: Record) -> list[str]:
+    return [str(need) for need in record.depends if re.match(r"pytorch(-.pu)?( |$)", str(need))]
 
 
 def conda_rows(old: list[Row]) -> Iterator[Row]:
     """CPU builds, and the CUDA builds whose architectures a row already gives."""
-    names = ["pytorch", *COMPANIONS, "pytorch3d"]
+    names = ["pytorch", "pytorch-cpu", "pytorch-gpu", *COMPANIONS, "pytorch3d"]
     channel = conda_mirrors("conda-forge").urls[0]
     query = rattler.Gateway().query([channel], ["linux-64"], names, recursive=False)
     records = [record for subdir in asyncio.run(query) for record in subdir]
-    others = [record for record in records if record.name.normalized != "pytorch"]
-    builds: dict[tuple[str, str | None], list[rattler.RepoDataRecord]] = defaultdict(list)
+    aliases = [record for record in records if record.name.normalized in names[1:3]]
+    others = [record for record in records if record.name.normalized in names[3:]]
+    builds: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
     for record in records:
         if record.name.normalized == "pytorch" and numbers(str(record.version)) >= OLDEST["torch"]:
             builds[str(record.version), _variant(record)[0]].append(record)
@@ -200,7 +212,7 @@ def conda_rows(old: list[Row]) -> Iterator[Row]:
             continue
         minors: dict[tuple[str, str], set[int]] = defaultdict(set)
         for other in others:
-            if any(_installs_beside(other, torch) for torch in torches):
+            if any(_installs_beside(other, torch, aliases) for torch in torches):
                 minors[other.name.normalized, str(other.version)].add(_variant(other)[1])
         offers: Row = defaultdict(dict)
         for name, release in sorted(minors, key=lambda key: (key[0], numbers(key[1])))[::-1]:

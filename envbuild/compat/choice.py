@@ -170,7 +170,7 @@ def _position(version: str, among: Callable[[Build], str | None]) -> int:
 
 
 def nearest(wish: Wish, *, usable: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
-    """The working set that is closest to the wish: by torch, then by CUDA, then by Python."""
+    """The working set that is closest to the wish: by torch, then by Python, then by CUDA."""
     loose = Wish(
         cuda=CPU if wish.cuda == CPU else None,
         glibc=wish.glibc,
@@ -188,7 +188,7 @@ def nearest(wish: Wish, *, usable: Callable[[Choice], bool] = lambda _: True) ->
             cuda = 1 + abs(cuda_at(build.cuda) - cuda_at(wish.cuda))
         python = wish.python not in (None, choice.python)
         moved = settle(build, choice.python, wish.packages) is None
-        return torch, cuda, python, moved, wish.source not in (None, build.source)
+        return torch, python, moved, cuda, wish.source not in (None, build.source)
 
     working = (
         choice
