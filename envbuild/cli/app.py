@@ -12,7 +12,7 @@ import typer
 
 import envbuild
 from envbuild.cli import commands
-from envbuild.cli.output import console, print_json
+from envbuild.cli.output import error_json, print_error, print_json
 from envbuild.cli.progress import Display
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import listening
@@ -57,14 +57,10 @@ def _explain(error: OSError) -> EnvbuildError:
 def _fail(error: EnvbuildError) -> NoReturn:
     if os.environ.get("ENVBUILD_TRACEBACK"):
         raise error
-    place = f"{error.where}: " if error.where else ""
-    console(stderr=True).print(f"{place}error: {error.cause}", style="red", soft_wrap=True)
-    if error.fix:
-        console(stderr=True).print(f"  fix: {error.fix}", soft_wrap=True)
+    print_error(error)
     arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in arguments:
-        file, line = (error.where.file, error.where.line) if error.where else (None, None)
-        print_json({"error": {"cause": error.cause, "fix": error.fix, "file": file, "line": line}})
+        print_json(error_json(error))
     sys.exit(error.exit_code)
 
 

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,4 +28,28 @@ Sources = Annotated[
         metavar="PKG=PATH",
         help="Take a package from a folder, an archive or a wheel on this machine.",
     ),
+]
+Engine = Annotated[
+    Literal["docker", "host"] | None,
+    typer.Option(help="Where to compile and test. Default: Docker if it answers."),
+]
+Locked = Annotated[bool, typer.Option("--locked", help="Fail if the lock is missing or stale.")]
+Offline = Annotated[bool, typer.Option("--offline", help="Use no network.")]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="DIR", exists=True, file_okay=False, help="Look here for locked files first."
+    ),
+]
+Split = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Cut the bundle into volumes, such as 4G.")
+]
+Since = Annotated[
+    Path | None, typer.Option(metavar="OLD", help="Bundle only what the bundle OLD lacks.")
+]
+WheelsOnly = Annotated[
+    bool, typer.Option("--wheels-only", help="Bundle a plain wheelhouse for your own Python.")
+]
+WithSources = Annotated[
+    bool, typer.Option("--with-sources", help="Add what it takes to recompile offline.")
 ]

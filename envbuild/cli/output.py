@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from envbuild.core.errors import EnvbuildError
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -61,3 +63,15 @@ def print_findings(findings: Iterable["Finding"]) -> None:
 def print_checks(checks: Iterable["Check"]) -> None:
     rows = ((check.name, check.device, check.status, check.reason) for check in checks)
     print_table(("check", "device", "status", "reason"), rows)
+
+
+def print_error(error: EnvbuildError, prefix: str = "") -> None:
+    place = f"{error.where}: " if error.where else ""
+    console(stderr=True).print(f"{prefix}{place}error: {error.cause}", style="red", soft_wrap=True)
+    if error.fix:
+        console(stderr=True).print(f"  fix: {error.fix}", soft_wrap=True)
+
+
+def error_json(error: EnvbuildError) -> dict[str, object]:
+    file, line = (error.where.file, error.where.line) if error.where else (None, None)
+    return {"error": {"cause": error.cause, "fix": error.fix, "file": file, "line": line}}

@@ -17,15 +17,19 @@ def conda_file(package: CondaPackage) -> Wanted:
     return Wanted(package.file, package.size, package.sha256, addresses)
 
 
-def index_file(file: IndexFile) -> Wanted:
+def index_file(file: IndexFile, python: str) -> Wanted:
     def addresses() -> Iterator[Address]:
         from envbuild.store import indexes, uv
 
         build = file.index.partition("/")[2]
         mirrors = settings.torch_mirror(build) if build else settings.pip_mirrors()
         if not mirrors.urls:
-            mirrors = uv.torch_index(build)
-        return indexes.addresses(mirrors, file.name, file.file)
+            urls = uv.torch_wheel_urls(f"{file.name}=={file.version}", build, python)
+            found = (url for url in urls if uv.file_name(url) == file.file)
+        else:
+            packages = indexes.offered(mirrors, file.name)
+            found = (package.url for package in packages if package.filename == file.file)
+        return ((url, mirrors.transport) for url in found)
 
     return Wanted(file.file, file.size, file.sha256, addresses)
 

@@ -73,6 +73,8 @@ class Lock(Locked):
 
     format: Literal[1] = 1
     recipe: Sha256
+    # What each solver was asked, hashed. Locking again keeps a part whose question is the same.
+    asked: dict[str, Sha256] = {}
     python: Word
     glibc: Word
     torch: Torch

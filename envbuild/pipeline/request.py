@@ -14,6 +14,8 @@ from envbuild.recipe.plan import Plan
 class Request:
     plan: Plan
     out: Path
+    # The recipe as the user named it, for commands that they can paste.
+    argument: str = ""
     # None: Docker where it answers, else the host.
     engine: Literal["docker", "host"] | None = None
     without: tuple[str, ...] = ()
@@ -30,6 +32,7 @@ class Request:
     since: Path | None = None
     wheels_only: bool = False
     with_sources: bool = False
+    rebuild_check: bool = False
 
     @property
     def name(self) -> str:

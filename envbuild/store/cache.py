@@ -86,11 +86,19 @@ class Cache:
     def has(self, kind: str, key: str) -> bool:
         return _is_whole(self.root / kind / key)
 
+    def reserve(self, kind: str, key: str) -> bool:
+        """Keep the entry from being pruned while this run lasts, and say whether it is there."""
+        with self._writing_lease:
+            print(f"{kind}/{key}", file=self._lease, flush=True)
+        with self.holding(kind, key), suppress(OSError):  # missing, or another user's
+            os.utime(self.root / kind / key)  # pruning goes by the last use
+        return self.has(kind, key)
+
     def entry(self, kind: str, key: str, make: Callable[[Path], object]) -> Path:
         """The entry's folder. If it is missing or damaged, `make` fills an empty one with files."""
         folder = self.folder(kind) / key
-        with self._writing_lease:
-            print(f"{kind}/{key}", file=self._lease, flush=True)
+        if self.reserve(kind, key):
+            return folder
         with self.holding(kind, key):
             if folder.exists() and not _is_whole(folder):
                 self._repair(folder)
@@ -99,8 +107,6 @@ class Cache:
                     make(draft)
                     _write_stamp(draft)
                     draft.rename(folder)
-            with suppress(PermissionError):  # another user's entry
-                os.utime(folder)  # pruning goes by the last use
         return folder
 
     def discard(self, kind: str, key: str) -> None:

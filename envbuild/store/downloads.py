@@ -37,7 +37,7 @@ class Wanted:
     fix: str = _FIX
 
 
-def _local_path(url: str) -> Path | None:
+def local_path(url: str) -> Path | None:
     parts = urlsplit(url)
     return Path(unquote(parts.path)) if parts.scheme == "file" else None
 
@@ -49,7 +49,9 @@ def _size(path: Path) -> int:
 class Downloader:
     """`folders` are searched before the network, which `offline` forbids."""
 
-    def __init__(self, cache: Cache, *, offline: bool = False, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, cache: Cache, *, offline: bool = False, folders: Sequence[Path] = ()
+    ) -> None:
         self.cache = cache
         self.offline = offline
         self._folders = folders
@@ -79,13 +81,19 @@ class Downloader:
     def fetch(self, wanted: Wanted) -> Path:
         return self._stored(wanted.sha256, wanted.file, lambda path: self._obtain(wanted, path))
 
-    def fetch_unpinned(self, url: str, transport: Transport, file: str) -> tuple[Path, str]:
-        """For locking a file whose hash nobody states: its path and sha256."""
+    def fetch_unpinned(
+        self, url: str, transport: Transport, file: str, stated: str | None = None
+    ) -> tuple[Path, str]:
+        """For locking a file whose size or hash nobody states: its path and sha256."""
+        if stated and self.has(stated):
+            return self.fetch(Wanted(file, 0, stated, tuple)), stated
         with self.cache.scratch("download") as scratch:
             draft = scratch / file
             if failure := self._transfer(url, transport, draft, None):
                 raise EnvbuildError(f"{url} could not be downloaded: {failure}", _FIX)
             sha256 = sha256_of(draft)
+            if stated not in (None, sha256):
+                raise EnvbuildError(f"{url} does not have the sha256 that its index states", _FIX)
             return self._stored(sha256, file, draft.rename), sha256
 
     def _stored(self, sha256: str, file: str, write: Callable[[Path], object]) -> Path:
@@ -131,7 +139,7 @@ class Downloader:
 
         from envbuild.store import http
 
-        if local := _local_path(url):
+        if local := local_path(url):
             if not local.is_file():
                 return "no such file"
             shutil.copyfile(local, partial)

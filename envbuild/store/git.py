@@ -24,7 +24,12 @@ def _git(*arguments: str | Path, timeout: float | None = None) -> subprocess.Com
     if not shutil.which("git"):
         raise Unreachable("git is not installed", "Install git.")
     # The same files whatever the user's line-end settings; and give up on a stalled transfer.
-    settings = ("core.autocrlf=false", "core.eol=lf", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
+    settings = (
+        "core.autocrlf=false",
+        "core.eol=lf",
+        "http.lowSpeedLimit=1",
+        "http.lowSpeedTime=60",
+    )
     argv = ["git", *(f for setting in settings for f in ("-c", setting)), *map(str, arguments)]
     variables = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
     with subprocess.Popen(
@@ -74,7 +79,10 @@ def find_commit(downloader: Downloader, url: str, rev: str | None) -> str | None
         return None
     with downloader.cache.scratch("git") as clone:
         _git("clone", "--quiet", "--bare", "--filter=tree:0", "--", url, clone)
-        return _git("-C", clone, "rev-parse", "-q", "--verify", f"{rev}^{{commit}}").stdout.strip() or None
+        return (
+            _git("-C", clone, "rev-parse", "-q", "--verify", f"{rev}^{{commit}}").stdout.strip()
+            or None
+        )
 
 
 def _check_out(url: str, commit: str, folder: Path) -> None:
@@ -84,7 +92,10 @@ def _check_out(url: str, commit: str, folder: Path) -> None:
     # Some servers give only the tips of branches.
     if _git("-C", folder, "fetch", "--quiet", "--depth=1", "origin", commit).returncode:
         _git("-C", folder, "fetch", "--quiet", "--tags", "origin")
-    for command in (("checkout", "--quiet", commit), ("submodule", "update", "--init", "--recursive")):
+    for command in (
+        ("checkout", "--quiet", commit),
+        ("submodule", "update", "--init", "--recursive"),
+    ):
         result = _git("-C", folder, *command)
         if result.returncode:
             cause = f"commit {commit} of {url} cannot be checked out ({_complaint(result)})"

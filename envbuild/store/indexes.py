@@ -1,14 +1,21 @@
 """Find a file's address on a Python package index."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from urllib.parse import urlsplit
 
 import requests
-from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage, UnsupportedContentTypeError
+from pypi_simple import (
+    ACCEPT_JSON_PREFERRED,
+    DistributionPackage,
+    ProjectPage,
+    UnsupportedContentTypeError,
+)
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.store import http
-from envbuild.store.downloads import Address
+from envbuild.store.downloads import local_path
 from envbuild.store.settings import Mirrors, Transport
 
 
@@ -20,29 +27,28 @@ def with_credentials(url: str, index: str) -> str:
 
 
 def _page(index: str, project: str, transport: Transport) -> ProjectPage:
+    if folder := local_path(f"{index}/{project}"):
+        listing = folder / "index.html"
+        html = listing.read_bytes() if listing.exists() else b""
+        return ProjectPage.from_html(project, html, f"{folder.as_uri()}/")
     with http.get(f"{index}/{project}/", transport, Accept=ACCEPT_JSON_PREFERRED) as response:
         return ProjectPage.from_response(response, project)
 
 
-def addresses(mirrors: Mirrors, project: str, file: str) -> Iterator[Address]:
-    """Every index's address for `file`. An index that fails counts only if none has the file."""
+def offered(mirrors: Mirrors, project: str) -> Iterator[DistributionPackage]:
+    """The project's files on each index in turn. A failing index counts only if all fail."""
     failures = []
     for index in mirrors.urls:
-        if index.startswith("file:"):
-            yield f"{index}/{project}/{file}", mirrors.transport
-            continue
         try:
-            page = http.retrying(lambda index=index: _page(index, project, mirrors.transport))  # type: ignore[misc]
+            page = http.retrying(partial(_page, index, project, mirrors.transport))
         except requests.RequestException as error:
-            failures.append(f"\n  {index}: {http.describe(error)}")
+            if error.response is None or error.response.status_code != 404:
+                failures.append(f"\n  {index}: {http.describe(error)}")
         except (UnsupportedContentTypeError, ValueError):
             failures.append(f"\n  {index}: it is no package index")
         else:
             for package in page.packages:
-                if package.filename == file:
-                    yield with_credentials(package.url, index), mirrors.transport
+                yield replace(package, url=with_credentials(package.url, index))
     if len(failures) == len(mirrors.urls):
-        raise EnvbuildError(
-            f"{file} could not be looked up:{''.join(failures)}",
-            "Check the network and pip's index-url.",
-        )
+        cause = f"{project} could not be looked up:{''.join(failures)}"
+        raise EnvbuildError(cause, "Check the network and pip's index-url.")

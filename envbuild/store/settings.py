@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.core.errors import InputError, Location
 
 APT_FOLDER = Path("/etc/apt")
 
@@ -111,7 +111,9 @@ def _conda_options() -> dict[str, Any]:
             options |= dict(yaml.safe_load(os.path.expandvars(file.read_text("utf-8-sig"))) or {})
         except (yaml.YAMLError, ValueError, TypeError):
             where = Location(str(file))
-            raise InputError("conda's settings cannot be read", "Correct the file.", where) from None
+            raise InputError(
+                "conda's settings cannot be read", "Correct the file.", where
+            ) from None
     for name in ("channel_alias", "ssl_verify"):
         for tool in ("CONDA", "MAMBA"):
             if value := os.environ.get(f"{tool}_{name.upper()}"):
@@ -161,9 +163,12 @@ DEBIAN_MIRROR_FIX = "Set ENVBUILD_DEBIAN_MIRROR to a Debian mirror: the folder t
 
 
 def debian_mirrors() -> Mirrors:
-    urls = os.environ.get("ENVBUILD_DEBIAN_MIRROR", "").split() or _apt_addresses()
+    urls = os.environ.get("ENVBUILD_DEBIAN_MIRROR", "").split()
     if not urls:
-        raise EnvbuildError("this host's apt sources name no Debian mirror", DEBIAN_MIRROR_FIX)
+        from packageurl.contrib.purl2url import get_download_url
+
+        example = get_download_url("pkg:deb/debian/apt@1?arch=amd64")
+        urls = [*_apt_addresses(), example.partition("/pool/")[0]]
     proxies = {
         match[1].lower(): match[2]
         for line in _apt_lines("apt.conf.d/*", "apt.conf")

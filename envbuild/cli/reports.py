@@ -1,0 +1,60 @@
+"""Show what `make` made."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import typer
+
+from envbuild.cli.output import (
+    error_json,
+    print_checks,
+    print_error,
+    print_findings,
+    print_json,
+    say,
+)
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import human_size
+from envbuild.core.report import Report
+from envbuild.pipeline.request import Request
+
+
+def _show(request: Request, report: Report) -> None:
+    print_findings(finding for finding in report.findings if finding.severity != "note")
+    if report.checks:
+        print_checks(report.checks)
+    counts = Counter(check.status for check in report.checks)
+    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    summary = f"checks: {tally}" if tally else "the smoke test did not run"
+    say(
+        f"\n{report.name} {report.status} ({summary})",
+        "green" if report.status == "passed" else "red",
+    )
+    if report.image:
+        say(f"  image   {report.image} ({human_size(sum(part.size for part in report.layers))})")
+    for file in report.bundle:
+        say(f"  bundle  {file.path} ({human_size(file.size)})")
+    say(f"  report  {request.out / report.name}.report.html")
+
+
+def show_results(
+    requests: Sequence[Request], results: Sequence[Report | EnvbuildError], *, json: bool
+) -> None:
+    """JSON is one report for one recipe, and a list for several. Exits with the worst code."""
+    if len(results) == 1 and isinstance(results[0], EnvbuildError):
+        raise results[0]
+    values: list[object] = []
+    code = 0
+    for request, result in zip(requests, results, strict=True):
+        if isinstance(result, EnvbuildError):
+            print_error(result, f"{request.name}: ")
+            values.append({"name": request.name, "status": "failed", **error_json(result)})
+            code = max(code, result.exit_code)
+            continue
+        if not json:
+            _show(request, result)
+        values.append(result)
+        code = max(code, result.status == "failed")
+    if json:
+        print_json(values if len(values) > 1 else values[0])
+    raise typer.Exit(int(code))

@@ -1,0 +1,41 @@
+"""Activation as plain variables: `apptainer exec` and Kubernetes skip an entry point."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from envbuild.engine.sandbox import PREFIX
+from envbuild.image.layers import Layers
+from envbuild.lock.environment import Environment
+from envbuild.store.cache import Cache
+
+_SYSTEM_PATH = "/usr/bin:/bin"
+_SCRIPT = 'for script; do . "$script" >/dev/null 2>&1; done; env -0'
+
+
+def _variables_after(scripts: list[Path]) -> dict[str, str]:
+    output = subprocess.run(
+        [shutil.which("bash") or "/bin/sh", "-c", _SCRIPT, "activate", *scripts],
+        env={"PATH": _SYSTEM_PATH, "CONDA_PREFIX": PREFIX},
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    ).stdout
+    return dict(line.split("=", 1) for line in output.split("\0") if "=" in line)
+
+
+def activation(environment: Environment, cache: Cache) -> dict[str, str]:
+    """What the packages' activate.d scripts set, then the recipe's `env`."""
+    layers = Layers(cache, environment.lock, environment.paths, environment.micromamba)
+    made = [*layers.packages(core=True), *layers.packages(core=False)]
+    scripts = [script for layer in made for script in layer.path.parent.glob("*.sh")]
+    before = _variables_after([])
+    after = _variables_after(sorted(scripts, key=lambda script: script.name))
+    added = {
+        name: value
+        for name, value in sorted(after.items())
+        # Backups serve deactivation, which never comes.
+        if value and name not in before and "BACKUP" not in name
+    }
+    return added | dict(environment.variables)

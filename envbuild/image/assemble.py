@@ -1,0 +1,102 @@
+"""Put an environment's layers in order, and give them a configuration."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+from envbuild import __version__
+from envbuild.core.events import warn
+from envbuild.core.files import key_of
+from envbuild.engine.sandbox import METADATA, PREFIX
+from envbuild.image import tars
+from envbuild.image.activation import activation
+from envbuild.image.layers import Layers
+from envbuild.image.model import Image, Layer
+from envbuild.image.sbom import sbom
+from envbuild.lock.environment import Environment
+from envbuild.lock.io import dump_lock
+from envbuild.store.cache import Cache
+
+MARK = "envbuild.version"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Kubernetes' device plugins may only mount the driver here, and leave finding it to the image.
+_DRIVER = "/usr/local/nvidia"
+
+
+def variables(cuda: str | None) -> dict[str, str]:
+    common = {
+        "PATH": f"{PREFIX}/bin:{SYSTEM_PATH}",
+        "CONDA_PREFIX": PREFIX,
+        "LANG": "C.UTF-8",
+        "PYTHONNOUSERSITE": "1",  # Apptainer brings the user's ~/.local along
+        "USERNAME": "user",  # torch asks for a name, which an arbitrary uid lacks
+    }
+    if not cuda:
+        return common | {"NVIDIA_VISIBLE_DEVICES": "void"}
+    return common | {
+        "PATH": f"{PREFIX}/bin:{_DRIVER}/bin:{SYSTEM_PATH}",
+        "LD_LIBRARY_PATH": f"{_DRIVER}/lib64:{_DRIVER}/lib",
+        "NVIDIA_VISIBLE_DEVICES": "all",
+        "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+    }
+
+
+def _metadata(environment: Environment, cache: Cache) -> Layer:
+    files = {
+        **environment.probe,
+        "lock.json": dump_lock(environment.lock).encode(),
+        "sbom.cdx.json": sbom(environment),
+    }
+    nodes = {f"{METADATA[1:]}/{name}": tars.Content(data) for name, data in files.items()}
+    key = key_of(
+        tars.FORMAT, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    )
+    return tars.cached_layer(
+        cache, key, "metadata", (), lambda entry: tars.write_layer(nodes, entry)
+    )
+
+
+def _warn_of_clashes(layers: Sequence[Layer]) -> None:
+    """Two packages may own one path. The later layer wins, which no installer would notice."""
+    owners: dict[str, tuple[str, str]] = {}
+    clashes: dict[tuple[str, str], list[str]] = {}
+    for layer in layers:
+        for path, mark in tars.marks_of(layer).items():
+            earlier_mark, earlier = owners.get(path, (mark, ""))
+            if mark != earlier_mark and path.startswith(PREFIX[1:]) and not path.endswith(".pyc"):
+                clashes.setdefault((earlier, layer.name), []).append(path)
+            owners[path] = (mark, layer.name)
+    for (earlier, later), paths in clashes.items():
+        warn(f"'{later}' replaces {len(paths)} file(s) of '{earlier}', such as /{paths[0]}")
+
+
+def assemble(environment: Environment, cache: Cache, base: str | None) -> Image:
+    lock = environment.lock
+    maker = Layers(cache, lock, environment.paths, environment.micromamba)
+    others = maker.packages(core=False)
+    small = [layer for layer in others if layer.name.startswith("small wheels")]
+    layers = [
+        *([] if base else [maker.base()]),
+        *maker.packages(core=True),
+        *([] if base else maker.apt()),
+        *(layer for layer in others if layer not in small),
+        *maker.built(environment.built),
+        *small,
+        _metadata(environment, cache),
+    ]
+    if base and lock.apt:
+        warn(f"Debian's packages do not go on top of {base}: it must hold those of `apt` itself")
+    _warn_of_clashes(layers)
+    cuda = f"CUDA {lock.torch.cuda}" if lock.torch.cuda else "CPU only"
+    labels = {
+        "org.opencontainers.image.title": environment.name,
+        "org.opencontainers.image.description": f"Python {lock.python}, torch {lock.torch.version}, {cuda}",
+        "org.opencontainers.image.revision": hashlib.sha256(dump_lock(lock).encode()).hexdigest(),
+        **({"org.opencontainers.image.base.name": base} if base else {}),
+        MARK: __version__,
+        "envbuild.lock": f"{METADATA}/lock.json",
+        "envbuild.sbom": f"{METADATA}/sbom.cdx.json",
+        "envbuild.gpus": json.dumps(environment.gpus),
+    }
+    env = variables(lock.torch.cuda) | activation(environment, cache)
+    return Image(f"envbuild/{environment.name}:latest", tuple(layers), env, labels, base)

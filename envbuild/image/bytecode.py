@@ -1,0 +1,36 @@
+"""Precompile Python sources, which a read-only image would otherwise compile at every start."""
+
+import subprocess
+from pathlib import Path
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.engine.sandbox import PREFIX
+from envbuild.lock.model import CondaPackage
+from envbuild.store.cache import Cache
+from envbuild.store.micromamba import extract_conda
+
+_SCRIPT = Path(__file__).parent / "inside/compile_sources.py"
+
+
+def bare_python(cache: Cache, python: CondaPackage, package: Path) -> Path:
+    """The environment's interpreter, which compiles without any of its dependencies."""
+    folder = cache.entry("python", python.sha256, lambda entry: extract_conda(package, entry))
+    return folder / "bin" / "python{}.{}".format(*python.version.split("."))
+
+
+def precompile(stage: Path, interpreter: Path) -> None:
+    result = subprocess.run(
+        [interpreter, "-S", "-s", "-B", _SCRIPT, stage, PREFIX],
+        env={
+            "PYTHONHASHSEED": "0",
+            "PYTHONUTF8": "1",
+            "PYTHONHOME": str(interpreter.parent.parent),
+        },
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        said = (result.stderr.strip().splitlines() or ["it was stopped"])[-1]
+        fix = "Check that the cache's disk has space and lets programs run."
+        raise EnvbuildError(f"the environment's Python could not compile its sources: {said}", fix)

@@ -1,0 +1,89 @@
+"""Turn locked files into layers, each made once and cached under its packages' hashes."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from envbuild.core.files import key_of
+from envbuild.core.parallel import cores, run_all
+from envbuild.engine.sandbox import PREFIX
+from envbuild.image import tars
+from envbuild.image.bytecode import bare_python, precompile
+from envbuild.image.groups import Group, groups
+from envbuild.image.model import Layer
+from envbuild.lock.model import CondaPackage, DebianPackage, File, Lock
+from envbuild.store.cache import Cache
+
+_MOST_AT_ONCE = 6  # more would only wait for the disk, and need staging space meanwhile
+
+
+def group_key(group: Group, lock: Lock) -> str:
+    python = next(package for package in lock.conda if package.name == "python")
+    files = [package.sha256 for package in group.packages]
+    return key_of(tars.FORMAT, files, python.sha256, lock.micromamba.sha256)
+
+
+class Layers:
+    def __init__(
+        self, cache: Cache, lock: Lock, paths: Mapping[str, Path], micromamba: Path
+    ) -> None:
+        self._cache = cache
+        self._lock = lock
+        self._paths = paths
+        self._micromamba = micromamba
+        self._python = next(package for package in lock.conda if package.name == "python")
+
+    def base(self) -> Layer:
+        return self._debian("Debian base", self._lock.base, None)
+
+    def apt(self) -> list[Layer]:
+        return [self._debian("apt packages", self._lock.apt, self.base())] if self._lock.apt else []
+
+    def packages(self, *, core: bool) -> list[Layer]:
+        wanted = groups(self._lock.conda, self._lock.wheels, core=core)
+        slowest_first = sorted(wanted, key=lambda group: -group.size)
+        layers = run_all(self._layer, slowest_first, min(cores(), _MOST_AT_ONCE))
+        return [layers[slowest_first.index(group)] for group in wanted]
+
+    def built(self, wheels: Sequence[File]) -> list[Layer]:
+        return [self._layer(Group("built from source", tuple(wheels)))] if wheels else []
+
+    def _debian(self, name: str, packages: Sequence[DebianPackage], below: Layer | None) -> Layer:
+        def make(entry: Path) -> None:
+            from envbuild.image.debian import system_tree
+
+            with self._cache.scratch("debian") as spool:
+                debs = [self._paths[package.sha256] for package in packages]
+                tars.write_layer(system_tree(debs, spool, below.path if below else None), entry)
+
+        key = key_of(tars.FORMAT, [p.sha256 for p in packages], below.sha256 if below else None)
+        return tars.cached_layer(self._cache, key, name, tuple(p.name for p in packages), make)
+
+    def _layer(self, group: Group) -> Layer:
+        def make(entry: Path) -> None:
+            with self._cache.scratch("layer") as scratch:
+                stage = self._install(group, scratch)
+                python = bare_python(self._cache, self._python, self._paths[self._python.sha256])
+                precompile(stage, python)
+                nodes = tars.tree_of(stage, PREFIX.lstrip("/"))
+                if (scratch / "licenses").exists():
+                    nodes |= tars.tree_of(scratch / "licenses", "usr/share/licenses")
+                tars.write_layer(nodes, entry)
+                for script in stage.glob("etc/conda/activate.d/*.sh"):
+                    shutil.copyfile(script, entry / script.name)
+
+        names = tuple(package.name for package in group.packages)
+        return tars.cached_layer(self._cache, group_key(group, self._lock), group.name, names, make)
+
+    def _install(self, group: Group, scratch: Path) -> Path:
+        if conda := [package for package in group.packages if isinstance(package, CondaPackage)]:
+            from envbuild.image.conda import install_conda
+
+            return install_conda(
+                conda, self._paths, self._micromamba, scratch, PREFIX, self._python
+            )
+        from envbuild.image.wheels import install_wheels
+
+        wheels = (self._paths[wheel.sha256] for wheel in group.packages)
+        install_wheels(wheels, scratch / "stage", PREFIX, self._lock.python)
+        return scratch / "stage"

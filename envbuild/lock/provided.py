@@ -1,0 +1,32 @@
+"""The Python distributions that conda packages provide, by their names on an index."""
+
+from collections.abc import Iterable
+
+from packaging.utils import canonicalize_name
+
+from envbuild.lock.model import CondaPackage
+
+_RENAMED = {
+    "brotli-python": "brotli",
+    "matplotlib-base": "matplotlib",
+    "msgpack-python": "msgpack",
+    "py-opencv": "opencv-python",
+    "pytables": "tables",
+    "python-graphviz": "graphviz",
+    "python-tzdata": "tzdata",
+    "python-xxhash": "xxhash",
+    "pytorch": "torch",
+    "seaborn-base": "seaborn",
+}
+# Programs and data whose name on an index is a Python package that they do not contain.
+_NOT_PYTHON = frozenset({"python", "python_abi", "tzdata"})
+
+
+def provided_by(packages: Iterable[CondaPackage]) -> dict[str, str]:
+    """Versions by name. Builds for Python say so in their build string, as in py311h1234_0."""
+    provided: dict[str, str] = {}
+    for package in packages:
+        build = package.file.rpartition("-")[2]
+        if "py" in build and package.name not in _NOT_PYTHON:
+            provided[canonicalize_name(_RENAMED.get(package.name, package.name))] = package.version
+    return provided

@@ -1,0 +1,120 @@
+"""The steps up to a list of files: check, lock, download and compile."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from envbuild.compat.cuda import lowest_driver
+from envbuild.core.events import step
+from envbuild.core.files import sha256_of
+from envbuild.core.report import Finding
+from envbuild.image.layers import Layers
+from envbuild.lock.addresses import conda_file, debian_file, index_file
+from envbuild.lock.environment import Environment
+from envbuild.lock.model import File, Lock
+from envbuild.lock.place import as_locked, current_lock
+from envbuild.pipeline import checking, selection, space
+from envbuild.pipeline.compiling import Compiling
+from envbuild.pipeline.request import Request
+from envbuild.smoke.files import probe_files
+from envbuild.store.downloads import Downloader, Wanted
+from envbuild.store.micromamba import unpack_micromamba
+from envbuild.wheels.build import Job
+from envbuild.wheels.metadata import read_metadata
+from envbuild.wheels.requirements import unmet_requirements
+from envbuild.wheels.toolchain import toolchain_files
+
+if TYPE_CHECKING:
+    from docker import DockerClient
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A request with its lock, and its sources at hand."""
+
+    request: Request
+    # Of what is really installed: --without and --source are applied.
+    lock: Lock
+    jobs: Sequence[Job]
+    findings: Sequence[Finding]
+
+
+def settle(request: Request, downloader: Downloader) -> Settled:
+    selection.check_names(request)
+    if lock := current_lock(request.plan):
+        request = replace(request, plan=as_locked(request.plan, lock))
+    findings = checking.require_possible(request.plan, allow_ptx=request.allow_ptx)
+    if lock is None:
+        if request.locked or request.offline:
+            raise checking.refuse_to_lock(
+                request.plan, "--locked" if request.locked else "--offline"
+            )
+        selection.reach_known_commits(request, downloader)
+        lock = checking.write_lock(request.plan, downloader, request.sources)
+    lock = selection.select(request, lock)
+    return Settled(request, lock, selection.gather_jobs(request, lock, downloader), findings)
+
+
+def installed_files(lock: Lock) -> list[Wanted]:
+    return [
+        *map(conda_file, (lock.micromamba, *lock.conda)),
+        *(index_file(file, lock.python) for file in (lock.installer, *lock.wheels)),
+        *(debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)),
+    ]
+
+
+def prepare(
+    settled: Settled, downloader: Downloader, client: "DockerClient | None"
+) -> tuple[Environment, list[Finding]]:
+    """The environment's files, with what was noticed on the way."""
+    request, lock, cache = settled.request, settled.lock, downloader.cache
+    plan = request.plan
+    with cache.scratch("build") as scratch:
+        compiling = Compiling(request, lock, settled.jobs, downloader, client, scratch / "work")
+        files = installed_files(lock) + (toolchain_files(lock) if compiling.needs_toolchain else [])
+        out = request.out if request.bundle else None
+        space.require_space(space.estimate(lock, files, downloader, client, out))
+        with step("download"):
+            paths = downloader.fetch_all(files)
+        micromamba = unpack_micromamba(cache, paths[lock.micromamba.sha256], lock.micromamba.sha256)
+        layers = Layers(cache, lock, paths, micromamba)
+        with step("unpack"), ThreadPoolExecutor() as beside:
+            toolchain = beside.submit(compiling.toolchain, micromamba)
+            base = beside.submit(layers.base)
+            packages = layers.packages(core=True)
+            core = [base.result(), *packages]
+        wheels = compiling.wheels(core, toolchain.result())
+
+    described = {wheel: read_metadata(wheel) for wheel in wheels}
+    built = {
+        wheel: File(
+            name=metadata.name,
+            version=metadata.version,
+            file=wheel.name,
+            size=wheel.stat().st_size,
+            sha256=sha256_of(wheel),
+        )
+        for wheel, metadata in sorted(described.items(), key=lambda item: item[1].name)
+    }
+    # A source's own name for itself may differ from the recipe's key.
+    own_names = {
+        job.name: described[wheel].name for job, wheel in zip(compiling.jobs, wheels, strict=True)
+    }
+    imports = {
+        own_names.get(name, name): modules
+        for name, modules in plan.declared.items()
+        if name not in request.without
+    }
+    environment = Environment(
+        name=request.name,
+        lock=lock,
+        built=tuple(built.values()),
+        paths=paths | {file.sha256: wheel for wheel, file in built.items()},
+        micromamba=micromamba,
+        variables=plan.env,
+        gpus=plan.gpus,
+        driver=lowest_driver(plan.cuda) if plan.cuda else None,
+        probe=probe_files(imports=imports, cuda=plan.cuda, commands=plan.smoke),
+    )
+    return environment, [*settled.findings, *unmet_requirements(lock, described.values())]

@@ -1,0 +1,82 @@
+"""Open the environment's core, on either engine, as a place to build wheels in."""
+
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envbuild import __version__
+from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.parallel import cores, run_all
+from envbuild.engine.host import HostSandbox
+from envbuild.engine.sandbox import PREFIX, Sandbox
+from envbuild.image.assemble import MARK, variables
+from envbuild.image.model import Image, Layer
+from envbuild.recipe.plan import Plan
+from envbuild.wheels.compilers import Workshop
+from envbuild.wheels.toolchain import MOUNT
+
+if TYPE_CHECKING:
+    from docker import DockerClient
+
+
+def core_tag(name: str) -> str:
+    return f"envbuild/{name}:core"
+
+
+def toolchain_image_id(plan: Plan, client: "DockerClient | None") -> str | None:
+    if not (image := plan.toolchain.image):
+        return None
+    from envbuild.engine.docker import inspect_image
+
+    if found := client and inspect_image(client, image):
+        return str(found["Id"])
+    fix = f"Start Docker, and get the image with `docker pull {image}` or `docker load`."
+    raise EnvbuildError(
+        f"the toolchain image {image} is not at hand", fix, Location(str(plan.file))
+    )
+
+
+def _unpack_prefix(layers: Sequence[Layer], root: Path) -> Path:
+    def unpack(layer: Layer) -> None:
+        with tarfile.open(layer.path) as tar:
+            tar.copybufsize = 1 << 20  # type: ignore[attr-defined]
+            for member in tar:
+                if member.isdir():  # tarfile's own would race with the other layers'
+                    (root / member.name).mkdir(parents=True, exist_ok=True)
+                else:
+                    tar.extract(member, root, filter="tar")
+
+    run_all(unpack, layers, cores())
+    return root / PREFIX[1:]
+
+
+def open_workshop(
+    plan: Plan,
+    name: str,
+    client: "DockerClient | None",
+    layers: Sequence[Layer],
+    folders: tuple[Path, Path, Path | None],
+) -> Workshop:
+    """`layers` are the base and the core; `folders` are a `Workshop`'s."""
+    work, objects, toolchain = folders
+    sandbox: Sandbox
+    if client:
+        from envbuild.engine.docker import DockerSandbox
+        from envbuild.image.daemon import deliver
+
+        own = plan.toolchain.image
+        image = Image(
+            core_tag(name), tuple(layers[bool(own) :]), variables(None), {MARK: __version__}, own
+        )
+        shared = {work: "/envbuild/work", objects: "/objects"} | (
+            {toolchain: MOUNT} if toolchain else {}
+        )
+        read_only = [toolchain] if toolchain else []
+        sandbox = DockerSandbox(client, deliver(client, image), shared, read_only=read_only)
+    elif toolchain and any(character in str(work) for character in " \t$:"):
+        cause = f"torch's build files cannot hold a space, $ or : as in {work}"
+        raise EnvbuildError(cause, "Set ENVBUILD_CACHE to a plainer path, or use Docker.")
+    else:
+        sandbox = HostSandbox(_unpack_prefix(layers[1:], work.parent))
+    return Workshop(sandbox, work, objects, toolchain)

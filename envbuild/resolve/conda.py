@@ -1,0 +1,164 @@
+"""Solve conda packages with conda-lock, and describe them from the channel's index."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import yaml
+from rattler import Channel, Gateway, MatchSpec, RepoDataRecord
+from rattler.exceptions import GatewayError
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.lock.addresses import conda_file
+from envbuild.lock.model import CondaPackage
+from envbuild.resolve.graph import reachable
+from envbuild.store.downloads import Downloader
+from envbuild.store.micromamba import unpack_micromamba
+from envbuild.store.settings import conda_mirrors
+
+CHANNEL = "conda-forge"
+MICROMAMBA = "micromamba ==2.9.0"
+_CORE = ("python", "pytorch", "numpy", "pip", "setuptools", "wheel")
+_NETWORK_FIX = "Check the network, or name a mirror as channel_alias in ~/.condarc."
+
+
+def _package(record: RepoDataRecord, *, core: bool = False) -> CondaPackage:
+    if not (record.sha256 and record.size):
+        raise EnvbuildError(f"the channel states no sha256 for {record.file_name}", _NETWORK_FIX)
+    return CondaPackage.model_validate(
+        {
+            "name": record.name.normalized,
+            "version": str(record.version),
+            "file": record.file_name,
+            "size": record.size,
+            "sha256": record.sha256.hex(),
+            "channel": CHANNEL,
+            "subdir": record.subdir,
+            "license": record.license,
+            "core": core,
+        }
+    )
+
+
+def _in_install_order(needs: Mapping[str, set[str]]) -> list[str]:
+    graph = {name: sorted(needs[name] & needs.keys()) for name in sorted(needs)}
+    while True:
+        try:
+            return list(TopologicalSorter(graph).static_order())
+        except CycleError as error:
+            cycle = error.args[1]
+            # Python must precede what is installed into it, so its edge is the one to cut.
+            cut = cycle.index("python", 1) if "python" in cycle else 1
+            graph[cycle[cut]].remove(cycle[cut - 1])
+
+
+def _complaint(stderr: str) -> str:
+    """micromamba's own words, from within conda-lock's traceback."""
+    try:
+        report, _ = json.JSONDecoder().raw_decode(stderr.partition("STDOUT:")[2].lstrip())
+        return "\n  ".join(report["solver_problems"])
+    except (ValueError, KeyError):
+        said = stderr.partition("Traceback (most")[0].rpartition("STDERR:")[2] or stderr
+        return "\n  ".join(said.strip().splitlines()[-12:])
+
+
+class CondaSolver:
+    def __init__(self, downloader: Downloader, glibc: str, cuda: str | None) -> None:
+        self._downloader = downloader
+        self._mirrors = conda_mirrors(CHANNEL)
+        self._virtual = {"__glibc": glibc, "__unix": "0", "__linux": "5.10"}
+        # conda-lock's default claims CUDA 11.4, which would give CPU recipes CUDA builds.
+        self._virtual |= {"__cuda": cuda} if cuda else {}
+        os.environ.update(self._mirrors.transport.variables())  # rattler reads nothing else
+        self._gateway = Gateway(cache_dir=downloader.cache.folder("repodata"))
+
+    def _query(self, specs: Iterable[str]) -> list[RepoDataRecord]:
+        channel = self._mirrors.urls[0]
+        query = self._gateway.query([Channel(channel)], ["linux-64", "noarch"], list(specs), False)
+        try:
+            return [record for records in asyncio.run(query) for record in records]
+        except GatewayError as error:
+            raise EnvbuildError(f"{channel} cannot be read: {error}", _NETWORK_FIX) from None
+
+    def micromamba(self) -> CondaPackage:
+        if records := self._query([MICROMAMBA]):
+            return _package(max(records, key=lambda record: record.build_number))
+        raise EnvbuildError(f"the channel does not offer {MICROMAMBA}", _NETWORK_FIX)
+
+    def solve(
+        self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str] = ()
+    ) -> tuple[CondaPackage, ...]:
+        """The packages in the order of installation. `bounds` hold only for those present."""
+        cache = self._downloader.cache
+        archive = self._downloader.fetch(conda_file(micromamba))
+        with cache.scratch("solve") as folder:
+            solver = unpack_micromamba(cache, archive, micromamba.sha256)
+            files = self._run_conda_lock(folder, solver, specs, bounds)
+        # conda-lock's own output has neither sizes nor licences.
+        records = {
+            record.name.normalized: record
+            for record in self._query(files)
+            if files[record.name.normalized] == record.file_name
+        }
+        if missing := files.keys() - records.keys():
+            raise EnvbuildError(f"the channel's index changed under {min(missing)}", "Run again.")
+        needs = {
+            name: {spec_name(spec) for spec in record.depends} for name, record in records.items()
+        }
+        core = reachable(_CORE, needs)
+        return tuple(
+            _package(records[name], core=name in core) for name in _in_install_order(needs)
+        )
+
+    def _run_conda_lock(
+        self, folder: Path, solver: Path, specs: Sequence[str], bounds: Sequence[str]
+    ) -> dict[str, str]:
+        """File names by package. conda-lock has no API and changes its process, so it is a child."""
+        verify = self._mirrors.transport.verify
+        inputs = {
+            "environment.yml": {
+                "channels": [self._mirrors.urls[0]],
+                "platforms": ["linux-64"],
+                "dependencies": list(specs),
+            },
+            "virtual.yml": {"subdirs": {"linux-64": {"packages": self._virtual}}},
+            "mambarc.yml": {"pinned_packages": list(bounds)}
+            | ({} if verify is True else {"ssl_verify": verify}),
+            "names.json": {},  # the default map of names would be downloaded
+        }
+        folder.chmod(0o700)  # the channel's address may hold a token
+        for name, content in inputs.items():
+            (folder / name).write_text(json.dumps(content))
+        variables = {k: v for k, v in os.environ.items() if not k.startswith(("CONDA", "MAMBA"))}
+        result = subprocess.run(
+            [
+                *(sys.executable, "-m", "conda_lock", "lock", "--conda", solver),
+                *("--file", "environment.yml", "--virtual-package-spec", "virtual.yml"),
+                *("--pypi_to_conda_lookup_file", f"file://{folder / 'names.json'}"),
+            ],
+            cwd=folder,
+            env=variables
+            | {
+                "CONDA_FLAGS": "--rc-file mambarc.yml",
+                "MAMBA_ROOT_PREFIX": str(folder),
+                "TMPDIR": str(folder),
+            },
+            capture_output=True,
+            text=True,
+        )
+        if result.returncode:
+            raise EnvbuildError(
+                f"the conda packages cannot be locked:\n  {_complaint(result.stderr)}",
+                f"Correct or loosen the recipe's packages. {_NETWORK_FIX}",
+            )
+        solved = yaml.safe_load((folder / "conda-lock.yml").read_text())["package"]
+        return {package["name"]: package["url"].rpartition("/")[2] for package in solved}
+
+
+def spec_name(spec: str) -> str:
+    return str(MatchSpec(spec).name.normalized)

@@ -1,0 +1,105 @@
+"""Recipe in, lock out."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from envbuild.core.errors import Location
+from envbuild.core.files import key_of
+from envbuild.core.secrets import redact
+from envbuild.lock.model import CondaPackage, Lock, Toolchain, Torch
+from envbuild.lock.provided import provided_by
+from envbuild.recipe.plan import Plan
+from envbuild.resolve.conda import CondaSolver
+from envbuild.resolve.debian import BASE, SUITE, DebianSuite
+from envbuild.resolve.python import PythonLocker
+from envbuild.resolve.sources import parsed
+from envbuild.store.downloads import Downloader
+
+# The compilers' packages are headers and programs, but they depend on gigabytes of libraries
+# that the environment's torch brings already.
+_RUNTIME_ONLY = (
+    "libcublas",
+    "libcusparse",
+    "libcusolver",
+    "libcurand",
+    "libnvjitlink",
+    "cuda-nvrtc",
+)
+
+
+def _questions(plan: Plan) -> dict[str, str]:
+    pinned = (s for s in plan.sources if s.kind not in ("path", "shipped"))
+    return {
+        "conda": key_of(sorted(plan.conda), plan.constraints, plan.glibc, plan.cuda),
+        "toolchain": key_of(sorted(plan.toolchain.conda), plan.glibc, plan.cuda),
+        "debian": key_of(SUITE, BASE, sorted(plan.apt), sorted(plan.toolchain.debian)),
+        "sources": key_of(
+            sorted((s.name, s.kind, redact(s.address), s.rev or "") for s in pinned),
+            sorted(s.name for s in plan.sources),
+        ),
+    }
+
+
+def _unmet_by(conda: Sequence[CondaPackage], plan: Plan) -> list[str]:
+    """The recipe's pip bounds on packages that conda brings, in conda's words."""
+    provided = provided_by(conda)
+    return [
+        f"{need.name} {need.specifier}"
+        for need in parsed(plan.pip)
+        if need.name in provided and not need.specifier.contains(provided[need.name], True)
+    ]
+
+
+def resolve(
+    plan: Plan, downloader: Downloader, previous: Lock | None, given: Mapping[str, Path]
+) -> Lock:
+    """Lock `plan`, keeping what still fits of `previous`."""
+    asked = _questions(plan)
+
+    def kept(part: str) -> Lock | None:
+        return previous if previous and previous.asked.get(part) == asked[part] else None
+
+    solver = CondaSolver(downloader, plan.glibc, plan.cuda)
+
+    # Sources go first: a wrong address is the likeliest fault, and the quickest to find.
+    python = PythonLocker(plan, downloader, previous, given)
+    pins = python.pin_sources(unchanged=bool(kept("sources")))
+
+    micromamba = previous.micromamba if previous else solver.micromamba()
+    bounds = [f"{bound.name} {bound.specifier}" for bound in parsed(plan.constraints)]
+    specs = [*plan.conda, "pip", "setuptools", "wheel"]
+    conda = old.conda if (old := kept("conda")) else solver.solve(micromamba, specs, bounds)
+    if unmet := _unmet_by(conda, plan):
+        conda = solver.solve(micromamba, specs, [*bounds, *unmet])
+    side = python.lock(pins, conda)
+
+    if old := kept("toolchain"):
+        compilers = old.toolchain.conda
+    else:
+        solved = solver.solve(micromamba, plan.toolchain.conda)
+        compilers = tuple(package for package in solved if package.name not in _RUNTIME_ONLY)
+
+    if old := kept("debian"):
+        time, base, apt, nvcc = old.debian_time, old.base, old.apt, old.toolchain.debian
+    else:
+        suite = DebianSuite(downloader)
+        base, apt = suite.system(plan.apt, Location(str(plan.file)))
+        time, nvcc = suite.time, suite.alone(plan.toolchain.debian)
+
+    return Lock(
+        recipe=plan.meaning,
+        asked=asked,
+        python=next(package.version for package in conda if package.name == "python"),
+        glibc=plan.glibc,
+        torch=Torch(version=plan.torch, cuda=plan.cuda, source=plan.torch_source),
+        micromamba=micromamba,
+        installer=side.installer,
+        conda=conda,
+        wheels=side.wheels,
+        sources=side.sources,
+        toolchain=Toolchain(nvcc=plan.toolchain.nvcc, conda=compilers, debian=nvcc),
+        debian_suite=SUITE,
+        debian_time=time,
+        base=base,
+        apt=apt,
+    )

@@ -1,0 +1,150 @@
+"""Lock the Python side of a recipe: wheels, sources, and what builds the sources."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from envbuild.core.errors import EnvbuildError, Location
+from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
+from envbuild.lock.provided import provided_by
+from envbuild.recipe.plan import Plan
+from envbuild.resolve.pip import PipSolver, Question
+from envbuild.resolve.sources import inspect_source, parsed, pin_source
+from envbuild.store.downloads import Downloader
+from envbuild.store.uv import Unresolved
+from envbuild.wheels.project import Project
+
+# The last release that runs on Python 3.7.
+INSTALLER = "installer==0.7.0"
+# An extension must be built against the environment's own, whatever its authors pinned.
+_NEVER_FOR_BUILDS = frozenset({"torch", "numpy", "oldest-supported-numpy", "ninja"})
+_TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
+
+
+@dataclass(frozen=True)
+class PythonSide:
+    wheels: tuple[IndexFile, ...]
+    sources: tuple[Source, ...]
+    installer: IndexFile
+
+
+def _plain(requirement: Requirement) -> str:
+    """`torch==2.3.1` would also match 2.3.1+cu118 on an extra index."""
+    exact = [specifier for specifier in requirement.specifier if specifier.operator == "=="]
+    if requirement.name in _TORCH_FAMILY and exact and "*" not in exact[0].version:
+        return f"{requirement.name}==={exact[0].version}"
+    return str(requirement)
+
+
+class PythonLocker:
+    """`previous` pins are kept where they still fit. `given` are the folders of --source."""
+
+    def __init__(
+        self, plan: Plan, downloader: Downloader, previous: Lock | None, given: Mapping[str, Path]
+    ) -> None:
+        self._plan = plan
+        self._downloader = downloader
+        self._previous = previous
+        self._given = given
+        self._solver = PipSolver(downloader, plan.python, plan.glibc)
+        self._earlier = {source.name: source for source in previous.sources} if previous else {}
+        self._projects: dict[str, Project] = {}
+
+    def pin_sources(self, unchanged: bool) -> list[Source]:
+        pins = []
+        for wanted in self._plan.sources:
+            kept = self._earlier.get(wanted.name) if unchanged else None
+            pins.append(kept or pin_source(wanted, self._solver, self._downloader))
+            if not wanted.known:
+                given = self._given.get(wanted.name)
+                project = inspect_source(self._plan, wanted, pins[-1], self._downloader, given)
+                self._projects[wanted.name] = project
+        return pins
+
+    def lock(self, pins: Sequence[Source], conda: Sequence[CondaPackage]) -> PythonSide:
+        files = self._solve(self._question(conda))
+        self._require_one_torch(files)
+        wheels = tuple(file for file in files if file.file.endswith(".whl"))
+        sdists = [Source(name=f.name, kind="sdist", sdist=f) for f in files if f not in wheels]
+        core = provided_by(package for package in conda if package.core)
+        core |= {wheel.name: wheel.version for wheel in wheels if wheel.core}
+        sources = [
+            source.model_copy(update={"build_with": self._build_with(source, core)})
+            for source in sorted([*pins, *sdists], key=lambda source: source.name)
+        ]
+        previous = self._previous
+        installer = previous.installer if previous else self._solver.solve(Question([INSTALLER]))[0]
+        return PythonSide(wheels, tuple(sources), installer)
+
+    def _question(self, conda: Sequence[CondaPackage]) -> Question:
+        plan = self._plan
+        needed = parsed(need for project in self._projects.values() for need in project.requires)
+        built = {source.name for source in plan.sources}
+        # The recipe chooses torch; a package's own bound on it is reported once it is built.
+        requirements = [str(need) for need in needed if need.name not in {"torch", *built}]
+        build = "cu" + plan.cuda.replace(".", "") if plan.cuda else "cpu"
+        previous = self._previous
+        earlier = [source.sdist for source in self._earlier.values() if source.sdist]
+        return Question(
+            requirements=[*map(_plain, parsed(plan.pip)), *requirements],
+            constraints=plan.constraints,
+            provided=provided_by(conda),
+            excluded=built,
+            preferred=[*(previous.wheels if previous else ()), *earlier],
+            given=self._solver.from_torch_index(plan.torch_index, build)
+            if plan.torch_index
+            else {},
+        )
+
+    def _solve(self, question: Question) -> list[IndexFile]:
+        """Take an older wheel over compiling a newer sdist, but build pure Python at its newest."""
+        files = self._solver.solve(question)
+        judged: set[str] = set()
+        while sdists := [f for f in files if not f.file.endswith(".whl") and f.name not in judged]:
+            sdist = sdists[0]
+            judged.add(sdist.name)
+            pin = Source(name=sdist.name, kind="sdist", sdist=sdist)
+            project = inspect_source(self._plan, None, pin, self._downloader, None)
+            self._projects[sdist.name] = project
+            if project.compiles:
+                narrower = replace(question, only_binary=(*question.only_binary, sdist.name))
+                try:
+                    files, question = self._solver.solve(narrower), narrower
+                except Unresolved:
+                    continue
+        return files
+
+    def _require_one_torch(self, files: Sequence[IndexFile]) -> None:
+        plan = self._plan
+        for file in files:
+            if file.name == "torch" and plan.torch_source == "pypi" and Version(file.version).local:
+                cause = f"the index gave torch {file.version}, not its plain build"
+                raise EnvbuildError(cause, "Check pip's index-url.", Location(str(plan.file)))
+
+    def _build_with(self, source: Source, core: Mapping[str, str]) -> tuple[IndexFile, ...]:
+        wanted = next((s for s in self._plan.sources if s.name == source.name), None)
+        project = self._projects.get(source.name)
+        asked = [
+            *(wanted.build_requires if wanted else ()),
+            *(project.build_requires if project else ()),
+        ]
+        lacking = [
+            str(need)
+            for need in parsed(asked)
+            if need.name not in _NEVER_FOR_BUILDS
+            and not (need.name in core and need.specifier.contains(core[need.name], True))
+        ]
+        if not lacking:
+            return ()
+        earlier = self._earlier.get(source.name)
+        question = Question(
+            lacking,
+            self._plan.constraints,
+            excluded=_NEVER_FOR_BUILDS,
+            preferred=earlier.build_with if earlier else (),
+            only_binary=(":all:",),
+        )
+        return tuple(self._solver.solve(question))

@@ -1,0 +1,83 @@
+"""Pin the packages that are built from source, and learn what they need."""
+
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import InputError
+from envbuild.lock.model import File, Source
+from envbuild.lock.sources import obtain
+from envbuild.recipe.plan import Plan, SourcePlan
+from envbuild.resolve.pip import PipSolver
+from envbuild.store import git
+from envbuild.store.downloads import Downloader
+from envbuild.store.settings import pip_mirrors
+from envbuild.store.uv import file_name
+from envbuild.wheels.archives import copy_source
+from envbuild.wheels.metadata import read_metadata
+from envbuild.wheels.project import Project, read_project
+
+
+def _commit(wanted: SourcePlan, downloader: Downloader) -> str:
+    try:
+        commit = git.find_commit(downloader, wanted.address, wanted.rev)
+    except git.Unreachable:
+        if wanted.commit:
+            return wanted.commit
+        raise
+    if commit is None:
+        cause = f"{wanted.address} has no tag, branch or commit {wanted.rev}"
+        raise InputError(cause, "Correct `rev`.", wanted.where)
+    if wanted.commit not in (None, commit):
+        cause = f"{wanted.rev} of {wanted.address} is {commit}, not the recorded {wanted.commit}"
+        raise InputError(cause, "Name the repository and the commit that you trust.", wanted.where)
+    return commit
+
+
+def pin_source(wanted: SourcePlan, solver: PipSolver, downloader: Downloader) -> Source:
+    source = Source(name=wanted.name, kind=wanted.kind)
+    if wanted.kind == "git":
+        return source.model_copy(update={"commit": _commit(wanted, downloader)})
+    if wanted.kind == "sdist":
+        if sdist := solver.sdist(wanted.name, wanted.address):
+            return source.model_copy(update={"sdist": sdist})
+        cause = f"the index has no sdist of {wanted.name} {wanted.address}"
+        raise InputError(cause, "Correct the version, or list its wheel under `pip`.", wanted.where)
+    if wanted.kind == "url":
+        name = file_name(wanted.address)
+        name = name if name.endswith(".whl") else f"{wanted.name}.archive"
+        path, sha256 = downloader.fetch_unpinned(wanted.address, pip_mirrors().transport, name)
+        file = File(
+            name=wanted.name, version="0", file=name, size=path.stat().st_size, sha256=sha256
+        )
+        return source.model_copy(update={"download": file})
+    return source
+
+
+def inspect_source(
+    plan: Plan, wanted: SourcePlan | None, pin: Source, downloader: Downloader, given: Path | None
+) -> Project:
+    origin = given or obtain(plan, wanted, pin, downloader)
+    if origin.suffix == ".whl" and zipfile.is_zipfile(origin):
+        requires = read_metadata(origin).requires
+        return Project("", (), (), requires, compiles=False, has_cuda=False)
+    with downloader.cache.scratch("source") as scratch:
+        copy_source(origin, scratch / "source")
+        subdir = wanted.subdir if wanted else None
+        return read_project(scratch / "source" / (subdir or ""), pin.name, wanted and wanted.where)
+
+
+def parsed(requirements: Iterable[str]) -> list[Requirement]:
+    """With normalised names. A string that `setup.py` only uses as a part is left out."""
+    found = []
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        requirement.name = canonicalize_name(requirement.name)
+        found.append(requirement)
+    return found
