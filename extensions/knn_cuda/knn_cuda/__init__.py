@@ -6,7 +6,10 @@ B counts clouds, N their reference points, M their queries and D the coordinates
 from __future__ import annotations
 
 import operator
+from types import SimpleNamespace
+from typing import Any, NoReturn
 
+import torch
 from torch import Tensor, nn
 
 from knn_cuda._search import nearest
@@ -28,7 +31,7 @@ class KNN(nn.Module):
         self._t = transpose_mode
 
     def forward(self, ref: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-        return _neighbours(ref, query, self.k, self._t)
+        return _Neighbours.apply(ref, query, self.k, self._t)
 
     def extra_repr(self) -> str:
         return f"k={self.k}, transpose_mode={self._t}"
@@ -36,21 +39,40 @@ class KNN(nn.Module):
 
 def knn(ref: Tensor, query: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """(D, N) and (D, M) to distances and indices, each (k, M)."""
-    return _neighbours(ref, query, k, transpose_mode=False)
+    return _Neighbours.apply(ref, query, k, False)
+
+
+class _Neighbours(torch.autograd.Function):
+    """One opaque step to autograd and to torch.jit.trace, which cannot follow the search."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+        tracer = torch._C._get_tracing_state()
+        torch._C._set_tracing_state(None)
+        try:
+            dist, idx = _neighbours(*arguments)
+        finally:
+            torch._C._set_tracing_state(tracer)
+        ctx.mark_non_differentiable(dist, idx)
+        return dist, idx
+
+    @staticmethod
+    def symbolic(*_: Any) -> NoReturn:
+        raise RuntimeError("KNN has no ONNX operator: compute it outside the model")
 
 
 def _neighbours(ref: Tensor, query: Tensor, k: int, transpose_mode: bool) -> tuple[Tensor, Tensor]:
     k = operator.index(k)
     _check(ref, query, k, transpose_mode)
     batched = ref.dim() == 3
-    ref, query = ref.detach().float(), query.detach().float()
+    ref, query = ref.float(), query.float()
     if not batched:
         ref, query = ref.unsqueeze(0), query.unsqueeze(0)
     if transpose_mode:
         dist, idx = nearest(ref.transpose(1, 2), query.transpose(1, 2), k)
     else:
         dist, idx = (found.transpose(1, 2).contiguous() for found in nearest(ref, query, k))
-    return (dist, idx) if batched else (dist[0], idx[0])
+    return (dist, idx) if batched else (dist.squeeze_(0), idx.squeeze_(0))
 
 
 def _check(ref: Tensor, query: Tensor, k: int, transpose_mode: bool) -> None:
@@ -76,3 +98,23 @@ def _check(ref: Tensor, query: Tensor, k: int, transpose_mode: bool) -> None:
         raise ValueError(f"both inputs must have the same coordinates, one or more: {given}")
     if not 0 <= k <= ref.shape[points]:
         raise ValueError(f"cannot find k={k} neighbours among {ref.shape[points]} points: {given}")
+
+
+# The original's internals, for code that was copied from it.
+
+
+def _knn_from_one(ref: Tensor, query: Tensor, k: int) -> list[Tensor]:
+    dist, idx = knn(ref, query, k)
+    return [dist, idx + 1]
+
+
+_knn = SimpleNamespace(knn=_knn_from_one)
+
+
+def load_cpp_ext(ext_name: str) -> SimpleNamespace:
+    """Compiles nothing."""
+    return _knn
+
+
+def _T(t: Tensor, mode: bool = False) -> Tensor:
+    return t.transpose(0, 1).contiguous() if mode else t

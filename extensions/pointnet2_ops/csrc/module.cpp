@@ -4,6 +4,10 @@
 // any torch, with either C++ ABI. Each function takes the CPU threads to use, the CUDA stream
 // (None for the CPU), and then the fields of its job in order.
 
+// Python 3.7 and 3.8 would include crypt.h, which conda-forge's compilers no longer bring.
+#include <pyconfig.h>
+#undef HAVE_CRYPT_H
+
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

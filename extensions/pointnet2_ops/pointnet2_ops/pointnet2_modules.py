@@ -104,7 +104,7 @@ class PointnetFPModule(nn.Module):
         unknow_feats: Tensor | None,
         known_feats: Tensor,
     ) -> Tensor:
-        """Gives (B, mlp[-1], M). With `known=None`, `known_feats` is (B, C, 1) and holds for all."""
+        """Gives (B, mlp[-1], M). With `known=None`, every point gets `known_feats`, (B, C, 1)."""
         if known is None:
             features = known_feats.expand(-1, -1, unknown.shape[1])
         else:

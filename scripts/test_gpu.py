@@ -1,0 +1,95 @@
+"""Build extensions/ against this Python's torch, then run their tests and the probe on the GPU.
+
+Needs torch, NumPy, setuptools, nvcc and a C++ compiler; no Docker, no network, and none of
+envbuild's dependencies. Nothing is installed: the build lives in a temporary folder.
+"""
+
+import argparse
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGES = ("knn_cuda", "pointnet2_ops")
+PROBE = ROOT / "envbuild" / "smoke" / "probe" / "smoke.py"
+
+
+def build_variables(rehearse: bool) -> dict:
+    """What the build adds to the environment. Exits if this machine cannot do the work."""
+    for module in "torch", "numpy", "setuptools":
+        if importlib.util.find_spec(module) is None:
+            sys.exit(f"{sys.executable} has no {module}. Use the Python of your torch environment.")
+    import torch
+
+    if torch.cuda.is_available():
+        print(f"torch {torch.__version__} on {torch.cuda.get_device_name()}", flush=True)
+        return {"FORCE_CUDA": "1"}
+    if not rehearse:
+        cause = "sees none: check nvidia-smi" if torch.version.cuda else "was built without CUDA"
+        sys.exit(f"No GPU, so nothing was tested: torch {torch.__version__} {cause}.")
+    if not torch.version.cuda:
+        return {"FORCE_CUDA": "0"}
+    # With no GPU to ask, compile for one that every toolkit from 10 to 13 knows.
+    architectures = os.environ.get("TORCH_CUDA_ARCH_LIST", "7.5")
+    return {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": architectures}
+
+
+def build(package: str, work: Path, site: Path, variables: dict) -> None:
+    print(f"Building {package}", flush=True)
+    source = work / package
+    shutil.copytree(ROOT / "extensions" / package, source, ignore=shutil.ignore_patterns("build"))
+    # Not as a wheel, which older setuptools cannot make without another package.
+    steps = "egg_info", "--egg-base", str(site), "build", "--build-lib", str(site)
+    result = subprocess.run(
+        [sys.executable, "setup.py", *steps],
+        cwd=source,
+        env={**os.environ, **variables},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout}\n{package} did not build.")
+
+
+def passes(title: str, arguments: list, site: Path) -> bool:
+    print(f"\nRunning {title}", flush=True)
+    search_path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    variables = {**os.environ, "PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.call([sys.executable, *map(str, arguments)], cwd=site, env=variables) == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--rehearse", action="store_true", help="go on without a GPU, and skip what needs one"
+    )
+    rehearse = parser.parse_args().rehearse
+    variables = build_variables(rehearse)
+    runs = {
+        "the extensions' tests": [
+            "-m",
+            "unittest",
+            "discover",
+            "-b",
+            ROOT / "extensions" / "tests",
+        ],
+        "the smoke probe": [PROBE] if rehearse else [PROBE, "--require-gpu"],
+    }
+    with tempfile.TemporaryDirectory(prefix="envbuild-test-gpu-") as folder:
+        site = Path(folder, "site")
+        site.mkdir()
+        for package in PACKAGES:
+            build(package, Path(folder), site, variables)
+        failed = [title for title, arguments in runs.items() if not passes(title, arguments, site)]
+    if failed:
+        sys.exit(f"\nFailed: {' and '.join(failed)}.")
+    print("\nThe rehearsal passed. It proves no GPU." if rehearse else "\nPassed on the GPU.")
+
+
+if __name__ == "__main__":
+    main()
