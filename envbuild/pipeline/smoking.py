@@ -13,12 +13,13 @@ from envbuild.bundle.activate import RECORDS
 from envbuild.bundle.install import install_bundle
 from envbuild.bundle.manifest import INSTALL, MANIFEST
 from envbuild.bundle.volumes import volume_path
-from envbuild.core.errors import InputError, Location
+from envbuild.core.errors import InputError
 from envbuild.core.events import note, step
 from envbuild.core.report import Check
 from envbuild.engine.docker import DockerSandbox, connect, has_image
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.sandbox import METADATA
+from envbuild.recipe.loader import load_cells
 from envbuild.recipe.planning import load_plan
 from envbuild.smoke.files import ENTRY, PROBE
 from envbuild.smoke.runner import run_smoke
@@ -96,21 +97,19 @@ def _output(name: str, out: Path, client: DockerClient | None) -> _Target | None
 def _by_name(target: str, out: Path, client: DockerClient | None) -> _Target:
     if found := _output(target, out, client) or _image(target, client):
         return found
-    no_image = "no image in Docker" if client else "no image, since Docker does not answer"
+    no_image = "Docker has no such image" if client else "Docker does not answer"
     built = sorted({path.name.split(".tar")[0] for path in out.glob("[!.]*.tar*")})
     at_hand = f" {out} has: {', '.join(built)}." if built else ""
     try:
-        name = load_plan(target).name
+        load_cells(target)
     except InputError as error:
-        recipe = Path(target.partition("@")[0])
-        if error.where and (error.where.line or os.path.isfile(recipe)):
-            raise  # a recipe with a fault of its own
+        if error.where:  # it is a recipe, with a fault of its own
+            raise
         raise InputError(
-            f"this is no bundle, no folder with bin/python, and {no_image}; "
-            f"as a recipe: {error.cause}",
-            f"Name a recipe that is built, an image, a bundle or an environment's folder.{at_hand}",
-            Location(target[:200]),
+            f"{error.cause}; nor is it a bundle or a folder with bin/python, and {no_image}",
+            error.fix + at_hand,
         ) from None
+    name = load_plan(target).name
     if found := _output(name, out, client):
         return found
     raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import os
 import pickle
@@ -20,6 +21,7 @@ from .model import FAILED, SKIPPED, Failed, Outcome, Skipped
 KEPT_OUTPUT = 6000
 # How long a process gets to end by itself before it is killed.
 GRACE_SECONDS = 5
+PR_SET_PDEATHSIG = 1
 
 
 def tail(path: Path) -> str:
@@ -80,8 +82,11 @@ class Process:
         output = os.open(self._output, os.O_WRONLY | os.O_APPEND)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
+        for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
+        # Even if its parent is killed outright, the whole group ends.
+        signal.signal(signal.SIGHUP, lambda *_: os.killpg(0, signal.SIGKILL))
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGHUP))
         # A crash or the alarm prints the Python stack, and then ends the process.
         faulthandler.enable(2)
         faulthandler.unregister(signal.SIGALRM)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import re
 import resource
 import shutil
@@ -131,8 +130,6 @@ def main(folder: str) -> int:
     options = _parser().parse_args()
     stop_on_signals()
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    # Checks run side by side, where threads that spin while they wait only take others' time.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         scratch = _scratch()
         try:

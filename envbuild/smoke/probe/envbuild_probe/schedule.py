@@ -50,13 +50,16 @@ class Run:
         self.outcomes.update({check: outcome for check, outcome in found if outcome})
         self.outcomes[catalog.torch] = with_torch
         if with_torch.status != PASSED:
-            self._stage(catalog.imports)
             unmet = Outcome(SKIPPED, "`import torch` failed")
             self._settle([catalog.gpu, *catalog.work, *catalog.repeats], unmet)
+            self._stage(catalog.imports)
         self._stage(catalog.commands, width=1)
 
     def _with_torch(self) -> Outcome:
         catalog = self.catalog
+        # Checks run side by side, so each gets few threads, and none that spin while they wait.
+        os.environ.setdefault("OMP_NUM_THREADS", "2")
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         started = time.monotonic()
         gc.disable()  # collecting costs a sixth of the import, and copies pages in every fork
         outcome = catalog.torch.run(CPU) or Outcome()
@@ -93,14 +96,11 @@ class Run:
         self.outcomes.update({check: Outcome(outcome.status, outcome.reason) for check in checks})
 
     def _attempt(self, check: Check) -> Outcome | None:
-        torch = sys.modules.get("torch")
-        if torch is None:
-            return check.run(check.device)
-        torch.set_num_threads(min(2, torch.get_num_threads()))
         try:
             return check.run(check.device)
         except Exception as error:
-            if torch.version.cuda and check.device == CPU:
+            build = sys.modules.get("torch.version")
+            if build and build.cuda and check.device == CPU:
                 has_gpu = self.outcomes[self.catalog.gpu].status == PASSED
                 if REFUSES_CPU.search(str(error)) or (NEEDS_GPU.search(str(error)) and not has_gpu):
                     raise Skipped(f"it works only on a GPU ({one_line(error)})") from error

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from ..model import CPU, CUDA, Outcome, Skipped, expect, expect_close
+from ..model import CPU, CUDA, Outcome, Skipped, expect
 from . import reference
 
 
@@ -108,8 +108,8 @@ def _pytorch3d_fps(points: Any, count: int) -> Any:
     if not hasattr(ops, "sample_farthest_points"):
         raise Skipped("PyTorch3D samples farthest points from 0.6 on")
     sampled, indices = ops.sample_farthest_points(points, K=count)
-    indexed = [cloud[chosen].tolist() for cloud, chosen in zip(points, indices)]
-    expect_close("the sampled points", sampled, indexed)
+    agree = all(a.equal(cloud[chosen]) for a, cloud, chosen in zip(sampled, points, indices))
+    expect(agree, "the sampled points are not those that the indices name")
     return indices.tolist()
 
 
