@@ -2,5 +2,6 @@ description: The CPU twin of cu102-pt190.
 proven: Not yet proven. PyTorch3D's build from source is not yet proven.
 extends: cu102-pt190
 cuda: cpu
+python: "3.9"
 packages:
-  torchvision: false  # conda-forge has none that installs beside this torch
+  torchvision: 0.10.1

@@ -183,7 +183,7 @@ def _installs_beside(other: Record, torch: Record, aliases: list[Record]) -> boo
 
     def met(need: str) -> bool:
         spec = rattler.MatchSpec(need)
-        through = (alias for alias in aliases if spec.matches(alias))
+        through = (alias for alias in aliases if spec.matches(alias) and _torch_needs(alias))
         return spec.matches(torch) or any(all(map(met, _torch_needs(one))) for one in through)
 
     needs = _torch_needs(other)

@@ -2,7 +2,7 @@
 format: 1
 torch:
 - {torch: 1.9.0, source: conda-forge, python: 3.7-3.9,
-   offers: {torchvision: {0.10.1: 3.7-3.9, 0.10.0: 3.7}}}
+   offers: {torchvision: {0.10.1: 3.9}}}
 - {torch: 1.9.1, source: conda-forge, python: 3.6 3.8,
    offers: {torchvision: {0.10.1: 3.8}}}
 - {torch: 1.10.0, source: conda-forge, python: 3.7-3.9,
