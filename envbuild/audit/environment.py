@@ -41,6 +41,8 @@ class Environment:
     # Whether the tree holds the system's libraries, and whether it holds every package.
     has_system: bool = False
     has_all_packages: bool = False
+    # It runs only on its own system, whatever the host's glibc.
+    is_container: bool = False
 
     @cached_property
     def importable(self) -> list[str]:
@@ -105,6 +107,11 @@ class Environment:
             top = site[1] if (site := _SITE.match(path)) else self.shown(path).lstrip("/")
             name = re.split(r"[-./]", top)[0]
         return "torch" if name in _TORCH_NAMES else canonicalize_name(name)
+
+    def is_own(self, path: str) -> bool:
+        """Whether the file goes along when the environment is moved to another system."""
+        is_systems = posixpath.dirname(path) in self.system_folders
+        return not is_systems and path.startswith((self.prefix, *self.roots))
 
     def shown(self, path: str) -> str:
         return path.removeprefix(f"{self.prefix}/") if self.prefix != "/" else path

@@ -1,6 +1,5 @@
 """Is each needed library there, and new enough?"""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -13,6 +12,7 @@ from envbuild.audit.rules import library_stem, rules
 from envbuild.compat.versions import numbers
 
 _REFUSES_EXECUTABLE_STACK = (2, 41)
+_WHEELS_HASH = re.compile(r"[-.][0-9a-f]{8}(?=\.so)")
 _NEWER_GLIBC = "Use a newer system or a container, or a build made for this glibc."
 
 
@@ -37,12 +37,8 @@ def library_problems(
             yield _missing(loaded, name, entry, environment)
     if entry.uses_torch and not entry.is_core:
         yield from _off_path(loaded, entry, environment)
-    if not is_systems(loaded.path, environment):
+    if environment.is_own(loaded.path):
         yield from _against_glibc(loaded, environment, target)
-
-
-def is_systems(path: str, environment: Environment) -> bool:
-    return posixpath.dirname(path) in environment.system_folders
 
 
 def glibc_needed(loaded: Loaded) -> tuple[int, ...]:
@@ -80,7 +76,8 @@ def _missing(loaded: Loaded, name: str, entry: Entry, environment: Environment) 
 
 def _other_cuda(library: str, environment: Environment) -> str | None:
     """What shows that the environment has another major version of this CUDA library."""
-    stem, _, version = library.partition(".so.")
+    plain = _WHEELS_HASH.sub("", library)
+    stem, _, version = plain.partition(".so.")
     torch = environment.torch
     if not version or (torch and not torch.cuda):
         return None
@@ -91,7 +88,7 @@ def _other_cuda(library: str, environment: Environment) -> str | None:
         return None if same else f"torch {torch.version} is for CUDA {torch.cuda}"
     sonames = {binary.soname or "" for binary in environment.tree.binaries.values()}
     others = sorted(name for name in sonames if name.startswith(f"{stem}.so."))
-    return f"the environment has {others[-1]}" if others and library not in others else None
+    return f"the environment has {others[-1]}" if others and plain not in others else None
 
 
 def _too_old(
@@ -130,7 +127,7 @@ def _off_path(loaded: Loaded, entry: Entry, environment: Environment) -> Iterato
 
 
 def _against_glibc(loaded: Loaded, environment: Environment, target: Target) -> Iterator[Problem]:
-    stated = numbers(target.glibc)[:2] if target.glibc else None
+    stated = numbers(target.glibc)[:2] if target.glibc and not environment.is_container else None
     if stated and (needed := glibc_needed(loaded))[:2] > stated:
         cause = f"it uses symbols of glibc {dotted(needed)}, and the target has {target.glibc}"
         yield Problem("glibc-too-old", loaded.path, cause, _NEWER_GLIBC)

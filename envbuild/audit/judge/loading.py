@@ -78,8 +78,12 @@ def _problems(entry: Entry, session: Session, target: Target) -> Iterator[Proble
         cause = f"it is a module for Python {built_for}, which Python {version} does not import"
         yield Problem("other-python", entry.path, cause, REBUILD)
     for loaded in entry.load.added:
-        yield from library_problems(loaded, entry, environment, target)
-        yield from symbol_problems(loaded, entry, session)
+        yield from (problems := list(library_problems(loaded, entry, environment, target)))
+        # A library that is too old also lacks symbols, which is no second fault.
+        is_explained = any(problem.code.endswith("-too-old") for problem in problems)
+        for problem in symbol_problems(loaded, entry, session):
+            if not (is_explained and problem.code == "symbol-missing"):
+                yield problem
         yield from _numpy_problems(loaded, environment)
 
 

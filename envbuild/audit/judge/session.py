@@ -12,7 +12,7 @@ from envbuild.audit.read.binary import Binary, split_names
 from envbuild.audit.rules import rules
 
 PYTHON_TAG = re.compile(r"\.cpython-(\d)(\d+)[a-z]*-[^/.]*\.so$")
-_NEW_ABI = re.compile(rb"\0_ZN3c10[^\0]*NSt7__cxx11")
+_NEW_ABI = re.compile(rb"(^|\0)_ZN3c10[^\0]*NSt7__cxx11")
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from envbuild.audit.environment import dotted, newest
-from envbuild.audit.judge.libraries import glibc_needed, is_systems, is_unchecked
+from envbuild.audit.judge.libraries import glibc_needed, is_unchecked
 from envbuild.audit.judge.session import Session
 from envbuild.audit.model import Target
 from envbuild.audit.rules import rules
@@ -42,7 +42,7 @@ def host_graphics(session: Session, target: Target) -> Iterator[Finding]:
     for path, entry in session.loaded.items():
         binary = environment.tree.binary(path)
         graphics = [name for name in binary.needed if name in _GRAPHICS]
-        if graphics and not entry.is_optional and not is_systems(path, environment):
+        if graphics and not entry.is_optional and environment.is_own(path):
             yield Finding(
                 code="host-gl-newer",
                 severity="warning",

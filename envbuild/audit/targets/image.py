@@ -5,6 +5,7 @@ import posixpath
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from envbuild.audit.environment import Environment, find_python, installed_at
@@ -127,4 +128,5 @@ def _environment(name: str, listings: Sequence[Listing], variables: Sequence[str
         raise InputError("the image has no Python on its PATH", "", Location(name))
     prefix = posixpath.dirname(tree.resolve(posixpath.dirname(python)))
     library_path = [path for path in values.get("LD_LIBRARY_PATH", "").split(":") if path]
-    return installed_at(tree, prefix, has_system=True, library_path=library_path)
+    environment = installed_at(tree, prefix, has_system=True, library_path=library_path)
+    return replace(environment, is_container=True)

@@ -43,11 +43,13 @@ def files_in_folder(folder: Path) -> Files:
 
 def files_in_tar(members: Mapping[str, Span]) -> Files:
     """Without the one folder that a bundle unpacks to."""
+
+    def opened(span: Span) -> AbstractContextManager[Span]:
+        return nullcontext(span)
+
     tops = {name.partition("/")[0] for name in members}
     top = f"{tops.pop()}/" if len(tops) == 1 else ""
-    return {
-        name.removeprefix(top): partial(nullcontext[Span], span) for name, span in members.items()
-    }
+    return {name.removeprefix(top): partial(opened, span) for name, span in members.items()}
 
 
 def holds_packages(files: Files) -> bool:

@@ -1,0 +1,74 @@
+"""NVIDIA's own reading of device code, and real inputs to try it on."""
+
+import asyncio
+import os
+import re
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+from envbuild.audit.read.folder import list_folder
+from envbuild.store.cache import open_cache
+from envbuild.store.downloads import Downloader
+from envbuild.store.indexes import offered
+from envbuild.store.settings import conda_mirrors, pip_mirrors
+
+# It reads CUDA 10 to 13. Version 13 stops at sm_35, and 12.1 at sm_100.
+CUOBJDUMP = "cuda-cuobjdump 12.9.*"
+
+
+def install_conda(prefix: Path, *specs: str) -> Path:
+    """Install from conda-forge, through the user's mirror."""
+    from rattler import Gateway, VirtualPackage, install, solve
+
+    mirrors = conda_mirrors("conda-forge")
+    os.environ.update(mirrors.transport.variables())
+
+    async def create(repodata, packages):
+        gateway, system = Gateway(cache_dir=repodata), VirtualPackage.detect()
+        records = await solve(mirrors.urls[:1], specs, gateway=gateway, virtual_packages=system)
+        await install(records, prefix, cache_dir=packages, show_progress=False)
+
+    with open_cache() as cache, cache.scratch("conda") as packages:
+        asyncio.run(create(cache.folder("repodata"), packages))
+    return prefix
+
+
+def install_cuobjdump(prefix: Path) -> Path:
+    return install_conda(prefix, CUOBJDUMP) / "bin/cuobjdump"
+
+
+def real_wheel(project: str, pattern: str) -> Path:
+    """The index's file whose name matches, kept in the user's cache. It is read, never run."""
+    mirrors = pip_mirrors()
+    file = next(one for one in offered(mirrors, project) if re.fullmatch(pattern, one.filename))
+    with open_cache() as cache:
+        stated = file.digests.get("sha256")
+        return Downloader(cache).fetch_unpinned(file.url, mirrors.transport, file.filename, stated)[
+            0
+        ]
+
+
+def listed_by(cuobjdump: Path, binary: Path) -> Counter[str]:
+    result = subprocess.run([cuobjdump, "-lelf", "-lptx", binary], capture_output=True, text=True)
+    assert result.returncode == 0 or "does not contain device code" in result.stderr, result.stderr
+    entries = re.findall(r"^(ELF|PTX) file .*\.sm_(\d+[af]?)\.(?:cubin|ptx)$", result.stdout, re.M)
+    return Counter(f"{'sm' if kind == 'ELF' else 'compute'}_{sm}" for kind, sm in entries)
+
+
+def assert_architectures_agree(folder: Path, cuobjdump: Path) -> int:
+    """Compare every library under the folder, and give the number that hold device code."""
+    compared, differences = 0, []
+    for path, binary in list_folder(folder.resolve()).binaries.items():
+        assert not binary.damage, f"{path}: {binary.damage}"
+        if binary.foreign:
+            continue
+        ours: Counter[str] = Counter()
+        for fatbin, count in binary.fatbins.items():
+            ours.update(dict.fromkeys(map(str, fatbin), count))
+        theirs = listed_by(cuobjdump, folder / path)
+        if ours != theirs:
+            differences.append(f"{path}: only ours {ours - theirs}, only theirs {theirs - ours}")
+        compared += bool(theirs)
+    assert not differences, "\n".join(differences)
+    return compared
