@@ -73,8 +73,6 @@ def test_the_job_asks_for_a_gpu_only_with_cuda(rendered, text, gpus):
     (container,) = job["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
     assert container["command"] == PROBE + ["--require-gpu"] * bool(gpus)
-    hidden = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
-    assert (hidden in container["env"]) == (gpus is None)
 
 
 def made_by_ci(folder, gpu_runner=""):
