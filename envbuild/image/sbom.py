@@ -3,7 +3,7 @@
 import json
 import uuid
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,14 @@ Component = dict[str, Any]
 _LONGEST_LICENCE_NAME = 100
 
 
-def sbom(environment: Environment) -> bytes:
-    components = sorted(_components(environment), key=lambda component: component["purl"])
+def sbom(environment: Environment, debian: Iterable[DebianPackage] | None = None) -> bytes:
+    """`debian` is for an output that holds less of Debian than the lock's base and `apt`."""
+    lock = environment.lock
+    system = (*lock.base, *lock.apt) if debian is None else debian
+    components = sorted(
+        (*_components(environment), *(_debian(package, lock.debian_suite) for package in system)),
+        key=lambda component: component["purl"],
+    )
     tool = {"type": "application", "name": "envbuild", "version": envbuild.__version__}
     document = {
         "bomFormat": "CycloneDX",
@@ -46,9 +52,6 @@ def _components(environment: Environment) -> Iterator[Component]:
     yield from (_wheel(wheel, environment.path(wheel)) for wheel in lock.wheels)
     for wheel in environment.built:
         yield _built(wheel, environment.path(wheel), sources.get(canonicalize_name(wheel.name)))
-    for package in (*lock.base, *lock.apt):
-        if package.sha256 in environment.paths:  # a recipe's own base replaces Debian's
-            yield _debian(package, lock.debian_suite)
 
 
 def _conda(package: CondaPackage) -> Component:

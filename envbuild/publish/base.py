@@ -13,6 +13,7 @@ from envbuild.engine.docker import connect, explained, inspect_image
 from envbuild.image.model import Image, Layer
 from envbuild.store.cache import Cache
 
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
@@ -37,14 +38,18 @@ def variables_of(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def _stacked(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """The configuration that the rendered Dockerfile gives, and so the one that was tested."""
     below, above = base.get("config") or {}, own["config"]
-    variables = variables_of(below) | variables_of(above)
+    inherited, variables = variables_of(below), variables_of(above)
+    for name in _SEARCH_PATHS:
+        if name in variables and inherited.get(name):
+            variables[name] += f":{inherited[name]}"
+    variables = inherited | variables
     diff_ids = base["rootfs"]["diff_ids"]
     return {
         **own,
         "config": {
             **below,
-            **above,
             "Env": [f"{name}={value}" for name, value in sorted(variables.items())],
             "Labels": (below.get("Labels") or {}) | above["Labels"],
         },

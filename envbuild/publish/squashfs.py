@@ -51,9 +51,11 @@ def _enroot_files(settings: dict[str, Any]) -> dict[str, tuple[int, str]]:
             script.append(f"export {shlex.quote(f'{name}={value}')}")
         else:
             environment.append(f"{name}={value}\n")
+    entry_point = settings.get("Entrypoint") or []
+    command = settings.get("Cmd") or ([] if entry_point else ["/bin/sh"])
     script += [
-        f'[ "$#" -gt 0 ] || set -- {shlex.join(settings["Cmd"])}',
-        f'{shlex.join(["exec", *(settings.get("Entrypoint") or ())])} "$@"\n',
+        f'[ "$#" -gt 0 ] || set -- {shlex.join(command)}',
+        f'{shlex.join(["exec", *entry_point])} "$@"\n',
     ]
     return {
         "etc/environment": (0o644, "".join(environment)),

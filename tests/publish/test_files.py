@@ -16,7 +16,8 @@ from docker.errors import ImageNotFound
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import sha256_of
-from envbuild.publish.oci import manifest_digest
+from envbuild.image.daemon import deliver
+from envbuild.publish.oci import manifest_digest, oci_image
 from envbuild.store.cache import open_cache
 from tests.publish.images import (
     VARIABLES,
@@ -176,8 +177,9 @@ def based(docker_client, new_tag, cache, tmp_path):
     layers = (*base.layers, deleting, base.layers[-1])
     send(replace(base, layers=layers, labels={"from": "base"}), tmp_path / "base.tar", cache)
     load(docker_client, tmp_path / "base.tar")
+    env = {"PLAIN": "own", "PATH": "/own", "LD_LIBRARY_PATH": "/own"}
     own = layer(tmp_path, "own", {"opt": None, "opt/own": b"own"})
-    return replace(base, tag=new_tag(), base=base.tag, layers=(own,), env={"PLAIN": "own"})
+    return replace(base, tag=new_tag(), base=base.tag, layers=(own,), env=env)
 
 
 def test_a_users_base_comes_from_docker(docker_client, based, cache, tmp_path):
@@ -189,6 +191,17 @@ def test_a_users_base_comes_from_docker(docker_client, based, cache, tmp_path):
     load(docker_client, tmp_path / "based.tar")
     shown = docker_client.containers.run(based.tag, SHOW, remove=True, network_mode="none")
     assert shown.decode() == f"own|{VARIABLES['AWKWARD']}"
+
+
+def test_a_users_base_is_configured_as_in_the_image_that_was_tested(
+    docker_client, based, cache, tmp_path
+):
+    image = replace(based, labels={"own": "label"})
+    tested = docker_client.api.inspect_image(deliver(docker_client, image))["Config"]
+    published = json.loads(oci_image(image, cache).config.content)["config"]
+    assert published["Env"] == sorted(tested["Env"])
+    for key in ("Cmd", "Entrypoint", "Labels"):
+        assert published.get(key) == tested.get(key)
 
 
 def test_the_squashfs_of_a_users_base_equals_dockers_export(docker_client, based, cache, tmp_path):

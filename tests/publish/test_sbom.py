@@ -59,8 +59,10 @@ def environment(folder, metadata="License-Expression: MIT"):
     return Environment("demo", lock, built, paths, folder, {}, (), None, {})
 
 
-def components(of):
-    return {component["name"]: component for component in json.loads(sbom(of))["components"]}
+def components(of, **options):
+    return {
+        component["name"]: component for component in json.loads(sbom(of, **options))["components"]
+    }
 
 
 def test_it_meets_the_cyclonedx_schema(tmp_path):
@@ -86,9 +88,7 @@ def test_it_lists_what_is_installed_and_nothing_else(tmp_path):
 
 
 def test_a_base_that_is_not_installed_is_not_listed(tmp_path):
-    whole = environment(tmp_path)
-    paths = {key: path for key, path in whole.paths.items() if key != whole.lock.base[0].sha256}
-    assert "libc6" not in components(replace(whole, paths=paths))
+    assert "libc6" not in components(environment(tmp_path), debian=())
 
 
 def test_the_bytes_follow_from_the_packages_alone(tmp_path):
