@@ -118,7 +118,7 @@ def _hunk(
         if line in (b"\n", b"\r\n"):  # editors strip the space from an empty line of context
             line = b" " + line
         if line[:1] == b"\\" and hunk.lines:
-            hunk.lines[-1] = hunk.lines[-1].removesuffix(b"\n").removesuffix(b"\r")
+            hunk.lines[-1] = hunk.lines[-1].removesuffix(b"\r\n" if b"\r" in line else b"\n")
         elif line[:1] in b" -+":
             old, new = old - (line[:1] != b"+"), new - (line[:1] != b"-")
             hunk.lines.append(line if line.endswith(b"\n") else line + b"\n")

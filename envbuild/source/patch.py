@@ -36,16 +36,15 @@ def apply_patch(folder: Path, patch: Path) -> None:
             results[old] = None
         if new:
             results[new] = _Content(lines, diff.mode or content.mode, content.wide)
-    finished = {path: each and (_bytes(each), each.mode) for path, each in results.items()}
-    for path, result in finished.items():
+    for path, result in results.items():
         if result is None:
             path.unlink(missing_ok=True)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
                 path.touch()
-            replace_file(path, result[0])
-            path.chmod(result[1])
+            replace_file(path, _bytes(result))
+            path.chmod(result.mode)
 
 
 def _load(path: Path) -> _Content:
@@ -93,6 +92,9 @@ def _paths(
             continue
         if new and new != old and (exists(new) or new.is_dir()):
             cause = f"{new.relative_to(folder).as_posix()} is new in the patch, but already exists"
+            raise InputError(cause, _REMAKE, where)
+        if blocker := next((each for each in (new or folder).parents if exists(each)), None):
+            cause = f"{blocker.relative_to(folder).as_posix()} is a file, not a folder"
             raise InputError(cause, _REMAKE, where)
         return old, new
     raise InputError(f"the source has no file {diff.old}", _REMAKE, where)

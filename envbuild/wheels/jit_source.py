@@ -22,26 +22,21 @@ def can_compile(script: Script) -> bool:
 
 def compiling_at_import(scripts: Mapping[str, Script]) -> list[str]:
     """The files whose top level may reach a loader. Functions are told apart by name alone."""
+    own = {"", *(file.partition("/")[0].removesuffix(".py") for file in scripts)}
     # For each called name, the functions and the files whose own code calls it.
     functions: dict[str, set[str]] = {}
     files: dict[str, set[str]] = {}
     for file, script in scripts.items():
         for node in script.nodes:
-            name = script.dotted(node)
-            if name not in LOADERS:
-                if not isinstance(node, ast.Call):
-                    continue
-                name = script.dotted(node.func) or getattr(node.func, "id", "")
-                if name.startswith("torch."):
-                    continue
-                name = name.rpartition(".")[2] or getattr(node.func, "attr", "")
+            if not (name := _called(script, node, own)):
+                continue
             outers = list(script.ancestors(node))
             if function := next((each for each in outers if isinstance(each, _Function)), None):
                 owner = script.parents[function]
-                is_constructor = function.name == "__init__" and isinstance(owner, ast.ClassDef)
-                functions.setdefault(name, set()).add(
-                    getattr(owner if is_constructor else function, "name", "")
-                )
+                caller: _Function | ast.ClassDef = function
+                if isinstance(owner, ast.ClassDef) and function.name == "__init__":
+                    caller = owner
+                functions.setdefault(name, set()).add(caller.name)
             elif not any(
                 isinstance(each, ast.If) and "__main__" in script.source(each.test)
                 for each in outers
@@ -53,6 +48,18 @@ def compiling_at_import(scripts: Mapping[str, Script]) -> list[str]:
         reached |= new
         waiting += new
     return sorted({file for name in reached for file in files.get(name, ())})
+
+
+def _called(script: Script, node: ast.AST, own: Collection[str]) -> str:
+    """The loader that `node` names, or the last name of what it calls, unless that is foreign."""
+    if (name := script.dotted(node)) in LOADERS:
+        return name
+    if not isinstance(node, ast.Call):
+        return ""
+    name = script.dotted(node.func)
+    if name.partition(".")[0] not in own:
+        return ""
+    return name.rpartition(".")[2] or getattr(node.func, "attr", getattr(node.func, "id", ""))
 
 
 def redirected(script: Script, loader: str) -> Iterator[Edit]:

@@ -41,8 +41,7 @@ def port_cpp(draft: Draft, code: Code, path: Path, project: Project, rules: Rule
             for site in sites:
                 draft.flag(site.offset, rule.finding(site.matched))
         if rule.rewrites:
-            helper = rules.helpers[rule.helper] if rule.helper else ""
-            added = needs(code, [site.offset for site in sites], rule.needs, helper)
+            added = needs(code, [site.offset for site in sites], rule.needs, rule.helper)
             draft.edit([*added, *(edit for site in sites for edit in site.edits)])
             code = Code(draft.text)
 
@@ -71,7 +70,7 @@ def _sites(code: Code, rule: CppRule, path: Path, project: Project) -> Iterator[
             continue
         name = _NAME.match(found[0])
         if rule.step:
-            yield Site(offset, "", STEPS[rule.step](code, found))
+            yield Site(offset, "", STEPS[rule.step].edits(code, found))
         elif name and project.supplies(path, name[0], rule.unless_included):
             continue
         elif rule.call:

@@ -5,6 +5,7 @@ Each takes a match of its rule's pattern, and gives no edits where it cannot be 
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from envbuild.source.port.cpp_text import Code
 from envbuild.source.port.draft import Edit, deletion, separator, space_before, starts_line
@@ -84,8 +85,14 @@ def only_before_pascal(code: Code, found: re.Match[str]) -> list[Edit]:
     ]
 
 
-STEPS: dict[str, Callable[[Code, re.Match[str]], list[Edit]]] = {
-    "drop-state": drop_state,
-    "own-memory": own_memory,
-    "only-before-pascal": only_before_pascal,
+class Step(NamedTuple):
+    edits: Callable[[Code, re.Match[str]], list[Edit]]
+    # The named groups that its rule's pattern must have.
+    groups: set[str]
+
+
+STEPS = {
+    "drop-state": Step(drop_state, {"name", "value"}),
+    "own-memory": Step(own_memory, {"statement", "name", "call"}),
+    "only-before-pascal": Step(only_before_pascal, set()),
 }

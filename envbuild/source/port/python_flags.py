@@ -26,6 +26,8 @@ def port_flags(draft: Draft, script: Script, rules: Sequence[FlagRule]) -> list[
     for node in script.nodes:
         if isinstance(node, ast.List | ast.Tuple) and not _is_searched(script, node):
             items = set(_unwanted(node.elts, removals))
+            if any(script.is_parenthesised(item) for item in items):
+                continue
             if statement := _only_adds(script, node, len(items) == len(node.elts) > 0):
                 statements.append(statement)
             elif items:
@@ -97,6 +99,8 @@ def _split(script: Script, method: ast.Attribute, rules: Sequence[FlagRule]) -> 
 def _report(draft: Draft, script: Script, node: ast.Constant, rules: Sequence[FlagRule]) -> None:
     text, parent = string(node), script.parents[node]
     if text is None or isinstance(parent, ast.Expr | ast.Compare):  # a docstring, or a search
+        return
+    if isinstance(script.parents[parent], ast.Compare):
         return
     offset = script.span(parent if isinstance(parent, ast.JoinedStr) else node)[0]
     for rule in rules:

@@ -24,19 +24,22 @@ def port_names(draft: Draft, script: Script, rules: Sequence[NameRule]) -> Itera
             draft.flag(script.span(node)[0], rule.finding(name))
 
     for node in script.nodes:
-        if not isinstance(node, ast.Attribute | ast.Name):
+        if not isinstance(node, ast.Name) or script.dotted(node) in ("", *successors):
             continue
-        name, parent = script.dotted(node), script.parents[node]
-        if isinstance(node, ast.Attribute) and name in successors and _is_read(script, node):
-            rule = successors[name]
-            yield script.replace(node, rule.to or "")
+        # Follow the attributes outward, as far as a name that has a successor.
+        chain: ast.expr = node
+        while isinstance(outer := script.parents[chain], ast.Attribute):
+            chain = outer
+            if script.dotted(chain) in successors:
+                break
+        name = script.dotted(chain)
+        if (rule := successors.get(name)) and _is_read(script, chain):
+            yield script.replace(chain, rule.to or "")
             yield from script.also_import(rule.module, node) if rule.module else ()
-        elif isinstance(parent, ast.Attribute) and name not in successors:
-            continue
-        elif name and not (isinstance(node, ast.Name) and name in successors):
+        else:
             still_used |= {module for module in modules if f"{name}.".startswith(f"{module}.")}
-            if isinstance(node, ast.Attribute):
-                report(node, name)
+            if chain is not node:
+                report(chain, name)
 
     for node in script.nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -48,7 +51,8 @@ def port_names(draft: Draft, script: Script, rules: Sequence[NameRule]) -> Itera
                 yield _reimport(script, node, kept, successors)
 
 
-def _is_read(script: Script, node: ast.Attribute) -> bool:
+def _is_read(script: Script, node: ast.expr) -> bool:
+    assert isinstance(node, ast.Attribute)
     # Before Python 3.12, the position of a name inside an f-string may be wrong.
     return isinstance(node.ctx, ast.Load) and script.source(node).endswith(node.attr)
 

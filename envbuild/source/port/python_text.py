@@ -14,6 +14,7 @@ GPU_TEST = "torch.cuda.is_available"
 
 _TRIVIA = r"(?:\s|\\|#[^\r\n]*+)*+"
 _NEXT_COMMA = re.compile(rf"{_TRIVIA}(,)")
+_NEXT_CLOSER = re.compile(rf"{_TRIVIA}\)")
 _ENDS_LINE = re.compile(r"[ \t]*(?:#|[\r\n]|\Z)")
 
 Import = ast.Import | ast.ImportFrom
@@ -83,6 +84,12 @@ class Script:
 
     def source(self, node: Placed) -> str:
         return self.text[slice(*self.span(node))]
+
+    def is_parenthesised(self, item: ast.expr) -> bool:
+        """Whether an item of a list or tuple has parentheses of its own."""
+        closer = _NEXT_CLOSER.match(self.text, self.span(item)[1])
+        parent = self.parents[item]
+        return bool(closer and isinstance(parent, ast.expr) and closer.end() < self.span(parent)[1])
 
     def replace(self, node: Placed, *statements: str) -> Edit:
         start, end = self.span(node)

@@ -3,20 +3,25 @@
 import re
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import yaml
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
-from envbuild.core.errors import InputError, Location
+from envbuild.compat.document import Fields, Items, read_document
+from envbuild.core.errors import InputError
 from envbuild.core.report import Finding, Record, Severity
 from envbuild.source.port.cpp_steps import STEPS
 from envbuild.source.text import read
 
 PROJECT_RULES = "envbuild-port.yaml"
-MAX_RULES_BYTES = 100_000
-_MAX_NESTING = 10
 _FIX = "See the rule format in docs/port.md."
 _SIGNATURE = re.compile(r"(\w+)\(((?:\w+, *)*(?:\w+(?:\.\.\.)?)?)\)")
 
@@ -27,6 +32,15 @@ def _expression(text: str) -> str:
     except re.error as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return text
+
+
+def _helper_text(name: str, info: ValidationInfo) -> str:
+    """A rule names a file beside the rules, and holds its code."""
+    assert isinstance(info.context, Path)
+    path = info.context / name
+    if not (path.is_file() and path.resolve().is_relative_to(info.context.resolve())):
+        raise ValueError(f"there is no file {name} in this folder")
+    return "\n".join(read(path).text.splitlines())
 
 
 Expression = Annotated[str, AfterValidator(_expression)]
@@ -59,7 +73,7 @@ class CppRule(Rule):
     step: str | None = None
     within: Expression | None = None
     needs: tuple[str, ...] = ()
-    helper: str | None = None
+    helper: Annotated[str, AfterValidator(_helper_text)] = ""
     unless: Expression | None = None
     unless_included: Expression | None = None
 
@@ -71,6 +85,11 @@ class CppRule(Rule):
             raise ValueError("a rule needs `to` or `cause`")
         if self.step and self.step not in STEPS:
             raise ValueError(f"there is no step {self.step!r}")
+        if (
+            self.step
+            and not (groups := STEPS[self.step].groups) <= self.expression.groupindex.keys()
+        ):
+            raise ValueError(f"this step needs the named groups {', '.join(sorted(groups))}")
         if self.call:
             if self.to is None or not _SIGNATURE.fullmatch(self.call):
                 raise ValueError("a call is written as name(a, b) and needs `to`")
@@ -120,7 +139,6 @@ class NameRule(Rule):
 class Rules(Row):
     format: Literal["1"] = "1"
     cpp: tuple[CppRule, ...] = ()
-    helpers: dict[str, str] = Field(default_factory=dict)
     flags: tuple[FlagRule, ...] = ()
     names: tuple[NameRule, ...] = ()
     # Variables that a build script must not overwrite.
@@ -140,15 +158,10 @@ def load_rules(folder: Path, torch: str) -> Rules:
     release = torch_release(torch)
     path, shipped = folder / PROJECT_RULES, _shipped()
     own = _parse(path) if path.is_file() else Rules()
-    helpers = shipped.helpers | own.helpers
-    for rule in own.cpp:
-        if rule.helper and rule.helper not in helpers:
-            raise InputError(f"there is no helper {rule.helper!r}", _FIX, Location(str(path)))
     return Rules.model_construct(
         cpp=tuple(rule for rule in own.cpp + shipped.cpp if Version(rule.since) <= release),
         flags=tuple(rule for rule in own.flags + shipped.flags if Version(rule.since) <= release),
         names=tuple(rule for rule in own.names + shipped.names if Version(rule.since) <= release),
-        helpers=helpers,
         variables=shipped.variables | own.variables,
     )
 
@@ -159,33 +172,15 @@ def _shipped() -> Rules:
 
 
 def _parse(path: Path) -> Rules:
-    text = read(path, limit=MAX_RULES_BYTES).text
+    node, _ = read_document(path)
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > _MAX_NESTING:
-                cause = f"is nested more than {_MAX_NESTING} deep"
-                raise InputError(cause, _FIX, Location(str(path), event.start_mark.line + 1))
-        # Every scalar stays text, so that 1.10 is not 1.1.
-        return Rules.model_validate(yaml.load(text, yaml.BaseLoader) or {})
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = f"is not YAML: {getattr(error, 'problem', None) or error}"
-        where = Location(str(path), mark.line + 1 if mark else None)
-        raise InputError(cause, "Put patterns in single quotes.", where) from None
+        return Rules.model_validate(node or {}, context=path.parent)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
-        raise InputError(cause, _FIX, Location(str(path), _line(text, first["loc"]))) from None
-
-
-def _line(text: str, keys: tuple[int | str, ...]) -> int:
-    node: Any = yaml.compose(text, yaml.BaseLoader)
-    for key in keys:
-        if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
-            node = node.value[key]
-        elif isinstance(node, yaml.MappingNode):
-            node = next((value for name, value in node.value if name.value == key), node)
-    return int(node.start_mark.line) + 1
+    for key in first["loc"]:
+        if isinstance(node, Fields):
+            node = next((value for name, value in node.items() if name == key), node)
+        elif isinstance(node, Items) and isinstance(key, int):
+            node = node[key]
+    column = ".".join(map(str, first["loc"])) or "the file"
+    raise InputError(f"{column}: {first['msg'].removeprefix('Value error, ')}", _FIX, node.where)

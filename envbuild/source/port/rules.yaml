@@ -22,9 +22,9 @@ cpp:
   - {since: 1.11, call: 'THAssertMsg(ok, text)', to: 'TORCH_CHECK($ok, $text)'}
   - {since: 1.11, call: 'THArgCheck(ok, position, text)', to: 'TORCH_CHECK($ok, $text)'}
   - {since: 1.11, call: 'THError(text)', to: 'TORCH_CHECK(false, $text)'}
-  - {since: 1.11, call: 'THAssertMsg(ok, text...)', to: 'TORCH_CHECK($ok, ported::format($text))', helper: format}
-  - {since: 1.11, call: 'THArgCheck(ok, position, text...)', to: 'TORCH_CHECK($ok, ported::format($text))', helper: format}
-  - {since: 1.11, call: 'THError(text...)', to: 'TORCH_CHECK(false, ported::format($text))', helper: format}
+  - {since: 1.11, call: 'THAssertMsg(ok, text...)', to: 'TORCH_CHECK($ok, ported::format($text))', helper: helpers/format.h}
+  - {since: 1.11, call: 'THArgCheck(ok, position, text...)', to: 'TORCH_CHECK($ok, ported::format($text))', helper: helpers/format.h}
+  - {since: 1.11, call: 'THError(text...)', to: 'TORCH_CHECK(false, ported::format($text))', helper: helpers/format.h}
 
   # Arithmetic. Old and new alike take two integers of one type.
   - {since: 1.11, pattern: '\bTHCCeilDiv\b', to: 'at::ceil_div', needs: [ATen/ceil_div.h]}
@@ -39,27 +39,27 @@ cpp:
 
   # Memory: an owner where one block takes and frees it, else the one-to-one successors.
   - since: 1.11
-    pattern: '(?<![\w:.>*&])(?P<statement>(?:[\w:]+[ \t*]+){0,6}?(?P<name>\w+))\s*=\s*(?:\([^()]*\)\s*|\w+_cast\s*<[^()]*>\s*\(\s*)?(?P<call>THCudaMalloc)\s*\('
+    pattern: '(?<![\w:.>*&])(?!(?:else|do|return)\b)(?P<statement>(?:[\w:]+[ \t*]+){0,6}?(?P<name>\w+))\s*=\s*(?:\([^()]*\)\s*|\w+_cast\s*<[^()]*>\s*\(\s*)?(?P<call>THCudaMalloc)\s*\('
     step: own-memory
     needs: &allocator [c10/cuda/CUDACachingAllocator.h]
   - {since: 1.11, call: 'THCudaMalloc(state, bytes)', to: 'c10::cuda::CUDACachingAllocator::raw_alloc($bytes)', needs: *allocator}
   - {since: 1.11, call: 'THCudaFree(state, pointer)', to: 'c10::cuda::CUDACachingAllocator::raw_delete($pointer)', needs: *allocator}
 
   # BLAS. at::cuda::blas is not exported, and cuBLAS would have to be linked.
-  - {since: 1.8, call: 'THCudaBlas_Sgemm(state, rest...)', to: 'ported::gemm<float>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.8, call: 'THCudaBlas_Dgemm(state, rest...)', to: 'ported::gemm<double>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.8, call: 'THCudaBlas_SgemmBatched(state, rest...)', to: 'ported::gemm_batched<float>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.8, call: 'THCudaBlas_DgemmBatched(state, rest...)', to: 'ported::gemm_batched<double>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.6, call: 'THCudaBlas_Sgemv(state, rest...)', to: 'ported::gemv<float>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.6, call: 'THCudaBlas_Dgemv(state, rest...)', to: 'ported::gemv<double>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.8, call: 'THCudaBlas_Sger(state, rest...)', to: 'ported::ger<float>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.8, call: 'THCudaBlas_Dger(state, rest...)', to: 'ported::ger<double>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.7, call: 'THCudaBlas_Sdot(state, rest...)', to: 'ported::dot<float>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.7, call: 'THCudaBlas_Ddot(state, rest...)', to: 'ported::dot<double>(at::kCUDA, $rest)', helper: blas}
-  - {since: 1.7, call: 'THFloatBlas_gemm(rest...)', to: 'ported::gemm<float>(at::kCPU, $rest)', helper: blas}
-  - {since: 1.7, call: 'THDoubleBlas_gemm(rest...)', to: 'ported::gemm<double>(at::kCPU, $rest)', helper: blas}
-  - {since: 1.6, call: 'THFloatBlas_gemv(rest...)', to: 'ported::gemv<float>(at::kCPU, $rest)', helper: blas}
-  - {since: 1.6, call: 'THDoubleBlas_gemv(rest...)', to: 'ported::gemv<double>(at::kCPU, $rest)', helper: blas}
+  - {since: 1.8, call: 'THCudaBlas_Sgemm(state, rest...)', to: 'ported::gemm<float>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.8, call: 'THCudaBlas_Dgemm(state, rest...)', to: 'ported::gemm<double>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.8, call: 'THCudaBlas_SgemmBatched(state, rest...)', to: 'ported::gemm_batched<float>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.8, call: 'THCudaBlas_DgemmBatched(state, rest...)', to: 'ported::gemm_batched<double>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.6, call: 'THCudaBlas_Sgemv(state, rest...)', to: 'ported::gemv<float>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.6, call: 'THCudaBlas_Dgemv(state, rest...)', to: 'ported::gemv<double>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.8, call: 'THCudaBlas_Sger(state, rest...)', to: 'ported::ger<float>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.8, call: 'THCudaBlas_Dger(state, rest...)', to: 'ported::ger<double>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.7, call: 'THCudaBlas_Sdot(state, rest...)', to: 'ported::dot<float>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.7, call: 'THCudaBlas_Ddot(state, rest...)', to: 'ported::dot<double>(at::kCUDA, $rest)', helper: helpers/blas.h}
+  - {since: 1.7, call: 'THFloatBlas_gemm(rest...)', to: 'ported::gemm<float>(at::kCPU, $rest)', helper: helpers/blas.h}
+  - {since: 1.7, call: 'THDoubleBlas_gemm(rest...)', to: 'ported::gemm<double>(at::kCPU, $rest)', helper: helpers/blas.h}
+  - {since: 1.6, call: 'THFloatBlas_gemv(rest...)', to: 'ported::gemv<float>(at::kCPU, $rest)', helper: helpers/blas.h}
+  - {since: 1.6, call: 'THDoubleBlas_gemv(rest...)', to: 'ported::gemv<double>(at::kCPU, $rest)', helper: helpers/blas.h}
 
   # The state, once the rules above have stopped passing it.
   - since: 1.11
@@ -121,76 +121,6 @@ cpp:
     severity: warning
     cause: CUDA 12 has no texture references
     fix: Use a cudaTextureObject_t, or a plain pointer.
-
-# Code that is copied into a file which needs it. Its first line marks it as present.
-helpers:
-  format: |
-    #ifndef PORTED_TH_FORMAT
-    #define PORTED_TH_FORMAT
-    #include <cstdio>
-    #include <string>
-    namespace ported {
-    // TH's messages are printf formats.
-    template <typename... Values>
-    std::string format(const char* text, Values... values) {
-      char message[2048];
-      std::snprintf(message, sizeof message, text, values...);
-      return message;
-    }
-    }  // namespace ported
-    #endif
-  blas: |
-    #ifndef PORTED_TH_BLAS
-    #define PORTED_TH_BLAS
-    #include <ATen/ATen.h>
-    // TH's column-major BLAS, as tensor operations on views of the same memory.
-    namespace ported {
-    template <typename T>
-    at::Tensor matrix(at::DeviceType device, const T* data, char op, int64_t rows, int64_t columns, int64_t ld) {
-      const auto options = at::TensorOptions(device).dtype<T>();
-      if (rows == 0 || columns == 0) return at::empty({rows, columns}, options);
-      const bool plain = op == 'n' || op == 'N';
-      return at::from_blob(const_cast<T*>(data), {rows, columns}, {plain ? 1 : ld, plain ? ld : 1}, options);
-    }
-    template <typename T>
-    void gemm(at::DeviceType device, char op_a, char op_b, int64_t m, int64_t n, int64_t k, T alpha,
-              const T* a, int64_t lda, const T* b, int64_t ldb, T beta, T* c, int64_t ldc) {
-      matrix(device, c, 'n', m, n, ldc)
-          .addmm_(matrix(device, a, op_a, m, k, lda), matrix(device, b, op_b, k, n, ldb), beta, alpha);
-    }
-    template <typename T>
-    void gemm_batched(at::DeviceType device, char op_a, char op_b, int64_t m, int64_t n, int64_t k, T alpha,
-                      const T* const* a, int64_t lda, const T* const* b, int64_t ldb, T beta,
-                      T* const* c, int64_t ldc, int64_t count) {
-      // The tables of pointers are on the device too.
-      const auto fetch = [&](const void* table) {
-        return matrix(device, static_cast<const int64_t*>(table), 'n', count, 1, count).cpu();
-      };
-      const auto entry = [](const at::Tensor& table, int64_t i) {
-        return static_cast<T* const*>(table.data_ptr())[i];
-      };
-      const at::Tensor as = fetch(a), bs = fetch(b), cs = fetch(c);
-      for (int64_t i = 0; i < count; ++i)
-        gemm<T>(device, op_a, op_b, m, n, k, alpha, entry(as, i), lda, entry(bs, i), ldb, beta, entry(cs, i), ldc);
-    }
-    template <typename T>
-    void gemv(at::DeviceType device, char op, int64_t m, int64_t n, T alpha, const T* a, int64_t lda,
-              const T* x, int64_t incx, T beta, T* y, int64_t incy) {
-      const bool plain = op == 'n' || op == 'N';
-      gemm<T>(device, 'n', plain ? 't' : 'n', 1, plain ? m : n, plain ? n : m, alpha, x, incx, a, lda, beta, y, incy);
-    }
-    template <typename T>
-    void ger(at::DeviceType device, int64_t m, int64_t n, T alpha, const T* x, int64_t incx,
-             const T* y, int64_t incy, T* a, int64_t lda) {
-      gemm<T>(device, 't', 'n', m, n, 1, alpha, x, incx, y, incy, 1, a, lda);
-    }
-    template <typename T>
-    T dot(at::DeviceType device, int64_t n, const T* x, int64_t incx, const T* y, int64_t incy) {
-      const at::Tensor product = matrix(device, x, 'n', 1, n, incx).mm(matrix(device, y, 't', n, 1, incy));
-      return product.item<T>();
-    }
-    }  // namespace ported
-    #endif
 
 # torch adds the C++ standard and the architectures only where a script gives none.
 flags:

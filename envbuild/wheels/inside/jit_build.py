@@ -24,9 +24,6 @@ import torch
 from torch.utils import cpp_extension
 
 SITE = os.getcwd()
-# The build folder under a name that never changes: nvcc hashes a source's path into symbols.
-BUILD = "/proc/self/cwd"
-LINKED_SITE = BUILD + "/site"
 
 
 class CompileError(RuntimeError):
@@ -53,43 +50,20 @@ class Recorder:
     def build(self, function: str, call: dict[str, Any], folder: str) -> Any:
         if call.get("is_standalone"):
             raise CompileError("a standalone program cannot be compiled ahead of time")
-        options = self._placed(call)
         with tempfile.TemporaryDirectory(dir=os.path.dirname(SITE)) as scratch:
-            os.symlink(SITE, os.path.join(scratch, "site"))
-            with open(os.path.join(scratch, "paths"), "w") as file:
-                file.write(" ".join(map(shlex.quote, _path_flags())))
-            previous = os.getcwd()
-            os.chdir(scratch)
+            options = {**call, "build_directory": scratch}
+            for name, flags in _repeatable(scratch).items():
+                options[name] = self.loader.listed(call.get(name)) + flags
             try:
                 result = getattr(cpp_extension, function)(**options)
             except Exception as error:
                 traceback.print_exc()
                 self.problems.append(f"the extension {call['name']} did not compile")
                 raise CompileError(self.problems[-1]) from error
-            finally:
-                os.chdir(previous)
             os.makedirs(folder)
             shutil.copy(glob.glob(os.path.join(glob.escape(scratch), "*.so"))[0], folder)
         self.leading = len(self.questions)
         return result
-
-    def _placed(self, call: dict[str, Any]) -> dict[str, Any]:
-        """The call, changed so that nothing of this machine's folders reaches its result."""
-
-        def moved(name: str, *, paths: bool = False) -> list[str]:
-            values = self.loader.listed(call.get(name))
-            return [(os.path.abspath(v) if paths else v).replace(SITE, LINKED_SITE) for v in values]
-
-        return {
-            **call,
-            **({"sources": moved("sources", paths=True)} if "sources" in call else {}),
-            "extra_include_paths": moved("extra_include_paths", paths=True),
-            # Through a file, as torch drops its architectures if any flag holds the word "arch".
-            "extra_cflags": [*moved("extra_cflags"), "@paths"],
-            "extra_cuda_cflags": [*moved("extra_cuda_cflags"), "-Xcompiler=@paths"],
-            "extra_ldflags": [*moved("extra_ldflags"), "-s"],
-            "build_directory": BUILD,
-        }
 
     def run(self, module: str) -> bool:
         """Import it. False if that failed because an extension did not compile."""
@@ -118,12 +92,29 @@ def _stand_in(name: str | None) -> bool:
     return True
 
 
-def _path_flags() -> list[str]:
-    places = {cpp_extension.CUDA_HOME: "cuda", sys.prefix: "env", BUILD: ".", LINKED_SITE: "."}
-    flags = [f"-ffile-prefix-map={old}={new}" for old, new in places.items() if old]
+def _repeatable(scratch: str) -> dict[str, list[str]]:
+    """The flags that keep this machine's folders out of what is compiled in `scratch`."""
+    places = {cpp_extension.CUDA_HOME: "cuda", sys.prefix: "env", SITE: ".", scratch: "."}
+    renames = [f"-ffile-prefix-map={old}={new}" for old, new in places.items() if old]
     compiler = shlex.split(os.environ.get("CXX", "c++"))
-    trial = subprocess.run([*compiler, *flags, "-E", "-x", "c++", os.devnull], capture_output=True)
-    return [] if trial.returncode else flags  # gcc has the option from version 8
+    # Through a file, as torch drops its architectures if any flag holds the word "arch".
+    with open(os.path.join(scratch, "paths"), "w") as file:
+        if _answer(*compiler, *renames, "-E", "-x", "c++", os.devnull):  # from gcc 8
+            file.write(" ".join(map(shlex.quote, renames)))
+    cuda = ["-Xcompiler=@paths"]
+    # nvcc hashes a source's real path into the names in its anonymous namespace.
+    option, nvcc = "--orig_src_path_name", f"{cpp_extension.CUDA_HOME}/bin/nvcc"
+    if option in _answer(nvcc, "--dryrun", "-ccbin", compiler[0], "-c", "-x", "cu", os.devnull):
+        cuda += [f"-Xcicc={option},source", f"-Xcudafe={option}=source"]
+    return {"extra_cflags": ["@paths"], "extra_cuda_cflags": cuda, "extra_ldflags": ["-s"]}
+
+
+def _answer(*argv: str) -> str:
+    """What a compiler prints; nothing if it is missing or refuses."""
+    try:
+        return subprocess.check_output(argv, stderr=subprocess.STDOUT).decode(errors="replace")
+    except (OSError, subprocess.CalledProcessError):
+        return ""
 
 
 def main(loader_name: str, result: str, device: str, *modules: str) -> None:
