@@ -56,6 +56,16 @@ def listed_by(cuobjdump: Path, binary: Path) -> Counter[str]:
     return Counter(f"{'sm' if kind == 'ELF' else 'compute'}_{sm}" for kind, sm in entries)
 
 
+def comparable(entries: Counter[str]) -> Counter[str]:
+    """The count of each architecture, and which of them occur with a suffix.
+
+    cuobjdump takes a suffix from the cubin, not from its header in the fatbin. So it sees none in
+    the stub that nvcc links for sm_90a, and sees one in a few of cuBLAS's cubins for sm_50 to 61.
+    """
+    counts = Counter(name.rstrip("af") for name in entries.elements())
+    return counts + Counter(name for name in entries if re.search(r"_(9|1\d)\d[af]$", name))
+
+
 def assert_architectures_agree(folder: Path, cuobjdump: Path) -> int:
     """Compare every library under the folder, and give the number that hold device code."""
     compared, differences = 0, []
@@ -66,7 +76,7 @@ def assert_architectures_agree(folder: Path, cuobjdump: Path) -> int:
         ours: Counter[str] = Counter()
         for fatbin, count in binary.fatbins.items():
             ours.update(dict.fromkeys(map(str, fatbin), count))
-        theirs = listed_by(cuobjdump, folder / path)
+        ours, theirs = comparable(ours), comparable(listed_by(cuobjdump, folder / path))
         if ours != theirs:
             differences.append(f"{path}: only ours {ours - theirs}, only theirs {theirs - ours}")
         compared += bool(theirs)
