@@ -1,9 +1,5 @@
 """Compile ahead of time what a wheel would compile at import, through `cpp_extension.load`."""
 
-import base64
-import csv
-import hashlib
-import io
 import json
 import os
 import re
@@ -16,7 +12,7 @@ from typing import Any
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import warn
-from envbuild.core.files import remove_tree, replacing
+from envbuild.core.files import remove_tree
 from envbuild.doctor.logs import first_error
 from envbuild.engine.sandbox import Sandbox
 from envbuild.source.port.draft import Draft, Edit
@@ -28,6 +24,7 @@ from envbuild.wheels.jit_source import (
     redirected,
     without_gpu_demands,
 )
+from envbuild.wheels.repack import repack
 
 _INSIDE = Path(__file__).parent / "inside"
 _MAY_COMPILE = re.compile(rb"\bload(?:_inline)?\b")
@@ -89,7 +86,7 @@ def compile_ahead(
     if not libraries:
         return wheel
     added = [f"{loader}/__init__.py", *libraries, *_keep_made_folders(site, members)]
-    return _repack(wheel, site, members | dict.fromkeys(added, 0o644), outcome["tag"])
+    return _pack(wheel, site, members | dict.fromkeys(added, 0o644), outcome["tag"])
 
 
 def _unpack(archive: zipfile.ZipFile, site: Path) -> dict[str, int]:
@@ -136,31 +133,18 @@ def _keep_made_folders(site: Path, members: Iterable[str]) -> list[str]:
     return marks
 
 
-def _repack(wheel: Path, site: Path, members: Mapping[str, int], tag: str) -> Path:
-    """The same files give the same bytes: they are sorted and have no dates."""
-    info = next(site.glob("*.dist-info"))
-    lines = (info / "WHEEL").read_text("utf-8").strip().splitlines()
+def _pack(wheel: Path, site: Path, members: Mapping[str, int], tag: str) -> Path:
+    """The wheel now holds compiled code, so it is for one Python and platform."""
+    about = next(site.glob("*.dist-info")) / "WHEEL"
+    lines = about.read_text("utf-8").strip().splitlines()
     lines = [line for line in lines if not line.startswith(("Tag:", "Root-Is-Purelib:"))]
-    (info / "WHEEL").write_text(
-        "\n".join([*lines, "Root-Is-Purelib: false", f"Tag: {tag}\n"]), "utf-8"
-    )
-    record_name, record = f"{info.name}/RECORD", io.StringIO()
-    rows = csv.writer(record, lineterminator="\n")
-    target = site.parent / f"{wheel.stem.rsplit('-', 3)[0]}-{tag}.whl"
-    with replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
-
-        def add(name: str, data: bytes) -> None:
+    about.write_text("\n".join([*lines, "Root-Is-Purelib: false", f"Tag: {tag}\n"]), "utf-8")
+    draft = site.parent / "draft.zip"
+    with zipfile.ZipFile(draft, "w") as archive:
+        for name, mode in members.items():
             member = zipfile.ZipInfo(name)
-            member.external_attr = (0o100000 | members[name]) << 16
-            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
-
-        for name in sorted(
-            members.keys() - {record_name}, key=lambda n: (n.startswith(info.name), n)
-        ):
-            data = (site / name).read_bytes()
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-            rows.writerow((name, f"sha256={digest.decode()}", len(data)))
-            add(name, data)
-        rows.writerow((record_name, "", ""))
-        add(record_name, record.getvalue().encode())
+            member.external_attr = mode << 16
+            archive.writestr(member, (site / name).read_bytes())
+    target = site.parent / f"{wheel.stem.rsplit('-', 3)[0]}-{tag}.whl"
+    repack(draft, target, private_paths=())
     return target

@@ -108,6 +108,7 @@ def test_setup_does_not_import_a_package_that_compiles(ported):
         ("import torch as t\nvalue = t._six.container_abcs.Mapping", collections.abc.Mapping),
         ("import torch._six\nvalue = torch._six.int_classes, torch.__name__", (int, "torch")),
         ("from torch import _six, nn\nvalue = _six.string_classes, nn", ((str, bytes), "nn")),
+        ("if 1:\n  import torch._six as six\n  value = six.inf", math.inf),
         ("import torch._six as six\nvalue = f'{six.inf}'", "inf"),
         (
             "from torch._six import (inf as top,  # why\n  PY37)\nvalue = top, PY37",

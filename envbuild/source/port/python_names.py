@@ -82,7 +82,8 @@ def _reimport(
     start, end = script.span(node)
     # Only a parenthesised import holds comments, and it holds no strings.
     comments = _COMMENT.findall(script.text, start, end)
-    if statements or comments:
+    # An indented line stays, as another import may be about to take its indentation.
+    if statements or comments or node.col_offset:
         return script.replace(node, *comments, *statements or ["pass"])
     return next(script.without_statements([node]))
 
