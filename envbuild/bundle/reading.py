@@ -83,11 +83,11 @@ class Bundle(ABC):
         if (file := self.open(name)) is None:
             return None
         with file:
-            content = file.read(LARGEST_LIST + 1)
-        if len(content) > LARGEST_LIST:
-            cause = f"{name} is larger than the limit of {LARGEST_LIST >> 20} MiB"
-            raise InputError(cause, _NAME_A_BUNDLE, self.where)
-        return content
+            if file.seek(0, io.SEEK_END) > LARGEST_LIST:
+                cause = f"{name} is larger than the limit of {LARGEST_LIST >> 20} MiB"
+                raise InputError(cause, _NAME_A_BUNDLE, self.where)
+            file.seek(0)
+            return file.read()
 
 
 class Folder(Bundle):
@@ -111,7 +111,7 @@ class Tar(Bundle):
             self._archive = tarfile.TarFile(fileobj=file, encoding="utf-8")
         except tarfile.TarError:
             file.seek(0)
-            if SUMS.encode() in (start := file.read(CHUNK)[:1024]) or b"ustar" in start:
+            if SUMS.encode() in (start := file.read(1024)) or b"ustar" in start:
                 raise self.damage("the tar is damaged or cut short at its very start") from None
             raise InputError("this is not a plain tar", _NAME_A_BUNDLE, self.where) from None
         self._index()

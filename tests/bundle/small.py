@@ -9,11 +9,14 @@ import io
 import json
 import os
 import random
+import shutil
 import subprocess
 import tarfile
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+
+import pytest
 
 from envbuild.core.files import sha256_of
 from envbuild.lock.addresses import conda_file, debian_file, index_file
@@ -124,7 +127,7 @@ def small_environment(cache, folder):
         "kernels-1.0.data/scripts/plain-script": "#!python\nprint('script ran')\n",
         "kernels-1.0.data/headers/kernels.h": "void run();\n",
     }
-    later = {"shared/__init__.py": "WINNER = 'later'\n"}
+    later = {"shared/__init__.py": "WINNER = 'later'\n", "later.py": ""}
     environment = with_wheel(environment, make_wheel(folder, "kernels", kernels))
     return with_wheel(environment, make_wheel(folder, "later", later, requires=["tabulate"]))
 
@@ -165,3 +168,31 @@ def snapshot(folder):
         else path.is_file() and sha256_of(path)
         for path in folder.rglob("*")
     }
+
+
+def fake_programs(folder, **scripts):
+    """Variables that put these shell scripts first on PATH. An underscore stands for a hyphen."""
+    folder.mkdir(exist_ok=True)
+    for name, script in scripts.items():
+        path = folder / name.replace("_", "-")
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def in_namespace(*flags):
+    """The start of a command that runs under `unshare`, or a skip where that is forbidden."""
+    for start in (["unshare", *flags], ["unshare", "--map-root-user", *flags]):
+        if (
+            shutil.which("unshare")
+            and not subprocess.run([*start, "true"], stderr=subprocess.DEVNULL).returncode
+        ):
+            return start
+    pytest.skip("this machine forbids namespaces")
+
+
+def on_small_disk(disk, size, script, *arguments, **options):
+    """Run a shell script while the folder `disk`, its $0, is a file system of `size`."""
+    disk.mkdir(exist_ok=True)
+    script = f'mount -t tmpfs -o size={size} none "$0" || exit 99\n{script}'
+    return run(*in_namespace("--mount"), "sh", "-c", script, disk, *arguments, **options)
