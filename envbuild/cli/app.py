@@ -49,7 +49,7 @@ def _root(
 def _explain(error: OSError) -> EnvbuildError:
     where = Location(os.fsdecode(error.filename)) if isinstance(error.filename, str) else None
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        fix = "Free some space (`envbuild cache prune`), or move ENVBUILD_CACHE or --out."
+        fix = "Free some space (`envbuild cache prune --all`), or move ENVBUILD_CACHE or --out."
         return EnvbuildError("the disk is full", fix, where)
     return EnvbuildError(error.strerror or str(error), "Put that right and run again.", where)
 

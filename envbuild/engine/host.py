@@ -24,7 +24,7 @@ def _without_network() -> tuple[str, ...]:
 
 
 def gpu_variables() -> dict[str, str]:
-    """What leads to the driver, but not to a CUDA toolkit that could stand in for a missing part."""
+    """What leads to the driver, but not to a toolkit that could stand in for a missing part."""
     variables = {
         name: value
         for name, value in os.environ.items()

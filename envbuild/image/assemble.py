@@ -88,9 +88,10 @@ def assemble(environment: Environment, cache: Cache, base: str | None) -> Image:
         warn(f"Debian's packages do not go on top of {base}: it must hold those of `apt` itself")
     _warn_of_clashes(layers)
     cuda = f"CUDA {lock.torch.cuda}" if lock.torch.cuda else "CPU only"
+    description = f"Python {lock.python}, torch {lock.torch.version}, {cuda}"
     labels = {
         "org.opencontainers.image.title": environment.name,
-        "org.opencontainers.image.description": f"Python {lock.python}, torch {lock.torch.version}, {cuda}",
+        "org.opencontainers.image.description": description,
         "org.opencontainers.image.revision": hashlib.sha256(dump_lock(lock).encode()).hexdigest(),
         **({"org.opencontainers.image.base.name": base} if base else {}),
         MARK: __version__,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, StringConstraints
+from pydantic import ConfigDict, Field, StringConstraints
 
 from envbuild.core.report import Record
 
@@ -74,7 +74,7 @@ class Lock(Locked):
     format: Literal[1] = 1
     recipe: Sha256
     # What each solver was asked, hashed. Locking again keeps a part whose question is the same.
-    asked: dict[str, Sha256] = {}
+    asked: dict[str, Sha256] = Field(default_factory=dict)
     python: Word
     glibc: Word
     torch: Torch

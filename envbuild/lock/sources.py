@@ -12,13 +12,19 @@ from envbuild.store.downloads import Downloader, Wanted
 from envbuild.store.settings import pip_mirrors
 
 
+def repository(plan: Plan, wanted: SourcePlan) -> str:
+    """A repository on disk counts from the recipe's folder."""
+    remote = ":" in wanted.address.partition("/")[0]
+    return wanted.address if remote else str(plan.file.parent / Path(wanted.address).expanduser())
+
+
 def obtain(plan: Plan, wanted: SourcePlan | None, pin: Source, downloader: Downloader) -> Path:
     """A folder, an archive or a wheel. An sdist that `pip:` drew in has no `wanted`."""
     if pin.sdist:
         return downloader.fetch(index_file(pin.sdist, plan.python))
     assert wanted
     if pin.commit:
-        return git.export(downloader, wanted.address, pin.commit)
+        return git.export(downloader, repository(plan, wanted), pin.commit)
     if file := pin.download:
         address = (wanted.address, pip_mirrors().transport)
         return downloader.fetch(Wanted(file.file, file.size, file.sha256, lambda: [address]))

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Event, StepFinished, listening, note, step
 from envbuild.core.files import write_whole
 from envbuild.core.report import Check, Output, Part, Report
 from envbuild.image.model import Image
 from envbuild.lock.environment import Environment
+from envbuild.pipeline.engines import choose_engine
 from envbuild.pipeline.prepare import Settled, prepare, settle
 from envbuild.pipeline.record import BuildRecord
 from envbuild.pipeline.request import Made, Request
@@ -20,22 +20,7 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 
-def choose_engine(request: Request) -> "DockerClient | None":
-    """Docker's client, or None for the host engine."""
-    from envbuild.engine.docker import connect
-
-    client = None if request.engine == "host" else connect()
-    if client is None:
-        needs = {"--engine docker": request.engine == "docker", "--dockerfile": request.dockerfile}
-        for flag in (flag for flag, asked in needs.items() if asked):
-            fix = f"Start Docker and check `docker info`, or drop {flag}."
-            raise EnvbuildError(f"{flag} needs Docker, which is not in use", fix)
-        if request.engine is None:
-            note("Docker does not answer, so the host engine compiles and tests")
-    return client
-
-
-def make(request: Request, cache_root: Path | None = None) -> Made:
+def make(request: Request) -> Made:
     """A failed audit or smoke test is a report that says so. Any other failure is raised."""
     seconds: dict[str, float] = {}
 
@@ -43,7 +28,7 @@ def make(request: Request, cache_root: Path | None = None) -> Made:
         if isinstance(event, StepFinished):
             seconds[event.name] = round(event.seconds, 2)
 
-    with open_cache(cache_root) as cache, listening(time_steps):
+    with open_cache() as cache, listening(time_steps):
         downloader = Downloader(cache, offline=request.offline, folders=request.files)
         client = choose_engine(request)
         settled = settle(request, downloader)
@@ -64,6 +49,7 @@ def make(request: Request, cache_root: Path | None = None) -> Made:
 def _build(settled: Settled, downloader: Downloader, client: "DockerClient | None") -> Made:
     from envbuild.audit.run import audit_layers
     from envbuild.image.assemble import assemble
+    from envbuild.pipeline.bundling import bundle_of
     from envbuild.pipeline.compiling import audit_target
 
     request, plan, cache = settled.request, settled.request.plan, downloader.cache
@@ -73,11 +59,18 @@ def _build(settled: Settled, downloader: Downloader, client: "DockerClient | Non
     with step("audit"):
         layers = [(layer.sha256, layer.path) for layer in image.layers]
         audit = audit_layers(cache, layers, audit_target(request), has_base=not plan.base)
-    docker_id, bundle, checks = None, tuple[Output, ...](), tuple[Check, ...]()
+    docker_id: str | None = None
+    bundle: tuple[Output, ...] = ()
+    checks: tuple[Check, ...] = ()
     if not audit.failed:
         docker_id = _deliver(request, client, image) if client else None
-        bundle = _bundle(settled, downloader, environment) if request.bundle else ()
+        bundle = bundle_of(settled, downloader, environment) if request.bundle else ()
         checks = _prove(request, cache, environment, bundle, client, docker_id)
+    if request.rebuild_check and not audit.failed:
+        from envbuild.pipeline.rebuilding import rebuild_check
+
+        with step("rebuild check"):
+            checks += (rebuild_check(settled, downloader, client, image, bundle),)
     failed = audit.failed or any(check.status == "failed" for check in checks)
     report = Report(
         name=request.name,
@@ -102,38 +95,15 @@ def _build(settled: Settled, downloader: Downloader, client: "DockerClient | Non
 
 
 def _deliver(request: Request, client: "DockerClient", image: Image) -> str:
-    from envbuild.image.daemon import deliver, remove_image
-    from envbuild.pipeline.workshop import core_tag
+    from envbuild.image.daemon import deliver
+    from envbuild.pipeline.workshop import drop_core_image
 
     with step("image"):
         if request.dockerfile or image.base:  # a build shares no layer with it
-            remove_image(client, core_tag(request.name))
+            drop_core_image(client, request.name)
         docker_id = deliver(client, image, dockerfile=request.dockerfile)
-        remove_image(client, core_tag(request.name))
+        drop_core_image(client, request.name)
     return docker_id
-
-
-def _bundle(
-    settled: Settled, downloader: Downloader, environment: Environment
-) -> tuple[Output, ...]:
-    from envbuild.bundle.pack import write_bundle
-
-    request = settled.request
-    with step("bundle"), downloader.cache.scratch("sources") as scratch:
-        extra = None
-        if request.with_sources:
-            from envbuild.pipeline.carrying import files_to_rebuild
-
-            extra = files_to_rebuild(settled, downloader, scratch)
-        return write_bundle(
-            environment,
-            downloader.cache,
-            request.out,
-            split=request.split,
-            since=request.since,
-            wheels_only=request.wheels_only,
-            extra=extra,
-        )
 
 
 def _prove(

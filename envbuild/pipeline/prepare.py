@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from envbuild.bundle.repack import repacked
 from envbuild.compat.cuda import lowest_driver
 from envbuild.core.events import step
 from envbuild.core.files import sha256_of
@@ -79,9 +80,13 @@ def prepare(
             paths = downloader.fetch_all(files)
         micromamba = unpack_micromamba(cache, paths[lock.micromamba.sha256], lock.micromamba.sha256)
         layers = Layers(cache, lock, paths, micromamba)
-        with step("unpack"), ThreadPoolExecutor() as beside:
+        with step("unpack"), ThreadPoolExecutor(3) as beside:
             toolchain = beside.submit(compiling.toolchain, micromamba)
             base = beside.submit(layers.base)
+            # Both this and unpacking wait for bzip2, which uses one core.
+            if request.bundle and not (request.wheels_only or request.with_sources):
+                for package in lock.conda:
+                    beside.submit(repacked, cache, package, paths[package.sha256])
             packages = layers.packages(core=True)
             core = [base.result(), *packages]
         wheels = compiling.wheels(core, toolchain.result())

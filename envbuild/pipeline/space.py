@@ -38,7 +38,7 @@ def require_space(needs: Iterable[tuple[Path, float]]) -> None:
             raise EnvbuildError(
                 f"the build needs about {human_size(size)} on the disk of {folder}, "
                 f"which has {human_size(free)} free",
-                "Free some space (`envbuild cache prune`), or move ENVBUILD_CACHE or --out.",
+                "Free some space (`envbuild cache prune --all`), or move ENVBUILD_CACHE or --out.",
             )
 
 

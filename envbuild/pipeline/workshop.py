@@ -20,8 +20,16 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 
-def core_tag(name: str) -> str:
+def _core_tag(name: str) -> str:
     return f"envbuild/{name}:core"
+
+
+def drop_core_image(client: "DockerClient | None", name: str) -> None:
+    """Call it after the finished image is loaded, which then has the core's layers for free."""
+    if client:
+        from envbuild.image.daemon import remove_image
+
+        remove_image(client, _core_tag(name))
 
 
 def toolchain_image_id(plan: Plan, client: "DockerClient | None") -> str | None:
@@ -67,7 +75,7 @@ def open_workshop(
 
         own = plan.toolchain.image
         image = Image(
-            core_tag(name), tuple(layers[bool(own) :]), variables(None), {MARK: __version__}, own
+            _core_tag(name), tuple(layers[bool(own) :]), variables(None), {MARK: __version__}, own
         )
         shared = {work: "/envbuild/work", objects: "/objects"} | (
             {toolchain: MOUNT} if toolchain else {}

@@ -118,7 +118,7 @@ class CondaSolver:
     def _run_conda_lock(
         self, folder: Path, solver: Path, specs: Sequence[str], bounds: Sequence[str]
     ) -> dict[str, str]:
-        """File names by package. conda-lock has no API and changes its process, so it is a child."""
+        """File names by package. conda-lock has no API, so it runs as a child process."""
         verify = self._mirrors.transport.verify
         inputs = {
             "environment.yml": {

@@ -57,7 +57,7 @@ class PythonLocker:
         pins = []
         for wanted in self._plan.sources:
             kept = self._earlier.get(wanted.name) if unchanged else None
-            pins.append(kept or pin_source(wanted, self._solver, self._downloader))
+            pins.append(kept or pin_source(self._plan, wanted, self._solver, self._downloader))
             if not wanted.known:
                 given = self._given.get(wanted.name)
                 project = inspect_source(self._plan, wanted, pins[-1], self._downloader, given)

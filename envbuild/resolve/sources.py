@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import InputError
 from envbuild.lock.model import File, Source
-from envbuild.lock.sources import obtain
+from envbuild.lock.sources import obtain, repository
 from envbuild.recipe.plan import Plan, SourcePlan
 from envbuild.resolve.pip import PipSolver
 from envbuild.store import git
@@ -21,9 +21,9 @@ from envbuild.wheels.metadata import read_metadata
 from envbuild.wheels.project import Project, read_project
 
 
-def _commit(wanted: SourcePlan, downloader: Downloader) -> str:
+def _commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
     try:
-        commit = git.find_commit(downloader, wanted.address, wanted.rev)
+        commit = git.find_commit(downloader, repository(plan, wanted), wanted.rev)
     except git.Unreachable:
         if wanted.commit:
             return wanted.commit
@@ -37,10 +37,10 @@ def _commit(wanted: SourcePlan, downloader: Downloader) -> str:
     return commit
 
 
-def pin_source(wanted: SourcePlan, solver: PipSolver, downloader: Downloader) -> Source:
+def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Downloader) -> Source:
     source = Source(name=wanted.name, kind=wanted.kind)
     if wanted.kind == "git":
-        return source.model_copy(update={"commit": _commit(wanted, downloader)})
+        return source.model_copy(update={"commit": _commit(plan, wanted, downloader)})
     if wanted.kind == "sdist":
         if sdist := solver.sdist(wanted.name, wanted.address):
             return source.model_copy(update={"sdist": sdist})

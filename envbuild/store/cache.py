@@ -16,11 +16,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.files import locked, remove_tree, sha256_of
 
 STAMP = ".entry.json"
 LEASE = ".lease"
+# Backup programs skip a folder that has this file.
+TAG = "CACHEDIR.TAG"
+_TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# envbuild's cache, format 1\n"
 
 
 def cache_root() -> Path:
@@ -129,12 +133,25 @@ class Cache:
             remove_tree(folder)
 
 
+def _claim(root: Path) -> None:
+    """envbuild deletes from its cache, so it never adopts a folder that holds other things."""
+    root.mkdir(parents=True, exist_ok=True)
+    names = {path.name for path in root.iterdir()} - {"lost+found"}
+    if TAG in names:
+        return
+    if names and not names >= {"staging", "locks"}:
+        cause = "the cache's folder holds files that are not envbuild's"
+        raise InputError(cause, "Set ENVBUILD_CACHE to a new or empty folder.", Location(str(root)))
+    (root / TAG).write_text(_TAG_TEXT)
+
+
 @contextmanager
 def open_cache(root: Path | None = None) -> Iterator[Cache]:
     """Start a run, and clear the staging folders of runs that were killed."""
     root = root or cache_root()
+    _claim(root)
     runs = root / "staging"
-    runs.mkdir(parents=True, exist_ok=True)
+    runs.mkdir(exist_ok=True)
     with locked(root / ".starting"):
         abandoned = [run for run in runs.iterdir() if not is_running(run)]
         staging = Path(tempfile.mkdtemp(prefix="", dir=runs))

@@ -65,9 +65,6 @@ class Downloader:
                 found.setdefault(path.name, []).append(path)
         return found
 
-    def nearby(self, file: str) -> list[Path]:
-        return [path for path in self._nearby.get(file, ()) if path.is_file()]
-
     def has(self, sha256: str) -> bool:
         return self.cache.has(KIND, sha256)
 
@@ -108,8 +105,8 @@ class Downloader:
         return renamed
 
     def _obtain(self, wanted: Wanted, target: Path) -> None:
-        for path in self.nearby(wanted.file):
-            shutil.copyfile(path, target)
+        for path in filter(Path.is_file, self._nearby.get(wanted.file, ())):
+            link_or_copy(path, target)
             if sha256_of(target) == wanted.sha256:
                 return
         if self.offline:
@@ -118,7 +115,7 @@ class Downloader:
         partial = self.cache.folder("partial") / wanted.sha256
         failures = []
         for url, transport in wanted.addresses():
-            # Wrong bytes get a second try from the start: the part kept from before may be at fault.
+            # Wrong bytes get a second try, as the part kept from before may be at fault.
             for _ in range(2):
                 if failure := self._transfer(url, transport, partial, wanted):
                     break

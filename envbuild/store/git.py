@@ -109,19 +109,21 @@ def _without_git(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="")
 
 
+def pack_tree(folder: Path, tar: Path) -> None:
+    """The same files give the same tar."""
+    with tarfile.open(tar, "w") as archive:
+        archive.add(folder, tar.stem, filter=_without_git)
+
+
 def export(downloader: Downloader, url: str, commit: str) -> Path:
     """A tar of the commit's files, submodules included, in one top folder."""
     file = f"{commit}.tar"
 
     def make(entry: Path) -> None:
-        if carried := downloader.nearby(file):
-            shutil.copyfile(carried[0], entry / file)
-            return
         if downloader.offline:
             raise Unreachable(f"--offline forbids fetching {url}", "Run once without --offline.")
         with downloader.cache.scratch("git") as folder:
             _check_out(url, commit, folder)
-            with tarfile.open(entry / file, "w") as archive:
-                archive.add(folder, commit, filter=_without_git)
+            pack_tree(folder, entry / file)
 
     return downloader.cache.entry(KIND, commit, make) / file

@@ -58,7 +58,7 @@ def digest(source: Path) -> str:
 
 
 def _copy_folder(source: Path, target: Path) -> None:
-    """Links that leave the folder are copied as what they point to: the build cannot follow them."""
+    """Links that leave the folder become copies, because the build cannot follow them."""
     target.mkdir(parents=True)
     for path in _files(source):
         copy = target / path.relative_to(source)

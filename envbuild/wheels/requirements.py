@@ -35,12 +35,13 @@ def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Findi
         for need in _applying(wheel, lock.python):
             version = present.get(canonicalize_name(need.name))
             if version is None or not need.specifier.contains(version, prereleases=True):
+                asked = f"{need.name}{need.specifier}"
                 has = f"has {version}" if version else "lacks it"
                 yield Finding(
                     code="unmet-requirement",
                     # The imports of the smoke test show whether it matters.
                     severity="warning",
-                    cause=f"{wheel.name} requires {need.name}{need.specifier}, and the environment {has}",
-                    fix=f'Add "{need.name}{need.specifier}" to the recipe\'s `pip`.',
+                    cause=f"{wheel.name} requires {asked}, and the environment {has}",
+                    fix=f'Add "{asked}" to the recipe\'s `pip`.',
                     package=wheel.name,
                 )

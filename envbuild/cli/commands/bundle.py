@@ -1,0 +1,48 @@
+from pathlib import Path
+
+from envbuild.cli import options
+
+
+def command(
+    recipe: options.Recipe,
+    out: options.Out = Path("dist"),
+    engine: options.Engine = None,
+    without: options.Without = None,
+    sources: options.Sources = None,
+    locked: options.Locked = False,
+    offline: options.Offline = False,
+    allow_ptx: options.AllowPtx = False,
+    split: options.Split = None,
+    since: options.Since = None,
+    wheels_only: options.WheelsOnly = False,
+    with_sources: options.WithSources = False,
+    json: options.Json = False,
+) -> None:
+    """Write the offline bundle alone, with no image and no smoke test."""
+    from envbuild.cli.requests import one_request, require_linux
+
+    require_linux()
+    from envbuild.bundle.sizes import parse_size
+    from envbuild.cli.output import print_json, say
+    from envbuild.core.files import human_size
+    from envbuild.pipeline.bundling import bundle_alone
+
+    request = one_request(
+        recipe,
+        out,
+        without,
+        sources,
+        engine=engine,
+        locked=locked,
+        offline=offline,
+        allow_ptx=allow_ptx,
+        split=parse_size(split) if split else None,
+        since=since,
+        wheels_only=wheels_only,
+        with_sources=with_sources,
+    )
+    files = bundle_alone(request)
+    if json:
+        print_json({"name": request.name, "bundle": files})
+    else:
+        say("\n".join(f"{file.path} ({human_size(file.size)})" for file in files))
