@@ -1,0 +1,1 @@
+"""Find Python that needs CUDA, and rewrite it to run on either device."""

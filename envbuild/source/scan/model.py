@@ -1,0 +1,79 @@
+"""What a scan finds, and the edits that mend it."""
+
+import ast
+from dataclasses import dataclass
+from typing import Literal
+
+from envbuild.core.report import Finding, Record
+
+# Line and column of the start and the end. Lines count from 1, columns from 0, in characters.
+Span = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Change:
+    """How to rewrite a node. In `cpu`, `torch` stands for whatever the file calls it.
+
+    either        NODE if TEST else `cpu`
+    or_receiver   x.cuda(...) if TEST else x
+    to            x.to(DEVICE if TEST else "cpu", ...)
+    map_location  torch.load(..., map_location=None if TEST else "cpu")
+    statement     if TEST: NODE
+    test          TEST
+    """
+
+    form: Literal["either", "or_receiver", "to", "map_location", "statement", "test"]
+    node: ast.expr
+    cpu: str = ""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Code that needs CUDA. With no `change`, `advice` says what a person should do."""
+
+    node: ast.expr | ast.stmt
+    code: str
+    cause: str
+    change: Change | None = None
+    advice: str = ""
+    # It names a device without using one, so CUDA may not have started yet.
+    idle: bool = False
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change, placed and with its names resolved."""
+
+    form: str
+    span: Span
+    test: str
+    cpu: str
+    quote: str
+    needs_parentheses: bool
+    needs_import: bool
+
+
+class Place(Record):
+    """A place in a notebook as Jupyter shows it. Both count from 1."""
+
+    cell: int
+    line: int
+
+
+class ScanFinding(Finding):
+    """`line` and `column` count from 1 in the file as it was before any fix."""
+
+    column: int = 1
+    notebook: Place | None = None
+    fixable: bool = False
+    fixed: bool = False
+
+
+class Scan(Record):
+    format: Literal[1] = 1
+    files: int
+    findings: tuple[ScanFinding, ...]
+
+    @property
+    def failed(self) -> bool:
+        return any(each.severity == "error" and not each.fixed for each in self.findings)
