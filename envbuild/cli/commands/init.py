@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envbuild.cli.options import Driver, Json
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The repository.")] = Path(),
+    gpus: Annotated[
+        list[str] | None,
+        typer.Option("--gpu", metavar="NAME", help="A target GPU, or cpu. Default: nvidia-smi's."),
+    ] = None,
+    driver: Driver = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing recipe.")] = False,
+    json: Json = False,
+) -> None:
+    """Write DIR/envbuild.yaml from a repository's files, without running any of them."""
+    from envbuild.cli.output import print_findings, print_json, say
+    from envbuild.source.init.run import init
+
+    written = init(folder, gpus=gpus or (), driver=driver, force=force)
+    if json:
+        print_json(written)
+    else:
+        print_findings(written.findings)
+        device = f"CUDA {written.cuda}" if written.cuda else "CPU only"
+        say(f"wrote {written.file}: torch {written.torch}, {device}, Python {written.python}")
+    raise typer.Exit(0 if written.ok else 1)

@@ -1,0 +1,151 @@
+"""Read what pip and conda are told to install, in a file or on a command line."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from envbuild.compat.choice import CPU, USUAL_PYTHON
+from envbuild.compat.document import Text, shown
+from envbuild.compat.packages import known_package
+from envbuild.core.errors import InputError
+from envbuild.recipe import origins, values
+from envbuild.recipe.contents import applies
+from envbuild.recipe.origins import Origin
+from envbuild.recipe.wants import CondaSpec, Want, conda_spec, requirement
+from envbuild.source.init.clues import Clues, cuda_in
+from envbuild.source.init.names import is_on_index, is_supplied, pip_name
+from envbuild.source.init.repository import Repository
+
+INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
+FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
+_CUDA_PACKAGES = ("cudatoolkit", "pytorch-cuda", "cuda", "cuda-version", "cuda-toolkit")
+_MAX_INCLUDES = 16
+
+
+@dataclass
+class Requirements:
+    repository: Repository
+    clues: Clues
+    seen: set[str] = field(default_factory=set)
+
+    def file(self, name: str, *, constraints: bool = False, depth: int = 0) -> None:
+        if name in self.seen:
+            return
+        self.seen.add(name)
+        lines = list(self.repository.lines(name))
+        # `conda list --export`, saved under pip's name.
+        if any("conda create --name" in line for line in lines[:3]):
+            self.conda_list([line for line in lines if line and not line.startswith("#")])
+            return
+        for line in lines:
+            self.line(line, constraints=constraints, depth=depth)
+
+    def line(self, written: Text, *, constraints: bool = False, depth: int = 0) -> None:
+        line = re.sub(r"(^|\s)#.*", "", written).strip()
+        line = re.sub(r"^(-e|--editable)[ =]*", "", line)
+        if option := re.fullmatch(r"(--[\w-]+|-\w)[ =]*(.*)", line):
+            self.option(option[1], Text.at(option[2].strip("'\""), written.where), depth)
+        elif line:
+            requested, *options = re.split(r"\s(?=--?[a-z])", line)
+            self.package(Text.at(requested.strip(), written.where), constraints=constraints)
+            for one in options:
+                self.line(Text.at(one, written.where), depth=depth)
+
+    def option(self, option: str, value: Text, depth: int = 0) -> None:
+        where = value.where
+        if option in FILE_OPTIONS:
+            places = (self.repository.beside(file, value) for file in (where.file, ""))
+            name = next((one for one in places if one in self.repository.files), None)
+            if name and depth < _MAX_INCLUDES:
+                self.file(name, constraints=option in FILE_OPTIONS[2:], depth=depth + 1)
+            else:
+                why = (
+                    f"is included more than {_MAX_INCLUDES} deep"
+                    if name
+                    else "is not in the folder"
+                )
+                self.clues.not_placed(f"{shown(value)} {why}", where)
+        elif option in INDEX_OPTIONS:
+            self.clues.add_cuda(cuda_in(value), where)
+            if not (cuda_in(value) or "torch" in value):
+                fix = "If a package is only there, name that index in pip's settings."
+                self.clues.not_placed(f"the index {value} is not part of a recipe", where, fix)
+
+    def package(self, line: Text, *, constraints: bool = False) -> None:
+        # A freeze of a conda environment names the folders in which conda built.
+        if frozen := re.match(r"([\w.-]+) *@ *file://", line):
+            self._if_imported(Want(pip_name(frozen[1]), line.where))
+            return
+        if origins.is_address(line) and ":" not in line:
+            self._folder(line)
+            return
+        try:
+            want = requirement(values.word(line))
+            pinned = re.search(r"==(3\.\d+)", self.clues.wants.get("python", want).specifier)
+            if not applies(want, pinned[1] if pinned else USUAL_PYTHON):
+                return
+        except InputError as error:
+            self.clues.not_placed(error.cause, line.where)
+            return
+        want = replace(want, marker="")
+        if want.name == "python":
+            self.clues.add_python(want.specifier, want.where)
+        elif constraints and want.name != "torch":
+            self._if_imported(want)
+        elif want.origin and want.origin.kind == "path":
+            self._folder(Text.at(want.origin.address, line.where))
+        else:
+            self.clues.add(want)
+
+    def _if_imported(self, want: Want) -> None:
+        self.clues.if_imported.setdefault(want.name, want)
+
+    def _folder(self, line: Text) -> None:
+        """A project inside the repository. Those with extensions are found by their setup.py."""
+        path = line.partition("[")[0]
+        places = [self.repository.beside(file, path) for file in ("", line.where.file)]
+        builds = ((place, name) for place in places for name in ("setup.py", "pyproject.toml"))
+        found = next((at for at, name in builds if f"{at}/{name}" in self.repository.files), None)
+        if found:
+            origin = Origin("path", Text.at(found, line.where))
+            self.clues.add(Want(pip_name(found.rpartition("/")[2]), line.where, origin=origin))
+        elif places[0] != ".":
+            self.clues.not_placed(f"{shown(line)} is no project in the folder", line.where)
+
+    def conda_list(self, lines: Iterable[Text]) -> None:
+        """An export lists every library of its author's system, and only what is used counts."""
+        specs = []
+        for line in lines:
+            try:
+                specs.append(conda_spec(Text.at(line.rpartition("::")[2].strip(), line.where)))
+            except InputError as error:
+                self.clues.not_placed(error.cause, line.where)
+        exported = sum(bool(spec.build) for spec in specs) > 5 or any(
+            spec.name in ("ca-certificates", "_libgcc_mutex") for spec in specs
+        )
+        for spec in specs:
+            self._conda(spec, exported=exported)
+
+    def _conda(self, spec: CondaSpec, *, exported: bool) -> None:
+        clues, where, name = self.clues, spec.where, pip_name(spec.name)
+        written = re.sub(r"^(\d+\.\d+\.\d+)\.\*$", r"\1", spec.version)
+        try:
+            want = Want(name, where, values.specifier(Text.at(written, where)))
+        except InputError:
+            want = Want(name, where)
+        if name in _CUDA_PACKAGES:
+            if exact := re.match(r"=*(\d+\.\d)", spec.version):
+                clues.add_cuda(exact[1], where)
+        elif name == "cpuonly":
+            clues.add_cuda(CPU, where)
+        elif name == "python":
+            clues.add_python(want.specifier, where)
+        elif name == "torch":
+            clues.add(want)
+            clues.add_cuda(cuda_in(f"{spec.build} {spec.name}"), where)
+        elif exported and spec.build != "pypi_0" and not known_package(name):
+            self._if_imported(want)
+        elif is_on_index(name) or spec.build == "pypi_0":
+            clues.add(want)
+        elif not is_supplied(name) and not is_supplied(spec.name):
+            clues.conda.setdefault(spec.name, replace(spec, build=""))
