@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 needs_gpu = unittest.skipUnless(torch.cuda.is_available(), "torch sees no GPU")
+needs_tracer = unittest.skipUnless(hasattr(torch.jit, "trace"), "this torch has no jit.trace")
 needs_two_gpus = unittest.skipUnless(torch.cuda.device_count() > 1, "torch sees no second GPU")
 
 

@@ -6,7 +6,7 @@ import knn_cuda
 import numpy as np
 import torch
 from knn_cuda import KNN, _search, knn
-from support import OnDevice, export_to_onnx, nearest, needs_gpu, on_a_grid, scattered
+from support import OnDevice, export_to_onnx, nearest, needs_gpu, needs_tracer, on_a_grid, scattered
 
 
 class Neighbours(OnDevice):
@@ -101,6 +101,7 @@ class Neighbours(OnDevice):
         KNN(1)(cloud[0], cloud[0])[0].add_(1)  # autograd would refuse this on a view
         self.assert_equal(cloud, values)
 
+    @needs_tracer
     def test_a_traced_model_searches_its_new_input(self):
         traced = torch.jit.trace(KNN(3, True), (self.tensor(scattered(1, 20, 3)),) * 2)
         cloud = scattered(1, 30, 3, seed=1)

@@ -6,6 +6,7 @@ B counts clouds, N their reference points, M their queries and D the coordinates
 from __future__ import annotations
 
 import operator
+import sys
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -31,7 +32,7 @@ class KNN(nn.Module):
         self._t = transpose_mode
 
     def forward(self, ref: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-        return _Neighbours.apply(ref, query, self.k, self._t)
+        return _uncompiled(ref, query, self.k, self._t)
 
     def extra_repr(self) -> str:
         return f"k={self.k}, transpose_mode={self._t}"
@@ -39,7 +40,14 @@ class KNN(nn.Module):
 
 def knn(ref: Tensor, query: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """(D, N) and (D, M) to distances and indices, each (k, M)."""
-    return _Neighbours.apply(ref, query, k, False)
+    return _uncompiled(ref, query, k, False)
+
+
+def _uncompiled(*arguments: Any) -> tuple[Tensor, Tensor]:
+    """Out of reach of torch.compile, which would unroll the search and mistake its buffers."""
+    dynamo = sys.modules.get("torch._dynamo")  # not imported here: that takes seconds
+    search = _Neighbours.apply if dynamo is None else dynamo.disable(_Neighbours.apply)
+    return search(*arguments)
 
 
 class _Neighbours(torch.autograd.Function):
