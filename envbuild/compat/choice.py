@@ -113,8 +113,7 @@ def _on_trust(wish: Wish) -> Iterator[Build]:
         usual = _named(f"=={newest_torch()}", None)[0].cuda
         cuda = None if wish.cuda == CPU else wish.cuda if "." in (wish.cuda or "") else usual
         source = wish.source or ("pypi" if cuda == usual else "pytorch")
-        full = version if version.count(".") > 1 else f"{version}.0"
-        build = assumed_build(full, cuda, source)
+        build = assumed_build(leading(f"{version}.0.0", 3), cuda, source)
         yield replace(build, python=wish.python or build.python)
 
 

@@ -25,7 +25,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("~", "null", "Null", "NULL")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\x1a]")
 _WIDE_SPACE = re.compile("[\u00a0\u202f\u3000]")
-_WIDE_COLON = re.compile(r"^( *[\w.-]+)\uff1a *", re.MULTILINE)
+_WIDE_COLON = re.compile(r"^( *[\w.-]+)\uff1a *", re.MULTILINE | re.ASCII)
+_TAB_BEFORE_NOTHING = re.compile(r"^ *\t[ \t]*(?=#|$)", re.MULTILINE)
 _CURLY_QUOTED = re.compile("[\u2018\u201c\u201e]([^\u2018-\u201e]*)[\u2019\u201c\u201d]")
 
 
@@ -187,7 +188,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
 
 def parse_document(text: str, file: str) -> tuple[Node, int]:
     """The tree, and the number of values that it counts as."""
-    text = _WIDE_COLON.sub(r"\1: ", re.sub(r"(?m)^[ \t]+(?=#|$)", "", text))
+    text = _WIDE_COLON.sub(r"\1: ", _TAB_BEFORE_NOTHING.sub("", text))
     try:
         reader = _Reader(text, file)
         return reader.document(), reader.values

@@ -15,6 +15,7 @@ from envbuild.compat.versions import leading, numbers, overlap, within
 from envbuild.core.errors import InputError, Location
 from envbuild.recipe.model import Recipe
 from envbuild.recipe.plan import SourcePlan
+from envbuild.recipe.values import joined_clauses
 from envbuild.recipe.wants import Want, requirement
 
 _TARGET = {
@@ -44,10 +45,10 @@ def applies(want: Want, python: str) -> bool:
 
 def joined(one: Want, other: Want) -> Want:
     """Both entries of a package as one."""
-    clauses = {*one.specifier.split(","), *other.specifier.split(",")} - {""}
+    specifier = joined_clauses((one.specifier, other.specifier), other.where)
     extras = tuple(sorted({*one.extras, *other.extras}))
     fuller = other if other.changes_source and not one.origin else one
-    return replace(fuller, specifier=",".join(sorted(clauses)), extras=extras)
+    return replace(fuller, specifier=specifier, extras=extras)
 
 
 def _need(wants: dict[str, Want], line: str, where: Location) -> None:

@@ -84,7 +84,8 @@ def _read(path: Path) -> _File:
         cause = f"this envbuild reads recipes of format {FORMAT} only"
         raise InputError(cause, "Upgrade envbuild.", about["format"].where)
     said = {key: node for key, node in fields.items() if key not in _FILE_KEYS}
-    return _File(path, size, about, read_recipe(said | packages))
+    recipe = read_recipe(said | packages)
+    return _File(path, max(size, recipe.size), about, recipe)
 
 
 def _chain(path: Path) -> list[_File]:
@@ -131,10 +132,7 @@ def _matrix(chain: list[_File]) -> list[tuple[Setting, ...]]:
     for file in chain:
         if node := file.about.get("matrix"):
             cells = read_matrix(node, sum(file.size for file in chain))
-            kept = [
-                tuple(one for one in cell if not fixed & {*one.recipe.places, *one.recipe.wants})
-                for cell in cells
-            ]
+            kept = [tuple(one for one in cell if not fixed & one.subjects) for cell in cells]
             labels = [tuple(one.label for one in cell) for cell in kept]
             if len(set(labels)) < len(labels) and kept == cells:
                 twice = "-".join(next(one for one in labels if labels.count(one) > 1))
@@ -161,7 +159,7 @@ def load_cells(argument: str) -> tuple[Cell, ...]:
     cells = {}
     for settings in _matrix(chain):
         label = "-".join(setting.label for setting in settings) or None
-        recipe = reduce(lambda parent, child: child.recipe.over(parent), settings, whole)
+        recipe = read_recipe({setting.key: setting.value for setting in settings}).over(whole)
         full = name_from(f"{name}-{label}") if label else name
         cells[label] = Cell(full, file, recipe, label, *map(values.prose, notes))
     if picked is None:

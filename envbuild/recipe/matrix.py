@@ -21,8 +21,11 @@ MAX_CELL_VALUES = 200_000
 class Setting:
     """One value of one key."""
 
+    key: Text
+    value: Node
     label: str
-    recipe: Recipe
+    # The keys and packages that it sets.
+    subjects: frozenset[str]
 
 
 def _texts(node: Node) -> Iterator[str]:
@@ -53,10 +56,11 @@ def _label(key: Text, value: Node, recipe: Recipe) -> str:
 
 def _setting(key: Text, value: Node) -> Setting:
     recipe = read_recipe({key: value})
-    return Setting(_label(key, value, recipe), recipe)
+    subjects = frozenset({*recipe.places, *recipe.wants})
+    return Setting(key, value, _label(key, value, recipe), subjects)
 
 
-def _too_large(cells: int, size: int, node: Node) -> None:
+def _refuse_too_large(cells: int, size: int, node: Node) -> None:
     if cells > MAX_CELLS:
         cause = f"the matrix has more than {MAX_CELLS} cells"
         raise InputError(cause, "Split it into several recipes.", node.where)
@@ -67,16 +71,15 @@ def _too_large(cells: int, size: int, node: Node) -> None:
 
 def read_matrix(node: Node, size: int) -> list[tuple[Setting, ...]]:
     """The cells. `size` is the number of values in the whole recipe."""
-    blocks = []
-    for block in values.items(node):
-        axes = values.mapping(block, "cuda: [cpu, 12.1]")
-        lists = {key: values.items(value) for key, value in axes.items()}
-        for key in (key for key, listed in lists.items() if not listed):
+    example = "cuda: [cpu, 12.1]"
+    if isinstance(node, Items):
+        _refuse_too_large(len(node), size, node)
+        listed = (values.mapping(cell, example) for cell in node)
+        return [tuple(itertools.starmap(_setting, cell.items())) for cell in listed if cell]
+    axes = {key: values.items(value) for key, value in values.mapping(node, example).items()}
+    for key, choices in axes.items():
+        if not choices:
             raise InputError(f"the matrix has no value for {key}", "List some.", key.where)
-        blocks += [lists] if lists else []
-    _too_large(sum(math.prod(map(len, lists.values())) for lists in blocks), size, node)
-    cells: list[tuple[Setting, ...]] = []
-    for lists in blocks:
-        settings = ([_setting(key, value) for value in listed] for key, listed in lists.items())
-        cells += itertools.product(*settings)
-    return cells
+    _refuse_too_large(math.prod(map(len, axes.values())), size, node)
+    settings = ([_setting(key, value) for value in choices] for key, choices in axes.items())
+    return list(itertools.product(*settings))

@@ -1,17 +1,16 @@
 """What a recipe says, in one spelling, before any choice is made."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-from packaging.utils import canonicalize_version
 
 from envbuild.compat.builds import TorchSource
 from envbuild.compat.choice import CPU
 from envbuild.compat.document import Fields, Node, Text
 from envbuild.compat.gpus import Gpu
 from envbuild.compat.packages import known_package
-from envbuild.compat.versions import within
+from envbuild.compat.versions import overlap, within
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import key_of
 from envbuild.recipe import values
@@ -33,7 +32,9 @@ _READERS: Mapping[str, values.Reader] = {
     "env": values.variables,
     "smoke": values.commands,
 }
-KEYS = (*_READERS, "packages", "pip", "conda")
+_LISTS = ("packages", "pip", "conda", "apt")
+KEYS = (*_READERS, *_LISTS[:3])
+MAX_PACKAGES = 2000
 ALIASES = {
     "pytorch": "torch",
     "gpu": "gpus",
@@ -93,6 +94,10 @@ class Recipe:
         return replace(parent, wants=kept, **given)
 
     @property
+    def size(self) -> int:
+        return sum(map(len, self.wants.values())) + len(self.conda) + len(self.apt or ())
+
+    @property
     def meaning(self) -> str:
         """A hash of all that decides which files are locked, and of nothing else."""
         single = ("python", "cuda", "torch_from", "glibc", "gcc", "nvcc", "toolchain", "base")
@@ -109,14 +114,7 @@ class Recipe:
 def _trimmed(specifiers: Iterable[str]) -> list[str]:
     """The clauses, with 1.2 and 1.2.0 alike."""
     clauses = {clause for specifier in specifiers for clause in specifier.split(",") if clause}
-    split = ((clause.rstrip("0123456789.").rstrip(), clause) for clause in clauses)
-    return sorted(
-        sign + canonicalize_version(clause[len(sign) :]) if sign in _PLAIN_SIGNS else clause
-        for sign, clause in split
-    )
-
-
-_PLAIN_SIGNS = ("==", "!=", "<", "<=", ">", ">=")
+    return sorted({re.sub(r"^([^~]=?[\d.]*?\d)(\.0)+$", r"\1", clause) for clause in clauses})
 
 
 def _meaning(entries: tuple[Want, ...]) -> dict[str, object]:
@@ -141,6 +139,7 @@ class _Draft:
         self.places: dict[str, Location] = {}
         self.wants: dict[str, list[Want]] = {}
         self.conda: dict[str, CondaSpec] = {}
+        self.entries = 0
 
     def imply_cuda(self, cuda: str | None, where: Location) -> None:
         said = self.given.get("cuda")
@@ -151,7 +150,14 @@ class _Draft:
             self.given["cuda"] = cuda
             self.places.setdefault("cuda", where)
 
+    def _count(self, where: Location) -> None:
+        self.entries += 1
+        if self.entries > MAX_PACKAGES:
+            cause = f"the file lists more than {MAX_PACKAGES:,} packages"
+            raise InputError(cause, "List only those that the code itself uses.", where)
+
     def add(self, want: Want) -> None:
+        self._count(want.where)
         known = known_package(want.name)
         if known and (known.kind == "torch" or known.name == "torch"):
             if want.origin or want.changes_source:
@@ -161,8 +167,11 @@ class _Draft:
             self.imply_cuda(cuda, want.where)
             want = replace(want, specifier=str(version))
         if want.name == "torch":
-            said = self.given.get("torch")
-            self.given["torch"] = ",".join(sorted({said or "", want.specifier} - {""})) or None
+            said = self.given.get("torch") or ""
+            if not overlap(said, want.specifier):
+                cause = f"torch{want.specifier} contradicts torch{said}"
+                raise InputError(cause, "Give torch once, under the key `torch`.", want.where)
+            self.given["torch"] = values.joined_clauses((said, want.specifier), want.where)
             self.places.setdefault("torch", want.where)
             return
         earlier = self.wants.setdefault(want.name, [])
@@ -172,6 +181,7 @@ class _Draft:
         earlier.append(want)
 
     def add_conda(self, spec: CondaSpec) -> None:
+        self._count(spec.where)
         if key := _NOT_FOR_CONDA.get(spec.name):
             cause = f"{spec.name} does not go under `conda`"
             fix = f"Use the key `{key}`; `torch_from: conda-forge` takes torch from there."
@@ -190,7 +200,11 @@ def is_package_key(key: Text) -> bool:
 def read_recipe(fields: Mapping[Text, Node]) -> Recipe:
     draft = _Draft()
     rest = Fields({key: value for key, value in fields.items() if not is_package_key(key)})
-    keyed = {str(key): (key.where, node) for key, node in values.keyed(rest, KEYS, ALIASES).items()}
+    keyed = {
+        str(key): (key.where, node)
+        for key, node in values.keyed(rest, KEYS, ALIASES).items()
+        if not (key in _LISTS and isinstance(node, Text) and node.lower() in values.NO)
+    }
     for key, (where, node) in keyed.items():
         if key in _READERS:
             left_open = isinstance(node, Text) and node.lower() in values.OPEN and key != "smoke"

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from packaging.specifiers import InvalidSpecifier, Specifier
 from packaging.utils import canonicalize_version
@@ -11,7 +11,7 @@ from envbuild.compat.builds import TorchSource
 from envbuild.compat.choice import CPU
 from envbuild.compat.document import Fields, Items, Node, Text, shown, suggest
 from envbuild.compat.gpus import Gpu, find_gpu
-from envbuild.core.errors import InputError
+from envbuild.core.errors import InputError, Location
 
 YES = ("true", "yes", "on")
 NO = ("false", "no", "off", "none")
@@ -25,6 +25,7 @@ _TORCH_SOURCES: Mapping[str, TorchSource] = {
 }
 _OPERATORS = str.maketrans({"\u2264": "<=", "\u2265": ">=", "\u2260": "!="})
 _LONGEST_WORD = 2000
+MAX_CLAUSES = 32
 
 
 def text(node: Node) -> Text:
@@ -129,6 +130,14 @@ def specifier(value: Text) -> str:
             raise InputError(f"{shown(value)} is not a version", fix, value.where) from None
         version = canonicalize_version(parsed.version.lstrip("v"), strip_trailing_zero=False)
         clauses.add(parsed.operator + version)
+    return joined_clauses(clauses, value.where)
+
+
+def joined_clauses(specifiers: Iterable[str], where: Location) -> str:
+    clauses = {clause for one in specifiers for clause in one.split(",") if clause}
+    if len(clauses) > MAX_CLAUSES:
+        cause = f"one package has more than {MAX_CLAUSES} bounds"
+        raise InputError(cause, "Give the range that they leave.", where)
     return ",".join(sorted(clauses))
 
 

@@ -201,7 +201,7 @@ def conda_spec(line: Text) -> CondaSpec:
         cause = f"conda packages come from conda-forge, not from {shown(channel)}"
         raise InputError(cause, "Drop the channel, or list the package under `pip`.", line.where)
     parts = re.fullmatch(
-        r"(\w[\w.+-]*) *((?:[<>!~=]=?)?[\d*](?:[\w.*+!]|[,|](?:[<>!~=]=?)?)*)?(?:[ =]([\w.*+]+))?",
+        r"(\w[\w.+-]*+) *+((?:[<>!~=]=?)?[\d*](?:[\w.*+!]|[,|](?:[<>!~=]=?)?)*)?(?:[ =]([\w.*+]+))?",
         re.sub(r"(?<=[<>=,|]) +", "", rest),
         re.ASCII,
     )
