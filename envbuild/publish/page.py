@@ -35,8 +35,8 @@ def html_report(report: Report) -> str:
         "report.html",
         report=report,
         counts=[(status, counts[status]) for status in _STATUSES if counts[status]],
-        ran_on_gpu=any(
-            check.device.startswith("cuda") and check.status != "skipped" for check in report.checks
+        passed_on_gpu=any(
+            check.device.startswith("cuda") and check.status == "passed" for check in report.checks
         ),
         findings=sorted(report.findings, key=lambda finding: _SEVERITIES.index(finding.severity)),
         checks=sorted(report.checks, key=lambda check: _STATUSES.index(check.status)),

@@ -1,23 +1,19 @@
 """`make --slurm`, `smoke --slurm` and the rendered script, on a real Slurm."""
 
-import shutil
 import subprocess
-from contextlib import suppress
 
 import pytest
-from docker.errors import ImageNotFound
 
-from envbuild.engine.docker import connect
-from envbuild.lock.place import lock_path
 from envbuild.publish.cluster import cluster_files
-from envbuild.recipe.planning import load_plan, load_plans
+from envbuild.recipe.planning import load_plan
+from tests.publish.images import variant_of_cpu_pt200
 from tests.support import ENVBUILD, envbuild, envbuild_json
 
-MATRIX = "extends: cpu-pt200\nmatrix:\n  env: [{CELL: a}, {CELL: b}]\n"
+MATRIX = "matrix:\n  env: [{CELL: a}, {CELL: b}]\n"
 
 
 def test_each_cells_error_comes_back_from_its_job(slurm, tmp_path):
-    (tmp_path / "unlocked.yaml").write_text(MATRIX)
+    (tmp_path / "unlocked.yaml").write_text(f"cuda: cpu\n{MATRIX}")
     result = subprocess.run(
         [*ENVBUILD, "make", "unlocked.yaml", "--slurm", "--locked"],
         cwd=tmp_path,
@@ -52,20 +48,10 @@ def test_slurm_takes_the_rendered_script(slurm, tmp_path):
 
 @pytest.mark.full
 def test_a_matrix_is_built_on_slurm(slurm, cpu_build, tmp_path):
-    (tmp_path / "pair.yaml").write_text(MATRIX)
-    plans = load_plans(str(tmp_path / "pair.yaml"))
-    for plan in plans:  # the nodes have no network
-        shutil.copy(lock_path(load_plan("cpu-pt200")), lock_path(plan))
-    try:
+    with variant_of_cpu_pt200(tmp_path / "pair.yaml", MATRIX) as names:
         reports = envbuild_json("make", "pair.yaml", "--slurm", "--offline", cwd=tmp_path)
-    finally:
-        client = connect()
-        for plan in plans if client else ():
-            with suppress(ImageNotFound):
-                client.images.remove(f"envbuild/{plan.name}:latest")
-    assert [(one["name"], one["status"]) for one in reports] == [(p.name, "passed") for p in plans]
-    for plan in plans:
-        assert (tmp_path / "dist" / f"{plan.name}.tar").exists()
+    assert [(one["name"], one["status"]) for one in reports] == [(n, "passed") for n in names]
+    assert all((tmp_path / "dist" / f"{name}.tar").exists() for name in names)
     logs = [path.read_text() for path in tmp_path.glob("dist/slurm/*/*_log.out")]
     assert len(logs) == 2 and all("smoke test" in log for log in logs)
 

@@ -9,12 +9,17 @@ import shutil
 import stat
 import subprocess
 import tarfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from envbuild.core.files import sha256_of
+from envbuild.engine.docker import connect
+from envbuild.image.daemon import remove_image
 from envbuild.image.model import Image, Layer
+from envbuild.lock.place import lock_path
 from envbuild.publish.destination import parse_destination
 from envbuild.publish.sending import open_destination
+from envbuild.recipe.planning import load_plan, load_plans
 
 # Values that a shell, Enroot or Apptainer would gladly expand.
 VARIABLES = {
@@ -146,3 +151,18 @@ def assert_squashfs_tree(found, expected):
     assert found.keys() >= ENROOT_ADDS
     found, expected = ({k: t[k] for k in t.keys() - ENROOT_ADDS} for t in (found, expected))
     assert found == expected
+
+
+@contextmanager
+def variant_of_cpu_pt200(file, text):
+    """A recipe that needs no locking and no download. Its images are removed afterwards."""
+    file.write_text(f"extends: cpu-pt200\n{text}\n")
+    plans = load_plans(str(file))
+    for plan in plans:
+        shutil.copy(lock_path(load_plan("cpu-pt200")), lock_path(plan))
+    try:
+        yield [plan.name for plan in plans]
+    finally:
+        client = connect()
+        for plan in plans if client else ():
+            remove_image(client, f"envbuild/{plan.name}:latest")

@@ -18,6 +18,7 @@ from tests.publish.images import (
     tar_tree,
     unpack_sif,
     unsquash,
+    variant_of_cpu_pt200,
 )
 from tests.publish.registry import PASSWORD, USER, encoded, needs
 from tests.support import envbuild
@@ -129,3 +130,12 @@ def test_the_sif_of_cpu_pt200_equals_the_image(cpu_build, cpu_tree, tmp_path):
     needs("apptainer", "unsquashfs")
     envbuild("publish", "cpu-pt200", tmp_path / "env.sif", "--out", cpu_build.out)
     assert_sif_tree(unpack_sif(tmp_path / "env.sif", tmp_path / "root"), cpu_tree)
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("cpu_build")
+def test_an_image_whose_smoke_test_fails_is_refused(tmp_path):
+    with variant_of_cpu_pt200(tmp_path / "doomed.yaml", 'smoke: ["exit 3"]'):
+        result = envbuild("publish", "doomed.yaml", "env.tar", expect=1, cwd=tmp_path)
+    assert re.search(r"doomed is not published.*\n  smoke: ", result.stderr)
+    assert not (tmp_path / "env.tar").exists()

@@ -83,9 +83,9 @@ def test_it_shows_gpus_checks_sizes_and_times():
 
 def test_it_says_when_no_gpu_was_used():
     on_gpu = (Check(name="convolution", device="cuda", status="passed"),)
-    assert "No check ran on a GPU" in Page(report()).text
-    assert "No check ran on a GPU" not in Page(report(checks=on_gpu)).text
-    assert "No check ran on a GPU" not in Page(report(cuda="cpu")).text
+    assert "No check passed on a GPU" in Page(report()).text
+    assert "No check passed on a GPU" not in Page(report(checks=on_gpu)).text
+    assert "No check passed on a GPU" not in Page(report(cuda="cpu")).text
 
 
 def test_failures_come_first():
