@@ -6,13 +6,11 @@ B counts clouds, N their reference points, M their queries and D the coordinates
 from __future__ import annotations
 
 import operator
-import sys
 from types import SimpleNamespace
-from typing import Any, NoReturn
 
-import torch
 from torch import Tensor, nn
 
+from knn_cuda._opaque import call_opaquely
 from knn_cuda._search import nearest
 from knn_cuda._version import __version__
 
@@ -32,7 +30,7 @@ class KNN(nn.Module):
         self._t = transpose_mode
 
     def forward(self, ref: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-        return _uncompiled(ref, query, self.k, self._t)
+        return call_opaquely(_neighbours, ref, query, self.k, self._t)
 
     def extra_repr(self) -> str:
         return f"k={self.k}, transpose_mode={self._t}"
@@ -40,33 +38,7 @@ class KNN(nn.Module):
 
 def knn(ref: Tensor, query: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """(D, N) and (D, M) to distances and indices, each (k, M)."""
-    return _uncompiled(ref, query, k, False)
-
-
-def _uncompiled(*arguments: Any) -> tuple[Tensor, Tensor]:
-    """Out of reach of torch.compile, which would unroll the search and mistake its buffers."""
-    dynamo = sys.modules.get("torch._dynamo")  # not imported here: that takes seconds
-    search = _Neighbours.apply if dynamo is None else dynamo.disable(_Neighbours.apply)
-    return search(*arguments)
-
-
-class _Neighbours(torch.autograd.Function):
-    """One opaque step to autograd and to torch.jit.trace, which cannot follow the search."""
-
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
-        tracer = torch._C._get_tracing_state()
-        torch._C._set_tracing_state(None)
-        try:
-            dist, idx = _neighbours(*arguments)
-        finally:
-            torch._C._set_tracing_state(tracer)
-        ctx.mark_non_differentiable(dist, idx)
-        return dist, idx
-
-    @staticmethod
-    def symbolic(*_: Any) -> NoReturn:
-        raise RuntimeError("KNN has no ONNX operator: compute it outside the model")
+    return call_opaquely(_neighbours, ref, query, k, False)
 
 
 def _neighbours(ref: Tensor, query: Tensor, k: int, transpose_mode: bool) -> tuple[Tensor, Tensor]:
