@@ -3,7 +3,6 @@
 import errno
 import importlib
 import os
-import pkgutil
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -11,7 +10,6 @@ from typing import Annotated, NoReturn
 import typer
 
 import envbuild
-from envbuild.cli import commands
 from envbuild.cli.output import error_json, print_error, print_json
 from envbuild.cli.progress import Display
 from envbuild.core.errors import EnvbuildError, Location
@@ -25,9 +23,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    _command = importlib.import_module(f"{commands.__name__}.{_module.name}").command
-    app.command(_module.name.rstrip("_"))(_command)
+# Modules of `commands`, in the order of --help.
+_COMMANDS = (
+    "make list_ check lock render bundle verify audit smoke run publish init scan port doctor cache"
+)
+for _module in _COMMANDS.split():
+    _command = importlib.import_module(f"envbuild.cli.commands.{_module}").command
+    app.command(_module.rstrip("_"))(_command)
 
 
 def _show_version(asked: bool) -> None:

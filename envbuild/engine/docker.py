@@ -10,7 +10,7 @@ from typing import IO, Any
 import docker
 import requests
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import DeviceRequest, Mount
+from docker.types import DeviceRequest, LogConfig, Mount
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from envbuild.core.errors import EnvbuildError
@@ -148,7 +148,7 @@ class DockerSandbox:
                 shm_size=self._shm_size,
                 device_requests=devices or None,
                 security_opt=["label=disable"],
-                log_config={"type": "none"},
+                log_config=LogConfig(type="none"),
             ),
         )
         return str(container["Id"])

@@ -66,7 +66,7 @@ def _load(client: DockerClient, image: Image) -> str | None:
         layers = {f"{layer.sha256}.tar": layer.path for layer in image.layers[skipped:]}
         stream = _tar_stream(image.tag, {**described, **layers})
         try:
-            failure = _failure(client.api.load_image(stream))  # type: ignore[arg-type]
+            failure = _failure(client.api.load_image(stream))
         except APIError as error:
             failure = str(error.explanation)
         if not failure:

@@ -1,10 +1,13 @@
 """Where a recipe's lock lies, and whether it still belongs to the recipe."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from envbuild.compat.versions import leading
+from envbuild.core.errors import InputError
 from envbuild.core.resources import shipped
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import Lock
@@ -20,6 +23,14 @@ def lock_path(plan: Plan) -> Path:
     is_shipped = plan.file.parent == shipped("recipes").resolve()
     name = "-".join(filter(None, (plan.file.stem, plan.cell)))
     return (shipped("lockfiles") if is_shipped else plan.file.parent) / f"{name}.lock.json"
+
+
+def locks_nearby(plan: Plan) -> Iterator[Lock]:
+    """Those beside the recipe, then the shipped ones."""
+    for folder in dict.fromkeys((lock_path(plan).parent, shipped("lockfiles"))):
+        for path in sorted(folder.glob("*.lock.json")):
+            with suppress(InputError, OSError):  # another tool's, or damaged
+                yield read_lock(path)
 
 
 def current_lock(plan: Plan) -> Lock | None:

@@ -10,7 +10,7 @@ from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.lock.model import Lock
-from envbuild.lock.place import as_locked, lock_path, locked_plan
+from envbuild.lock.place import as_locked, lock_path, locked_plan, locks_nearby
 from envbuild.recipe.check import check_plan
 from envbuild.recipe.plan import Plan
 from envbuild.recipe.planning import load_plans
@@ -41,14 +41,15 @@ def write_lock(
     plan: Plan, downloader: Downloader, given: Mapping[str, Path], *, upgrade: bool = False
 ) -> Lock:
     """Lock the recipe. Unless told to upgrade, keep every pin of its last lock that still fits."""
-    from envbuild.resolve.locking import resolve
+    from envbuild.resolve.locking import nearest, resolve
 
     path = lock_path(plan)
     previous = read_lock(path) if path.exists() and not upgrade else None
     if previous and previous.recipe == plan.meaning:
         plan = as_locked(plan, previous)
     with step("lock"):
-        lock = resolve(plan, downloader, previous, given)
+        start = previous or (None if upgrade else nearest(plan, locks_nearby(plan)))
+        lock = resolve(plan, downloader, start, given)
         if lock != previous:
             write_whole(path, dump_lock(lock))
             note(f"wrote {path}")

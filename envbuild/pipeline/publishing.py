@@ -1,8 +1,10 @@
 """Make an image, and publish it if it is proven."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from envbuild.bundle.reading import open_bundle
 from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.core.files import write_whole
 from envbuild.core.report import Report
@@ -26,7 +28,7 @@ def publish(request: Request, typed_destination: str) -> Published:
     report_path = request.out / f"{request.name}.report.json"
     with open_destination(destination) as send, open_cache() as cache:
         # No bundle is needed, but one that `make` wrote must go on matching the report beside it.
-        made = make(replace(request, bundle=bundle.exists()))
+        made = make(replace(request, bundle=bundle.exists(), with_sources=_has_sources(bundle)))
         _refuse_failed(made.report, report_path)
         for layer in made.image.layers:  # against a `cache prune` meanwhile
             cache.reserve(tars.KIND, layer.path.parent.name)
@@ -36,6 +38,13 @@ def publish(request: Request, typed_destination: str) -> Published:
         write_whole(report_path, made.report.model_dump_json(indent=2) + "\n")
         write_whole(report_path.with_suffix(".html"), html_report(made.report))
     return published.model_copy(update={"report": str(report_path)})
+
+
+def _has_sources(bundle: Path) -> bool:
+    if bundle.is_file():
+        with suppress(EnvbuildError), open_bundle(bundle) as opened:
+            return any(name.startswith("sources/") for name in opened.sums)
+    return False
 
 
 def _refuse_failed(report: Report, path: Path) -> None:

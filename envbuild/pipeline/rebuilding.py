@@ -29,7 +29,7 @@ def _hashes(tar: Path) -> dict[str, str]:
     with tarfile.open(tar) as archive:
         for member in archive:
             file = archive.extractfile(member) if member.isreg() else None
-            content = hashlib.file_digest(file, "sha256").hexdigest() if file else member.linkname  # type: ignore[arg-type]
+            content = hashlib.file_digest(file, "sha256").hexdigest() if file else member.linkname  # type: ignore[call-overload]
             hashes[member.name] = f"{member.mode:o} {content}"
     return hashes
 

@@ -16,7 +16,7 @@ from envbuild.store.downloads import Downloader
 
 
 def render_recipe(request: Request) -> list[Path]:
-    """The text files written to OUT/NAME. The layers beside them are hard links where they can be."""
+    """The text files written to OUT/NAME. The layers beside them are hard links, if possible."""
     folder = request.out / request.name
     with open_cache() as cache, cache.holding("make", request.name):
         downloader = Downloader(cache, offline=request.offline, folders=request.files)
@@ -31,10 +31,10 @@ def render_recipe(request: Request) -> list[Path]:
             link_or_copy(layer, draft := target.with_suffix(".partial"))
             draft.replace(target)
             draft.unlink(missing_ok=True)  # renaming one link of a file onto another does nothing
-    texts = {name: text for name, text in files.items() if isinstance(text, bytes)}
-    scripts = cluster_files(settled.request.plan, request.name)
-    for name, text in (*texts.items(), *scripts.items()):
+    texts = {name: text.decode() for name, text in files.items() if isinstance(text, bytes)}
+    texts |= cluster_files(settled.request.plan, request.name)
+    for name, text in texts.items():
         write_whole(folder / name, text)
     for outdated in set(folder.glob("layers/" + "[0-9a-f]" * 16 + ".*")) - layers.keys():
         outdated.unlink()
-    return [folder / name for name in (*texts, *scripts)]
+    return [folder / name for name in texts]

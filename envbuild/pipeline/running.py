@@ -83,7 +83,8 @@ def _in_container(
             *(f"--group-add={group}" for group in os.getgroups()),
             f"--shm-size={memory // 2}",  # as on the host; Docker's 64 MB kills DataLoader workers
             *_gpu_flags(client, request),
-            *(_mount(source, target) for target, source in (*mounts.items(), (_HOME, home))),
+            *(_mount(source, target) for target, source in mounts.items()),
+            _mount(home, _HOME),
             *(f"--workdir={here}", f"--env=HOME={_HOME}", "--env=CUDA_VISIBLE_DEVICES"),
         ]
     launcher = ["docker", "run", *flags]

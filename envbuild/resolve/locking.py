@@ -1,8 +1,9 @@
 """Recipe in, lock out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from envbuild.compat.versions import leading
 from envbuild.core.errors import Location
 from envbuild.core.files import key_of
 from envbuild.core.secrets import redact
@@ -38,6 +39,17 @@ def _questions(plan: Plan) -> dict[str, str]:
             sorted(s.name for s in plan.sources),
         ),
     }
+
+
+def nearest(plan: Plan, locks: Iterable[Lock]) -> Lock | None:
+    """Another recipe's lock to start from, so that the two share files, layers and wheels."""
+    asked, torch = _questions(plan), _torch(plan)
+    alike = (one for one in locks if (one.torch, leading(one.python, 2)) == (torch, plan.python))
+    return max(alike, key=lambda one: len(one.asked.items() & asked.items()), default=None)
+
+
+def _torch(plan: Plan) -> Torch:
+    return Torch(version=plan.torch, cuda=plan.cuda, source=plan.torch_source)
 
 
 def _unmet_by(conda: Sequence[CondaPackage], plan: Plan) -> list[str]:
@@ -91,7 +103,7 @@ def resolve(
         asked=asked,
         python=next(package.version for package in conda if package.name == "python"),
         glibc=plan.glibc,
-        torch=Torch(version=plan.torch, cuda=plan.cuda, source=plan.torch_source),
+        torch=_torch(plan),
         micromamba=micromamba,
         installer=side.installer,
         conda=conda,

@@ -66,8 +66,8 @@ def inspect_source(
         return Project("", (), (), requires, compiles=False, has_cuda=False)
     with downloader.cache.scratch("source") as scratch:
         copy_source(origin, scratch / "source")
-        subdir = wanted.subdir if wanted else None
-        return read_project(scratch / "source" / (subdir or ""), pin.name, wanted and wanted.where)
+        subdir, where = (wanted.subdir, wanted.where) if wanted else (None, None)
+        return read_project(scratch / "source" / (subdir or ""), pin.name, where)
 
 
 def parsed(requirements: Iterable[str]) -> list[Requirement]:

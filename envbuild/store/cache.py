@@ -33,10 +33,17 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envbuild"
 
 
+def _mark(path: Path) -> list[int]:
+    if not path.is_dir():
+        status = path.stat()
+        return [status.st_size, status.st_mtime_ns]
+    files = [os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names]
+    return [sum(os.lstat(file).st_size for file in files), len(files)]
+
+
 def _stamp(folder: Path) -> dict[str, list[int]]:
     """Sizes and times stand in for hashes: hashing gigabytes at each run would take too long."""
-    stats = {path.name: path.stat() for path in folder.iterdir() if path.name != STAMP}
-    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
+    return {path.name: _mark(path) for path in folder.iterdir() if path.name != STAMP}
 
 
 def _is_whole(folder: Path) -> bool:

@@ -10,8 +10,9 @@ def extract_conda(package: Path, folder: Path) -> None:
 
     if package.name.endswith(".conda"):
         package_streaming.extract(package, folder)
-    else:
-        package_streaming.extract_tar_bz2(package, folder)
+        return
+    with package.open("rb") as file:  # its annotations say paths, but it takes these
+        package_streaming.extract_tar_bz2(file, str(folder))  # type: ignore[arg-type]
 
 
 def unpack_micromamba(cache: Cache, package: Path, sha256: str) -> Path:

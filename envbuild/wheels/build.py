@@ -37,7 +37,7 @@ class Job:
 
 def compilers_key(plan: Plan, lock: Lock, image_id: str | None) -> str:
     """The compilers, and the environment whose headers they read."""
-    core = [file.sha256 for file in (*lock.conda, *lock.wheels) if file.core]
+    core = [file.sha256 for files in (lock.conda, lock.wheels) for file in files if file.core]
     return key_of(toolchain_key(lock), image_id, core)
 
 

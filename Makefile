@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test test-full test-upstream test-gpu lint bench
+
+## Build cpu-pt200: an image, an offline bundle and a report, proven by the smoke test.
+demo: $(READY)
+	$(BIN)/envbuild make cpu-pt200
+
+test: $(READY)
+	$(BIN)/pytest
+
+## The long and large builds, CUDA among them. They need no GPU.
+test-full: $(READY)
+	$(BIN)/pytest -m full
+
+## Compile PyTorch3D from its makers' repository, where that can be reached.
+test-upstream: $(READY)
+	$(BIN)/pytest -m upstream
+
+## Needs a GPU, and a PYTHON that has torch. Uses neither Docker nor the network.
+test-gpu:
+	$(PYTHON) scripts/test_gpu.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
