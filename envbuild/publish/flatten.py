@@ -4,7 +4,7 @@ import copy
 import io
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -54,7 +54,19 @@ def small_layer(files: Mapping[str, tuple[int, str]], path: Path) -> Path:
     return path
 
 
-def flatten(layers: Sequence[Path], out: IO[bytes]) -> None:
+@dataclass(frozen=True)
+class Tree:
+    _root: _Node
+
+    def newest_time(self) -> int:
+        return max([0, *(int(node.header.mtime) for _, node in self._root.walk())])
+
+    def write(self, out: IO[bytes]) -> None:
+        _write(self._root, out)
+
+
+@contextmanager
+def flattened(layers: Sequence[Path]) -> Iterator[Tree]:
     root = _Node()
     with ExitStack() as stack:
         for path in layers:
@@ -63,7 +75,7 @@ def flatten(layers: Sequence[Path], out: IO[bytes]) -> None:
             except (tarfile.TarError, KeyError, ValueError) as error:
                 cause = f"the layer {path} is damaged: {error}"
                 raise EnvbuildError(cause, "Remove its folder, and run again.") from error
-        _write(root, out)
+        yield Tree(root)
 
 
 def _parts(name: str) -> list[str]:

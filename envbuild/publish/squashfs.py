@@ -1,9 +1,9 @@
 """The image as a squashfs that Enroot and Pyxis start."""
 
 import json
+import os
 import re
 import shlex
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import replacing
 from envbuild.image.model import Image
 from envbuild.publish.base import variables_of, whole_image
-from envbuild.publish.flatten import flatten, small_layer
+from envbuild.publish.flatten import flattened, small_layer
 from envbuild.publish.programs import find_program, help_text, run_program
 from envbuild.store.cache import Cache
 
@@ -21,7 +21,7 @@ _HOW_TO_GET = (
 )
 _OPTIONS = (
     "-tar -noappend -no-progress -comp zstd -Xcompression-level 3 -mem 256M "
-    "-mkfs-time 0 -root-time 0 -root-mode 755 -root-uid 0 -root-gid 0"
+    "-root-time 0 -root-mode 755 -root-uid 0 -root-gid 0"
 )
 # Enroot reads one line, expands ${NAME} from the host, and strips quotes around the value.
 _ENROOT_WOULD_CHANGE = re.compile(r"""[\r\n]|\$\{|^["']""")
@@ -40,7 +40,10 @@ def write_squashfs(image: Image, cache: Cache, path: Path, *, program: str) -> N
         enroot = small_layer(_enroot_files(json.loads(configuration)["config"]), scratch / "enroot")
         tars = [*(layer.path for layer in layers), enroot]
         argv = [program, "-", draft.name, *_OPTIONS.split()]
-        run_program(argv, scratch, feed=partial(flatten, tars))
+        with flattened(tars) as tree:
+            # mksquashfs 4.5 ignores -root-time for a tar. This caps the root's time, and no file's.
+            env = {**os.environ, "SOURCE_DATE_EPOCH": str(tree.newest_time())}
+            run_program(argv, scratch, env=env, feed=tree.write)
 
 
 def _enroot_files(settings: dict[str, Any]) -> dict[str, tuple[int, str]]:

@@ -29,12 +29,13 @@ VARIABLES = {
 }
 
 
-def layer(folder, name, entries):
+def layer(folder, name, entries, mtime=0):
     """Bytes are a file; None is a folder; a string is a symlink, or with `=` a hard link."""
     path = folder / f"{name}.tar"
     with tarfile.open(path, "w") as tar:
         for member, content in entries.items():
             header = tarfile.TarInfo(member)
+            header.mtime = mtime
             header.mode = 0o755 if content is None or "bin/" in member or "lib" in member else 0o644
             if content is None:
                 header.type = tarfile.DIRTYPE

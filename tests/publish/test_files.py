@@ -55,6 +55,16 @@ def load(client, archive):
         return client.images.load(file)[0]
 
 
+def shown_by(client, tag, **options):
+    """Read once it has ended: Docker can drop a last, unfinished line from a log that it follows."""
+    container = client.containers.run(tag, SHOW, detach=True, network_mode="none", **options)
+    try:
+        assert container.wait()["StatusCode"] == 0
+        return container.logs().decode()
+    finally:
+        container.remove(force=True)
+
+
 def fake_program(folder, name, script):
     (folder / name).write_text(f"#!/bin/sh\n{script}\n")
     (folder / name).chmod(0o755)
@@ -76,8 +86,7 @@ def test_docker_loads_and_runs_the_archive(docker_client, new_tag, cache, tmp_pa
     image = tiny_image(tmp_path, tag=new_tag())
     send(image, tmp_path / "tiny.tar", cache)
     assert load(docker_client, tmp_path / "tiny.tar").tags == [image.tag]
-    options = {"remove": True, "network_mode": "none", "user": "54321", "read_only": True}
-    assert docker_client.containers.run(image.tag, SHOW, **options).decode() == SHOWN
+    assert shown_by(docker_client, image.tag, user="54321", read_only=True) == SHOWN
 
 
 @pytest.mark.parametrize("name", ["tiny.tar", "tiny.sqsh"])
@@ -87,6 +96,16 @@ def test_an_empty_cache_gives_the_same_bytes(image, cache, tmp_path, name):
     with open_cache(tmp_path / "other") as other:
         send(image, tmp_path / "again" / name, other)
     assert sha256_of(tmp_path / name) == sha256_of(tmp_path / "again" / name)
+
+
+def test_the_squashfs_takes_no_time_from_the_clock_or_the_user(image, cache, tmp_path, use):
+    needs("mksquashfs")
+    use({"SOURCE_DATE_EPOCH": 7})
+    dated = layer(tmp_path, "dated", {"dated": b""}, mtime=5000)
+    send(replace(image, layers=(*image.layers, dated)), tmp_path / "tiny.sqsh", cache)
+    unsquash(tmp_path / "tiny.sqsh", tmp_path / "root")
+    assert (tmp_path / "root/dated").stat().st_mtime == 5000
+    assert (tmp_path / "root").stat().st_mtime <= 5000
 
 
 def test_the_squashfs_holds_the_images_tree(image, cache, tmp_path):
@@ -189,8 +208,7 @@ def test_a_users_base_comes_from_docker(docker_client, based, cache, tmp_path):
     assert config["rootfs"]["diff_ids"] == [*below, f"sha256:{based.layers[0].sha256}"]
     assert config["config"]["Labels"] == {"from": "base", **based.labels}
     load(docker_client, tmp_path / "based.tar")
-    shown = docker_client.containers.run(based.tag, SHOW, remove=True, network_mode="none")
-    assert shown.decode() == f"own|{VARIABLES['AWKWARD']}"
+    assert shown_by(docker_client, based.tag) == f"own|{VARIABLES['AWKWARD']}"
 
 
 def test_a_users_base_is_configured_as_in_the_image_that_was_tested(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.publish import oci
-from envbuild.publish.flatten import flatten
+from envbuild.publish.flatten import flattened
 from tests.publish.images import layer, tiny_image
 
 
@@ -46,8 +46,8 @@ def test_a_layer_is_compressed_once(image, cache, tmp_path):
 
 def merged(folder, *layers):
     paths = [layer(folder, str(number), entries).path for number, entries in enumerate(layers)]
-    with (folder / "flat.tar").open("wb") as out:
-        flatten(paths, out)
+    with flattened(paths) as tree, (folder / "flat.tar").open("wb") as out:
+        tree.write(out)
     with tarfile.open(folder / "flat.tar") as tar:
         return {
             h.name: tar.extractfile(h).read() if h.isreg() else "=" * h.islnk() + h.linkname or None
