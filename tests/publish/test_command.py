@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from envbuild.bundle.archive import write_tar
+from envbuild.bundle.manifest import Manifest
+from envbuild.bundle.members import describe, text_member
 from envbuild.cli.requests import one_request
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.report import Check, Finding, Report
@@ -44,6 +47,27 @@ def test_the_report_lies_beside_a_file(publish_as_made, tmp_path):
     names = sorted(path.name for path in (tmp_path / "out").iterdir())
     assert names == ["env.tar", "env.tar.report.html", "env.tar.report.json"]
     assert Report.model_validate_json(Path(published.report).read_bytes()) == PASSED
+
+
+@pytest.mark.parametrize("member", [None, "wheels/a.whl", "sources/a.tar"])
+def test_a_bundle_that_is_there_keeps_its_sources(monkeypatch, image, tmp_path, member):
+    monkeypatch.setenv("ENVBUILD_CACHE", str(tmp_path / "cache"))
+    if member:
+        manifest = Manifest(kind="bundle", name="cpu-pt200", python="3.9", glibc="2.17")
+        write_tar(describe("cpu-pt200", manifest, [text_member(member, "")]), tmp_path)
+    asked = []
+    monkeypatch.setattr(publishing, "make", lambda one: asked.append(one) or Made(PASSED, image))
+    publishing.publish(one_request("cpu-pt200", tmp_path, (), ()), str(tmp_path / "env.tar"))
+    (request,) = asked
+    assert (request.bundle, request.with_sources) == (bool(member), member == "sources/a.tar")
+
+
+@pytest.mark.parametrize("option", ["--locked", "--offline"])
+def test_the_options_of_make_reach_the_build(tmp_path, option):
+    (tmp_path / "unlocked.yaml").write_text("cuda: cpu\n")
+    argv = ["publish", "unlocked.yaml", "env.tar", option, "--engine", "host"]
+    assert f"{option} forbids" in envbuild(*argv, expect=1, cwd=tmp_path).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["unlocked.yaml"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from envbuild.cli.options import Json, Out, Recipe, Sources, Without
+from envbuild.cli import options
 
 Destination = Annotated[
     str,
@@ -17,12 +17,20 @@ Destination = Annotated[
 
 
 def command(
-    recipe: Recipe,
+    recipe: options.Recipe,
     destination: Destination,
-    without: Without = None,
-    source: Sources = None,
-    out: Out = Path("dist"),
-    as_json: Json = False,
+    out: options.Out = Path("dist"),
+    engine: options.Engine = None,
+    without: options.Without = None,
+    sources: options.Sources = None,
+    locked: options.Locked = False,
+    offline: options.Offline = False,
+    files: options.Files = None,
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Publish only what has passed on a GPU.")
+    ] = False,
+    allow_ptx: options.AllowPtx = False,
+    as_json: options.Json = False,
 ) -> None:
     """Send a proven image to a registry, or write it as an archive, a SIF or a squashfs."""
     from envbuild.cli.output import print_json, say
@@ -32,7 +40,19 @@ def command(
     require_linux()
     from envbuild.pipeline.publishing import publish
 
-    published = publish(one_request(recipe, out, without, source), destination)
+    request = one_request(
+        recipe,
+        out,
+        without,
+        sources,
+        engine=engine,
+        locked=locked,
+        offline=offline,
+        files=tuple(files or ()),
+        require_gpu=require_gpu,
+        allow_ptx=allow_ptx,
+    )
+    published = publish(request, destination)
     if as_json:
         print_json(published)
         return
