@@ -28,6 +28,10 @@ class Cloud:
     # From back to front, the order in which they are painted.
     dots: tuple[Dot, ...]
 
+    @property
+    def half_height(self) -> int:
+        return math.ceil(max(abs(dot.y) for dot in self.dots))
+
 
 def draw_cloud(check: Check) -> Cloud | None:
     """None unless the check holds a cloud. A broken environment may have put anything there."""

@@ -1,11 +1,11 @@
 """A build's report as one HTML file, with no script and nothing to fetch."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from envbuild.core.files import human_size
-from envbuild.core.report import Report
+from envbuild.core.report import Check, Report
 from envbuild.core.templates import render
 from envbuild.publish.cloud import draw_cloud
 
@@ -39,7 +39,7 @@ def html_report(report: Report) -> str:
             check.device.startswith("cuda") and check.status == "passed" for check in report.checks
         ),
         findings=sorted(report.findings, key=lambda finding: _SEVERITIES.index(finding.severity)),
-        checks=sorted(report.checks, key=lambda check: _STATUSES.index(check.status)),
+        checks=_check_rows(report.checks),
         gpus=list(dict.fromkeys(cell.gpu for cell in report.coverage)),
         verdicts=verdicts,
         sizes=_bars(layers),
@@ -48,6 +48,18 @@ def html_report(report: Report) -> str:
         human_size=human_size,
         duration=_duration,
     )
+
+
+def _check_rows(checks: Iterable[Check]) -> list[list[Check]]:
+    """Failures first. Checks that were skipped for one reason share a row."""
+    rows: list[list[Check]] = []
+    skipped: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    for check in sorted(checks, key=lambda check: _STATUSES.index(check.status)):
+        if check.status == "skipped":
+            skipped[check.device, check.reason].append(check)
+        else:
+            rows.append([check])
+    return [*rows, *skipped.values()]
 
 
 def _bars(rows: Iterable[tuple[str, float, str, tuple[str, ...]]]) -> list[Bar]:

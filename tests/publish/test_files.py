@@ -56,7 +56,7 @@ def load(client, archive):
 
 
 def shown_by(client, tag, **options):
-    """Read once it has ended: Docker can drop a last, unfinished line from a log that it follows."""
+    """Read once it has ended: Docker can drop an unfinished line from a log that it follows."""
     container = client.containers.run(tag, SHOW, detach=True, network_mode="none", **options)
     try:
         assert container.wait()["StatusCode"] == 0

@@ -94,6 +94,14 @@ def test_failures_come_first():
     assert rows.index("knn cpu failed wrong 0.0 s") < rows.index("fps cpu passed 0.0 s")
 
 
+def test_checks_skipped_for_one_reason_share_a_row():
+    reasons = {"knn": "no GPU", "nccl": "one GPU", "fps": "no GPU"}
+    checks = [Check(name=n, device="cuda", status="skipped", reason=r) for n, r in reasons.items()]
+    page = Page(report(checks=checks))
+    assert {"2 checks knn, fps cuda skipped no GPU", "nccl cuda skipped one GPU"} <= set(page.rows)
+    assert "3 skipped" in page.text
+
+
 def test_users_text_stays_text_and_nothing_is_fetched():
     markup = '</title></td><script src="x.js">{{ 1 + 1 }} &amp; 点云'
     page = Page(report(markup))
