@@ -30,6 +30,10 @@ def cuda_in(text: str) -> str | None:
     return f"{digits[:-1]}.{digits[-1]}"
 
 
+def is_wheel(origin: Origin) -> bool:
+    return origin.public_address.endswith(".whl")
+
+
 def _narrowest(specifier: str) -> str:
     """A pin says all that the bounds beside it do."""
     clauses = specifier.split(",")
@@ -75,7 +79,8 @@ class Clues:
         self.add(Want("python", where, re.sub(r"(>=3\.\d+)\.\d+", r"\1", minors)))
 
     def add(self, want: Want) -> None:
-        want = replace(want, name=pip_name(want.name))
+        specifier = "" if want.name in names().misnamed else want.specifier.replace("===", "==")
+        want = replace(want, name=pip_name(want.name), specifier=specifier)
         if is_supplied(want.name):
             return
         known = known_package(want.name)
@@ -97,8 +102,10 @@ class Clues:
         if want.origin:
             self.wants[want.name] = want
         elif overlap(earlier.specifier, want.specifier):
-            both = joined(earlier if earlier.specifier else want, want)
-            self.wants[want.name] = replace(both, specifier=_narrowest(both.specifier))
+            both = joined(earlier, want)
+            specifier = _narrowest(both.specifier)
+            where = want.where if earlier.specifier != specifier == want.specifier else both.where
+            self.wants[want.name] = replace(both, specifier=specifier, where=where)
         else:
             cause = f"{want.requirement} gives way to {earlier.requirement} of {earlier.where}"
             self.changed(cause, want.where)
@@ -133,13 +140,13 @@ class Clues:
 
     def _public(self, want: Want, origin: Origin) -> Want:
         address = re.sub(r"^git://(?=github\.com)", "https://", origin.address)
-        if address.startswith("http") and redact(address) != address:
+        # Over ssh a lone name before the host is the account, and no secret.
+        if redact(address) != address and not re.match(r"ssh://[\w.-]+@", address):
             address = re.sub(r"(?<=://)[^/]*@|\?.*", "", address)
             cause = f"the credentials in the address of {want.name} were left out"
             self.not_placed(cause, want.where, "Give them to git or to ~/.netrc.")
-        return replace(
-            want, origin=replace(origin, address=Text.at(address, want.where)), port=True
-        )
+        origin = replace(origin, address=Text.at(address, want.where))
+        return replace(want, origin=origin, port=not is_wheel(origin))
 
     def add_version(self, subject: str, written: Text) -> None:
         """Python's, torch's or CUDA's, from text that may be no version at all."""

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 from envbuild.compat.document import Text
 from envbuild.core.errors import Location
-from envbuild.source.init.names import pip_name
+from envbuild.source.init.names import project_name
 from envbuild.source.init.repository import Repository
 
 _EXTENSIONS = ("CUDAExtension", "CppExtension", "Extension", "Pybind11Extension", "cythonize")
 _IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(\w+))")
+_JIT = re.compile(r"(?m)^[^#\n]*cpp_extension(\.| +import\b[^#\n]*\b)load(_inline)?\b")
 _CATCHES_MISSING = re.compile(r"ImportError|ModuleNotFoundError")
 # Modules that were in the standard library of the Pythons that old repositories use.
 _FORMER_STANDARD = ("distutils", "imp", "cgi", "cPickle", "urllib2", "StringIO", "Queue")
@@ -81,7 +82,7 @@ def _project(repository: Repository, file: str) -> Project | None:
     named = (argument(call, "name") or strings(next(iter(call.args), None)) for call in built)
     modules = (module for each in named for module in each)
     return Project(
-        pip_name(re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "extension"),
+        project_name(name),
         folder,
         Location(file, setup.lineno),
         frozenset({name.replace("-", "_"), *(module.partition(".")[0] for module in modules)}),
@@ -147,6 +148,13 @@ def imports(repository: Repository) -> dict[str, Location]:
             if not standard and not any(posixpath.join(one, module) in own for one in near):
                 found.setdefault(module, Location(file, line))
     return found
+
+
+def compiles_at_import(repository: Repository) -> Iterator[Location]:
+    for file in repository.matching(r".*\.py"):
+        content = repository.read(file)
+        if found := "cpp_extension" in content and _JIT.search(content):
+            yield Location(file, content.count("\n", 0, found.start()) + 1)
 
 
 def own_modules(repository: Repository) -> set[str]:

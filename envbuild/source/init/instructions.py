@@ -25,6 +25,11 @@ _PIP_VALUED = (
     *("--timeout", "--default-timeout", "--cache-dir", "--global-option", "--config-settings"),
 )
 _CONDA_VALUED = ("-n", "--name", "-c", "--channel", "-p", "--prefix", "--file", "--clone")
+# Anyone may own a package named like one of these words, so a sentence installs nothing.
+_SENTENCE = re.compile(
+    r"(?i)\s(a|an|and|are|be|before|can|first|for|from|if|in|is|it|of|on|or|the|then|this|to|will"
+    r"|with|you|your)(?=[\s,.:]|$)"
+)
 _NUMBER = r"\d{1,2}\.\d{1,2}(?:\.\d{1,2})?"
 _STATED = re.compile(
     r"(?<![\w/.-])(python|pytorch|torch|cuda)(?:\]\([^)]*\))?(?:[ :|*`(]|version|toolkit|v(?=\d))*"
@@ -72,7 +77,13 @@ def read_commands(reader: Requirements, name: str) -> None:
         (one, line.where) for line in reader.repository.lines(name) for one in _commands(line)
     )
     for command, where in commands:
-        if pip := _PIP.match(command):
+        install = _PIP.match(command) or _CONDA.match(command)
+        if install and _SENTENCE.search(
+            re.sub(r"""(["']).*?\1|\s(-n|--name) +\S+""", "", install[1])
+        ):
+            cause = "this install line runs into a sentence, so its packages are unclear"
+            clues.not_placed(cause, where, "Add those that it means under `pip`.")
+        elif pip := _PIP.match(command):
             for option, value in _arguments(pip[1], _PIP_VALUED):
                 if option:
                     reader.option(option, Text.at(value, where))

@@ -7,6 +7,7 @@ from typing import Any
 
 from envbuild.compat.document import Fields, Items, Text, read_document
 from envbuild.core.errors import InputError, Location
+from envbuild.source.init.names import project_name
 from envbuild.source.init.requirements import Requirements
 
 
@@ -54,6 +55,7 @@ def _poetry_line(name: str, value: Any) -> str:
         sign, lowest, major, minor = ranged.groups()
         narrow = minor and (sign == "~" or major == "0")
         version = f">={lowest},<{f'{major}.{int(minor) + 1}' if narrow else int(major) + 1}"
+    version = re.sub(r"(?<=[\d*]) +(?=[<>!=])", ",", version)
     return name if version in ("", "*") else f"{name} {version}"
 
 
@@ -64,6 +66,8 @@ def read_pyproject(reader: Requirements, name: str) -> None:
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not TOML: {error}", where=Location(name)) from None
     project = _table(tree, "project")
+    if own := project.get("name") or _table(tree, "tool", "poetry").get("name"):
+        reader.own_names.add(project_name(str(own)))
     if isinstance(python := project.get("requires-python"), str):
         where = _located("requires-python", content, name).where
         reader.clues.add_version("python", Text.at(python, where))
@@ -89,6 +93,8 @@ def read_setup_cfg(reader: Requirements, name: str) -> None:
         parser.read_string(content)
     except configparser.Error:
         raise InputError("it is not an INI file", where=Location(name)) from None
+    if own := parser.get("metadata", "name", fallback=""):
+        reader.own_names.add(project_name(own))
     if python := parser.get("options", "python_requires", fallback=""):
         where = _located("python_requires", content, name).where
         reader.clues.add_version("python", Text.at(python, where))

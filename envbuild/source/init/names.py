@@ -1,5 +1,6 @@
 """Which package a module or another manager's name stands for."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,10 @@ class Names(Record):
     plain: frozenset[str]
     modules: dict[str, str]
     renamed: dict[str, str]
+    pure: frozenset[str]
+    first_wheels: dict[str, dict[str, str]]
+    built_for_torch: tuple[str, ...]
+    misnamed: frozenset[str]
     supplied: tuple[str, ...]
     originals: tuple[str, ...]
     apt: dict[str, str]
@@ -31,8 +36,17 @@ def pip_name(name: str) -> str:
     return known.name if known else renamed
 
 
+def project_name(text: str) -> str:
+    """A valid name out of any text, such as a folder's."""
+    return pip_name(re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-") or "extension")
+
+
 def is_supplied(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in names().supplied)
+
+
+def is_built_for_torch(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in names().built_for_torch)
 
 
 def is_on_index(name: str) -> bool:

@@ -51,6 +51,26 @@ renamed:
   pytorch-spline-conv: torch-spline-conv
   sklearn: scikit-learn
 
+# Their versions say nothing of the package that they stand for.
+misnamed: [pil, sklearn]
+
+# These run on any Python and change much between releases, so a pin on one always stays.
+pure: [accelerate, albumentations, diffusers, easydict, einops, fvcore, gradio, huggingface-hub,
+  hydra-core, imageio, iopath, kornia, lightning, omegaconf, open-clip-torch, plyfile,
+  pytorch-lightning, timm, torch-geometric, torchmetrics, tqdm, transformers, trimesh, yacs]
+
+# The first release with a Linux wheel for each Python, oldest Python first.
+first_wheels:
+  numpy: {3.7: 1.14.5, 3.8: 1.17.3, 3.9: 1.19.3, 3.10: 1.21.2, 3.11: 1.23.2, 3.12: 1.26.0,
+    3.13: 2.1.0, 3.14: 2.3.2}
+  open3d: {3.7: 0.8, 3.8: 0.10, 3.9: 0.14.1, 3.10: 0.16.0, 3.11: 0.18.0, 3.12: 0.19.0,
+    3.13: 0.20.0, 3.14: 0.20.0}
+  scipy: {3.7: 1.1.0, 3.8: 1.3.2, 3.9: 1.5.4, 3.10: 1.7.2, 3.11: 1.9.2, 3.12: 1.11.2,
+    3.13: 1.14.1, 3.14: 1.16.1}
+
+# Patterns. A release of one of these goes with certain releases of torch.
+built_for_torch: [flash-attn, torchdata, torchtext, xformers]
+
 # Patterns. These come with Python, torch or the toolchain, or belong to another system.
 supplied: [_*, argparse, blas, conda*, cub, cuda-*, cudatoolkit-dev, cudnn, dataclasses, gcc*, gxx*,
   intel-openmp, mkl*, nccl, nvcc*, nvidia-c*, nvidia-nccl*, "nvidia-nv[jst]*", nvidiacub, pip,

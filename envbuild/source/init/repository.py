@@ -7,16 +7,24 @@ from pathlib import Path
 
 from envbuild.compat.document import Text
 from envbuild.core.errors import Location
+from envbuild.core.events import warn
 from envbuild.source import text
 
 _SUFFIXES = ("", ".py", ".txt", ".yml", ".yaml", ".toml", ".cfg", ".md", ".rst", ".sh", ".in")
-_INVISIBLE = re.compile("[\u200b\ufeff\x1a]")
+_INVISIBLE = re.compile("[\u200b\ufeff\x1a\0]")
+
+
+def _is_readable(path: Path) -> bool:
+    if not (readable := os.access(path, os.R_OK)):
+        warn(f"{path} was skipped: it cannot be read")
+    return readable
 
 
 class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
-        found = (path.relative_to(root).as_posix() for path in text.walk(root, _SUFFIXES))
+        paths = filter(_is_readable, text.walk(root, _SUFFIXES))
+        found = (path.relative_to(root).as_posix() for path in paths)
         # Shallow files first: they speak for the whole project.
         self.files = dict.fromkeys(sorted(found, key=lambda name: (name.count("/"), name)))
 
@@ -27,6 +35,13 @@ class Repository:
         """A path that `file` names, from the root."""
         joined = os.path.join(os.path.dirname(file), path.replace("\\", "/"))
         return Path(os.path.normpath(joined)).as_posix()
+
+    def is_installable(self, path: str) -> bool:
+        """Whether a project or a package's file is at this path inside the repository."""
+        if path.endswith((".whl", ".tar.gz", ".zip")):
+            file = os.path.realpath(self.root / path)
+            return os.path.isfile(file) and Path(file).is_relative_to(self.root.resolve())
+        return any(f"{path}/{name}" in self.files for name in ("setup.py", "pyproject.toml"))
 
     def read(self, name: str) -> str:
         content = _INVISIBLE.sub("", text.read(self.root / name).text).replace("\u00a0", " ")

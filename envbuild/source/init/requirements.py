@@ -8,12 +8,13 @@ from envbuild.compat.choice import CPU, USUAL_PYTHON
 from envbuild.compat.document import Text, shown
 from envbuild.compat.packages import known_package
 from envbuild.core.errors import InputError
+from envbuild.core.secrets import redact
 from envbuild.recipe import origins, values
 from envbuild.recipe.contents import applies
 from envbuild.recipe.origins import Origin
 from envbuild.recipe.wants import CondaSpec, Want, conda_spec, requirement
 from envbuild.source.init.clues import Clues, cuda_in
-from envbuild.source.init.names import is_on_index, is_supplied, pip_name
+from envbuild.source.init.names import is_on_index, is_supplied, pip_name, project_name
 from envbuild.source.init.repository import Repository
 
 INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
@@ -27,6 +28,8 @@ class Requirements:
     repository: Repository
     clues: Clues
     seen: set[str] = field(default_factory=set)
+    # What the repository calls itself.
+    own_names: set[str] = field(default_factory=set)
 
     def file(self, name: str, *, constraints: bool = False, depth: int = 0) -> None:
         if name in self.seen:
@@ -64,7 +67,7 @@ class Requirements:
                     if name
                     else "is not in the folder"
                 )
-                self.clues.not_placed(f"{shown(value)} {why}", where)
+                self.clues.not_placed(f"{shown(redact(value))} {why}", where)
         elif option in INDEX_OPTIONS:
             self.clues.add_cuda(cuda_in(value), where)
             if not (cuda_in(value) or "torch" in value):
@@ -76,8 +79,8 @@ class Requirements:
         if frozen := re.match(r"([\w.-]+) *@ *file://", line):
             self._if_imported(Want(pip_name(frozen[1]), line.where))
             return
-        if origins.is_address(line) and ":" not in line:
-            self._folder(line)
+        if re.fullmatch(r"\.[^:]*|[^:@;<>= ]*(/[^:@;<>= ]*|\.whl|\.tar\.gz|\.zip)", line):
+            self._local(line)
             return
         try:
             want = requirement(values.word(line))
@@ -85,7 +88,9 @@ class Requirements:
             if not applies(want, pinned[1] if pinned else USUAL_PYTHON):
                 return
         except InputError as error:
-            self.clues.not_placed(error.cause, line.where)
+            # A message cuts a long line short, after which its credentials are not recognised.
+            masked = f"{shown(redact(line))} is not a requirement"
+            self.clues.not_placed(error.cause if redact(line) == line else masked, line.where)
             return
         want = replace(want, marker="")
         if want.name == "python":
@@ -93,24 +98,26 @@ class Requirements:
         elif constraints and want.name != "torch":
             self._if_imported(want)
         elif want.origin and want.origin.kind == "path":
-            self._folder(Text.at(want.origin.address, line.where))
+            self._local(Text.at(want.origin.address, line.where))
         else:
             self.clues.add(want)
 
     def _if_imported(self, want: Want) -> None:
         self.clues.if_imported.setdefault(want.name, want)
 
-    def _folder(self, line: Text) -> None:
-        """A project inside the repository. Those with extensions are found by their setup.py."""
-        path = line.partition("[")[0]
-        places = [self.repository.beside(file, path) for file in ("", line.where.file)]
-        builds = ((place, name) for place in places for name in ("setup.py", "pyproject.toml"))
-        found = next((at for at, name in builds if f"{at}/{name}" in self.repository.files), None)
-        if found:
+    def _local(self, line: Text) -> None:
+        """A project or a wheel in the repository. Extensions are also found by their setup.py."""
+        repository, path = self.repository, line.partition("[")[0]
+        places = [repository.beside(file, path) for file in ("", line.where.file)]
+        if places[0] == ".":  # the repository itself, which runs from where it is
+            return
+        if found := next(filter(repository.is_installable, places), None):
             origin = Origin("path", Text.at(found, line.where))
-            self.clues.add(Want(pip_name(found.rpartition("/")[2]), line.where, origin=origin))
-        elif places[0] != ".":
-            self.clues.not_placed(f"{shown(line)} is no project in the folder", line.where)
+            self.clues.add(Want(project_name(origins.name_in(found)), line.where, origin=origin))
+        else:
+            cause = f"{shown(line)} is no project in the folder"
+            fix = "If it is a submodule, run `git submodule update --init`, then init --force."
+            self.clues.not_placed(cause, line.where, fix)
 
     def conda_list(self, lines: Iterable[Text]) -> None:
         """An export lists every library of its author's system, and only what is used counts."""

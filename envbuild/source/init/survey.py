@@ -57,12 +57,15 @@ def _add_project(reader: Requirements, project: code.Project, *, cpu: bool) -> N
     if project.extensions or asked or project.folder == ".":
         for line in project.requires:
             reader.package(line)
+    if project.folder == ".":
+        reader.own_names.add(name)
     known = known_package(name)
     if known and known.kind == "shipped" and (cpu or not known.cuda):
         if project.extensions or asked:
             clues.changed(f"{name} is envbuild's own copy, which needs no GPU", project.where)
             clues.add(Want(name, project.where))
     elif cpu and project.cuda_only:
+        clues.wants.pop(name, None)  # a freeze lists it, but it is not the index's package
         cause = f"the extension {name} was left out: it builds only with CUDA"
         clues.not_placed(cause, project.where, "Give a GPU with --gpu to build it.")
     elif project.extensions or asked:
@@ -75,6 +78,30 @@ def _add_project(reader: Requirements, project: code.Project, *, cpu: bool) -> N
             clues.wants[name] = Want(
                 name, project.where, origin=origin, port=bool(project.extensions)
             )
+
+
+def _drop_own_names(reader: Requirements) -> None:
+    """The index's package of that name is an older release, or a stranger's."""
+    wants = reader.clues.wants
+    for name in sorted(reader.own_names - {"python", "torch"}):
+        if name in wants and not wants[name].origin and not known_package(name):
+            reader.clues.changed(
+                f"{name} was left out: it is this repository", wants.pop(name).where
+            )
+
+
+def _report_unbuilt(reader: Requirements, projects: list[code.Project]) -> None:
+    """Compiled code that will not be there when the repository's own folder is imported."""
+    clues, files = reader.clues, reader.repository.files
+    built = [one for one in projects if one.extensions]
+    for where in code.compiles_at_import(reader.repository):
+        if not any(one.folder == "." or where.file.startswith(f"{one.folder}/") for one in built):
+            cause = "this compiles at import, and the environment will have no compiler"
+            clues.not_placed(cause, where, "Give it a setup.py, then run init --force.")
+    for one in (one for one in built if one.folder == "." and one.name in clues.wants):
+        for module in sorted(name for name in one.modules if f"{name}/__init__.py" in files):
+            cause = f"the folder {module} hides the installed {module}, which has the compiled code"
+            clues.not_placed(cause, one.where, "Run scripts that lie in another folder.")
 
 
 def _is_folder(want: Want, folder: str) -> bool:
@@ -111,6 +138,8 @@ def survey(repository: Repository, *, cpu: bool | None) -> Clues:
     projects = code.projects(repository)
     for project in projects:
         _add_project(reader, project, cpu=clues.cuda == "cpu" if cpu is None else cpu)
+    _drop_own_names(reader)
+    _report_unbuilt(reader, projects)
     built = {module for project in projects if project.extensions for module in project.modules}
     own = code.own_modules(repository)
     for module, where in code.imports(repository).items():
