@@ -30,10 +30,11 @@ def test_an_installed_prefix(cpu_prefix, roomy_shm):
 
 
 def test_anyones_prefix_gets_the_builders_probe_and_a_failure_keeps_its_log(bare_prefix, tmp_path):
-    result = envbuild("smoke", "env", expect=1, cwd=tmp_path, env={"ENVBUILD_CACHE": tmp_path})
+    cache = tmp_path / "cache"
+    result = envbuild("smoke", "env", expect=1, cwd=tmp_path, env={"ENVBUILD_CACHE": cache})
     assert "No module named 'torch'" in result.stdout
     assert "no probe of its own" in result.stderr
-    (log,) = (tmp_path / "logs").iterdir()
+    (log,) = (cache / "logs").iterdir()
     assert str(log) in result.stderr
 
 
