@@ -106,7 +106,7 @@ def _without_git(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if ".git" in member.name.split("/"):
         return None
     mode = 0o755 if member.mode & 0o100 else 0o644
-    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="")
+    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def pack_tree(folder: Path, tar: Path) -> None:
