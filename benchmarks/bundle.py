@@ -103,7 +103,7 @@ def installing(environment: Environment, scratch: Path) -> Iterator[Row]:
         remove_tree(scratch / "env")
         return seconds
 
-    unpack = 'mkdir env && tar -xzf peer.tar.gz -C env && env/bin/python env/bin/conda-unpack'
+    unpack = "mkdir env && tar -xzf peer.tar.gz -C env && env/bin/python env/bin/conda-unpack"
     peer = then_clear(scratch, unpack)
     (scratch / "peer.tar.gz").unlink()
     install = 'sh "$1/install.sh" --ignore-driver "$2"'

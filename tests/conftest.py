@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,15 @@ import pytest
 from hypothesis import settings
 
 from envbuild.core.files import remove_tree
-from tests.support import envbuild_json
+from envbuild.image.daemon import deliver
+from envbuild.image.layers import Layers
+from envbuild.image.model import Image
+from envbuild.lock.addresses import debian_file
+from envbuild.lock.io import read_lock
+from envbuild.store.cache import open_cache
+from envbuild.store.downloads import Downloader
+from tests.store.mirror import running_mirror
+from tests.support import ROOT, envbuild_json, remove_images
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,3 +65,33 @@ def cpu_prefix(request, tmp_path_factory):
     subprocess.run(["sh", folder / build.name / "install.sh", folder / "env"], check=True)
     yield folder / "env"
     remove_tree(folder)
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    monkeypatch.setenv("no_proxy", ",".join(["127.0.0.1", os.environ.get("no_proxy", "")]))
+    with running_mirror() as server:
+        yield server
+
+
+@pytest.fixture
+def empty_cache(tmp_path):
+    with open_cache(tmp_path / "cache") as cache:
+        yield cache
+
+
+@pytest.fixture(scope="session")
+def base_layer():
+    """The Debian base of cpu-pt200."""
+    lock = read_lock(ROOT / "lockfiles/cpu-pt200.lock.json")
+    with open_cache() as cache:
+        paths = Downloader(cache).fetch_all(debian_file(one, lock.debian_time) for one in lock.base)
+        yield Layers(cache, lock, paths, Path()).base()
+
+
+@pytest.fixture(scope="session")
+def base_image(docker_client, base_layer):
+    tag = f"envbuild-test/base-{uuid.uuid4().hex}:latest"
+    deliver(docker_client, Image(tag, (base_layer,), {"PATH": "/own/bin:/usr/bin"}, {"a": tag}))
+    yield tag
+    remove_images(tag)

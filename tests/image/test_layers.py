@@ -1,0 +1,38 @@
+import os
+import tarfile
+
+from envbuild.image import tars
+from envbuild.image.groups import groups
+from envbuild.lock.io import read_lock
+from tests.support import ROOT
+
+
+def layer_of(folder, names, umask):
+    before = os.umask(umask)
+    try:
+        for name in names:
+            (folder / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "tree" / name).write_text(name)
+    finally:
+        os.umask(before)
+    tars.write_layer(tars.tree_of(folder / "tree", "opt"), folder)
+    return folder / "layer.tar"
+
+
+def test_order_umask_and_time_leave_no_trace(tmp_path):
+    names = ["a/b", "a-b", "点云/" + "long" * 40]
+    first = layer_of(tmp_path / "one", names, 0o022)
+    assert layer_of(tmp_path / "two", names[::-1], 0o077).read_bytes() == first.read_bytes()
+    with tarfile.open(first) as tar:
+        assert {(member.mtime, member.uid) for member in tar} == {(0, 0)}
+        assert [tar.extractfile(f"opt/{name}").read().decode() for name in names] == names
+
+
+def test_there_are_few_layers_and_a_small_package_changes_one():
+    for path in ROOT.glob("lockfiles/*"):
+        lock = read_lock(path)
+        before = [g for core in (True, False) for g in groups(lock.conda, lock.wheels, core=core)]
+        wheels = (*lock.wheels, lock.installer)
+        after = [g for core in (True, False) for g in groups(lock.conda, wheels, core=core)]
+        assert len(after) <= 22, path.name
+        assert [group.size < 20e6 for group in after if group not in before] == [True], path.name

@@ -1,0 +1,201 @@
+"""Whatever stops `make`, it leaves nothing half done, and the next run goes on."""
+
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from envbuild.core.files import remove_tree, sha256_of
+from envbuild.engine.docker import connect
+from envbuild.store.cache import cache_root
+from tests.support import ENVBUILD, envbuild, envbuild_json, link_cache
+
+STEPS = (
+    *("lock", "download", "unpack", "prepare to compile", "compile answer"),
+    *("layers", "audit", "image", "bundle", "smoke test"),
+)
+
+
+@pytest.fixture
+def cache(cpu_build, tmp_path, monkeypatch):
+    """A cache of its own, in which the first two steps have work to do."""
+    own = link_cache(cache_root(), tmp_path / "cache")
+    monkeypatch.setenv("ENVBUILD_CACHE", str(own))
+    for file in own.glob("files/*/*.deb"):
+        remove_tree(file.parent)
+    for marks in own.glob("layers/*/files.json"):
+        if '"etc/passwd"' in marks.read_text():
+            remove_tree(marks.parent)
+    yield own
+    remove_tree(own)
+
+
+@pytest.fixture
+def argv(variant, answer, tmp_path):
+    (answer / "note.txt").write_text(str(answer.stat().st_ctime_ns))
+    recipe = variant(packages={"answer": {"path": "answer"}}, pip=["tomli"])
+    return ["make", str(recipe), "--out", str(tmp_path / "out")]
+
+
+@contextmanager
+def running_until(step, argv, **variables):
+    options = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(
+        [*ENVBUILD, *argv], env=os.environ | variables, process_group=0, **options
+    ) as process:
+        said = []
+        while f"{step} ...\n" not in said:
+            said.append(process.stderr.readline())
+            assert said[-1], "".join(said)
+        yield process
+
+
+def containers_of(process):
+    client, label = connect(), f"envbuild.sandbox={process.pid}"
+    return client.api.containers(all=True, filters={"label": label}) if client else []
+
+
+def eventually(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def assert_whole(argv, cache, out):
+    result = envbuild_json(*argv)
+    (bundle,) = result["bundle"]
+    assert bundle["sha256"] == sha256_of(out / f"{result['name']}.tar")
+    assert not list(out.glob(".*")) and not list(cache.glob("staging/*"))
+    return result
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill"])
+def test_a_stop_in_every_step(argv, cache, tmp_path, stop):
+    for step in STEPS if connect() else (step for step in STEPS if step != "image"):
+        with running_until(step, argv) as process:
+            if connect() and step in ("compile answer", "smoke test"):
+                assert eventually(
+                    lambda: any(c["State"] == "running" for c in containers_of(process))
+                )
+            else:
+                time.sleep(0.03)
+            # A terminal signals the whole group; a kill spares the children.
+            (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
+            said = process.communicate()[1]
+        assert process.returncode in (130, -signal.SIGKILL), (step, said)
+        assert "Traceback" not in said, step
+        assert eventually(lambda: not containers_of(process)), step
+        for bundle in (tmp_path / "out").glob("*.tar"):
+            envbuild("verify", bundle)
+    assert "compile answer" not in assert_whole(argv, cache, tmp_path / "out")["seconds"]
+
+
+def test_two_runs_on_one_cache_do_the_work_once(argv, cache, tmp_path):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    runs = [subprocess.Popen([*ENVBUILD, *argv], **options) for _ in range(2)]
+    said = [run.communicate()[0] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], said
+    assert "".join(said).count("compile answer ...") == 1
+    assert_whole(argv, cache, tmp_path / "out")
+
+
+def test_prune_beside_a_run_and_a_damaged_entry_after_it(argv, cache, tmp_path):
+    with running_until("layers", argv) as process:
+        envbuild("cache", "prune", "--all")
+        assert process.wait() == 0, process.stderr.read()
+    before = assert_whole(argv, cache, tmp_path / "out")
+    for wheel in cache.glob("wheels/*/answer-*.whl"):
+        wheel.write_bytes(wheel.read_bytes()[:100])
+    remove_tree(tmp_path / "out")
+    assert "is damaged, so it is made again" in envbuild(*argv).stderr
+    assert assert_whole(argv, cache, tmp_path / "out")["bundle"] == before["bundle"]
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600m", "small", folder]).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield folder
+    subprocess.run(["umount", folder], check=True)
+
+
+def test_a_full_disk(argv, cache, small_disk):
+    def fill():
+        with (small_disk / "filler").open("wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, 0x230_00000)
+
+    with running_until("unpack", argv) as process:
+        fill()
+        said = process.communicate()[1]
+    assert process.returncode == 1 and "Traceback" not in said
+    assert "disk is full" in said or "space" in said
+    assert [path.name for path in small_disk.iterdir()] == ["filler"]
+
+    refusal = envbuild(*argv, expect=1).stderr
+    assert "the build needs about" in refusal and "download ..." not in refusal
+    (small_disk / "filler").unlink()
+    assert_whole(argv, cache, small_disk)
+
+
+@contextmanager
+def relay(path, target):
+    """Pass a socket's connections on to another, until the block ends."""
+    sockets = [socket.socket(socket.AF_UNIX)]
+    sockets[0].bind(path)
+    sockets[0].listen()
+
+    def pump(source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 20):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                sockets.extend(pair := (sockets[0].accept()[0], socket.socket(socket.AF_UNIX)))
+                pair[1].connect(target)
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=pump, args=ends, daemon=True).start()
+
+    def cut():
+        for one in sockets:
+            with suppress(OSError), one:
+                one.shutdown(socket.SHUT_RDWR)
+
+    threading.Thread(target=accept, daemon=True).start()
+    try:
+        yield cut
+    finally:
+        cut()
+        os.unlink(path)
+
+
+def test_docker_going_away(argv, cache, docker_client, tmp_path_factory, tmp_path):
+    daemon = getattr(getattr(docker_client.api, "_custom_adapter", None), "socket_path", None)
+    if not daemon:
+        pytest.skip("Docker is not on a local socket")
+    path = str(tmp_path_factory.mktemp("s") / "s")
+    for step in ("prepare to compile", "compile answer", "layers", "smoke test"):
+        with (
+            relay(path, daemon) as cut,
+            running_until(step, argv, DOCKER_HOST=f"unix://{path}") as process,
+        ):
+            if step in ("compile answer", "smoke test"):
+                assert eventually(
+                    lambda: any(c["State"] == "running" for c in containers_of(process))
+                )
+            cut()
+            said = process.communicate()[1]
+        assert process.returncode == 1 and "docker info" in said, (step, said)
+        assert "Traceback" not in said
+        assert eventually(lambda: not containers_of(process)), step
+    assert_whole(argv, cache, tmp_path / "out")

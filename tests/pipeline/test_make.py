@@ -1,0 +1,146 @@
+import json
+import shlex
+import subprocess
+import tarfile
+
+import pytest
+
+from envbuild.core.files import sha256_of
+from envbuild.recipe.planning import load_plan
+from envbuild.store.cache import open_cache
+from tests.bundle.trips import assert_equals_image
+from tests.publish.registry import free_port
+from tests.support import envbuild, envbuild_json, make_in_process, remove_images, statuses
+
+
+def test_cpu_pt200_is_proven_through_every_library(cpu_build):
+    report = cpu_build.report
+    assert report == json.loads((cpu_build.out / "cpu-pt200.report.json").read_text())
+    assert set(statuses(report).values()) == {"passed"}
+    assert {"knn knn_cuda", "knn pytorch3d", "fps pointnet2_ops", "fps pytorch3d"} <= {
+        *statuses(report)
+    }
+    assert set(statuses(report, "cuda").values()) == {"skipped"}
+    assert report["bundle"][0]["sha256"] == sha256_of(cpu_build.bundle)
+
+
+def test_the_installed_bundle_equals_the_image(cpu_build, cpu_prefix):
+    environment = make_in_process("cpu-pt200", cpu_build.out, prepare_only=True)
+    with open_cache() as cache:
+        assert_equals_image(environment, cache, cpu_prefix)
+
+
+def test_nothing_is_done_twice_unless_an_output_is_gone(variant, tmp_path):
+    argv = ["make", variant(), "--no-bundle", "--out", tmp_path / "out"]
+    envbuild(*argv)
+    again = envbuild(*argv).stderr
+    assert "is up to date" in again and "..." not in again
+    next((tmp_path / "out").glob("*.json")).unlink()
+    assert "smoke test ..." in envbuild(*argv).stderr
+
+
+def test_without_docker_the_host_compiles_the_same_bytes(variant, answer, no_docker, tmp_path):
+    check = "python -c 'import answer; assert answer.value == 42'"
+    recipe = variant(packages={"answer": {"path": "answer"}}, smoke=[check])
+    # A new source, so that nothing is in the cache.
+    (answer / "note.txt").write_text(str(tmp_path) + recipe.name)
+    result = envbuild("make", recipe, "--out", tmp_path / "out", "--json", env=no_docker)
+    report = json.loads(result.stdout)
+    assert "Docker does not answer" in result.stderr and "compile answer" in result.stderr
+    assert (report["engine"], report["image"]) == ("host", None)
+    assert statuses(report)["command 1"] == statuses(report)["fps pytorch3d"] == "passed"
+
+    (answer / "note.txt").write_text(recipe.name)
+    again = envbuild_json("bundle", recipe, "--out", tmp_path / "again")
+    assert again["bundle"][0]["sha256"] == report["bundle"][0]["sha256"]
+
+
+@pytest.mark.parametrize("flag", ["--engine=docker", "--dockerfile"])
+def test_what_needs_docker_says_so(no_docker, flag):
+    assert "needs Docker" in envbuild("make", "cpu-pt200", flag, env=no_docker, expect=1).stderr
+
+
+def test_require_gpu_fails_what_would_be_skipped(variant, tmp_path):
+    argv = ["make", variant(), "--no-bundle", "--require-gpu", "--out", tmp_path]
+    report = envbuild_json(*argv, expect=1)
+    assert report["status"] == statuses(report, "cuda")["gpu"] == "failed"
+
+
+def test_an_unreachable_pytorch3d_stops_make_before_any_download(tmp_path):
+    source = next(one for one in load_plan("cu118-pt231").sources if one.name == "pytorch3d")
+    blocked = {
+        "GIT_CONFIG_COUNT": 1,
+        "GIT_CONFIG_KEY_0": f"url.git://127.0.0.1:{free_port()}/.insteadOf",
+        "GIT_CONFIG_VALUE_0": source.address,
+        "ENVBUILD_CACHE": tmp_path / "cache",
+    }
+    said = envbuild("make", "cu118-pt231", env=blocked, expect=1, cwd=tmp_path).stderr
+    assert source.archive in said and source.commit in source.archive
+    assert "envbuild make cu118-pt231 --source pytorch3d=PATH\n" in said
+    assert "envbuild make cu118-pt231 --without pytorch3d\n" in said
+    assert not list(tmp_path.glob("cache/files/*"))
+
+
+def test_without_shows_in_the_name_and_keeps_the_lock(variant, tmp_path):
+    recipe = variant()
+    envbuild("lock", recipe)
+    argv = ["bundle", recipe, "--locked", "--without", "KNN_cuda", "--out", tmp_path / "out"]
+    path = envbuild_json(*argv)["bundle"][0]["path"]
+    assert path.endswith(f"{recipe.stem}-without-knn-cuda.tar")
+    with tarfile.open(path) as bundle:
+        wheels = " ".join(name for name in bundle.getnames() if "/wheels/" in name)
+    assert "pointnet2_ops" in wheels and "knn_cuda" not in wheels
+    assert "Its packages are" in envbuild("make", recipe, "--without", "knn", expect=2).stderr
+
+
+def test_a_stale_lock_is_noticed_and_locking_again_keeps_the_other_pins(variant, tmp_path):
+    lock = (recipe := variant()).with_suffix(".lock.json")
+    assert "there is no lock" in envbuild("make", recipe, "--locked", expect=1).stderr
+    envbuild("lock", recipe)
+    before = json.loads(lock.read_text())
+    variant(pip=["tomli==2.0.1"])
+    assert "has changed since" in envbuild("make", recipe, "--offline", expect=1).stderr
+    envbuild("lock", recipe)
+    after = json.loads(lock.read_text())
+    assert [wheel["name"] for wheel in after["wheels"] if wheel not in before["wheels"]] == [
+        "tomli"
+    ]
+    assert {key for key in after if after[key] != before[key]} == {"recipe", "wheels"}
+
+
+def test_a_package_that_no_index_has_leaves_no_lock(variant):
+    recipe = variant(pip=["tomli==0.0.99"])
+    assert "tomli==0.0.99" in envbuild("lock", recipe, expect=1).stderr
+    assert not recipe.with_suffix(".lock.json").exists()
+
+
+def test_render_writes_what_a_plain_docker_build_takes(variant, docker_client, tmp_path):
+    recipe = variant(env={"GREETING": "it's $HOME"})
+    files = envbuild_json("render", recipe, "--out", tmp_path)["files"]
+    folder = tmp_path / recipe.stem
+    assert str(folder / "Dockerfile") in files
+    named = [
+        shlex.split(line)[1]
+        for line in (folder / "Dockerfile").read_text().splitlines()
+        if line.startswith("ADD")
+    ]
+    assert {folder / name for name in named} == set(folder.glob("layers/*"))
+
+
+@pytest.mark.full
+def test_the_rendered_dockerfile_builds_and_passes(variant, docker_client, tmp_path):
+    recipe = variant()
+    envbuild("render", recipe, "--out", tmp_path)
+    tag = f"envbuild-test/{recipe.stem}"
+    subprocess.run(["docker", "build", "-q", "-t", tag, tmp_path / recipe.stem], check=True)
+    try:
+        assert statuses(envbuild_json("smoke", tag))["fps pytorch3d"] == "passed"
+    finally:
+        remove_images(tag)
+
+
+@pytest.mark.full
+def test_a_base_of_ones_own(variant, base_image, tmp_path):
+    report = envbuild_json("make", variant(base=base_image), "--no-bundle", "--out", tmp_path)
+    assert statuses(report)["fps pytorch3d"] == "passed"
+    assert "Debian base" not in [layer["name"] for layer in report["layers"]]

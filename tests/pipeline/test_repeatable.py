@@ -1,0 +1,53 @@
+"""The same lock gives the same bytes: from an empty cache, elsewhere, and behind an air gap."""
+
+import json
+import subprocess
+
+import pytest
+
+from envbuild.publish.oci import manifest_digest
+from envbuild.store.cache import cache_root, open_cache
+from tests.bundle.small import in_namespace, untar
+from tests.support import ENVBUILD, envbuild_json, make_in_process, statuses
+
+pytestmark = pytest.mark.full
+
+
+def test_a_cold_build_on_the_other_engine_is_equal(cpu_build, tmp_path, monkeypatch):
+    def hashes(out, **fields):
+        made = make_in_process("cpu-pt200", out, **fields)
+        with open_cache() as cache:
+            return made.report.bundle[0].sha256, manifest_digest(made.image, cache)
+
+    first, downloads = hashes(cpu_build.out), cache_root() / "files"
+    monkeypatch.setenv("ENVBUILD_CACHE", str(tmp_path / "cache"))
+    assert hashes(tmp_path / "out", engine="host", files=(downloads,)) == first
+
+
+def test_rebuild_check_names_the_file_that_differs(variant, answer, tmp_path):
+    with (answer / "setup.py").open("r+") as setup:
+        text = setup.read().replace("version=", "py_modules=['dice'], version=")
+        setup.seek(0)
+        setup.write(f"import uuid\nopen('dice.py', 'w').write(repr(uuid.uuid4().hex))\n{text}")
+    recipe = variant(packages={"answer": {"path": "answer"}})
+    argv = ["make", recipe, "--rebuild-check", "--no-bundle", "--out", tmp_path]
+    check = envbuild_json(*argv, expect=1)["checks"][-1]
+    assert (check["name"], check["status"]) == ("rebuild", "failed")
+    first, *others = check["data"]["differing"]
+    assert first.endswith("/site-packages/dice.py")
+    assert all(name.endswith((".pyc", "RECORD", ".json")) for name in others)
+
+
+def test_with_sources_recompiles_an_edit_behind_the_gap(variant, answer, tmp_path):
+    check = "python -c 'import answer; assert answer.value == 7'"
+    recipe = variant(packages={"answer": {"path": "answer"}}, smoke=[check])
+    made = envbuild_json("bundle", recipe, "--with-sources", "--out", tmp_path / "out")
+    folder = untar(made["bundle"][0]["path"], tmp_path / "carried")
+    (answer / "answer.c").write_text((answer / "answer.c").read_text().replace("42", "7"))
+    argv = [
+        *("env", f"ENVBUILD_CACHE={tmp_path}/cache", *ENVBUILD, "make", "--offline", "--json"),
+        *(folder / f"sources/{recipe.name}", "--files", folder, "--source", f"answer={answer}"),
+    ]
+    result = subprocess.run([*in_namespace("--net"), *argv], cwd=tmp_path, stdout=subprocess.PIPE)
+    report = json.loads(result.stdout)
+    assert statuses(report)["command 1"] == statuses(report)["fps pointnet2_ops"] == "passed"

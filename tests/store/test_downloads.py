@@ -1,0 +1,147 @@
+import hashlib
+import random
+
+import pytest
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.events import Progress, listening
+from envbuild.store import http
+from envbuild.store.downloads import Downloader, Wanted
+from envbuild.store.settings import Transport
+
+CONTENT = random.Random(0).randbytes(1 << 20)
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+
+
+def wanted(*urls, transport=None):
+    addresses = [(url, transport or Transport()) for url in urls]
+    return Wanted("file.whl", len(CONTENT), SHA256, lambda: addresses)
+
+
+@pytest.fixture
+def url(mirror):
+    mirror.files["/file.whl"] = CONTENT
+    return f"{mirror.url}/file.whl"
+
+
+@pytest.fixture
+def fetch(empty_cache):
+    return Downloader(empty_cache).fetch
+
+
+def ranges(mirror):
+    return [headers.get("Range") for _, headers in mirror.requests]
+
+
+def test_a_file_is_fetched_once_and_shows_progress(mirror, url, fetch):
+    events = []
+    with listening(events.append):
+        assert fetch(wanted(url)).read_bytes() == CONTENT
+    assert fetch(wanted(url)).name == "file.whl"
+    assert len(mirror.requests) == 1
+    assert len(events) > 2 and events[-1] == Progress("file.whl", len(CONTENT), len(CONTENT))
+
+
+@pytest.mark.parametrize("fault", ["drop", "stall"])
+def test_a_broken_transfer_goes_on_from_where_it_stopped(mirror, url, fetch, monkeypatch, fault):
+    monkeypatch.setenv("ENVBUILD_TIMEOUT", "1")
+    mirror.faults = [fault]
+    assert fetch(wanted(url)).read_bytes() == CONTENT
+    assert ranges(mirror) == [None, f"bytes={len(CONTENT) // 2}-"]
+
+
+@pytest.mark.parametrize("faults", [[429], [503, 503], ["wrong"]])
+def test_passing_faults_are_survived(mirror, url, fetch, faults):
+    mirror.faults = list(faults)
+    assert fetch(wanted(url)).read_bytes() == CONTENT
+    assert len(mirror.requests) == len(faults) + 1
+
+
+def test_a_mirror_that_ignores_range_starts_the_file_again(mirror, url, fetch):
+    mirror.faults = ["drop", "ignore-range"]
+    assert fetch(wanted(url)).read_bytes() == CONTENT
+    assert len(mirror.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("faults", "said", "requests"),
+    [
+        (["wrong"] * 9, "other bytes than the lock's sha256", 2),
+        ([503] * 9, "HTTP 503", http.ATTEMPTS),
+        ([403] * 9, "HTTP 403", 1),
+    ],
+)
+def test_a_lasting_fault_is_named_and_leaves_nothing(
+    mirror, url, fetch, empty_cache, faults, said, requests
+):
+    mirror.faults = faults
+    with pytest.raises(EnvbuildError, match=said):
+        fetch(wanted(url))
+    assert len(mirror.requests) == requests
+    assert not list(empty_cache.root.glob("files/*"))
+    mirror.faults = []
+    assert fetch(wanted(url)).read_bytes() == CONTENT
+
+
+def test_the_next_run_resumes(mirror, url, fetch):
+    mirror.faults = ["drop", 403]
+    with pytest.raises(EnvbuildError):
+        fetch(wanted(url))
+    assert fetch(wanted(url)).read_bytes() == CONTENT
+    assert ranges(mirror)[-1] == f"bytes={len(CONTENT) // 2}-"
+
+
+def test_the_next_mirror_is_tried(mirror, url, fetch):
+    assert fetch(wanted(f"{mirror.url}/gone", url)).read_bytes() == CONTENT
+
+
+def test_a_password_is_sent_but_never_shown(mirror, fetch):
+    address = mirror.url.replace("//", "//me:s3cret@") + "/t/tk-123/gone?token=hush"
+    with pytest.raises(EnvbuildError) as raised:
+        fetch(wanted(address))
+    assert mirror.requests[0][1]["Authorization"].startswith("Basic ")
+    assert not any(secret in str(raised.value) for secret in ("s3cret", "tk-123", "hush"))
+
+
+def test_a_proxy_is_used(mirror, url, fetch):
+    behind = "http://127.0.0.1:1/file.whl"
+    fetch(wanted(behind, transport=Transport(proxies={"http": mirror.url})))
+    assert mirror.requests[0][0] == behind
+
+
+def test_offline_takes_only_a_whole_copy_from_a_folder(mirror, url, empty_cache, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "disk/file.whl").write_bytes(CONTENT[:-1])
+    downloader = Downloader(empty_cache, offline=True, folders=[tmp_path / "disk"])
+    with pytest.raises(EnvbuildError, match="--offline"):
+        downloader.fetch(wanted(url))
+    (tmp_path / "disk/file.whl").write_bytes(CONTENT)
+    assert downloader.fetch(wanted(url)).read_bytes() == CONTENT
+    assert mirror.requests == []
+
+
+def test_files_come_side_by_side(mirror, empty_cache):
+    """The first request stalls until the other has been answered."""
+    contents = {"/large": CONTENT, "/small": CONTENT[:9]}
+    mirror.files |= contents
+    mirror.faults = ["stall"]
+    files = [
+        Wanted(
+            path[1:],
+            len(content),
+            hashlib.sha256(content).hexdigest(),
+            lambda path=path: [(mirror.url + path, Transport())],
+        )
+        for path, content in contents.items()
+    ]
+    finished = []
+
+    def release(event):
+        if event.done == event.total:
+            finished.append(event.name)
+            mirror.closing.set()
+
+    with listening(release):
+        paths = Downloader(empty_cache).fetch_all(files)
+    assert f"/{finished[0]}" != mirror.requests[0][0]
+    assert [paths[file.sha256].read_bytes() for file in files] == list(contents.values())

@@ -1,0 +1,42 @@
+import socket
+import subprocess
+import tarfile
+
+import pytest
+
+from envbuild.store import git
+from envbuild.store.downloads import Downloader
+from tests.support import commit_all
+
+
+@pytest.fixture
+def repository(tmp_path):
+    (tmp_path / "repository").mkdir()
+    for tag in ("v1", "v2"):
+        (tmp_path / "repository/version").write_text(tag)
+        commit_all(tmp_path / "repository", tag)
+    return str(tmp_path / "repository")
+
+
+def test_a_tag_or_a_short_hash_gives_that_commits_files(repository, empty_cache):
+    downloader = Downloader(empty_cache)
+    commit = subprocess.check_output(["git", "-C", repository, "rev-parse", "v1"], text=True)[:40]
+    found = [git.find_commit(downloader, repository, rev) for rev in ("v1", commit[:8], "v9")]
+    assert found == [commit, commit, None]
+    with tarfile.open(git.export(downloader, repository, commit)) as tar:
+        assert tar.getnames() == [commit, f"{commit}/version"]
+        assert tar.extractfile(f"{commit}/version").read() == b"v1"
+
+
+def test_a_server_that_never_answers_is_given_up(empty_cache, monkeypatch):
+    monkeypatch.setattr(git, "GREETING_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"git://127.0.0.1:{silent.getsockname()[1]}/x"
+        with pytest.raises(git.Unreachable, match="did not answer"):
+            git.find_commit(Downloader(empty_cache), url, "v1")
+
+
+def test_an_address_is_never_an_option(empty_cache, tmp_path):
+    with pytest.raises(git.Unreachable):
+        git.find_commit(Downloader(empty_cache), f"--upload-pack=touch {tmp_path}/ran", "v1")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,55 @@
+"""envbuild as users get it: from a wheel or from git, far from the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support import ROOT, commit_all
+
+SHIPPED = ("extensions/", "lockfiles/", "recipes/", "templates/")
+
+
+@pytest.fixture(scope="module")
+def files():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    argv = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    names = subprocess.check_output(argv, cwd=ROOT, text=True).splitlines()
+    return [name for name in names if (ROOT / name).exists()]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the sdist, as `build` does by default."""
+    out = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", out, ROOT], check=True)
+    return next(out.glob("*.whl"))
+
+
+def test_the_wheel_holds_exactly_the_code_and_what_it_ships(wheel, files):
+    expected = {name for name in files if name.startswith("envbuild/")} | {
+        f"envbuild/_shipped/{name}"
+        for name in files
+        if name.startswith(SHIPPED) and not name.startswith("extensions/tests/")
+    }
+    assert {n for n in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in n} == expected
+
+
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+def test_it_makes_cpu_pt200_once_installed(origin, wheel, files, cpu_build, tmp_path):
+    requirement = wheel
+    if origin == "git":
+        for name in files:
+            (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, tmp_path / "clone" / name)
+        requirement = f"git+{commit_all(tmp_path / 'clone', 'v1').as_uri()}"
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--no-compile", requirement], check=True)
+    argv = [tmp_path / "venv/bin/envbuild", "make", "cpu-pt200", "--locked", "--json"]
+    report = json.loads(subprocess.check_output(argv, cwd=tmp_path))
+    assert report["status"] == "passed"
+    assert report["bundle"][0]["sha256"] == cpu_build.report["bundle"][0]["sha256"]
