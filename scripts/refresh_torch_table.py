@@ -11,12 +11,15 @@ Review the result as a diff.
 import argparse
 import asyncio
 import io
+import os
 import re
 import sys
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from email import message_from_bytes
 from functools import cache
 from pathlib import Path
@@ -24,14 +27,15 @@ from typing import Any
 
 import rattler
 import requests
-import yaml
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage
+from rattler.exceptions import GatewayError
 
+from envbuild.compat.document import Fields, Text, read_document
 from envbuild.compat.tables import DATA
 from envbuild.compat.versions import admits, numbers
-from envbuild.core.errors import EnvbuildError
+from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import write_whole
 from envbuild.core.secrets import redact
 from envbuild.store import http
@@ -84,8 +88,13 @@ class RemoteFile(io.RawIOBase):
         return len(content)
 
 
-def open_wheel(url: str) -> zipfile.ZipFile:
-    return zipfile.ZipFile(io.BufferedReader(RemoteFile(url), 1 << 16))
+@contextmanager
+def open_wheel(url: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(io.BufferedReader(RemoteFile(url), 1 << 16)) as wheel:
+            yield wheel
+    except (zipfile.BadZipFile, zlib.error, KeyError, StopIteration) as error:
+        raise EnvbuildError(f"{url} is damaged, or laid out in a new way: {error}") from None
 
 
 def span(minors: Iterable[int]) -> str:
@@ -111,7 +120,8 @@ def wheels(project: str) -> dict[str, dict[int | None, str]]:
         if file.is_yanked or not re.search(r"linux.*_x86_64\.whl$", file.filename):
             continue
         _, version, _, tags = parse_wheel_filename(file.filename)
-        if not version.is_prerelease and version.release >= OLDEST[project]:
+        plain = str(version) == version.base_version
+        if plain and version.release >= OLDEST[project]:
             tag = min(tags, key=str)
             minor = None if tag.abi in ("none", "abi3") else int(tag.interpreter[3:])
             found[str(version)][minor] = with_credentials(file.url, index)
@@ -245,7 +255,15 @@ def dump(rows: Iterable[Row], source: str) -> str:
     return "".join(lines)
 
 
-def main() -> None:
+def recorded_rows(table: Path) -> list[Row]:
+    tree, _ = read_document(table)
+    rows: Any = tree.get(Text("torch")) if isinstance(tree, Fields) else None
+    if not isinstance(rows, list) or not all("torch" in row for row in rows):
+        raise EnvbuildError("this is no table of torch builds", where=Location(str(table)))
+    return [dict(row) for row in rows]
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -254,14 +272,21 @@ def main() -> None:
     parser.add_argument("--table", type=Path, help="the file to rewrite; default: the shipped one")
     asked = parser.parse_args()
     table = asked.table or DATA / f"torch-{asked.source}.yaml"
-    old = yaml.load(table.read_text(), yaml.BaseLoader)["torch"] if table.exists() else []
+    if asked.versions and asked.source != "pypi":
+        parser.error("only pypi takes versions")
     try:
+        old = recorded_rows(table) if table.exists() else []
         rows = list(pypi_rows(old, asked.versions) if asked.source == "pypi" else conda_rows(old))
-    except (EnvbuildError, requests.RequestException) as error:
-        sys.exit(redact(str(error)))
+        if not rows:
+            raise EnvbuildError(f"{asked.source} offers no build of torch, so the table stays")
+    except (EnvbuildError, requests.RequestException, GatewayError) as error:
+        print(redact(str(error)), file=sys.stderr, flush=True)
+        return 1
     write_whole(table, dump(rows, asked.source))
-    print(f"{table}: {len(rows)} rows")
+    print(f"{table}: {len(rows)} rows", flush=True)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    # rattler's threads can outlive its answer, and crash an interpreter that is shutting down.
+    os._exit(main())

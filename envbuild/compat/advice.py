@@ -3,8 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from envbuild.compat.builds import SOURCES, builds
-from envbuild.compat.choice import CPU, Choice, Wish, choose, is_for, nearest, releases_of, settle
+from envbuild.compat.builds import SOURCES, builds, newest_torch
+from envbuild.compat.choice import (
+    CPU,
+    Choice,
+    Wish,
+    beyond_tables,
+    candidates,
+    choose,
+    is_for,
+    nearest,
+    releases_of,
+    settle,
+)
 from envbuild.compat.packages import known_packages
 from envbuild.compat.versions import admits, numbers
 
@@ -29,7 +40,7 @@ def _package_obstacle(wish: Wish, name: str, subject: str) -> Obstacle:
     package, asked = known_packages()[name], _asked(name, wish.packages[name])
     if not package.from_source:
         choice = choose(replace(wish, packages={name: ""}))
-        pair = f", which goes with {name} {choice.ready[name]}" if choice else ""
+        pair = f", which goes with {name} {choice.ready[name]}" if choice and choice.ready else ""
         return Obstacle("package-mismatch", name, f"no {asked} was built for {subject}{pair}")
     releases = releases_of(package, wish.packages[name])
     if not releases:
@@ -43,6 +54,9 @@ def obstacle(wish: Wish) -> Obstacle:
     """The first part of an impossible wish that leaves no build."""
     subject = _asked("torch", wish.torch)
     left = [build for build in builds() if admits(wish.torch, build.torch)]
+    if beyond_tables(wish.torch):
+        left = [build for build in builds() if build.torch == newest_torch()]
+        left += candidates(replace(wish, python=None))
     if not left:
         versions = sorted({build.torch for build in builds()}, key=numbers)
         cause = f"{subject} is no release in the tables, which go from {versions[0]} to "
@@ -50,6 +64,7 @@ def obstacle(wish: Wish) -> Obstacle:
     if wish.source:
         subject += f" from {SOURCES[wish.source]}"
         left = [build for build in left if build.source == wish.source]
+        left += candidates(replace(wish, python=None))
     device = "the CPU" if wish.cuda == CPU else f"CUDA {wish.cuda or ''}".strip()
     others = _listing(build.cuda for build in left if build.cuda)
     if not (left := [build for build in left if is_for(build, wish.cuda)]):

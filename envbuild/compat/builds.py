@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from envbuild.compat.gpus import runs_on
 from envbuild.compat.tables import Row, rows
-from envbuild.compat.versions import Dotted, Span, admits, numbers, within
+from envbuild.compat.versions import Dotted, Span, admits, numbers, pinned, within
 
 TorchSource = Literal["pypi", "conda-forge", "pytorch"]
 Reach = Literal["machine code", "ptx", "none"]
@@ -39,6 +39,14 @@ class BuildRow(Row):
     code: Annotated[str, StringConstraints(pattern=rf"^({_CODE}( {_CODE})*)?$")] = ""
     measured: bool = True
     offers: dict[str, dict[Dotted, Span]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.python and not re.fullmatch(r"\d+\.\d+\.\d+", self.torch):
+            raise ValueError("a row with `python` is one release, such as 2.3.1")
+        if self.cuda and not ("." in self.cuda and self.code):
+            raise ValueError("a CUDA build needs a version such as 12.1, and its `code`")
+        return self
 
 
 @dataclass(frozen=True)
@@ -73,10 +81,17 @@ class Build:
         return _targets(self.code, "sm")
 
     def reach(self, sm: int) -> Reach:
-        return reach(self.machine_code, _targets(self.code, "compute"), sm)
+        return _reach(self.code, sm)
+
+    def loads_on(self, glibc: str | None) -> bool:
+        """conda-forge's early builds ask for an executable stack, which glibc 2.41 refuses."""
+        early = self.source == "conda-forge" and numbers(self.torch) < (2, 5)
+        return not (early and numbers(glibc or "") >= (2, 41))
 
     def offer(self, name: str, specifier: str, python: str) -> str | None:
-        """The newest version of a package that is ready made for this build."""
+        """The newest version of a package that is ready made for this build. 0.18 is 0.18.x."""
+        if (short := pinned(specifier)) and short.count(".") == 1:
+            specifier += ".*"
         versions = self.offers.get(name, {}).items()
         return next(
             (one for one, span in versions if within(python, span) and admits(specifier, one)), None
@@ -87,6 +102,11 @@ def reach(machine_code: tuple[int, ...], ptx: tuple[int, ...], sm: int) -> Reach
     if any(runs_on(code, sm) for code in machine_code):
         return "machine code"
     return "ptx" if any(code <= sm for code in ptx) else "none"
+
+
+@cache
+def _reach(code: str, sm: int) -> Reach:
+    return reach(_targets(code, "sm"), _targets(code, "compute"), sm)
 
 
 @cache

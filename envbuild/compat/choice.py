@@ -1,12 +1,14 @@
 """Choose the torch build, Python and package releases that meet a wish, or the nearest that do."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Literal
 
 from envbuild.compat.builds import SOURCES, Build, TorchSource, assumed_build, builds, newest_torch
-from envbuild.compat.cuda import driver_meets, first_toolkit, lowest_driver, nvcc_for
+from envbuild.compat.cuda import driver_meets, first_toolkit, is_released, lowest_driver, nvcc_for
 from envbuild.compat.gpus import Gpu
 from envbuild.compat.packages import KnownPackage, Release, known_packages
 from envbuild.compat.versions import admits, leading, numbers, pinned, within
@@ -61,13 +63,18 @@ def releases_of(package: KnownPackage, specifier: str) -> list[Release]:
 
 
 def release_for(package: KnownPackage, specifier: str, build: Build) -> Release | None:
-    nvcc = build.cuda and (nvcc_for(build.cuda) or build.cuda)
+    return _release_for(package.name, specifier, build.torch, build.cuda)
+
+
+@cache
+def _release_for(name: str, specifier: str, torch: str, cuda: str | None) -> Release | None:
+    nvcc = cuda and (nvcc_for(cuda) or cuda)
     able = [
         one
-        for one in releases_of(package, specifier)
-        if within(build.torch, one.torch) and (not nvcc or within(nvcc, one.nvcc))
+        for one in releases_of(known_packages()[name], specifier)
+        if within(torch, one.torch) and (not nvcc or within(nvcc, one.nvcc))
     ]
-    return next((one for one in able if within(build.torch, one.tested)), able[0] if able else None)
+    return next((one for one in able if within(torch, one.tested)), able[0] if able else None)
 
 
 def settle(build: Build, python: str, packages: Mapping[str, str]) -> Choice | None:
@@ -106,15 +113,40 @@ def is_for(build: Build, cuda: str | None) -> bool:
 def _on_trust(wish: Wish) -> Iterator[Build]:
     """A torch newer than the tables, or a conda-forge build that they have not seen."""
     version = pinned(wish.torch.removesuffix(".*"))
-    if not version or any(is_for(one, wish.cuda) for one in _named(wish.torch, wish.source)):
+    listed = (one for one in _named(wish.torch, wish.source) if is_for(one, wish.cuda))
+    if not version or any(wish.python in (None, *one.pythons) for one in listed):
         return
-    newer = numbers(version) > numbers(newest_torch())
-    if newer or (wish.source == "conda-forge" and wish.cuda and _named(wish.torch, None)):
-        usual = _named(f"=={newest_torch()}", None)[0].cuda
+    if beyond_tables(wish.torch):
+        latest = _named(f"=={newest_torch()}", None)
+        usual = next((one.cuda for one in latest if one.cuda), None)
         cuda = None if wish.cuda == CPU else wish.cuda if "." in (wish.cuda or "") else usual
         source = wish.source or ("pypi" if cuda == usual else "pytorch")
         build = assumed_build(leading(f"{version}.0.0", 3), cuda, source)
-        yield replace(build, python=wish.python or build.python)
+        # A new release may add Pythons and CUDAs, but brings back no generation that was dropped.
+        oldest = min((numbers(one.cuda)[0] for one in latest if one.cuda), default=0)
+        floor = min((one for each in latest for one in each.pythons), key=numbers, default="3")
+        python = wish.python or latest[0].python
+        if (not cuda or numbers(cuda)[0] >= oldest) and within(wish.python or floor, f"{floor}-"):
+            yield replace(build, python=python, glibc=latest[0].glibc)
+    elif wish.source == "conda-forge" and (wish.cuda == CPU or "." in (wish.cuda or "")):
+        cuda = None if wish.cuda == CPU else wish.cuda
+        releases = _named(wish.torch, "pypi")
+        if releases and (not cuda or is_released(cuda)):
+            release = max(releases, key=lambda one: numbers(one.torch))
+            build = assumed_build(release.torch, cuda, "conda-forge")
+            yield replace(build, python=release.python, glibc=release.glibc)
+
+
+def beyond_tables(torch: str) -> bool:
+    """Whether the specifier names a release that is newer than every row."""
+    version = pinned(torch.removesuffix(".*"))
+    newer = numbers(version or "") > numbers(newest_torch())
+    return newer and not _named(torch, None)
+
+
+def candidates(wish: Wish) -> tuple[Build, ...]:
+    """The builds of the torch that is asked for, from the source that is asked for."""
+    return (*_named(wish.torch, wish.source), *_on_trust(wish))
 
 
 @cache
@@ -131,7 +163,7 @@ def _steps(python: str, wanted: str) -> tuple[int, int]:
 
 def _choices(wish: Wish, near_python: str = USUAL_PYTHON) -> Iterator[Choice]:
     """Each build that fits, GPUs and driver aside, with its best Python."""
-    for build in (*_named(wish.torch, wish.source), *_on_trust(wish)):
+    for build in candidates(wish):
         if not is_for(build, wish.cuda) or numbers(build.glibc) > numbers(wish.glibc or "9"):
             continue
         pythons = [one for one in build.pythons if wish.python in (None, one)]
@@ -157,15 +189,19 @@ def choose(wish: Wish) -> Choice | None:
     """The best set. If none serves the GPUs and the driver, the best without them, to be judged."""
 
     def rank(choice: Choice) -> tuple[object, ...]:
-        return not serves(choice.build, wish.gpus, wish.driver), *_preference(choice)
+        build = choice.build
+        unfit = not serves(build, wish.gpus, wish.driver), not build.loads_on(wish.glibc)
+        return *unfit, *_preference(choice)
 
     return min(_choices(wish), key=rank, default=None)
 
 
-def _position(version: str, among: Callable[[Build], str | None]) -> int:
-    """How many minor versions of the tables lie below this one."""
-    minors = {numbers(among(build) or "")[:2] for build in builds()}
-    return sum(minor < numbers(version)[:2] for minor in minors)
+@cache
+def _position(column: Literal["torch", "cuda"], version: str) -> int:
+    """Its place among the tables' minor versions: odd for one of them, even between two."""
+    minors = sorted({numbers(getattr(build, column) or "")[:2] for build in builds()})
+    minor = numbers(version)[:2]
+    return bisect_left(minors, minor) + bisect_right(minors, minor)
 
 
 def nearest(wish: Wish, *, usable: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
@@ -176,23 +212,26 @@ def nearest(wish: Wish, *, usable: Callable[[Choice], bool] = lambda _: True) ->
         packages=dict.fromkeys(wish.packages, ""),
     )
     anchor = re.search(r"\d[\d.]*", wish.torch)
-    torch_at = cache(lambda version: _position(version, lambda build: build.torch))
-    cuda_at = cache(lambda version: _position(version, lambda build: build.cuda))
+    near_python = leading(wish.python or USUAL_PYTHON, 2)
 
     def distance(choice: Choice) -> tuple[object, ...]:
-        build, torch, cuda = choice.build, 0, 0
+        build, torch, cuda = choice.build, 0, (False, 0)
         if anchor and not admits(wish.torch, build.torch):
-            torch = 1 + abs(torch_at(build.torch) - torch_at(anchor[0]))
+            torch = 1 + abs(_position("torch", build.torch) - _position("torch", anchor[0]))
         if wish.cuda and build.cuda and not is_for(build, wish.cuda):
-            cuda = 1 + abs(cuda_at(build.cuda) - cuda_at(wish.cuda))
+            steps = abs(_position("cuda", build.cuda) - _position("cuda", wish.cuda))
+            cuda = not within(build.cuda, leading(wish.cuda, 1)), 1 + steps
         python = wish.python not in (None, choice.python)
         moved = settle(build, choice.python, wish.packages) is None
-        return torch, python, moved, cuda, wish.source not in (None, build.source)
+        far = _steps(choice.python, near_python)[0] if python else 0
+        return torch, python, moved, cuda, far, wish.source not in (None, build.source)
 
     working = (
         choice
-        for choice in _choices(loose, leading(wish.python or USUAL_PYTHON, 2))
-        if serves(choice.build, wish.gpus, wish.driver) and usable(choice)
+        for choice in _choices(loose, near_python)
+        if serves(choice.build, wish.gpus, wish.driver)
+        and choice.build.loads_on(wish.glibc)
+        and usable(choice)
     )
     best = min(working, key=lambda one: (distance(one), _preference(one)), default=None)
     if best is None:

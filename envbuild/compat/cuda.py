@@ -1,6 +1,9 @@
 """CUDA toolkits: their drivers, their host compilers and the architectures they compile."""
 
 from functools import cache
+from typing import Literal
+
+from pydantic import Field
 
 from envbuild.compat.tables import Row, rows
 from envbuild.compat.versions import EVERY, Dotted, Span, numbers, within
@@ -14,9 +17,9 @@ class Toolkit(Row):
     # The gcc that envbuild picks, and the newest that this nvcc takes.
     gcc: int
     newest_gcc: int
-    sm: tuple[int, ...]
+    sm: tuple[int, ...] = Field(min_length=1)
     # The nvcc that serves this toolkit's torch, when it is not the toolkit's own; "none" for none.
-    nvcc: str | None = None
+    nvcc: Literal["none"] | Dotted | None = None
     # Debian's packages of this nvcc. Without them it comes from conda-forge.
     debian: tuple[str, ...] = ()
 
@@ -41,6 +44,12 @@ def toolkit(cuda: str) -> Toolkit:
     """The row of this version, else of the nearest older one."""
     wanted = (*numbers(cuda), 0)[:2]
     return next((row for row in toolkits()[::-1] if numbers(row.version) <= wanted), toolkits()[0])
+
+
+def is_released(cuda: str) -> bool:
+    """NVIDIA skipped some numbers, such as 12.7. One beyond the table is taken on trust."""
+    row = toolkit(cuda)
+    return numbers(cuda)[:2] == numbers(row.version) or row is toolkits()[-1]
 
 
 def lowest_driver(cuda: str) -> str:

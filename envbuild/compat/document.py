@@ -14,6 +14,7 @@ from typing import Self, TypeAlias
 import yaml
 
 from envbuild.core.errors import InputError, Location
+from envbuild.core.secrets import redact
 
 MAX_BYTES = 256 << 10
 MAX_DEPTH = 12
@@ -27,6 +28,8 @@ _INVISIBLE = re.compile("[\u200b\u2060\ufeff\x1a]")
 _WIDE_SPACE = re.compile("[\u00a0\u202f\u3000]")
 _WIDE_COLON = re.compile(r"^( *[\w.-]+)\uff1a *", re.MULTILINE | re.ASCII)
 _TAB_BEFORE_NOTHING = re.compile(r"^ *\t[ \t]*(?=#|$)", re.MULTILINE)
+_FENCED = re.compile(r"(\s*+)```\w* *(\n.*\n)```\s*", re.DOTALL)
+_TIGHT_COLON = re.compile(r" *([A-Za-z][\w.-]*):(?!//)([^\s:]\S*)")
 _CURLY_QUOTED = re.compile("[\u2018\u201c\u201e]([^\u2018-\u201e]*)[\u2019\u201c\u201d]")
 
 
@@ -69,11 +72,23 @@ def decode(content: bytes) -> str:
 
 def shown(text: str) -> str:
     """A user's text, quoted and short enough for a message."""
+    text = redact(text)  # first: half an address no longer looks like one
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
+
+
+def missing_space(text: str) -> str | None:
+    """The fix for `key:value`, which YAML reads as one word."""
+    tight = _TIGHT_COLON.match(text)
+    return tight and f"Put a space after the colon: {shown(f'{tight[1]}: {tight[2]}')}."
 
 
 def suggest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
     return next(iter(difflib.get_close_matches(word[:80], list(choices), 1, cutoff)), None)
+
+
+def _too_deep(where: Location) -> InputError:
+    cause = f"values are nested more than {MAX_DEPTH} deep"
+    return InputError(cause, "Check the brackets and the indentation.", where)
 
 
 class _Reader:
@@ -98,8 +113,7 @@ class _Reader:
         self.values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            cause = f"values are nested more than {MAX_DEPTH} deep"
-            raise InputError(cause, "Check the brackets and the indentation.", where)
+            raise _too_deep(where)
         if self.values > MAX_VALUES:
             cause = f"the file holds more than {MAX_VALUES:,} values, aliases counted at each use"
             raise InputError(cause, "Make it smaller.", where)
@@ -177,8 +191,12 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
     lines = text.rstrip("\n").split("\n")
     number = min(mark.line, len(lines) - 1)
     line = lines[number]
+    if "nesting depth" in (error.problem or ""):  # libyaml reads ahead, and met its own limit
+        return _too_deep(Location(file, number + 1))
     if re.match(r" *\t", line):
         fix = "Indent with spaces: YAML takes no tabs."
+    elif spaced := missing_space(line) or missing_space(lines[max(number - 1, 0)]):
+        fix = spaced
     elif re.search(r"[:,\[-] *[>*@`%]|\w\[", line):
         fix = 'Quote a value that starts with a sign or holds brackets: ">=1.2", "name[extra]".'
     else:
@@ -188,6 +206,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
 
 def parse_document(text: str, file: str) -> tuple[Node, int]:
     """The tree, and the number of values that it counts as."""
+    if fenced := _FENCED.fullmatch(text):  # pasted from Markdown; the lines keep their numbers
+        text = fenced[1] + fenced[2]
     text = _WIDE_COLON.sub(r"\1: ", _TAB_BEFORE_NOTHING.sub("", text))
     try:
         reader = _Reader(text, file)

@@ -1,6 +1,7 @@
 """GPUs by the names that people and nvidia-smi give them, and which code runs on which."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +11,9 @@ from envbuild.core.errors import InputError
 
 # Their machine code runs nowhere else, and no other runs on them.
 _JETSON = frozenset({53, 62, 72, 87, 101, 110})
-_CAPABILITY = re.compile(r"(?:(?:sm|compute|cc)[ _-]?(\d{1,2})\.?(\d)[af]?|(\d{1,2})\.(\d))")
+_CAPABILITY = re.compile(r"(sm|compute|cc)?[ _-]?([0-9]{1,2})(\.?)([0-9])[af]?(?:\+ptx)?")
+# Around a name: a line of `nvidia-smi -L`, and a count of cards. "2x" before, "x 2" after.
+_AROUND = re.compile(r"^gpu \d+: *| *\(uuid: [^)]*\)$|^\d+ *[x*\u00d7] *| +x *\d$|[*\u00d7] *\d$")
 # What a name may carry without being another chip: brand, memory, board and laptop words.
 _NOISE = re.compile(
     r"\b(?:mig \d.*|\d+ ?gi?b|(?<=\w )\d+g|\d+[abcq]$|sxm\d?|hbm\d\w?|pcie?|nvlink|nvl|dgxs|fhhl|ls"
@@ -66,21 +69,30 @@ def _index() -> tuple[dict[str, Gpu], dict[str, list[Gpu]]]:
                 continue
             model = _model(name)
             plain = model.removeprefix("quadro").replace("rtxpro", "rtx").removesuffix("ada")
-            for form in {model, plain, re.sub("^(rtx|gtx)", "", plain), model.removeprefix("rtx")}:
+            short = (re.sub("^(rtx|gtx)", "", plain), model.removeprefix("rtx"))
+            for form in {model, plain, *short, _model(name.partition("(")[0])}:
                 loose.setdefault(form, []).append(gpu)
     return exact, loose
+
+
+def _by_capability(name: str) -> Gpu | None:
+    if not (match := _CAPABILITY.fullmatch(name)):
+        return None
+    prefix, major, dot, minor = match.groups()
+    sm = int(major + minor)
+    # A bare number may as well be a card's: the GTX 750, or a count.
+    if sm >= 30 and (prefix or dot or any(row.sm == sm for row in _index()[0].values())):
+        return Gpu(f"sm_{sm}", sm, sm in _JETSON)
+    return None
 
 
 def find_gpu(name: str) -> Gpu:
     """A GPU by name, or by compute capability: sm_86, 8.6."""
     exact, loose = _index()
-    if capability := _CAPABILITY.fullmatch(name.strip().lower()):
-        sm = int("".join(filter(None, capability.groups())))
-        if sm >= 30:
-            return Gpu(f"sm_{sm}", sm, sm in _JETSON)
-    if gpu := exact.get(_squeezed(name)):
+    plain = _AROUND.sub("", unicodedata.normalize("NFKC", name[:200]).strip().lower())
+    if gpu := _by_capability(plain) or exact.get(_squeezed(plain)):
         return gpu
-    model = _model(name[:200])
+    model = _model(plain)
     if model not in loose:
         model = model.removeprefix("quadro")
     matches = [exact[model]] if model in exact else loose.get(model, [])
@@ -89,7 +101,24 @@ def find_gpu(name: str) -> Gpu:
     if matches:
         cause = f"{shown(name)} could be {' or '.join(map(str, matches))}"
         raise InputError(cause, "Give the full name, as `nvidia-smi -L` prints it.")
+    if plain.isdecimal() and len(plain) < 3:
+        cause = f"{shown(name)} is a number of GPUs, and their model is needed"
+        raise InputError(cause, 'Name it, like "RTX 4090": `nvidia-smi -L` prints it.')
     near = suggest(model, exact)
     guess = f"Did you mean {exact[near].name}? " if near else ""
     fix = f"{guess}Any GPU can be given by its compute capability, such as sm_86."
     raise InputError(f"{shown(name)} is not a GPU in the tables", fix)
+
+
+def find_gpus(names: str) -> list[Gpu]:
+    """One GPU, or several between commas, semicolons, slashes or, if each is one word, spaces."""
+    found = []
+    for name in filter(str.strip, re.split("[,;/]", names)):
+        try:
+            found.append(find_gpu(name.strip()))
+        except InputError as error:
+            try:
+                found += [find_gpu(word) for word in name.split()]
+            except InputError:
+                raise error from None
+    return found

@@ -76,9 +76,9 @@ class Bound(Row):
     bound: Required
     why: str
     torch: Span = EVERY
-    # It holds only beside a version of this package that is older than `fixed_in`.
+    # It holds only beside this package, and with `fixed_in` only beside a version older than that.
     package: Name | None = None
-    fixed_in: Dotted = "9999"
+    fixed_in: Dotted | None = None
 
 
 @cache

@@ -52,8 +52,8 @@ def _sections(path: Path) -> dict[str, Items]:
             if value != FORMAT:
                 cause = f"this envbuild reads tables of format {FORMAT} only"
                 raise InputError(cause, "Upgrade envbuild.", key.where)
-        elif key in _SHIPPED and isinstance(value, Items):
-            sections[key] = value
+        elif key in _SHIPPED and (isinstance(value, Items) or value == ""):
+            sections[key] = value if isinstance(value, Items) else Items()
         else:
             raise InputError(f"{shown(key)} is not a section with rows", names, key.where)
     return sections
@@ -74,10 +74,13 @@ def _row(kind: type[RowType], node: Node) -> RowType:
     except ValidationError as error:
         problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
     column = ".".join(map(str, problem["loc"])) or "the row"
+    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_pattern_mismatch":
+        cause = f"{shown(problem['input'])} is not written as the shipped rows write it"
     fix = f"The columns of `{kind.section}` are {', '.join(kind.model_fields)}."
     if problem["type"] == "extra_forbidden" and (near := suggest(column, kind.model_fields)):
         fix = f"Did you mean `{near}`?"
-    raise InputError(f"{column}: {problem['msg']}", fix, _place(node, problem["loc"]))
+    raise InputError(f"{column}: {cause}", fix, _place(node, problem["loc"]))
 
 
 def rows(kind: type[RowType]) -> tuple[RowType, ...]:

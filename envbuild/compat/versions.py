@@ -53,7 +53,9 @@ def overlap(one: str, other: str) -> bool:
     """Whether some version meets both specifiers. If one does, so does one at an edge."""
     both = _parsed(one) & _parsed(other)
     edges = ["0", *(leading(clause.version, 9) or "0" for clause in both)]
-    tries = (version for edge in edges for version in (edge, f"{edge}.0.0.0.1"))
+    # `!=1.2.*` has a second edge, at 1.3.
+    edges += [re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), edge) for edge in edges]
+    tries = (edge + step for edge in edges for step in ("", ".0.0.0.1"))
     return any(both.contains(version, prereleases=True) for version in tries)
 
 

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from envbuild.compat.builds import Build, assumed_build, newest_torch
-from envbuild.compat.choice import CPU, Choice
-from envbuild.compat.cuda import nvcc_for, toolkit
+from envbuild.compat.choice import CPU, Choice, release_for
+from envbuild.compat.cuda import is_released, nvcc_for, toolkit
 from envbuild.compat.document import Text
-from envbuild.compat.gpus import find_gpu
+from envbuild.compat.gpus import find_gpus
 from envbuild.compat.packages import known_package
-from envbuild.compat.versions import leading, numbers, overlap
+from envbuild.compat.versions import leading, numbers, overlap, within
 from envbuild.core.errors import Location
 from envbuild.core.report import Finding, Severity
 from envbuild.recipe import values
@@ -24,9 +25,6 @@ from envbuild.recipe.plan import Plan
 from envbuild.recipe.planning import Impossible, place_of, plan_cell, wish_of
 from envbuild.recipe.toolchain import gcc_of, nvcc_of
 from envbuild.recipe.wants import Want
-
-# From this release on, glibc loads no library that asks for an executable stack.
-_STRICT_STACK_GLIBC = (2, 41)
 
 # The key or package that a problem is about, then its code, severity, cause and fix.
 _Problem = tuple[str, str, Severity, str, str]
@@ -52,7 +50,7 @@ def _compilers(plan: Plan, recipe: Recipe, build: Build) -> Iterator[_Problem]:
         cause = f"nvcc {nvcc} cannot compile for a torch that was built with CUDA {plan.cuda}"
         fix = f"Remove `nvcc`, or give one of CUDA {leading(plan.cuda, 1)}."
         yield "nvcc", "nvcc-torch-mismatch", "error", cause, fix
-    elif not recipe.toolchain and nvcc_for(nvcc) != nvcc:
+    elif not recipe.toolchain and (nvcc_for(nvcc) != nvcc or not is_released(nvcc)):
         fix = f"{image}, or remove `nvcc`."
         yield "nvcc", "no-nvcc", "error", f"no package of nvcc {nvcc} is known", fix
     fix = f"Use gcc {toolkit(nvcc).gcc}, which is the default."
@@ -80,14 +78,15 @@ def _versions(plan: Plan, recipe: Recipe, wants: dict[str, Want]) -> Iterator[_P
             yield name, "bound-conflict", "error", cause, "Remove one of the bounds."
     for bound in active_bounds(plan.torch, plan.glibc, wants):
         limit = Requirement(bound.bound)
-        asked = [wants[limit.name].specifier] if limit.name in wants else []
-        if spec := recipe.conda.get(limit.name):
+        name = str(canonicalize_name(limit.name))
+        asked = [wants[name].specifier] if name in wants else []
+        if spec := recipe.conda.get(name):
             asked.append(_conda_specifier(spec.version))
         for specifier in asked:
             if overlap(specifier, "") and not overlap(specifier, str(limit.specifier)):
-                cause = f"{limit.name}{specifier} cannot work here: {bound.why}"
+                cause = f"{name}{specifier} cannot work here: {bound.why}"
                 fix = f"Use {bound.bound}, or a newer {bound.package or 'torch'}."
-                yield limit.name, "bound-conflict", "error", cause, fix
+                yield name, "bound-conflict", "error", cause, fix
     for name in wants:
         row = known_package(name)
         if row and row.glibc and numbers(row.glibc) > numbers(plan.glibc):
@@ -111,15 +110,27 @@ def _tables(recipe: Recipe, choice: Choice) -> Iterator[_Problem]:
         elif name in choice.untested:
             cause = f"{name} {release.version} is not known to work with torch {build.torch}"
             yield name, "package-untested", "warning", cause, f"It does with {release.tested}."
-    early = build.source == "conda-forge" and numbers(build.torch) < (2, 5)
-    if early and numbers(recipe.glibc or "") >= _STRICT_STACK_GLIBC:
+        if recipe.nvcc and build.cuda and not within(recipe.nvcc, release.nvcc):
+            cause = f"{name} {release.version} does not compile with nvcc {recipe.nvcc}"
+            yield name, "package-mismatch", "error", cause, "Remove `nvcc`, or use a later release."
+    for name, (want, *_) in recipe.wants.items():
+        row = known_package(name)
+        if want.origin and row and row.releases and not release_for(row, "", build):
+            cause = f"no release of {name} in the tables compiles with torch {build.torch}"
+            fix = f"Unless this source is newer, set `torch` within {row.releases[0].tested}."
+            yield name, "package-untested", "warning", cause, fix
+    if not build.loads_on(recipe.glibc):
         cause = f"{build} asks for an executable stack, which glibc {recipe.glibc} refuses"
-        fix = "Use a later torch, or run the image and remove `glibc`: its own is older."
+        fix = "Take a later torch or one from elsewhere, or run the image, whose glibc is older."
         yield "glibc", "glibc-too-new-execstack", "error", cause, fix
 
 
-def _sources(plan: Plan) -> Iterator[_Problem]:
+def _sources(plan: Plan, wants: dict[str, Want]) -> Iterator[_Problem]:
     for source in plan.sources:
+        if source.name in wants and (extras := ",".join(wants[source.name].extras)):
+            cause = f"{source.name} is built from source, so [{extras}] installs nothing"
+            fix = "List the packages that it stands for under `pip`."
+            yield source.name, "extras-ignored", "warning", cause, fix
         on_disk = [*([source.address] if source.kind == "path" else []), *source.patches]
         for path in (path for path in on_disk if not os.path.exists(plan.file.parent / path)):
             cause = (
@@ -152,11 +163,12 @@ def check_plan(
     """`gpus` are judged besides the plan's own, and `driver` in place of its own. Errors first."""
     cell, choice = _made_from(plan)
     recipe = cell.recipe
+    wants = wanted(recipe, plan.python)
     problems = [
         *_compilers(plan, recipe, choice.build),
-        *_versions(plan, recipe, wanted(recipe, plan.python)),
+        *_versions(plan, recipe, wants),
         *_tables(recipe, choice),
-        *_sources(plan),
+        *_sources(plan, wants),
     ]
     findings = []
     for subject, code, severity, cause, fix in problems:
@@ -165,7 +177,7 @@ def check_plan(
         findings.append(_placed(finding, place_of(cell, subject, "torch")))
     wish = replace(
         wish_of(recipe),
-        gpus=tuple(dict.fromkeys(map(find_gpu, (*plan.gpus, *gpus)))),
+        gpus=tuple(dict.fromkeys(gpu for names in (*plan.gpus, *gpus) for gpu in find_gpus(names))),
         driver=values.driver(Text.at(driver, Location("--driver"))) if driver else plan.driver,
     )
     for finding in Devices(plan, choice.build, wish, allow_ptx).findings():

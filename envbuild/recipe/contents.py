@@ -88,7 +88,11 @@ def active_bounds(torch: str, glibc: str, wants: dict[str, Want]) -> Iterator[Bo
         elif want := wants.get(bound.package):
             known = known_package(want.name)
             held_back = known and numbers(known.glibc or "") > numbers(glibc)
-            if held_back or not overlap(want.specifier, f">={bound.fixed_in}"):
+            if (
+                held_back
+                or not bound.fixed_in
+                or not overlap(want.specifier, f">={bound.fixed_in}")
+            ):
                 yield bound
 
 

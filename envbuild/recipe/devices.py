@@ -49,6 +49,7 @@ class Devices:
         if found == "none":
             has = " ".join(f"sm_{sm}" for sm in self.build.machine_code)
             cause = f"{self.build} has no code for {gpu}, only for {has}"
+            cause += "" if self.build.measured else " (by its build scripts)"
             severity: Severity = "error" if self.build.listed else "warning"
             yield self._about(gpu, "torch-lacks-gpu-arch", severity, cause, self._way_out())
         elif found == "ptx":

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from envbuild.compat.document import Fields, Node, Text, read_document, shown, suggest
+from envbuild.compat.document import (
+    Fields,
+    Node,
+    Text,
+    missing_space,
+    read_document,
+    shown,
+    suggest,
+)
 from envbuild.core.errors import InputError, Location
 from envbuild.core.resources import shipped
 from envbuild.recipe import origins, values
@@ -72,7 +80,13 @@ def _read(path: Path) -> _File:
     tree, size = read_document(path)
     if not isinstance(tree, Fields) or not tree:
         cause = "a recipe is `key: value` lines" if tree else "the recipe is empty"
-        raise InputError(cause, "Start with `gpus: RTX 4090` or `cuda: cpu`.", tree.where)
+        spaced = isinstance(tree, Text) and missing_space(tree)
+        raise InputError(cause, spaced or "Start with `gpus: RTX 4090` or `cuda: cpu`.", tree.where)
+    # Before the keys are judged: a later format may have others.
+    for key, node in tree.items():
+        if values.key_name(key) == "format" and node not in ("", FORMAT, f"{FORMAT}.0"):
+            cause = f"this envbuild reads recipes of format {FORMAT} only"
+            raise InputError(cause, "Upgrade envbuild.", node.where)
     if "dependencies" in tree:
         cause = "this looks like a conda environment, not a recipe"
         raise InputError(cause, "`envbuild init` writes a recipe from it.", tree.where)
@@ -80,9 +94,6 @@ def _read(path: Path) -> _File:
     others = Fields({key: value for key, value in tree.items() if key not in packages})
     fields = values.keyed(others, (*KEYS, *_FILE_KEYS), ALIASES)
     about = {str(key): node for key, node in fields.items() if key in _FILE_KEYS and node != ""}
-    if about.get("format", FORMAT) != FORMAT:
-        cause = f"this envbuild reads recipes of format {FORMAT} only"
-        raise InputError(cause, "Upgrade envbuild.", about["format"].where)
     said = {key: node for key, node in fields.items() if key not in _FILE_KEYS}
     recipe = read_recipe(said | packages)
     return _File(path, max(size, recipe.size), about, recipe)
@@ -136,8 +147,8 @@ def _matrix(chain: list[_File]) -> list[tuple[Setting, ...]]:
             labels = [tuple(one.label for one in cell) for cell in kept]
             if len(set(labels)) < len(labels) and kept == cells:
                 twice = "-".join(next(one for one in labels if labels.count(one) > 1))
-                cause = f"two cells of the matrix are both {twice}"
-                raise InputError(cause, "Remove one of them.", node.where)
+                cause = f"two cells of the matrix would both be named {shown(twice)}"
+                raise InputError(cause, "Remove one, or give it a recipe of its own.", node.where)
             return list(dict(zip(labels, kept, strict=True)).values()) or [()]
         fixed |= {*file.recipe.places, *file.recipe.wants}
     return [()]
@@ -158,7 +169,7 @@ def load_cells(argument: str) -> tuple[Cell, ...]:
     notes = [chain[0].about.get(key, Text()) for key in ("description", "proven")]
     cells = {}
     for settings in _matrix(chain):
-        label = "-".join(setting.label for setting in settings) or None
+        label = name_from("-".join(setting.label for setting in settings)) if settings else None
         recipe = read_recipe({setting.key: setting.value for setting in settings}).over(whole)
         full = name_from(f"{name}-{label}") if label else name
         cells[label] = Cell(full, file, recipe, label, *map(values.prose, notes))

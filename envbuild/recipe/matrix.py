@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envbuild.compat.choice import CPU
 from envbuild.compat.document import Fields, Items, Node, Text
@@ -15,6 +15,7 @@ from envbuild.recipe.model import Recipe, read_recipe
 MAX_CELLS = 256
 # Each cell is a whole recipe, so the two sizes multiply.
 MAX_CELL_VALUES = 200_000
+_SIGNS = {">=": "-ge-", "<=": "-le-", "!=": "-ne-", ">": "-gt-", "<": "-lt-"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Setting:
     label: str
     # The keys and packages that it sets.
     subjects: frozenset[str]
+    # Equal for two spellings of one value.
+    meaning: str
 
 
 def _texts(node: Node) -> Iterator[str]:
@@ -57,7 +60,24 @@ def _label(key: Text, value: Node, recipe: Recipe) -> str:
 def _setting(key: Text, value: Node) -> Setting:
     recipe = read_recipe({key: value})
     subjects = frozenset({*recipe.places, *recipe.wants})
-    return Setting(key, value, _label(key, value, recipe), subjects)
+    meaning = repr((recipe.meaning, recipe.gpus, recipe.driver, recipe.env, recipe.smoke))
+    return Setting(key, value, _label(key, value, recipe), subjects, meaning)
+
+
+def _told_apart(cells: list[tuple[Setting, ...]]) -> list[tuple[Setting, ...]]:
+    """torch 2.1.0 and 2.10 are both pt210. Such values are spelled out: torch-2-1-0."""
+    meanings: dict[str, set[str]] = {}
+    for setting in itertools.chain.from_iterable(cells):
+        meanings.setdefault(setting.label, set()).add(setting.meaning)
+
+    def distinct(setting: Setting) -> Setting:
+        if len(meanings[setting.label]) == 1:
+            return setting
+        written = "-".join((setting.key, *_texts(setting.value))).lower()
+        written = re.sub("|".join(_SIGNS), lambda sign: _SIGNS[sign[0]], written)
+        return replace(setting, label=re.sub(r"[\W_]+", "-", written).strip("-"))
+
+    return [tuple(map(distinct, cell)) for cell in cells]
 
 
 def _refuse_too_large(cells: int, size: int, node: Node) -> None:
@@ -75,11 +95,15 @@ def read_matrix(node: Node, size: int) -> list[tuple[Setting, ...]]:
     if isinstance(node, Items):
         _refuse_too_large(len(node), size, node)
         listed = (values.mapping(cell, example) for cell in node)
-        return [tuple(itertools.starmap(_setting, cell.items())) for cell in listed if cell]
+        cells = [tuple(itertools.starmap(_setting, cell.items())) for cell in listed if cell]
+        return _told_apart(cells)
     axes = {key: values.items(value) for key, value in values.mapping(node, example).items()}
     for key, choices in axes.items():
+        if key in ("include", "exclude"):
+            fix = "Write the matrix as a list of the cells: `- {cuda: cpu, torch: 2.3.1}`."
+            raise InputError(f"a matrix has no `{key}`", fix, key.where)
         if not choices:
             raise InputError(f"the matrix has no value for {key}", "List some.", key.where)
     _refuse_too_large(math.prod(map(len, axes.values())), size, node)
     settings = ([_setting(key, value) for value in choices] for key, choices in axes.items())
-    return list(itertools.product(*settings))
+    return _told_apart(list(itertools.product(*settings)))

@@ -48,7 +48,7 @@ _NOT_FOR_CONDA = {
     "python": "python",
     **dict.fromkeys(("pytorch", "pytorch-cpu", "pytorch-gpu", "libtorch", "torch"), "torch"),
     **dict.fromkeys(("cudatoolkit", "pytorch-cuda", "cuda-version", "cpuonly"), "cuda"),
-    **dict.fromkeys(("torchvision", "torchaudio", "pytorch3d"), "packages"),
+    **dict.fromkeys(("torchvision", "torchaudio"), "packages"),
 }
 
 
@@ -82,11 +82,12 @@ class Recipe:
         given: dict[str, Any] = {key: getattr(self, key) for key in _READERS if key in self.places}
         if self.gpus and parent.cuda == CPU:
             given.setdefault("cuda", None)
+        conda = {**parent.conda, **self.conda}
         given |= {
             "apt": tuple(sorted({*(parent.apt or ()), *(self.apt or ())})),
             "env": {**(parent.env or {}), **(self.env or {})},
             "smoke": tuple(dict.fromkeys((*(parent.smoke or ()), *(self.smoke or ())))),
-            "conda": {**parent.conda, **self.conda},
+            "conda": {name: spec for name, spec in conda.items() if not spec.dropped},
             "places": {**parent.places, **self.places},
         }
         wants = {**parent.wants, **self.wants}
@@ -166,7 +167,11 @@ class _Draft:
             version, cuda = values.split_build(Text.at(want.specifier, want.where))
             self.imply_cuda(cuda, want.where)
             want = replace(want, specifier=str(version))
+        if known and known.kind == "shipped":  # as `pip freeze` prints it
+            want = replace(want, specifier=want.specifier.replace("+envbuild", ""))
         if want.name == "torch":
+            if want.dropped:
+                raise InputError("every environment has torch", "Remove this line.", want.where)
             said = self.given.get("torch") or ""
             if not overlap(said, want.specifier):
                 cause = f"torch{want.specifier} contradicts torch{said}"
@@ -182,6 +187,9 @@ class _Draft:
 
     def add_conda(self, spec: CondaSpec) -> None:
         self._count(spec.where)
+        if (known := known_package(spec.name)) and known.from_source:
+            cause = f"{spec.name} is built for the recipe's torch, and does not go under `conda`"
+            raise InputError(cause, "Move it to `packages`.", spec.where)
         if key := _NOT_FOR_CONDA.get(spec.name):
             cause = f"{spec.name} does not go under `conda`"
             fix = f"Use the key `{key}`; `torch_from: conda-forge` takes torch from there."

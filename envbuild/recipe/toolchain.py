@@ -50,7 +50,8 @@ def plan_architectures(recipe: Recipe, build: Build, gpus: tuple[Gpu, ...]) -> t
     """The closest machine code for each GPU, and PTX for later ones. No GPUs: those of torch."""
     if not build.cuda:
         return ()
-    able = compilable(build.torch, nvcc_of(recipe, build) or build.cuda)
+    nvcc = nvcc_of(recipe, build) or build.cuda
+    able = compilable(build.torch, nvcc) or toolkit(nvcc).sm
     closest = (max((sm for sm in able if runs_on(sm, gpu.sm)), default=0) for gpu in gpus)
     chosen = sorted(set(closest) - {0} or set(build.machine_code).intersection(able) or able[-1:])
     *older, newest = (f"{sm // 10}.{sm % 10}" for sm in chosen)

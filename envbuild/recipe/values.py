@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_version
 
 from envbuild.compat.builds import TorchSource
 from envbuild.compat.choice import CPU
-from envbuild.compat.document import Fields, Items, Node, Text, shown, suggest
-from envbuild.compat.gpus import Gpu, find_gpu
+from envbuild.compat.document import Fields, Items, Node, Text, missing_space, shown, suggest
+from envbuild.compat.gpus import Gpu, find_gpus
 from envbuild.core.errors import InputError, Location
 
 YES = ("true", "yes", "on")
@@ -60,7 +60,8 @@ def mapping(node: Node, example: str) -> Fields:
         return Fields()
     if not isinstance(node, Fields):
         cause = "`key: value` lines belong here"
-        raise InputError(cause, f"Write it like `{example}`, with the space.", node.where)
+        spaced = isinstance(node, Text) and missing_space(node)
+        raise InputError(cause, spaced or f"Write it like `{example}`.", node.where)
     return node
 
 
@@ -101,7 +102,7 @@ def flag(node: Node) -> bool:
 
 def python(node: Node) -> str:
     pattern = rf"(?:python|py|cp|v)?[ =]*3\.?([0-9]{{1,2}})(?:\.({_NUMBER})|\.[*x])?"
-    minor, patch = _matching(node, pattern, "a Python version", '"3.11"').groups()
+    minor, patch = _matching(node, pattern, "a version of Python 3", '"3.11"').groups()
     if minor == "1":
         cause = "there is no torch for Python 3.1"
         raise InputError(cause, 'If a tool shortened 3.10, write "3.10" in quotes.', node.where)
@@ -168,9 +169,9 @@ def gpus(node: Node) -> tuple[Gpu, ...]:
     for name in words(node, ",;/\n"):
         try:
             if name.lower() not in _NO_DEVICE:
-                found.add(find_gpu(re.sub(r"(?i)\+ptx$", "", name)))
+                found.update(find_gpus(name))
         except InputError as error:
-            raise InputError(error.cause, error.fix, name.where) from None
+            raise InputError(error.cause, error.fix, error.where or name.where) from None
     return tuple(sorted(found, key=lambda gpu: (gpu.sm, gpu.name)))
 
 

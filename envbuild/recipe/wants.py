@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
 
-from envbuild.compat.document import Fields, Node, Text, shown, suggest
+from envbuild.compat.document import Fields, Node, Text, missing_space, shown, suggest
 from envbuild.compat.packages import known_package, known_packages
 from envbuild.core.errors import InputError, Location
 from envbuild.recipe import origins, values
@@ -54,6 +54,7 @@ class CondaSpec:
     where: Location
     version: str = ""
     build: str = ""
+    dropped: bool = False
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.name, self.version or (self.build and "*"), self.build)))
@@ -73,17 +74,22 @@ def requirement(line: Text) -> Want:
     if line.startswith("-"):
         fix = "Indexes come from pip's settings, and `envbuild init` reads a requirements file."
         raise InputError(f"{shown(line)} is an option of pip, not a package", fix, line.where)
-    named = re.fullmatch(r"([\w.-]+)(?:\[[^]]*\])? *@ *((?:[\w+]+://|git\+|[./]).*)", line)
+    named = re.fullmatch(r"([\w.-]+)(\[[^]]*\])? *@ *((?:[\w+]+://|git\+|[./]).*)", line)
     if named or origins.is_address(line):
-        name, address = named.groups() if named else (origins.name_in(line), line)
-        origin = origins.from_address(Text.at(address, line.where))
-        return Want(package_name(Text.at(name, line.where)), line.where, origin=origin)
+        address, *marker = re.split(r" ;|; ", named[3] if named else line, maxsplit=1)
+        origin = origins.from_address(Text.at(address.rstrip(), line.where))
+        name = named[1] if named else origins.name_in(address.rstrip())
+        plain = package_name(Text.at(name, line.where)) + ((named and named[2]) or "")
+        return replace(_parsed(";".join((plain, *marker)), line), origin=origin)
     # conda's `name=1.2`, and `name 1.2`.
-    written = re.sub(r"^([\w.-]+)(?: *=| +)(?= *v?\d)", r"\1==", line)
+    return _parsed(re.sub(r"^([\w.-]+)(?: *=| +)(?= *v?\d)", r"\1==", line), line)
+
+
+def _parsed(written: str, line: Text) -> Want:
     try:
         parsed = Requirement(written if written.count("(") <= _MAX_BRACKETS else "")
     except InvalidRequirement:
-        fix = 'Write it like "numpy<2", one package to an item.'
+        fix = missing_space(line) or 'Write it like "numpy<2", one package to an item.'
         raise InputError(f"{shown(line)} is not a requirement", fix, line.where) from None
     return Want(
         package_name(Text.at(parsed.name, line.where)),
@@ -173,15 +179,19 @@ def entry(key: Text, value: Node) -> Want:
     )
 
 
+def _one_by_one(listed: list[Node]) -> Iterator[Text]:
+    """The items that are text. `a b>=1`, as on a command line, is two packages."""
+    for line in _lines([item for item in listed if not isinstance(item, Fields)]):
+        several = re.fullmatch(r"([a-zA-Z][\w.<>=!~,*+-]* +)+[a-zA-Z][\w.<>=!~,*+-]*", line)
+        yield from (Text.at(one, line.where) for one in (line.split() if several else [line]))
+
+
 def read_wants(node: Node) -> Iterator[Want]:
     """A mapping, or a list of requirements and mappings."""
     listed = values.items(node)
     for fields in (item for item in listed if isinstance(item, Fields)):
         yield from (entry(key, value) for key, value in fields.items())
-    for line in _lines([item for item in listed if not isinstance(item, Fields)]):
-        several = re.fullmatch(r"([a-zA-Z][\w.<>=!~,*+-]* +)+[a-zA-Z][\w.<>=!~,*+-]*", line)
-        for one in line.split() if several else [line]:
-            yield requirement(Text.at(one, line.where))
+    yield from map(requirement, _one_by_one(listed))
 
 
 def refuse_near_miss(want: Want) -> None:
@@ -201,7 +211,9 @@ def conda_spec(line: Text) -> CondaSpec:
         cause = f"conda packages come from conda-forge, not from {shown(channel)}"
         raise InputError(cause, "Drop the channel, or list the package under `pip`.", line.where)
     parts = re.fullmatch(
-        r"(\w[\w.+-]*+) *+((?:[<>!~=]=?)?[\d*](?:[\w.*+!]|[,|](?:[<>!~=]=?)?)*)?(?:[ =]([\w.*+]+))?",
+        r"(\w[\w.+-]*+) *+"
+        r"((?:[<>!~=]=?)?[\d*](?:[\w.*+!]|[,|](?:[<>!~=]=?)?)*)?"
+        r"(?:[ =]([\w.*+]+))?",
         re.sub(r"(?<=[<>=,|]) +", "", rest),
         re.ASCII,
     )
@@ -217,5 +229,8 @@ def read_conda(node: Node) -> Iterator[CondaSpec]:
     listed = values.items(node)
     for fields in (item for item in listed if isinstance(item, Fields)):
         for key, value in fields.items():
-            yield conda_spec(Text.at(f"{key} {values.word(value)}".strip(), key.where))
-    yield from map(conda_spec, _lines([item for item in listed if not isinstance(item, Fields)]))
+            version = values.word(value)
+            given = "" if version.lower() in (*values.OPEN, *values.NO) else version
+            spec = conda_spec(Text.at(f"{key} {given}".strip(), key.where))
+            yield replace(spec, dropped=version.lower() in values.NO)
+    yield from map(conda_spec, _one_by_one(listed))
