@@ -80,7 +80,7 @@ def select(request: Request, lock: Lock) -> Lock:
 def gather_jobs(request: Request, lock: Lock, downloader: Downloader) -> list[Job]:
     planned = {source.name: source for source in request.plan.sources}
     jobs = []
-    for pin in lock.sources:
+    for pin in sorted(lock.sources, key=lambda pin: pin.kind != "git"):  # the likeliest to fail
         wanted = planned.get(pin.name) or SourcePlan(pin.name, pin.kind, "")
         if origin := request.sources.get(pin.name):
             # What the user gives may be the whole repository, or the package's own folder.

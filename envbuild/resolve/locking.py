@@ -1,20 +1,20 @@
 """Recipe in, lock out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from envbuild.compat.versions import leading
 from envbuild.core.errors import Location
 from envbuild.core.files import key_of
 from envbuild.core.secrets import redact
-from envbuild.lock.model import CondaPackage, Lock, Toolchain, Torch
-from envbuild.lock.provided import provided_by
+from envbuild.lock.model import Lock, Toolchain, Torch
 from envbuild.recipe.plan import Plan
 from envbuild.resolve.conda import CondaSolver
 from envbuild.resolve.debian import BASE, SUITE, DebianSuite
 from envbuild.resolve.python import PythonLocker
 from envbuild.resolve.sources import parsed
 from envbuild.store.downloads import Downloader
+from envbuild.store.uv import Unresolved
 
 # The compilers' packages are headers and programs, but they depend on gigabytes of libraries
 # that the environment's torch brings already.
@@ -52,16 +52,6 @@ def _torch(plan: Plan) -> Torch:
     return Torch(version=plan.torch, cuda=plan.cuda, source=plan.torch_source)
 
 
-def _unmet_by(conda: Sequence[CondaPackage], plan: Plan) -> list[str]:
-    """The recipe's pip bounds on packages that conda brings, in conda's words."""
-    provided = provided_by(conda)
-    return [
-        f"{need.name} {need.specifier}"
-        for need in parsed(plan.pip)
-        if need.name in provided and not need.specifier.contains(provided[need.name], True)
-    ]
-
-
 def resolve(
     plan: Plan, downloader: Downloader, previous: Lock | None, given: Mapping[str, Path]
 ) -> Lock:
@@ -81,9 +71,13 @@ def resolve(
     bounds = [f"{bound.name} {bound.specifier}" for bound in parsed(plan.constraints)]
     specs = [*plan.conda, "pip", "setuptools", "wheel"]
     conda = old.conda if (old := kept("conda")) else solver.solve(micromamba, specs, bounds)
-    if unmet := _unmet_by(conda, plan):
+    try:
+        side = python.lock(pins, conda)
+    except Unresolved:  # conda chose first, knowing nothing of what the wheels need
+        if not (unmet := python.bounds_on(conda)):
+            raise
         conda = solver.solve(micromamba, specs, [*bounds, *unmet])
-    side = python.lock(pins, conda)
+        side = python.lock(pins, conda)
 
     if old := kept("toolchain"):
         compilers = old.toolchain.conda

@@ -1,7 +1,8 @@
 """Resolve wheels and sdists with uv, around what conda already provides."""
 
+import re
 import zipfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -32,7 +33,8 @@ class Question:
     provided: Mapping[str, str] = field(default_factory=dict)
     # Built from source, in a version that is not known yet.
     excluded: Collection[str] = ()
-    preferred: Iterable[IndexFile] = ()
+    # Versions to keep where they fit.
+    preferred: Mapping[str, str] = field(default_factory=dict)
     only_binary: Collection[str] = ()
     # Wheels of another index, with their addresses.
     given: Mapping[IndexFile, str] = field(default_factory=dict)
@@ -83,6 +85,11 @@ class PipSolver:
                     return self._pin(self._mirrors, "pypi", found)[0]
         return None
 
+    def versions(self, question: Question) -> dict[str, str]:
+        with self._downloader.cache.scratch("resolve") as folder:
+            text = self._compile(question, folder, self._target)
+        return dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
+
     def solve(self, question: Question) -> list[IndexFile]:
         """A wheel for each package, or its sdist where no wheel fits. Sorted by name."""
         flags = (*self._target, *(f"--only-binary={name}" for name in question.only_binary))
@@ -117,7 +124,7 @@ class PipSolver:
             "constraints": constraints,
             "excludes": sorted(excluded),
             # uv keeps the versions in its output file where it can.
-            "output-file": [f"{file.name}=={file.version}" for file in question.preferred],
+            "output-file": [f"{name}=={version}" for name, version in question.preferred.items()],
         }
         for option, lines in inputs.items():
             (folder / f"{option}.txt").write_text("\n".join(lines))

@@ -1,11 +1,12 @@
 """Lock the Python side of a recipe: wheels, sources, and what builds the sources."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.version import Version
+from packaging.version import VERSION_PATTERN, Version
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
@@ -37,6 +38,10 @@ def _plain(requirement: Requirement) -> str:
     if requirement.name in _TORCH_FAMILY and exact and "*" not in exact[0].version:
         return f"{requirement.name}==={exact[0].version}"
     return str(requirement)
+
+
+def _versions(files: Iterable[IndexFile]) -> dict[str, str]:
+    return {file.name: file.version for file in files}
 
 
 class PythonLocker:
@@ -79,6 +84,24 @@ class PythonLocker:
         installer = previous.installer if previous else self._solver.solve(Question([INSTALLER]))[0]
         return PythonSide(wheels, tuple(sources), installer)
 
+    def bounds_on(self, conda: Sequence[CondaPackage]) -> list[str]:
+        """What the wheels need of conda's packages and do not get, in conda's words."""
+        question = self._question(conda)
+        fixed = {name: one for name, one in question.provided.items() if name in _TORCH_FAMILY}
+        loose = {
+            name: (package, version)
+            for package in conda
+            for name, version in provided_by([package]).items()
+            if name not in fixed and re.fullmatch(VERSION_PATTERN, version, re.VERBOSE)
+        }
+        kept = {**question.preferred, **{name: version for name, (_, version) in loose.items()}}
+        chosen = self._solver.versions(replace(question, provided=fixed, preferred=kept))
+        return [
+            f"{package.name} {'<=' if Version(chosen[name]) < Version(has) else '>='}{chosen[name]}"
+            for name, (package, has) in loose.items()
+            if Version(chosen.get(name, has)) != Version(has)
+        ]
+
     def _question(self, conda: Sequence[CondaPackage]) -> Question:
         plan = self._plan
         needed = parsed(need for project in self._projects.values() for need in project.requires)
@@ -93,7 +116,7 @@ class PythonLocker:
             constraints=plan.constraints,
             provided=provided_by(conda),
             excluded=built,
-            preferred=[*(previous.wheels if previous else ()), *earlier],
+            preferred=_versions([*(previous.wheels if previous else ()), *earlier]),
             given=self._solver.from_torch_index(plan.torch_index, build)
             if plan.torch_index
             else {},
@@ -144,7 +167,7 @@ class PythonLocker:
             lacking,
             self._plan.constraints,
             excluded=_NEVER_FOR_BUILDS,
-            preferred=earlier.build_with if earlier else (),
+            preferred=_versions(earlier.build_with if earlier else ()),
             only_binary=(":all:",),
         )
         return tuple(self._solver.solve(question))

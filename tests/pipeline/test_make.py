@@ -108,6 +108,13 @@ def test_a_stale_lock_is_noticed_and_locking_again_keeps_the_other_pins(variant,
     assert {key for key in after if after[key] != before[key]} == {"recipe", "wheels"}
 
 
+def test_conda_gives_way_to_what_a_wheel_needs(variant):
+    recipe = variant(pip=["scipy==1.9.3"])  # which needs numpy<1.26
+    envbuild("lock", recipe)
+    conda = json.loads(recipe.with_suffix(".lock.json").read_text())["conda"]
+    assert next(one["version"] for one in conda if one["name"] == "numpy") < "1.26"
+
+
 def test_a_package_that_no_index_has_leaves_no_lock(variant):
     recipe = variant(pip=["tomli==0.0.99"])
     assert "tomli==0.0.99" in envbuild("lock", recipe, expect=1).stderr
