@@ -2,9 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import groupby
 from typing import Literal
 
 from envbuild.compat.builds import SOURCES, Build, TorchSource, assumed_build, builds, newest_torch
@@ -161,9 +162,9 @@ def _steps(python: str, wanted: str) -> tuple[int, int]:
     return abs(distance), distance
 
 
-def _choices(wish: Wish, near_python: str = USUAL_PYTHON) -> Iterator[Choice]:
+def _choices(wish: Wish, among: Iterable[Build], near_python: str) -> Iterator[Choice]:
     """Each build that fits, GPUs and driver aside, with its best Python."""
-    for build in candidates(wish):
+    for build in among:
         if not is_for(build, wish.cuda) or numbers(build.glibc) > numbers(wish.glibc or "9"):
             continue
         pythons = [one for one in build.pythons if wish.python in (None, one)]
@@ -193,7 +194,7 @@ def choose(wish: Wish) -> Choice | None:
         unfit = not serves(build, wish.gpus, wish.driver), not build.loads_on(wish.glibc)
         return *unfit, *_preference(choice)
 
-    return min(_choices(wish), key=rank, default=None)
+    return min(_choices(wish, candidates(wish), USUAL_PYTHON), key=rank, default=None)
 
 
 @cache
@@ -214,28 +215,29 @@ def nearest(wish: Wish, *, usable: Callable[[Choice], bool] = lambda _: True) ->
     anchor = re.search(r"\d[\d.]*", wish.torch)
     near_python = leading(wish.python or USUAL_PYTHON, 2)
 
+    def torch_distance(build: Build) -> int:
+        if not anchor or admits(wish.torch, build.torch):
+            return 0
+        return 1 + abs(_position("torch", build.torch) - _position("torch", anchor[0]))
+
     def distance(choice: Choice) -> tuple[object, ...]:
-        build, torch, cuda = choice.build, 0, (False, 0)
-        if anchor and not admits(wish.torch, build.torch):
-            torch = 1 + abs(_position("torch", build.torch) - _position("torch", anchor[0]))
+        build, cuda = choice.build, (False, 0)
         if wish.cuda and build.cuda and not is_for(build, wish.cuda):
             steps = abs(_position("cuda", build.cuda) - _position("cuda", wish.cuda))
             cuda = not within(build.cuda, leading(wish.cuda, 1)), 1 + steps
         python = wish.python not in (None, choice.python)
         moved = settle(build, choice.python, wish.packages) is None
         far = _steps(choice.python, near_python)[0] if python else 0
-        return torch, python, moved, cuda, far, wish.source not in (None, build.source)
+        return python, moved, cuda, far, wish.source not in (None, build.source)
 
-    working = (
-        choice
-        for choice in _choices(loose, near_python)
-        if serves(choice.build, wish.gpus, wish.driver)
-        and choice.build.loads_on(wish.glibc)
-        and usable(choice)
-    )
-    best = min(working, key=lambda one: (distance(one), _preference(one)), default=None)
-    if best is None:
+    for _, ring in groupby(sorted(builds(), key=torch_distance), torch_distance):
+        able = (one for one in ring if serves(one, wish.gpus, wish.driver))
+        fitting = _choices(loose, (one for one in able if one.loads_on(wish.glibc)), near_python)
+        if working := list(filter(usable, fitting)):
+            break
+    else:
         return None
+    best = min(working, key=lambda one: (distance(one), _preference(one)))
     kept = {
         name: specifier if settle(best.build, best.python, {name: specifier}) else ""
         for name, specifier in wish.packages.items()
