@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import os
 import signal
 import sys
@@ -69,6 +70,8 @@ def _fail(error: EnvbuildError) -> NoReturn:
 def main() -> None:
     # Schedulers stop a job with SIGTERM; clean up as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     display = Display()
     try:
         with listening(display):

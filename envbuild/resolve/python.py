@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import VERSION_PATTERN, Version
 
-from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
 from envbuild.lock.provided import provided_by
 from envbuild.recipe.plan import Plan
@@ -70,6 +70,10 @@ class PythonLocker:
         return pins
 
     def lock(self, pins: Sequence[Source], conda: Sequence[CondaPackage]) -> PythonSide:
+        if self._plan.torch_source != "conda-forge" and "torch" in provided_by(conda):
+            cause = "a package under `conda` brings conda-forge's torch beside the recipe's own"
+            fix = "List it under `pip`, or write `torch_from: conda-forge`."
+            raise InputError(cause, fix, Location(str(self._plan.file)))
         files = self._solve(self._question(conda))
         self._require_one_torch(files)
         wheels = tuple(file for file in files if file.file.endswith(".whl"))

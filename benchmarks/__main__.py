@@ -1,0 +1,78 @@
+"""Print the tables of docs/performance.md. Needs Docker, an idle machine and 45 GB of disk."""
+
+import argparse
+import compileall
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks import images, scaling
+from benchmarks.measure import ENVBUILD, Row, run
+from envbuild.core.resources import PACKAGE
+from envbuild.store.cache import cache_root
+
+HERE = Path(__file__).parent
+CPU, CUDA = ("cpu-pt200", ()), ("cu121-pt231", ("pytorch3d",))
+
+
+def _script(*argv: object) -> Iterator[Row]:
+    for row in json.loads(run(*argv)[1]):
+        yield Row(row["work"], row["ours_seconds"], row["peer"], row["peer_seconds"])
+        if megabytes := row.get("ours_megabytes"):
+            yield Row(row["work"], megabytes, unit="MB")
+
+
+def _installed(recipe: str, without: Sequence[str], scratch: Path) -> Path:
+    flags = (f"--without={name}" for name in without)
+    made = json.loads(run(*ENVBUILD, "bundle", recipe, *flags, "--out", scratch, "--json")[1])
+    run("tar", "-xf", made["bundle"][0]["path"], "-C", scratch)
+    run("sh", scratch / made["name"] / "install.sh", "--ignore-driver", scratch / "env")
+    return scratch / "env"
+
+
+def _bundle(recipe: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:
+    return _script(sys.executable, HERE / "bundle.py", recipe, scratch, *without)
+
+
+def _point_ops(scratch: Path) -> Iterator[Row]:
+    return _script(_installed(*CPU, scratch) / "bin/python", HERE / "point_ops.py")
+
+
+def _audit(scratch: Path) -> Iterator[Row]:
+    prefix = _installed(*CUDA, scratch)
+    cuobjdump = next(cache_root().glob("toolchains/*/root/bin/cuobjdump"))
+    return _script(sys.executable, HERE / "audit.py", prefix, cuobjdump)
+
+
+PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    "cpu-image": partial(images.rows, *CPU),
+    "cuda-image": partial(images.rows, *CUDA),
+    "cpu-bundle": partial(_bundle, *CPU),
+    "cuda-bundle": partial(_bundle, *CUDA),
+    "point-ops": _point_ops,
+    "audit": _audit,
+    "scaling": scaling.rows,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := set(parts) - PARTS.keys():
+        parser.error(f"{min(unknown)} is none of {', '.join(PARTS)}")
+    for folder in (PACKAGE, Path(sys.prefix, "lib")):  # as pip leaves an installed package
+        compileall.compile_dir(folder, quiet=2)
+    cache_root().parent.mkdir(parents=True, exist_ok=True)
+    for part in parts:
+        print(f"\n## {part}\n| Work | Peer | envbuild | Peer | Ratio |\n|---|---|---|---|---|")
+        # Beside the cache, so that hard links reach it.
+        with tempfile.TemporaryDirectory(prefix="envbuild-", dir=cache_root().parent) as scratch:
+            for row in PARTS[part](Path(scratch)):
+                print(row, flush=True)
+
+
+main()

@@ -1,0 +1,137 @@
+"""`envbuild make` beside `docker build` of peer.Dockerfile, on the same downloaded files."""
+
+import json
+import os
+import shutil
+import subprocess
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.measure import ENVBUILD, Row, best, run, with_peak
+from envbuild.cli.requests import one_request
+from envbuild.core.files import link_or_copy
+from envbuild.core.resources import shipped
+from envbuild.image.layers import Layers
+from envbuild.lock.model import File
+from envbuild.pipeline.prepare import installed_files, settle
+from envbuild.store import downloads
+from envbuild.store.cache import cache_root, open_cache
+from envbuild.store.downloads import Downloader
+from envbuild.store.micromamba import unpack_micromamba
+from envbuild.wheels.toolchain import toolchain_files
+
+BASE = "envbuild-bench/base"
+
+
+class Contest:
+    """One recipe for each side, kept equal. Both start with nothing but downloaded files."""
+
+    def __init__(self, base: str, without: Sequence[str], scratch: Path) -> None:
+        self._base, self._without, self._scratch = base, without, scratch
+        self._context, self._own = scratch / "context", {"ENVBUILD_CACHE": str(scratch / "cache")}
+        self.source = self._context / "pointnet2_ops"
+        self.tags = [BASE]
+        self.peak = 0.0
+        shutil.copytree(shipped("extensions") / "pointnet2_ops", self.source)
+
+    def _lay_out(self, name: str, pip: Sequence[str]) -> list[str]:
+        """Lock, download, and give both sides the files. Gives the peer's build arguments."""
+        recipe = self._scratch / f"{name}.yaml"
+        packages = {"pointnet2_ops": {"path": str(self.source)}}
+        recipe.write_text(json.dumps({"extends": self._base, "packages": packages, "pip": pip}))
+        with open_cache() as cache:
+            downloader = Downloader(cache)
+            request = one_request(str(recipe), self._scratch, self._without, None)
+            settled = settle(request, downloader)
+            lock = settled.lock
+            paths = downloader.fetch_all([*installed_files(lock), *toolchain_files(lock)])
+            tool = unpack_micromamba(cache, paths[lock.micromamba.sha256], lock.micromamba.sha256)
+            if not subprocess.check_output(["docker", "images", "-q", BASE]):
+                # A new name inside, so that no earlier run's steps are in Docker's cache.
+                mark = f"--change=ENV RUN={uuid.uuid4().hex}"
+                run("docker", "import", mark, Layers(cache, lock, paths, tool).base().path, BASE)
+
+        def offer(folder: str, files: Sequence[File], *head: str) -> None:
+            (place := self._context / folder).mkdir(exist_ok=True)
+            for path in [*(paths[file.sha256] for file in files), *([tool] if head else [])]:
+                if not (place / path.name).exists():
+                    link_or_copy(path, place / path.name)
+            listed = "\n".join([*head, *(f"./{file.file}" for file in files)])
+            if not (place / "list.txt").exists() or (place / "list.txt").read_text() != listed:
+                (place / "list.txt").write_text(listed)
+
+        offer("conda", lock.conda, "@EXPLICIT")
+        offer("toolchain", lock.toolchain.conda, "@EXPLICIT")
+        offer("torch", [wheel for wheel in lock.wheels if wheel.core])
+        offer("requirements", [wheel for wheel in lock.wheels if not wheel.core])
+        for job in settled.jobs:
+            copy = self._context / "stable" / job.origin.name
+            if job.origin != self.source and not copy.exists():
+                copy.parent.mkdir(exist_ok=True)
+                (shutil.copytree if job.origin.is_dir() else shutil.copy)(job.origin, copy)
+        if not (self._scratch / "cache").exists():
+            with open_cache(self._scratch / "cache"):
+                pass
+        for entry in {*paths.values(), *(job.origin for job in settled.jobs)}:
+            own = self._scratch / "cache" / downloads.KIND / entry.parent.name
+            if entry.is_relative_to(cache_root() / downloads.KIND) and not own.exists():
+                shutil.copytree(entry.parent, own, copy_function=os.link)
+        plan = request.plan
+        self.tags += [f"envbuild/{request.name}", f"envbuild-bench/{name}"]
+        values = {
+            "BASE": BASE,
+            "FORCE_CUDA": int(bool(plan.cuda)),
+            "TORCH_CUDA_ARCH_LIST": ";".join(plan.architectures),
+        }
+        return [f"--build-arg={key}={value}" for key, value in values.items()]
+
+    def build(self, work: str, name: str, pip: Sequence[str] = (), repeats: int = 1) -> Row:
+        arguments = self._lay_out(name, pip)
+        make = [
+            *("make", self._scratch / f"{name}.yaml", "--json"),
+            *("--offline", "--no-bundle", "--out", self._scratch / "out"),
+            *(f"--without={package}" for package in self._without),
+        ]
+        ours, report, peak = with_peak(*make, env=self._own)
+        self.peak = max(self.peak, peak)
+        steps = json.loads(report)["seconds"]
+        if repeats > 1:
+            ours = best(*ENVBUILD, *make, env=self._own, repeats=repeats)
+        else:  # the peer proves nothing
+            ours -= steps["smoke test"]
+            print(f"<!-- {work}: {steps} -->", flush=True)
+        dockerfile = Path(__file__).with_name("peer.Dockerfile")
+        build = ["docker", "build", "--network=none", "-f", dockerfile, "-t", self.tags[-1]]
+        theirs = best(
+            *build, *arguments, self._context, env={"DOCKER_BUILDKIT": "1"}, repeats=repeats
+        )
+        return Row(work, ours, "Dockerfile", theirs)
+
+
+def _of_both(contest: Contest) -> Iterator[Row]:
+    tags = contest.tags[-2:]
+    sizes = [int(run("docker", "inspect", "-f", "{{.Size}}", tag)[1]) / 1e9 for tag in tags]
+    yield Row("Image size", sizes[0], "Dockerfile", sizes[1], "GB")
+    code = "import time; t = time.monotonic(); import torch; print(time.monotonic() - t)"
+    start = ("docker", "run", "--rm", "--read-only", "--tmpfs=/tmp", "--network=none")
+    times = [[float(run(*start, tag, "python", "-c", code)[1]) for tag in tags] for _ in range(7)]
+    ours, theirs = map(min, zip(*times, strict=True))
+    yield Row("`import torch`, read-only", ours, "Dockerfile", theirs)
+
+
+def rows(base: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:
+    contest = Contest(base, without, scratch)
+    try:
+        yield contest.build("Cold image", "bench-first")
+        yield from _of_both(contest)
+        yield contest.build("Nothing changed", "bench-first", repeats=5)
+        yield contest.build("Add one pip package", "bench-first", ["tomli"])
+        # A CPU recipe compiles no .cu file.
+        file = contest.source / "csrc" / ("cpu.cpp" if base.startswith("cpu") else "cuda.cu")
+        file.write_text(f"{file.read_text()}\nint edited_for_the_benchmark() {{ return 1; }}\n")
+        yield contest.build(f"Edit one `{file.suffix}` file", "bench-first", ["tomli"])
+        yield contest.build("Second recipe sharing torch", "bench-second", ["einops", "plyfile"])
+        yield Row("envbuild's own peak memory", contest.peak, unit="MB")
+    finally:
+        subprocess.run(["docker", "rmi", *set(contest.tags)], capture_output=True)

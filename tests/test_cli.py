@@ -1,0 +1,25 @@
+import pkgutil
+
+import pytest
+
+from envbuild.cli import commands
+from tests.support import envbuild, envbuild_json
+
+NAMES = [module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_command_is_offered_and_takes_json(name):
+    assert "--json" in envbuild(name, "--help").stdout
+
+
+def test_an_error_is_json_too(tmp_path):
+    (tmp_path / "bad.yaml").write_text("cuda: cpu\ntorhc: 2.3.1\n")
+    error = envbuild_json("make", "bad.yaml", cwd=tmp_path, expect=2)["error"]
+    assert (error["file"], error["line"]) == ("bad.yaml", 2) and "torch" in error["fix"]
+
+
+def test_a_terminal_that_knows_only_ascii_gets_no_traceback(tmp_path):
+    (tmp_path / "点云.py").write_text("x.cuda()\n")
+    result = envbuild("scan", tmp_path, env={"PYTHONIOENCODING": "ascii"}, expect=1)
+    assert "\\u70b9\\u4e91.py:1" in result.stdout
