@@ -223,6 +223,14 @@ def test_repeated_calls_are_judged(python, tmp_path, fault):
     expect_caught(results, [fault])
 
 
+def test_a_teardown_that_deadlocks_does_not_fail_a_sound_all_reduce(python, tmp_path):
+    """The real one does so in a few runs of a hundred on a busy machine."""
+    stuck = "destroy_process_group = lambda *_: __import__('time').sleep(600)"
+    path = [overlay(tmp_path, [Fault("", "", "torch.distributed", stuck)])]
+    results = run_probe(python, tmp_path, *only("distributed"), "--timeout", "60", path=path)
+    assert results["distributed"]["status"] == "passed", results.text
+
+
 def test_other_tie_breaks_a_slow_start_and_a_cache_all_pass(python, tmp_path):
     backwards = """
 import torch

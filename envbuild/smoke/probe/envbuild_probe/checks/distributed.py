@@ -78,8 +78,9 @@ def _rank(rank: int, device: str) -> None:
         expect_close("after all-reduce, the number of visits to sample", counts, [1] * SAMPLES)
         expect(len(share) == SAMPLES // RANKS, f"rank {rank} got {len(share)} of {SAMPLES} samples")
     expect(shares[0] != shares[1], "set_epoch does not shuffle the samples")
+    # The group ends with the process. destroy_process_group can deadlock: it holds the GIL while
+    # it waits for a thread of Gloo's, which needs the GIL to free the last tensor.
     dist.barrier()
-    dist.destroy_process_group()
 
 
 def check_distributed(device: str) -> None:
