@@ -137,7 +137,7 @@ def _installed_tree(prefix):
 
 
 def assert_equals_image(environment, cache, prefix: Path):
-    """Every path, link, execute bit and content, but for the content of files that name the prefix."""
+    """Every path, link, execute bit and content, but for what holds the prefix."""
     image, installed = _image_tree(environment, cache), _installed_tree(prefix)
     assert "bin/python" in image
     lone = sorted(image.keys() ^ installed.keys())

@@ -33,7 +33,7 @@ def wheels(python, folder, *requirements):
     mirrors = pip_mirrors()
     install = [find_uv_bin(), "--system-certs", "--no-cache", "pip", "install", "--python", python]
     subprocess.run(
-        [*install, "--default-index", mirrors.bases[0], "--target", folder, *requirements],
+        [*install, "--default-index", mirrors.urls[0], "--target", folder, *requirements],
         env=os.environ | mirrors.transport.variables(),
         check=True,
     )
