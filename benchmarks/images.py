@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -120,10 +121,21 @@ def _of_both(contest: Contest) -> Iterator[Row]:
     yield Row("`import torch`, read-only", ours, "Dockerfile", theirs)
 
 
+def _require_cold(tag: str) -> None:
+    def bottom(image: str) -> list[str]:
+        return json.loads(run("docker", "inspect", image)[1])[0]["RootFS"]["Layers"][:2]
+
+    listed = run("docker", "images", "--format={{.Repository}}:{{.Tag}}", "envbuild/*")[1].split()
+    if sharing := [one for one in listed if one != f"{tag}:latest" and bottom(one) == bottom(tag)]:
+        sys.exit(f"Docker had the layers already. Run `docker rmi {' '.join(sharing)}` first.")
+
+
 def rows(base: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:
     contest = Contest(base, without, scratch)
     try:
-        yield contest.build("Cold image", "bench-first")
+        cold = contest.build("Cold image", "bench-first")
+        _require_cold(contest.tags[-2])
+        yield cold
         yield from _of_both(contest)
         yield contest.build("Nothing changed", "bench-first", repeats=5)
         yield contest.build("Add one pip package", "bench-first", ["tomli"])

@@ -52,4 +52,10 @@ def test_it_makes_cpu_pt200_once_installed(origin, wheel, files, cpu_build, tmp_
     argv = [tmp_path / "venv/bin/envbuild", "make", "cpu-pt200", "--locked", "--json"]
     report = json.loads(subprocess.check_output(argv, cwd=tmp_path))
     assert report["status"] == "passed"
+    if origin == "git":
+        next(tmp_path.glob("venv/**/cpu-pt200.lock.json")).unlink()
+        subprocess.run([argv[0], "lock", "cpu-pt200"], cwd=tmp_path, check=True)
+        assert list(tmp_path.glob("*.lock.json")) and not list(
+            tmp_path.glob("venv/**/cpu-pt200.l*")
+        )
     assert report["bundle"][0]["sha256"] == cpu_build.report["bundle"][0]["sha256"]

@@ -8,7 +8,7 @@ from typing import Literal
 
 from envbuild.compat.versions import leading
 from envbuild.core.errors import InputError
-from envbuild.core.resources import shipped
+from envbuild.core.resources import INSTALLED, shipped
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import Lock
 from envbuild.recipe.loader import shipped_recipes
@@ -18,11 +18,14 @@ from envbuild.recipe.planning import load_plans, replan
 LockState = Literal["current", "stale", "not yet"]
 
 
-def lock_path(plan: Plan) -> Path:
+def lock_path(plan: Plan, *, writing: bool = False) -> Path:
     """Named after the recipe's file, so that renaming its folder does not lose the lock."""
-    is_shipped = plan.file.parent == shipped("recipes").resolve()
-    name = "-".join(filter(None, (plan.file.stem, plan.cell)))
-    return (shipped("lockfiles") if is_shipped else plan.file.parent) / f"{name}.lock.json"
+    name = "-".join(filter(None, (plan.file.stem, plan.cell))) + ".lock.json"
+    if plan.file.parent != shipped("recipes").resolve():
+        return plan.file.parent / name
+    # An installed package may be read-only, and its next upgrade would drop the lock.
+    own = Path.cwd() / name
+    return own if INSTALLED and (writing or own.exists()) else shipped("lockfiles") / name
 
 
 def locks_nearby(plan: Plan) -> Iterator[Lock]:

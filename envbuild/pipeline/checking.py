@@ -51,7 +51,7 @@ def write_lock(
         start = previous or (None if upgrade else nearest(plan, locks_nearby(plan)))
         lock = resolve(plan, downloader, start, given)
         if lock != previous:
-            write_whole(path, dump_lock(lock))
+            write_whole(path := lock_path(plan, writing=True), dump_lock(lock))
             note(f"wrote {path}")
     return lock
 
