@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Last, so that the system's own programs win.
+export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: demo test test-full test-upstream test-gpu lint bench
+.PHONY: demo test test-full test-upstream test-gpu lint bench tools
 
 ## Build cpu-pt200: an image, an offline bundle and a report, proven by the smoke test.
 demo: $(READY)
@@ -12,7 +14,7 @@ test: $(READY)
 	$(BIN)/pytest
 
 ## The long and large builds, CUDA among them. They need no GPU.
-test-full: $(READY)
+test-full: tools
 	$(BIN)/pytest -m full
 
 ## Compile PyTorch3D from its makers' repository, where that can be reached.
@@ -31,6 +33,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+## Programs from conda-forge that some tests use.
+tools: $(READY)
+	$(BIN)/python -m tests.tools .venv/tools actionlint apptainer micromamba
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

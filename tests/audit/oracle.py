@@ -1,7 +1,5 @@
 """NVIDIA's own reading of device code, and real inputs to try it on."""
 
-import asyncio
-import os
 import re
 import subprocess
 from collections import Counter
@@ -11,27 +9,11 @@ from envbuild.audit.read.folder import list_folder
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 from envbuild.store.indexes import offered
-from envbuild.store.settings import conda_mirrors, pip_mirrors
+from envbuild.store.settings import pip_mirrors
+from tests.tools import install_conda
 
 # It reads CUDA 10 to 13. Version 13 stops at sm_35, and 12.1 at sm_100.
 CUOBJDUMP = "cuda-cuobjdump 12.9.*"
-
-
-def install_conda(prefix: Path, *specs: str) -> Path:
-    """Install from conda-forge, through the user's mirror."""
-    from rattler import Gateway, VirtualPackage, install, solve
-
-    mirrors = conda_mirrors("conda-forge")
-    os.environ.update(mirrors.transport.variables())
-
-    async def create(repodata, packages):
-        gateway, system = Gateway(cache_dir=repodata), VirtualPackage.detect()
-        records = await solve(mirrors.urls[:1], specs, gateway=gateway, virtual_packages=system)
-        await install(records, prefix, cache_dir=packages, show_progress=False)
-
-    with open_cache() as cache, cache.scratch("conda") as packages:
-        asyncio.run(create(cache.folder("repodata"), packages))
-    return prefix
 
 
 def install_cuobjdump(prefix: Path) -> Path:

@@ -10,7 +10,7 @@ from envbuild.audit.model import Target
 from envbuild.audit.run import audit
 from envbuild.core.files import remove_tree
 from envbuild.store.cache import open_cache
-from tests.audit.oracle import install_conda
+from tests.tools import install_conda
 
 pytestmark = pytest.mark.full
 

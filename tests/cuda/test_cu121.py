@@ -17,7 +17,7 @@ from tests.cuda.builds import (
     wheel_from,
 )
 from tests.publish.registry import running_registry
-from tests.support import REUSABLE, envbuild_json, write_recipe
+from tests.support import REUSABLE, ROOT, envbuild_json, write_recipe
 
 pytestmark = pytest.mark.full
 
@@ -79,6 +79,18 @@ def test_adding_tqdm_costs_under_a_hundredth(site, report, tmp_path):
 @pytest.mark.usefixtures("report")
 def test_pytorch3ds_habits_compile(site, tmp_path, cuobjdump):
     assert_habits_compile(site, RECIPE, tmp_path, cuobjdump)
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [({"FORCE_CUDA": "no"}, "without CUDA"), ({"TORCH_CUDA_ARCH_LIST": "9.0"}, "T4")],
+    ids=["CPU only", "other GPU"],
+)
+def test_a_wheel_that_misses_the_gpus_is_a_failure(site, tmp_path, variables, said):
+    entry = {"path": str(ROOT / "tests/cuda/habits"), "env": variables}
+    recipe = write_recipe(tmp_path / "missed.yaml", extends=RECIPE, packages={"habits": entry})
+    error = envbuild_json("bundle", recipe, *WITHOUT, "--out", tmp_path, expect=1)["error"]
+    assert "would not work" in error["cause"] and said in error["cause"]
 
 
 def test_m3dm_is_proven_with_open3d(site):
