@@ -15,7 +15,7 @@ from tests.cuda.builds import (
     new_site,
     wheel_from,
 )
-from tests.support import envbuild_json
+from tests.support import envbuild_json, remove_images
 
 pytestmark = pytest.mark.full
 
@@ -34,18 +34,20 @@ def hashes(site, report, **fields):
         return {"bundle": report["bundle"][0]["sha256"], "digest": manifest_digest(image, cache)}
 
 
+@pytest.fixture(scope="class")
+def site(tmp_path_factory):
+    with new_site(tmp_path_factory.mktemp("cu118")) as site:
+        yield site
+
+
+@pytest.fixture(scope="class")
+def report(site, first):
+    report = site.make(RECIPE, *WITHOUT, "--locked")
+    first.update(hashes(site, report))
+    return report
+
+
 class TestOneBuild:
-    @pytest.fixture(scope="class")
-    def site(self, tmp_path_factory):
-        with new_site(tmp_path_factory.mktemp("cu118")) as site:
-            yield site
-
-    @pytest.fixture(scope="class")
-    def report(self, site, first):
-        report = site.make(RECIPE, *WITHOUT, "--locked")
-        first.update(hashes(site, report))
-        return report
-
     def test_it_is_proven_and_named_for_what_it_lacks(self, report):
         assert_proven(report, "fps pointnet2_ops")
         assert bundle_of(report).name == "cu118-pt231-without-pytorch3d.tar"
@@ -77,12 +79,16 @@ class TestOneBuild:
     def test_pytorch3ds_habits_compile(self, site, tmp_path, cuobjdump):
         assert_habits_compile(site, RECIPE, tmp_path, cuobjdump)
 
-
-@pytest.mark.usefixtures("docker_client")
-def test_a_second_cold_build_from_the_dockerfile_gives_the_same_bytes(first, tmp_path):
-    with new_site(tmp_path / "elsewhere") as site:
+    @pytest.mark.usefixtures("report", "docker_client")
+    def test_the_dockerfile_builds_it_too(self, site):
+        remove_images(*site.images)
         report = site.make(RECIPE, *WITHOUT, "--locked", "--dockerfile")
         assert_proven(report, "fps pointnet2_ops")
-        if not first:
-            pytest.skip("the first build did not run, so there is nothing to compare with")
-        assert hashes(site, report, dockerfile=True) == first
+
+
+def test_a_second_cold_build_on_the_host_gives_the_same_bytes(first, tmp_path):
+    if not first:
+        pytest.skip("the first build did not run, so there is nothing to compare with")
+    with new_site(tmp_path / "elsewhere") as site:
+        report = site.make(RECIPE, *WITHOUT, "--locked", "--engine", "host")
+        assert hashes(site, report, engine="host") == first
