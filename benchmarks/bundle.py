@@ -23,7 +23,8 @@ from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, run_all
 from envbuild.engine.docker import connect
 from envbuild.lock.environment import Environment
-from envbuild.pipeline.prepare import prepare, settle
+from envbuild.pipeline.prepare import prepare
+from envbuild.pipeline.settling import settle
 from envbuild.store.cache import Cache, open_cache
 from envbuild.store.downloads import Downloader
 

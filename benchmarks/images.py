@@ -15,7 +15,8 @@ from envbuild.core.files import link_or_copy
 from envbuild.core.resources import shipped
 from envbuild.image.layers import Layers
 from envbuild.lock.model import File
-from envbuild.pipeline.prepare import installed_files, settle
+from envbuild.pipeline.prepare import installed_files
+from envbuild.pipeline.settling import settle
 from envbuild.store import downloads
 from envbuild.store.cache import cache_root, open_cache
 from envbuild.store.downloads import Downloader

@@ -1,5 +1,5 @@
 description: The CPU twin of cu102-pt190.
-proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+proven: Built and smoke-tested without PyTorch3D. PyTorch3D's build from source is not yet proven.
 extends: cu102-pt190
 cuda: cpu
 python: "3.9"

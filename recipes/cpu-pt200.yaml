@@ -1,5 +1,5 @@
 description: The CPU twin of cu117-pt200, with conda-forge's ready-made PyTorch3D.
-proven: Not yet proven.
+proven: Built and smoke-tested.
 python: "3.9"
 cuda: cpu
 torch: 2.0.0

@@ -1,5 +1,6 @@
 description: torch, torchvision and torchaudio from PyPI.
-proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+proven: Built, audited and smoke-tested on the CPU without PyTorch3D; not yet on a GPU.
+  PyTorch3D's build from source is not yet proven.
 python: "3.11"
 cuda: "12.1"
 torch: 2.3.1

@@ -1,4 +1,5 @@
-description: An extension written for THC and torch 1.0, ported to torch 2.3.1 as it is built
+description: An extension written for THC and torch 1.0, ported to torch 2.3.1 as it is built.
+proven: Built, audited and smoke-tested on the CPU; not yet on a GPU.
 python: "3.11"
 cuda: "12.1"
 torch: 2.3.1

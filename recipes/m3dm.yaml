@@ -1,5 +1,5 @@
 description: What M3DM and its kin import.
-proven: Not yet proven.
+proven: Built, audited and smoke-tested on the CPU; not yet on a GPU.
 python: "3.11"
 cuda: "12.1"
 torch: 2.3.1

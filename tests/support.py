@@ -71,7 +71,8 @@ def make_in_process(recipe, out, *, without=(), sources=(), prepare_only=False, 
     from envbuild.cli.requests import one_request
     from envbuild.pipeline.engines import choose_engine
     from envbuild.pipeline.make import make
-    from envbuild.pipeline.prepare import prepare, settle
+    from envbuild.pipeline.prepare import prepare
+    from envbuild.pipeline.settling import settle
     from envbuild.pipeline.workshop import drop_core_image
     from envbuild.store.cache import open_cache
     from envbuild.store.downloads import Downloader

@@ -6,8 +6,9 @@ from envbuild.core.report import Output
 from envbuild.lock.environment import Environment
 from envbuild.pipeline.carrying import files_to_rebuild
 from envbuild.pipeline.engines import choose_engine
-from envbuild.pipeline.prepare import Settled, prepare, settle
+from envbuild.pipeline.prepare import prepare
 from envbuild.pipeline.request import Request
+from envbuild.pipeline.settling import Settled, settle
 from envbuild.pipeline.workshop import drop_core_image
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader

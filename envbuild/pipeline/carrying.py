@@ -7,13 +7,13 @@ import yaml
 from envbuild.lock.addresses import conda_file, debian_file, index_file
 from envbuild.lock.io import dump_lock
 from envbuild.lock.model import Source
-from envbuild.pipeline.prepare import Settled
+from envbuild.pipeline.settling import Settled
 from envbuild.recipe.plan import Plan
 from envbuild.recipe.planning import load_plan
 from envbuild.store.downloads import Downloader
 from envbuild.store.git import pack_tree
 from envbuild.wheels.archives import copy_source
-from envbuild.wheels.build import Job
+from envbuild.wheels.job import Job
 from envbuild.wheels.toolchain import toolchain_files
 
 

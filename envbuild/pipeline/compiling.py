@@ -19,8 +19,8 @@ from envbuild.pipeline.request import Request
 from envbuild.pipeline.workshop import open_workshop, toolchain_image_id
 from envbuild.store.downloads import Downloader
 from envbuild.wheels import build
-from envbuild.wheels.build import Job
 from envbuild.wheels.compilers import Workshop
+from envbuild.wheels.job import Job
 from envbuild.wheels.metadata import read_metadata
 from envbuild.wheels.project import Project
 from envbuild.wheels.tags import best_wheel

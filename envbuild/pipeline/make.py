@@ -10,9 +10,9 @@ from envbuild.core.report import Check, Output, Part, Report
 from envbuild.image.model import Image
 from envbuild.lock.environment import Environment
 from envbuild.pipeline.engines import choose_engine
-from envbuild.pipeline.prepare import Settled, prepare, settle
 from envbuild.pipeline.record import BuildRecord
 from envbuild.pipeline.request import Made, Request
+from envbuild.pipeline.settling import Settled, settle
 from envbuild.store.cache import Cache, open_cache
 from envbuild.store.downloads import Downloader
 
@@ -51,6 +51,7 @@ def _build(settled: Settled, downloader: Downloader, client: "DockerClient | Non
     from envbuild.image.assemble import assemble
     from envbuild.pipeline.bundling import bundle_of
     from envbuild.pipeline.compiling import audit_target
+    from envbuild.pipeline.prepare import prepare
 
     request, plan, cache = settled.request, settled.request.plan, downloader.cache
     environment, findings = prepare(settled, downloader, client)

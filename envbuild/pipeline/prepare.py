@@ -1,8 +1,6 @@
-"""The steps up to a list of files: check, lock, download and compile."""
+"""The steps from a lock to a list of files: download and compile."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from envbuild.bundle.repack import repacked
@@ -14,47 +12,18 @@ from envbuild.image.layers import Layers
 from envbuild.lock.addresses import conda_file, debian_file, index_file
 from envbuild.lock.environment import Environment
 from envbuild.lock.model import File, Lock
-from envbuild.lock.place import as_locked, current_lock
-from envbuild.pipeline import checking, selection, space
+from envbuild.pipeline import space
 from envbuild.pipeline.compiling import Compiling
-from envbuild.pipeline.request import Request
+from envbuild.pipeline.settling import Settled
 from envbuild.smoke.files import probe_files
 from envbuild.store.downloads import Downloader, Wanted
 from envbuild.store.micromamba import unpack_micromamba
-from envbuild.wheels.build import Job
 from envbuild.wheels.metadata import read_metadata
 from envbuild.wheels.requirements import unmet_requirements
 from envbuild.wheels.toolchain import toolchain_files
 
 if TYPE_CHECKING:
     from docker import DockerClient
-
-
-@dataclass(frozen=True)
-class Settled:
-    """A request with its lock, and its sources at hand."""
-
-    request: Request
-    # Of what is really installed: --without and --source are applied.
-    lock: Lock
-    jobs: Sequence[Job]
-    findings: Sequence[Finding]
-
-
-def settle(request: Request, downloader: Downloader) -> Settled:
-    selection.check_names(request)
-    if lock := current_lock(request.plan):
-        request = replace(request, plan=as_locked(request.plan, lock))
-    findings = checking.require_possible(request.plan, allow_ptx=request.allow_ptx)
-    if lock is None:
-        if request.locked or request.offline:
-            raise checking.refuse_to_lock(
-                request.plan, "--locked" if request.locked else "--offline"
-            )
-        selection.reach_known_commits(request, downloader)
-        lock = checking.write_lock(request.plan, downloader, request.sources)
-    lock = selection.select(request, lock)
-    return Settled(request, lock, selection.gather_jobs(request, lock, downloader), findings)
 
 
 def installed_files(lock: Lock) -> list[Wanted]:

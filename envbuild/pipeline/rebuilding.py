@@ -12,7 +12,8 @@ from envbuild.core.report import Check, Output
 from envbuild.image.assemble import assemble
 from envbuild.image.model import Image
 from envbuild.pipeline.bundling import bundle_of
-from envbuild.pipeline.prepare import Settled, prepare
+from envbuild.pipeline.prepare import prepare
+from envbuild.pipeline.settling import Settled
 from envbuild.pipeline.workshop import drop_core_image
 from envbuild.store import downloads
 from envbuild.store.cache import open_cache

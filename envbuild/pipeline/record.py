@@ -14,8 +14,8 @@ from envbuild.core.resources import PACKAGE, shipped
 from envbuild.image import tars
 from envbuild.image.model import Image
 from envbuild.lock.io import dump_lock
-from envbuild.pipeline.prepare import Settled
 from envbuild.pipeline.request import Made
+from envbuild.pipeline.settling import Settled
 from envbuild.store.cache import Cache
 from envbuild.wheels.archives import digest
 

@@ -7,8 +7,9 @@ from envbuild.core.files import link_or_copy, write_whole
 from envbuild.image.assemble import assemble
 from envbuild.image.dockerfile import context_files
 from envbuild.pipeline.engines import choose_engine
-from envbuild.pipeline.prepare import prepare, settle
+from envbuild.pipeline.prepare import prepare
 from envbuild.pipeline.request import Request
+from envbuild.pipeline.settling import settle
 from envbuild.pipeline.workshop import drop_core_image
 from envbuild.publish.cluster import cluster_files
 from envbuild.store.cache import open_cache

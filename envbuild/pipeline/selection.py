@@ -13,7 +13,7 @@ from envbuild.pipeline.request import Request
 from envbuild.recipe.plan import SourcePlan
 from envbuild.store import git
 from envbuild.store.downloads import Downloader
-from envbuild.wheels.build import Job
+from envbuild.wheels.job import Job
 
 
 def _command(request: Request, *added: str) -> str:

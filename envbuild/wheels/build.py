@@ -2,7 +2,6 @@
 
 import shutil
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild import __version__
@@ -11,28 +10,17 @@ from envbuild.core.events import warn
 from envbuild.core.files import key_of, sha256_of
 from envbuild.core.resources import PACKAGE, shipped
 from envbuild.image.wheels import install_wheels, site_packages
-from envbuild.lock.model import Lock, Source
-from envbuild.recipe.plan import Plan, SourcePlan
+from envbuild.lock.model import Lock
+from envbuild.recipe.plan import Plan
 from envbuild.wheels.archives import copy_source, digest
 from envbuild.wheels.compilers import Workshop, build_variables
+from envbuild.wheels.job import Job
 from envbuild.wheels.project import Project, read_project
 from envbuild.wheels.repack import repack
 from envbuild.wheels.toolchain import toolchain_key
 
 KIND = "wheels"
 _DRIVER = Path(__file__).parent / "inside/build_wheel.py"
-
-
-@dataclass(frozen=True)
-class Job:
-    wanted: SourcePlan
-    pin: Source
-    # A folder or an archive.
-    origin: Path
-
-    @property
-    def name(self) -> str:
-        return self.wanted.name
 
 
 def compilers_key(plan: Plan, lock: Lock, image_id: str | None) -> str:
