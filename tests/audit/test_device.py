@@ -104,6 +104,12 @@ def test_nvidias_libraries_count_only_where_torch_cannot_do_without_them(mini):
     assert "libcublas" in only(mini.audit("V100"), "no-kernel-image").file
 
 
+def test_the_lone_stub_of_a_newer_cufft_is_no_verdict(mini):
+    fft = link(mini.site / "nvidia/lib/libcufft.so.11", device=fatbin("sm_52"))
+    mini.torch(device="sm_75 sm_86", needs=[fft])
+    assert mini.audit("RTX 3090").findings == ()
+
+
 def test_built_without_gpu_support(mini):
     mini.torch().extension("pytorch3d/_C")
     mini.extension("unknown_ops/_C")

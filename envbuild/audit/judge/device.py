@@ -65,7 +65,10 @@ def _units(session: Session) -> Iterator[Unit]:
             is_needed = entry is not None and not (entry.is_optional or entry.is_core)
             yield Unit(path, package, "extension", general(fatbins), is_needed)
     for (package, _), parts in nvidia.items():
-        yield Unit(min(parts), package, "nvidia", sum(parts.values(), Counter()), is_needed=True)
+        together = sum(parts.values(), Counter())
+        # Newer cuFFTs pack their kernels their own way, and show only a stub for one old GPU.
+        if len({entry.sm for fatbin in together for entry in fatbin}) > 1:
+            yield Unit(min(parts), package, "nvidia", together, is_needed=True)
 
 
 def _judge_package(units: list[Unit], gpu: Gpu, target: Target) -> tuple[Verdict, list[Finding]]:
