@@ -1,10 +1,11 @@
 """Real old extensions through `envbuild make`, with nvcc: ten CPU minutes from a cold cache."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, envbuild, envbuild_json
+from tests.support import ROOT, envbuild, envbuild_json, remove_images
 
 pytestmark = pytest.mark.full
 
@@ -62,7 +63,8 @@ def test_they_compile_import_and_are_right_after_porting(tmp_path):
     path = recipe(
         tmp_path, extends="legacy-thc", packages=packages, smoke=list(map(command, CHECKS))
     )
-    report = envbuild_json("make", path, "--out", tmp_path / "dist")
+    report = envbuild_json("make", path, "--no-bundle", "--out", tmp_path / "dist")
+    remove_images(report["image"])
     commands = [check for check in report["checks"] if check["name"].startswith("command")]
     assert [check["status"] for check in commands] == ["passed"] * (len(CHECKS) + 1)
     with_code = {
@@ -91,4 +93,6 @@ def test_they_fail_to_compile_before(tmp_path, name, gpu_test, error):
     base = {"python": "3.11", "cuda": "12.1", "torch": "2.3.1", "gpus": "RTX 3090"}
     path = recipe(tmp_path, **base, packages={name: package})
     shown = envbuild("make", path, "--out", tmp_path / "dist", expect=1).stderr
-    assert "did not build" in shown and error in shown
+    # Files compile side by side, so any of their faults may be the first.
+    log = Path(shown.rpartition("The whole log is ")[2].strip())
+    assert "did not build" in shown and error in log.read_text()
