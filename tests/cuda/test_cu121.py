@@ -89,6 +89,7 @@ def test_pytorch3ds_habits_compile(site, tmp_path, cuobjdump):
 def test_a_wheel_that_misses_the_gpus_is_a_failure(site, tmp_path, variables, said):
     entry = {"path": str(ROOT / "tests/cuda/habits"), "env": variables}
     recipe = write_recipe(tmp_path / "missed.yaml", extends=RECIPE, packages={"habits": entry})
+    site.images.append("envbuild/missed-without-pytorch3d:core")
     error = envbuild_json("bundle", recipe, *WITHOUT, "--out", tmp_path, expect=1)["error"]
     assert "would not work" in error["cause"] and said in error["cause"]
 

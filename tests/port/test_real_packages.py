@@ -93,6 +93,7 @@ def test_they_fail_to_compile_before(tmp_path, name, gpu_test, error):
     base = {"python": "3.11", "cuda": "12.1", "torch": "2.3.1", "gpus": "RTX 3090"}
     path = recipe(tmp_path, **base, packages={name: package})
     shown = envbuild("make", path, "--out", tmp_path / "dist", expect=1).stderr
+    remove_images("envbuild/ported:core")
     # Files compile side by side, so any of their faults may be the first.
     log = Path(shown.rpartition("The whole log is ")[2].strip())
     assert "did not build" in shown and error in log.read_text()
