@@ -1,6 +1,7 @@
 """Real environments, built once per run from the shipped locks into the user's cache."""
 
 import os
+import signal
 import subprocess
 import uuid
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from tests.support import ROOT, envbuild_json, remove_images
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A background job ignores Ctrl-C, and would hand that down to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,10 @@ from envbuild.store.indexes import offered
 from envbuild.store.settings import pip_mirrors
 from tests.tools import install_conda
 
-# It reads CUDA 10 to 13. Version 13 stops at sm_35, and 12.1 at sm_100.
-CUOBJDUMP = "cuda-cuobjdump 12.9.*"
 
-
-def install_cuobjdump(prefix: Path) -> Path:
-    return install_conda(prefix, CUOBJDUMP) / "bin/cuobjdump"
+def install_cuobjdump(prefix: Path, version="12.9") -> Path:
+    """12.9 reads CUDA 10 to 13, but for the suffixes of CUDA 13. Version 13 stops at sm_35."""
+    return install_conda(prefix, f"cuda-cuobjdump {version}.*") / "bin/cuobjdump"
 
 
 def real_wheel(project: str, pattern: str) -> Path:
@@ -43,9 +41,10 @@ def comparable(entries: Counter[str]) -> Counter[str]:
 
     cuobjdump takes a suffix from the cubin, not from its header in the fatbin. So it sees none in
     the stub that nvcc links for sm_90a, and sees one in a few of cuBLAS's cubins for sm_50 to 61.
+    It lists a family's cubin without its f.
     """
     counts = Counter(name.rstrip("af") for name in entries.elements())
-    return counts + Counter(name for name in entries if re.search(r"_(9|1\d)\d[af]$", name))
+    return counts + Counter(name for name in entries if re.search(r"_(9|1\d)\da$", name))
 
 
 def assert_architectures_agree(folder: Path, cuobjdump: Path) -> int:

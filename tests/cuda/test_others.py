@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.audit.oracle import install_cuobjdump
 from tests.cuda.builds import (
     WITHOUT,
     architectures,
@@ -32,6 +33,8 @@ def site(tmp_path):
     ids=["cu117", "cu128", "cu130"],
 )
 def test_it_is_built_audited_and_proven(site, tmp_path, cuobjdump, recipe, expected):
+    if recipe.startswith("cu13"):
+        cuobjdump = install_cuobjdump(tmp_path / "cuobjdump", "13")
     report = site.make(recipe, *WITHOUT, "--locked")
     assert_proven(report, "fps pointnet2_ops", "import torchvision")
     with installed_and_audited(report, tmp_path, cuobjdump):
