@@ -2,8 +2,12 @@ import os
 import tarfile
 
 from envbuild.image import tars
+from envbuild.image.bytecode import bare_python, precompile
 from envbuild.image.groups import groups
+from envbuild.lock.addresses import conda_file
 from envbuild.lock.io import read_lock
+from envbuild.store.cache import open_cache
+from envbuild.store.downloads import Downloader
 from tests.support import ROOT
 
 
@@ -26,6 +30,24 @@ def test_order_umask_and_time_leave_no_trace(tmp_path):
     with tarfile.open(first) as tar:
         assert {(member.mtime, member.uid) for member in tar} == {(0, 0)}
         assert [tar.extractfile(f"opt/{name}").read().decode() for name in names] == names
+
+
+def test_bytecode_does_not_follow_memory_addresses(tmp_path):
+    python = next(
+        p for p in read_lock(ROOT / "lockfiles/cpu-pt200.lock.json").conda if p.name == "python"
+    )
+    with open_cache() as cache:
+        interpreter = bare_python(cache, python, Downloader(cache).fetch(conda_file(python)))
+    sources = {"plain": "x in {1, 'a'}", "none": "lambda x: x in {None, 1, 'a', (2, ...)}"}
+    results = []
+    for run in range(6):
+        (library := tmp_path / f"{run}/lib/python3.9").mkdir(parents=True)
+        for name, text in sources.items():
+            (library / f"{name}.py").write_text(text)
+        precompile(tmp_path / str(run), interpreter)
+        results.append({path.name: path.read_bytes() for path in library.rglob("*.pyc")})
+    assert "plain.cpython-39.pyc" in results[0]
+    assert results == [results[0]] * 6
 
 
 def test_there_are_few_layers_and_a_small_package_changes_one():

@@ -125,7 +125,7 @@ def test_a_toolchain_image_compiles(build, answer, value_in, variant, docker_cli
         layers = Layers(cache, made.lock, made.paths, made.micromamba)
         deliver(docker_client, Image(tag, (layers.base(), *layers.apt()), {}, {}))
     try:
-        wheel = build({"path": "answer"}, toolchain=tag)[0]
+        wheel = build({"path": "answer"}, toolchain=tag, glibc="2.36")[0]
     finally:
         remove_images(tag)
     archive = zipfile.ZipFile(wheel)

@@ -10,6 +10,17 @@ import struct
 import sys
 import warnings
 from importlib.util import MAGIC_NUMBER, cache_from_source
+from types import CodeType
+
+
+def follows_addresses(value: object, in_set: bool = False) -> bool:
+    """Before 3.11 a constant set is written in hash order, and None's hash is its address."""
+    if isinstance(value, CodeType):
+        return any(follows_addresses(constant) for constant in value.co_consts)
+    if isinstance(value, (tuple, frozenset)):
+        in_set = in_set or isinstance(value, frozenset)
+        return any(follows_addresses(member, in_set) for member in value)
+    return in_set and (value is None or value is Ellipsis or value != value)
 
 
 def bytecode(path: str, cached: str, final_path: str) -> bytes:
@@ -21,7 +32,10 @@ def bytecode(path: str, cached: str, final_path: str) -> bytes:
             shipped = file.read()
         if shipped[:8] == header[:8] and shipped[12:16] == header[12:]:
             return header + shipped[16:]
-    return header + marshal.dumps(compile(source, final_path, "exec", dont_inherit=True))
+    code = compile(source, final_path, "exec", dont_inherit=True)
+    if sys.version_info < (3, 11) and follows_addresses(code):
+        raise ValueError("its bytecode would differ from run to run")
+    return header + marshal.dumps(code)
 
 
 def main(stage: str, prefix: str) -> None:
@@ -35,7 +49,7 @@ def main(stage: str, prefix: str) -> None:
         try:
             content = bytecode(path, cached, prefix + path[len(stage) :])
         except (SyntaxError, ValueError, RecursionError):
-            continue  # templates, and tests of other Pythons
+            continue  # mostly templates, and tests of other Pythons
         os.makedirs(os.path.dirname(cached), exist_ok=True)
         with open(cached + ".new", "wb") as file:
             file.write(content)
