@@ -94,3 +94,14 @@ def remove_images(*names):
     for name in filter(None, names):
         with suppress(docker.errors.DockerException):
             docker.from_env(timeout=600).images.remove(name)
+
+
+def container_output(client, image, command, **options):
+    """The SDK's `run` follows the log, and may miss the end of it."""
+    container = client.containers.create(image, command, **{"network_mode": "none", **options})
+    try:
+        container.start()
+        assert container.wait()["StatusCode"] == 0, container.logs()
+        return container.logs(stderr=False)
+    finally:
+        container.remove(force=True)

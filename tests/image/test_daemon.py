@@ -11,7 +11,7 @@ from envbuild.image import tars
 from envbuild.image.assemble import MARK
 from envbuild.image.daemon import deliver
 from envbuild.image.model import Image
-from tests.support import remove_images
+from tests.support import container_output, remove_images
 
 AWKWARD = """a "b" 'c' $HOME ${X:-y} `id` \\n\\ # 点云 \\"""
 
@@ -56,17 +56,13 @@ def test_the_dockerfiles_image_equals_the_direct_one(docker_client, image, tmp_p
 
 def test_the_base_is_a_debian_that_dpkg_knows(docker_client, base_image):
     script = "dpkg --audit; dpkg-query -W -f '${Status}' libc6; ! command -v cc"
-    output = docker_client.containers.run(
-        base_image, ["sh", "-ec", script], network_mode="none", remove=True
-    )
+    output = container_output(docker_client, base_image, ["sh", "-ec", script])
     assert output.endswith(b"install ok installed")
 
 
 def test_a_base_of_ones_own_keeps_its_path(docker_client, image, base_image):
     deliver(docker_client, replace(image, layers=image.layers[1:], base=base_image))
-    output = docker_client.containers.run(
-        image.tag, ["sh", "-c", "cat /opt/link; echo $PATH"], network_mode="none", remove=True
-    )
+    output = container_output(docker_client, image.tag, ["sh", "-c", "cat /opt/link; echo $PATH"])
     assert output == b"#!/bin/sh\n/opt/env/bin:/usr/bin:/own/bin:/usr/bin\n"
 
 

@@ -106,6 +106,7 @@ def test_two_runs_on_one_cache_do_the_work_once(argv, cache, tmp_path):
     assert_whole(argv, cache, tmp_path / "out")
 
 
+@pytest.mark.full
 def test_prune_beside_a_run_and_a_damaged_entry_after_it(argv, cache, tmp_path):
     with running_until("layers", argv) as process:
         envbuild("cache", "prune", "--all")

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support import envbuild, envbuild_json
+from tests.support import container_output, envbuild, envbuild_json
 
 
 @pytest.fixture
@@ -59,13 +59,12 @@ def test_an_unreadable_file_is_named(cpu_build, docker_client, tmp_path):
 
     tmp_path.chmod(0o755)
     (tmp_path / "cloud.ply").touch(mode=0o600)
-    output = docker_client.containers.run(
+    output = container_output(
+        docker_client,
         cpu_build.report["image"],
         ["python", "-c", _CHECK.read_text(), '{"data": ["/data"], "mounts": ["/data"]}'],
         user="54321",
         volumes={str(tmp_path): {"bind": "/data", "mode": "ro"}},
-        network_mode="none",
-        remove=True,
     )
     assert b'"unreadable", "/data/cloud.ply"' in output
 

@@ -24,7 +24,7 @@ from tests.publish.images import (
     variant_of_cpu_pt200,
 )
 from tests.publish.registry import PASSWORD, USER, encoded, needs
-from tests.support import envbuild
+from tests.support import container_output, envbuild
 
 VERSIONS = {"engine": "host", "python": "3.9", "cuda": "cpu", "torch": "2.0.0"}
 PASSED = Report(name="cpu-pt200", status="passed", **VERSIONS)
@@ -125,9 +125,9 @@ def test_cpu_pt200_is_pushed_pulled_back_and_runs_as_anyone(cpu_build, docker_cl
         assert pulled.labels["org.opencontainers.image.title"] == "cpu-pt200"
         # As the rendered Kubernetes Job runs it. A failed check makes this raise.
         stranger = {"user": "54321:54321", "read_only": True, "cap_drop": ["ALL"]}
-        mounts = {"tmpfs": {"/tmp": ""}, "shm_size": "2g", "network_mode": "none", "remove": True}
+        mounts = {"tmpfs": {"/tmp": ""}, "shm_size": "2g", "network_mode": "none"}
         probe = ["python", "/opt/envbuild/smoke.py"]
-        output = docker_client.containers.run(f"{name}:v1", probe, **stranger, **mounts).decode()
+        output = container_output(docker_client, f"{name}:v1", probe, **stranger, **mounts).decode()
         assert re.search(r"knn.*passed", output), output
     finally:
         docker_client.images.remove(f"{name}:v1")

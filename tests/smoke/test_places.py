@@ -8,7 +8,7 @@ from envbuild.engine.docker import DockerSandbox
 from envbuild.engine.sandbox import METADATA
 from envbuild.smoke.runner import run_smoke
 from tests.smoke.planting import only, probe_in, run_probe
-from tests.support import envbuild
+from tests.support import container_output, envbuild
 
 
 def unshare(*flags):
@@ -66,13 +66,12 @@ def test_the_dataloader_passes_under_envbuild_run(image, cpu_build, tmp_path):
 
 
 def test_a_stranger_passes_with_nowhere_to_write_but_shared_memory(docker_client, image):
-    output = docker_client.containers.run(
+    output = container_output(
+        docker_client,
         docker_client.images.get(image).id,
         ["python", f"{METADATA}/smoke.py"],
         user="54321:54321",
         read_only=True,
-        network_mode="none",
         shm_size="1g",
-        remove=True,
     )
     assert b" 0 failed" in output
