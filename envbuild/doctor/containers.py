@@ -18,6 +18,7 @@ def check_docker(*, has_gpu: bool) -> tuple[HostCheck, HostCheck]:
 
     try:
         with closing(docker.from_env(timeout=10)) as client:
+            client.api.timeout = 120  # it has answered; this waits while it loads or removes images
             info = client.info()
     except (docker.errors.DockerException, OSError) as error:
         return _unreachable(str(error)), HostCheck(_RUNTIME, "skipped", "Docker is not in use")
