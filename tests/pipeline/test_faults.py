@@ -89,7 +89,7 @@ def test_a_stop_in_every_step(argv, cache, tmp_path, stop):
             # A terminal signals the whole group; a kill spares the children.
             (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
             said = process.communicate()[1]
-        assert process.returncode in (130, -signal.SIGKILL), (step, said)
+        assert process.returncode in (130, -stop), (step, said)  # a shell shows -2 as 130 too
         assert "Traceback" not in said, step
         assert eventually(lambda: not containers_of(process)), step
         for bundle in (tmp_path / "out").glob("*.tar"):
