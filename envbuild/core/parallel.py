@@ -19,8 +19,8 @@ def run_all(
 ) -> list[R]:
     """Results in order. The first failure drops what has not started and waits for the rest."""
     with ThreadPoolExecutor(workers) as pool:
-        futures = [pool.submit(work, item) for item in items]
         try:
+            futures = [pool.submit(work, item) for item in items]
             for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                 future.result()
         except BaseException:

@@ -15,9 +15,9 @@ from isal import isal_zlib
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import CHUNK, canonical_json, key_of, replacing
+from envbuild.core.parallel import run_all
 from envbuild.image.model import Image, Layer
 from envbuild.publish.base import whole_image
-from envbuild.publish.threads import in_parallel
 from envbuild.store.cache import Cache
 
 INDEX = "application/vnd.oci.image.index.v1+json"
@@ -81,7 +81,7 @@ class OciImage:
 def oci_image(image: Image, cache: Cache) -> OciImage:
     tars, configuration = whole_image(image, cache)
     largest_first = sorted(set(tars), key=lambda layer: -layer.size)
-    blobs = in_parallel(partial(_compressed, cache=cache), largest_first, os.cpu_count() or 1)
+    blobs = run_all(partial(_compressed, cache=cache), largest_first, os.cpu_count() or 1)
     layers = tuple(blobs[largest_first.index(layer)] for layer in tars)
     config = Blob.of("configuration", CONFIG, configuration)
     manifest = {

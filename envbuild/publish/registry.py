@@ -9,10 +9,10 @@ import requests
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Progress, emit
 from envbuild.core.files import human_size
+from envbuild.core.parallel import run_all
 from envbuild.publish.connection import Connection, Setback
 from envbuild.publish.destination import Reference
 from envbuild.publish.oci import MANIFEST, Blob, OciImage
-from envbuild.publish.threads import in_parallel
 from envbuild.store.cache import Cache
 
 LARGEST_LAYER = 5_000_000_000
@@ -44,7 +44,7 @@ def push(image: OciImage, connection: Connection, cache: Cache) -> int:
         return upload.sent
 
     largest_first = sorted(image.blobs, key=lambda blob: -blob.size)
-    sent = sum(in_parallel(send, largest_first, _UPLOADS_AT_ONCE, connection.stop))
+    sent = sum(run_all(send, largest_first, _UPLOADS_AT_ONCE, connection.stop.set))
     return sent + connection.patiently(lambda: _tag(image.manifest, connection))
 
 
