@@ -1,4 +1,5 @@
 import os
+import subprocess
 import tarfile
 
 from envbuild.image import tars
@@ -38,7 +39,7 @@ def test_bytecode_does_not_follow_memory_addresses(tmp_path):
     )
     with open_cache() as cache:
         interpreter = bare_python(cache, python, Downloader(cache).fetch(conda_file(python)))
-    sources = {"plain": "x in {1, 'a'}", "none": "lambda x: x in {None, 1, 'a', (2, ...)}"}
+    sources = {"plain": "x in {1, 'a'}", "none": "f = lambda x: x in {None, 1, 'a', (2, ...)}"}
     results = []
     for run in range(6):
         (library := tmp_path / f"{run}/lib/python3.9").mkdir(parents=True)
@@ -46,8 +47,12 @@ def test_bytecode_does_not_follow_memory_addresses(tmp_path):
             (library / f"{name}.py").write_text(text)
         precompile(tmp_path / str(run), interpreter)
         results.append({path.name: path.read_bytes() for path in library.rglob("*.pyc")})
-    assert "plain.cpython-39.pyc" in results[0]
+    assert results[0].keys() == {"plain.cpython-39.pyc", "none.cpython-39.pyc"}
     assert results == [results[0]] * 6
+    show = "from none import f; print([f(x) for x in (None, 1, 'a', (2, ...), 2)])"
+    (library / "__pycache__/none.cpython-39.pyc").rename(tmp_path / "none.pyc")
+    shown = subprocess.check_output([interpreter, "-SBc", show], cwd=tmp_path, text=True)
+    assert shown == "[True, True, True, True, False]\n"
 
 
 def test_there_are_few_layers_and_a_small_package_changes_one():

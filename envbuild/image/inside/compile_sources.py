@@ -4,6 +4,8 @@ Run by the environment's own Python, as `compile_sources.py STAGE PREFIX`. The o
 and the process single because marshal's output depends on what it has seen before.
 """
 
+from __future__ import annotations
+
 import marshal
 import os
 import struct
@@ -11,16 +13,39 @@ import sys
 import warnings
 from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType
+from typing import Any, Iterator
+
+# In this version of marshal's format, a value's bytes do not depend on what comes before it.
+WITHOUT_REFERENCES = 2
 
 
-def follows_addresses(value: object, in_set: bool = False) -> bool:
-    """Before 3.11 a constant set is written in hash order, and None's hash is its address."""
-    if isinstance(value, CodeType):
-        return any(follows_addresses(constant) for constant in value.co_consts)
+def follows_addresses(value: object) -> bool:
     if isinstance(value, (tuple, frozenset)):
-        in_set = in_set or isinstance(value, frozenset)
-        return any(follows_addresses(member, in_set) for member in value)
-    return in_set and (value is None or value is Ellipsis or value != value)
+        return any(map(follows_addresses, value))
+    return value is None or value is Ellipsis or value != value
+
+
+def unsteady_sets(code: CodeType) -> Iterator[frozenset[Any]]:
+    """Before 3.11 a constant set is written in hash order, and None's hash is its address."""
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from unsteady_sets(constant)
+        elif isinstance(constant, frozenset) and follows_addresses(constant):
+            yield constant
+
+
+def dumped(code: CodeType) -> bytes:
+    sets = list(unsteady_sets(code)) if sys.version_info < (3, 11) else []
+    if not sets:
+        return marshal.dumps(code)
+    content = marshal.dumps(code, WITHOUT_REFERENCES)
+    for constant in sets:
+        as_written = marshal.dumps(constant, WITHOUT_REFERENCES)
+        members = b"".join(sorted(marshal.dumps(one, WITHOUT_REFERENCES) for one in constant))
+        content = content.replace(as_written, as_written[: -len(members)] + members)
+    if marshal.loads(content) != code:
+        raise ValueError("its sets cannot be put in order")
+    return content
 
 
 def bytecode(path: str, cached: str, final_path: str) -> bytes:
@@ -32,10 +57,7 @@ def bytecode(path: str, cached: str, final_path: str) -> bytes:
             shipped = file.read()
         if shipped[:8] == header[:8] and shipped[12:16] == header[12:]:
             return header + shipped[16:]
-    code = compile(source, final_path, "exec", dont_inherit=True)
-    if sys.version_info < (3, 11) and follows_addresses(code):
-        raise ValueError("its bytecode would differ from run to run")
-    return header + marshal.dumps(code)
+    return header + dumped(compile(source, final_path, "exec", dont_inherit=True))
 
 
 def main(stage: str, prefix: str) -> None:
