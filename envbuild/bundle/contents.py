@@ -14,6 +14,7 @@ from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.files import sha256_of
 from envbuild.core.parallel import cores, run_all
+from envbuild.core.resources import PACKAGE
 from envbuild.core.templates import render
 from envbuild.image.activation import activation
 from envbuild.image.sbom import sbom
@@ -120,6 +121,8 @@ def _tools(environment: Environment, cache: Cache) -> Iterator[Member]:
     yield text_member("tools/activate", activate_script(activation(environment, cache)))
     for script in Path(__file__).with_name("inside").glob("*.py"):
         yield text_member(f"tools/inside/{script.name}", script.read_bytes())
+    shared = "image/inside/unpacking.py"
+    yield text_member(f"tools/envbuild/{shared}", (PACKAGE / shared).read_bytes())
 
 
 def _conda_packages(

@@ -15,7 +15,7 @@ from typing import IO
 from debian.arfile import ArFile
 from debian.deb822 import Deb822
 
-from envbuild.image.tars import Content, Folder, Link, Node
+from envbuild.image.tars import Content, Folder, Link, Node, content_of
 
 _MERGED = ("bin", "sbin", "lib", "lib64")
 _READING_MATTER = re.compile(
@@ -73,9 +73,7 @@ def _unpack(deb: Path, nodes: dict[str, Node], spool: Path) -> list[str]:
 
 
 def _read(node: Node | None) -> bytes:
-    if not isinstance(node, Content):
-        return b""
-    return node.data.read_bytes() if isinstance(node.data, Path) else node.data
+    return content_of(node) if isinstance(node, Content) else b""
 
 
 def _register(deb: Path, listed: Sequence[str], nodes: dict[str, Node]) -> str:

@@ -1,6 +1,7 @@
 """Turn locked files into layers, each made once and cached under its packages' hashes."""
 
 import shutil
+import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -62,10 +63,14 @@ class Layers:
     def _layer(self, group: Group) -> Layer:
         def make(entry: Path) -> None:
             with self._cache.scratch("layer") as scratch:
-                stage = self._install(group, scratch)
+                stage = scratch / "stage"
+                large = self._install(group, stage)
                 python = bare_python(self._cache, self._python, self._paths[self._python.sha256])
                 precompile(stage, python)
-                nodes = tars.tree_of(stage, PREFIX.lstrip("/"))
+                nodes = tars.tree_of(stage, PREFIX[1:])
+                for path, content in large.items():
+                    executable = bool((stage / path).stat().st_mode & stat.S_IXUSR)
+                    nodes[f"{PREFIX[1:]}/{path}"] = tars.Content(content, executable)
                 if (scratch / "licenses").exists():
                     nodes |= tars.tree_of(scratch / "licenses", "usr/share/licenses")
                 tars.write_layer(nodes, entry)
@@ -75,15 +80,14 @@ class Layers:
         names = tuple(package.name for package in group.packages)
         return tars.cached_layer(self._cache, group_key(group, self._lock), group.name, names, make)
 
-    def _install(self, group: Group, scratch: Path) -> Path:
+    def _install(self, group: Group, stage: Path) -> dict[str, tars.Stream]:
+        """Gives the content of the files that are left empty."""
         if conda := [package for package in group.packages if isinstance(package, CondaPackage)]:
             from envbuild.image.conda import install_conda
 
-            return install_conda(
-                conda, self._paths, self._micromamba, scratch, PREFIX, self._python
-            )
-        from envbuild.image.wheels import install_wheels
+            install_conda(conda, self._paths, self._micromamba, stage.parent, PREFIX, self._python)
+            return {}
+        from envbuild.image.wheels import stage_wheels
 
         wheels = (self._paths[wheel.sha256] for wheel in group.packages)
-        install_wheels(wheels, scratch / "stage", PREFIX, self._lock.python)
-        return scratch / "stage"
+        return stage_wheels(wheels, stage, PREFIX, self._lock.python)

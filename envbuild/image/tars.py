@@ -1,7 +1,6 @@
 """Write a layer's tar so that the same files give the same bytes, for anyone at any time."""
 
 import hashlib
-import io
 import json
 import os
 import stat
@@ -10,14 +9,13 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 from envbuild.core.files import CHUNK
 from envbuild.image.model import Layer
 from envbuild.store.cache import Cache
 
 # Raise it whenever the same packages come to give other bytes.
-FORMAT = 1
+FORMAT = 2
 KIND = "layers"
 
 
@@ -32,8 +30,16 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """Bytes that are made while they are read, once."""
+
+    size: int
+    blocks: Iterator[bytes]
+
+
+@dataclass(frozen=True)
 class Content:
-    data: bytes | Path
+    data: bytes | Path | Stream
     executable: bool = False
 
 
@@ -73,6 +79,22 @@ def _header(name: str, node: Node, size: int) -> bytes:
     return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
 
 
+def _read(path: Path) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(CHUNK):
+            yield block
+
+
+def _stream(data: bytes | Path | Stream) -> Stream:
+    if isinstance(data, Path):
+        return Stream(data.stat().st_size, _read(data))
+    return Stream(len(data), iter([data])) if isinstance(data, bytes) else data
+
+
+def content_of(node: Content) -> bytes:
+    return b"".join(_stream(node.data).blocks)
+
+
 def _blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]:
     """The tar's bytes. `marks` gets a cheap sign of each file's content, to compare layers by."""
     for name, node in sorted(_with_parents(nodes).items(), key=lambda item: item[0].split("/")):
@@ -80,17 +102,14 @@ def _blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]
             marks[name] = f"-> {node.target}" if isinstance(node, Link) else "/"
             yield _header(name, node, 0)
             continue
-        file: IO[bytes]
-        with node.data.open("rb") if isinstance(node.data, Path) else io.BytesIO(node.data) as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(0)
-            block = file.read(CHUNK)
-            marks[name] = f"{size} {zlib.crc32(block)}"
-            yield _header(name, node, size)
-            while block:
-                yield block
-                block = file.read(CHUNK)
-        yield bytes(-size % tarfile.BLOCKSIZE)
+        content, crc, done = _stream(node.data), 0, 0
+        yield _header(name, node, content.size)
+        for block in content.blocks:
+            crc = zlib.crc32(block[: max(0, CHUNK - done)], crc)
+            done += len(block)
+            yield block
+        marks[name] = f"{content.size} {crc}"
+        yield bytes(-content.size % tarfile.BLOCKSIZE)
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 

@@ -51,7 +51,7 @@ def make_wheel(folder, name, files, *, requires=()):
         for inner, text in (files | {f"{info}/RECORD": f"{record}{info}/RECORD,,\n"}).items():
             entry = zipfile.ZipInfo(inner)
             entry.external_attr = (0o100755 if text.startswith("#!") else 0o100644) << 16
-            wheel.writestr(entry, text)
+            wheel.writestr(entry, text, zipfile.ZIP_DEFLATED)
     return path
 
 
@@ -123,6 +123,7 @@ def small_environment(cache, folder):
     kernels = {
         "kernels.py": "def main():\n    print('kernels ran')\n",
         "shared/__init__.py": "WINNER = 'kernels'\n",
+        "shared/large": "#!" + "large " * 200_000,
         "kernels-1.0.dist-info/entry_points.txt": "[console_scripts]\nkernels = kernels:main\n",
         "kernels-1.0.data/scripts/plain-script": "#!python\nprint('script ran')\n",
         "kernels-1.0.data/headers/kernels.h": "void run();\n",

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Sequence
 
-from installer import install
-from installer.destinations import SchemeDictionaryDestination
-from installer.sources import WheelFile
+from envbuild.image.inside.unpacking import Packed, install_wheel
 
 from .workers import run_all
 
 PYTHON = f"python{sys.version_info[0]}.{sys.version_info[1]}"
 # What kernels before 5.1 read of a script's first line.
 LONGEST_SHEBANG = 127
+THREADS_FOR_A_WHEEL = 4
 
 
 def install_wheels(wheels: Sequence[Path], work: Path, prefix: Path, cores: int) -> list[str]:
     """Put the wheels in WORK/env, and give what the user should know."""
     interpreter = f"{prefix}/bin/{PYTHON}"
     largest_first = sorted(wheels, key=lambda wheel: -wheel.stat().st_size)
-    run_all(partial(_unpack, work / "wheels", interpreter), largest_first, cores)
+    run_all(partial(_unpack, work / "wheels", interpreter, cores), largest_first, cores)
     shebang = os.fsencode(f"#!{interpreter}")
     too_long = len(shebang) >= LONGEST_SHEBANG
     for root in (work / "wheels" / wheel.name for wheel in wheels):
@@ -35,19 +35,17 @@ def install_wheels(wheels: Sequence[Path], work: Path, prefix: Path, cores: int)
     return []
 
 
-def _unpack(roots: Path, interpreter: str, wheel: Path) -> None:
-    root = roots / wheel.name
-    packages = str(root / "lib" / PYTHON / "site-packages")
-    with WheelFile.open(wheel) as source:
-        scheme = {
-            "purelib": packages,
-            "platlib": packages,
-            "headers": str(root / "include" / PYTHON / source.distribution),
-            "scripts": str(root / "bin"),
-            "data": str(root),
-        }
-        destination = SchemeDictionaryDestination(scheme, interpreter, "posix")
-        install(source, destination, {"INSTALLER": b"envbuild\n"})
+def _unpack(roots: Path, interpreter: str, cores: int, wheel: Path) -> None:
+    empty: dict[str, Packed] = {}
+    install_wheel(wheel, roots / wheel.name, interpreter, empty)
+
+    def fill(path: str) -> None:
+        with (roots / wheel.name / path).open("wb") as file:
+            file.writelines(empty[path].blocks())
+
+    # zlib lets threads run side by side, so that no core waits for torch's wheel.
+    with ThreadPoolExecutor(min(cores, THREADS_FOR_A_WHEEL)) as pool:
+        list(pool.map(fill, sorted(empty, key=lambda path: -empty[path].member.file_size)))
 
 
 def _look_up_python(scripts: Path, shebang: bytes) -> None:
