@@ -18,6 +18,7 @@ from envbuild.core.report import Output
 from envbuild.core.templates import render
 
 CHUNK = 4 << 20
+_HASHES = 2  # the member's and the tar's
 END = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -46,23 +47,44 @@ def _padding(member: Member) -> bytes:
     return bytes(-member.size % tarfile.BLOCKSIZE)
 
 
-def _checked_chunks(path: Path, member: Member) -> Iterator[bytes]:
+class _Digest:
+    """SHA-256 on another thread, one piece behind the reading and writing."""
+
+    def __init__(self, hasher: Executor) -> None:
+        self._hasher = hasher
+        self._state = hashlib.sha256()
+        self._last: Future[None] | None = None
+
+    def _wait(self) -> None:
+        if self._last:
+            self._last.result()
+
+    def update(self, piece: bytes | memoryview) -> None:
+        self._wait()
+        self._last = self._hasher.submit(self._state.update, piece)
+
+    def hexdigest(self) -> str:
+        self._wait()
+        return self._state.hexdigest()
+
+
+def _checked_chunks(path: Path, member: Member, hasher: Executor) -> Iterator[bytes]:
     """Damage must be found here, not at the far end of the trip."""
-    digest = hashlib.sha256()
+    digest = _Digest(hasher)
     with path.open("rb", buffering=0) as file:
         left = member.size
         while chunk := file.read(min(CHUNK, left)):
-            yield chunk
             digest.update(chunk)
+            yield chunk
             left -= len(chunk)
     if digest.hexdigest() != member.sha256:
         raise ChangedFileError(path)
 
 
-def _chunks(contents: Contents) -> Iterator[bytes]:
+def _chunks(contents: Contents, hasher: Executor) -> Iterator[bytes]:
     for member in contents.members:
         source = member.source
-        data = _checked_chunks(source, member) if isinstance(source, Path) else [source]
+        data = _checked_chunks(source, member, hasher) if isinstance(source, Path) else [source]
         yield from chain([_header(contents.folder, member)], data, [_padding(member)])
     yield END
 
@@ -79,30 +101,25 @@ class _Tar:
 
     def __init__(self, contents: Contents, hasher: Executor) -> None:
         self._name = f"{contents.folder}.tar"
-        self._chunks = _chunks(contents)
+        self._chunks = _chunks(contents, hasher)
         self._hasher = hasher
         self._rest = memoryview(b"")
         self._taken = 0
         self.size = tar_size(contents)
 
     def copy(self, target: BinaryIO, most: int) -> tuple[int, str]:
-        """Write up to `most` bytes, while another thread hashes them. Give their size and hash."""
-        digest, written = hashlib.sha256(), 0
-        hashing: Future[None] | None = None
+        """Write up to `most` bytes, and give their size and hash."""
+        digest, written = _Digest(self._hasher), 0
         while written < most:
             if not self._rest:
                 if (chunk := next(self._chunks, None)) is None:
                     break
                 self._rest = memoryview(chunk)
             piece, self._rest = self._rest[: most - written], self._rest[most - written :]
-            if hashing:
-                hashing.result()
-            hashing = self._hasher.submit(digest.update, piece)
+            digest.update(piece)
             written += target.write(piece)
             if len(piece) > io.DEFAULT_BUFFER_SIZE:
                 emit(Progress(self._name, self._taken + written, self.size))
-        if hashing:
-            hashing.result()
         self._taken += written
         emit(Progress(self._name, self._taken, self.size))
         return written, digest.hexdigest()
@@ -110,7 +127,7 @@ class _Tar:
 
 def write_tar(contents: Contents, out: Path) -> tuple[Output, ...]:
     path = out / f"{contents.folder}.tar"
-    with ThreadPoolExecutor(1) as hasher, replacing(path) as file:
+    with ThreadPoolExecutor(_HASHES) as hasher, replacing(path) as file:
         tar = _Tar(contents, hasher)
         size, sha256 = tar.copy(file, tar.size)
     return (Output(path=str(path), size=size, sha256=sha256),)
@@ -128,7 +145,7 @@ def write_volumes(contents: Contents, out: Path, most: int) -> tuple[Output, ...
     # The earlier volumes stay as they are until all of the new ones are written.
     drafts = out / f".{whole.name}.volumes.partial"
     outputs = []
-    with locked(out / f".{whole.name}.volumes.writing"), ThreadPoolExecutor(1) as hasher:
+    with locked(out / f".{whole.name}.volumes.writing"), ThreadPoolExecutor(_HASHES) as hasher:
         remove_tree(drafts)
         drafts.mkdir()
         try:
