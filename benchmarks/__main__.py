@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import images, scaling
 from benchmarks.measure import ENVBUILD, Row, run
 from envbuild.core.resources import PACKAGE
-from envbuild.store.cache import cache_root
+from envbuild.store.place import cache_root
 
 HERE = Path(__file__).parent
 CPU, CUDA = ("cpu-pt200", ()), ("cu121-pt231", ("pytorch3d",))

@@ -18,9 +18,10 @@ from envbuild.lock.model import File
 from envbuild.pipeline.prepare import installed_files
 from envbuild.pipeline.settling import settle
 from envbuild.store import downloads
-from envbuild.store.cache import cache_root, open_cache
+from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 from envbuild.store.micromamba import unpack_micromamba
+from envbuild.store.place import cache_root
 from envbuild.wheels.toolchain import toolchain_files
 
 BASE = "envbuild-bench/base"

@@ -11,7 +11,7 @@ ENVBUILD = (sys.executable, "-m", "envbuild")
 # Ends its output with the peak of envbuild's own process, without its compilers and Docker.
 _WITH_PEAK = """
 import atexit, re
-from envbuild.cli.app import main
+from envbuild.cli.start import main
 atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
 main()
 """

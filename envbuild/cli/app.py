@@ -2,7 +2,6 @@
 
 import errno
 import importlib
-import io
 import os
 import signal
 import sys
@@ -67,11 +66,9 @@ def _fail(error: EnvbuildError) -> NoReturn:
     sys.exit(error.exit_code)
 
 
-def main() -> None:
+def run() -> None:
     # Schedulers stop a job with SIGTERM; clean up as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a path need not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
     display = Display()
     try:
         with listening(display):

@@ -34,11 +34,15 @@ def say(text: str, style: str | None = None) -> None:
     console().print(text, style=style, soft_wrap=True)
 
 
-def print_json(value: object) -> None:
-    """Print records, dataclasses, paths and plain values."""
+def json_text(value: object) -> str:
+    """Of records, dataclasses, paths and plain values."""
     from pydantic_core import to_jsonable_python
 
-    print(json.dumps(to_jsonable_python(value), indent=2))
+    return json.dumps(to_jsonable_python(value), indent=2) + "\n"
+
+
+def print_json(value: object) -> None:
+    print(json_text(value), end="")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import typer
 
 from envbuild.cli.output import (
+    console,
     error_json,
+    json_text,
     print_checks,
     print_error,
     print_findings,
-    print_json,
     say,
 )
 from envbuild.core.errors import EnvbuildError
@@ -39,22 +40,25 @@ def _show(request: Request, report: Report) -> None:
 
 def show_results(
     requests: Sequence[Request], results: Sequence[Report | EnvbuildError], *, json: bool
-) -> None:
-    """JSON is one report for one recipe, and a list for several. Exits with the worst code."""
+) -> str:
+    """Gives what it printed, or exits with the worst code. JSON is a list for several recipes."""
     if len(results) == 1 and isinstance(results[0], EnvbuildError):
         raise results[0]
     values: list[object] = []
     code = 0
-    for request, result in zip(requests, results, strict=True):
-        if isinstance(result, EnvbuildError):
-            print_error(result, f"{request.name}: ")
-            values.append({"name": request.name, "status": "failed", **error_json(result)})
-            code = max(code, result.exit_code)
-            continue
-        if not json:
-            _show(request, result)
-        values.append(result)
-        code = max(code, result.status == "failed")
-    if json:
-        print_json(values if len(values) > 1 else values[0])
-    raise typer.Exit(int(code))
+    with console().capture() as shown:
+        for request, result in zip(requests, results, strict=True):
+            if isinstance(result, EnvbuildError):
+                print_error(result, f"{request.name}: ")
+                values.append({"name": request.name, "status": "failed", **error_json(result)})
+                code = max(code, result.exit_code)
+                continue
+            if not json:
+                _show(request, result)
+            values.append(result)
+            code = max(code, result.status == "failed")
+    output = json_text(values if len(values) > 1 else values[0]) if json else shown.get()
+    print(output, end="", flush=True)
+    if code:
+        raise typer.Exit(int(code))
+    return output

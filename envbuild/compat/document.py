@@ -15,6 +15,7 @@ import yaml
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.secrets import redact
+from envbuild.core.watch import watch
 
 MAX_BYTES = 256 << 10
 MAX_DEPTH = 12
@@ -218,6 +219,7 @@ def parse_document(text: str, file: str) -> tuple[Node, int]:
 
 def read_document(path: Path) -> tuple[Node, int]:
     where = Location(str(path))
+    watch(path)
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, ValidationError
 from envbuild.compat.document import Fields, Items, Node, read_document, shown, suggest
 from envbuild.core.errors import InputError, Location
 from envbuild.core.report import Record
+from envbuild.core.watch import watch
 
 FORMAT = "1"
 DATA = Path(__file__).parent / "data"
@@ -37,6 +38,7 @@ def _own_files() -> list[Path]:
         return [Path(name) for name in listed.split(os.pathsep) if name]
     settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     default = Path(settings, "envbuild", "tables.yaml")
+    watch(default)
     return [default] if os.path.isfile(default) else []
 
 

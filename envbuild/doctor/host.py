@@ -15,6 +15,7 @@ from envbuild.doctor.loader import check_library_path, check_preload
 from envbuild.doctor.logs import explain
 from envbuild.doctor.model import HostCheck
 from envbuild.doctor.nvidia import Answer, LocalGpu, ask_nvidia_smi
+from envbuild.store.place import cache_root
 
 # Roughly what a first `make` takes: downloads, layers, staging and the bundle.
 _CPU_RECIPE = 6e9
@@ -99,8 +100,6 @@ def _check_gpus(gpus: tuple[LocalGpu, ...]) -> Iterator[HostCheck]:
 def _check_disk() -> HostCheck:
     if platform.system() != "Linux":
         return HostCheck("disk", "skipped", "nothing is built on this system")
-    from envbuild.store.cache import cache_root  # needs fcntl, which Windows lacks
-
     cache = cache_root()
     folder = next(path for path in (cache, *cache.parents) if os.path.exists(path))
     return judge_disk(cache, shutil.disk_usage(folder).free, _is_writable(folder))

@@ -14,6 +14,7 @@ from docker.types import DeviceRequest, LogConfig, Mount
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.watch import watch
 from envbuild.engine.sandbox import PREFIX
 from envbuild.engine.watchdog import TIMED_OUT, watched
 
@@ -24,12 +25,19 @@ _FIX = "Check `docker info` and run again, or use --engine host. Finished steps 
 
 
 def connect() -> docker.DockerClient | None:
+    # It names the context, and so the daemon.
+    watch(Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json"))
     try:
         client = docker.from_env(timeout=_GREETING)
     except DockerException:
         return None
     client.api.timeout = _PATIENCE
     return client
+
+
+def local_socket(client: docker.DockerClient) -> str | None:
+    """None for a daemon behind TCP or SSH."""
+    return getattr(client.api.get_adapter(client.api.base_url), "socket_path", None)
 
 
 @contextmanager

@@ -2,10 +2,12 @@
 
 import shutil
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from envbuild.engine.sandbox import PREFIX
 from envbuild.image.layers import Layers
+from envbuild.image.model import Layer
 from envbuild.lock.environment import Environment
 from envbuild.store.cache import Cache
 
@@ -26,10 +28,13 @@ def _variables_after(scripts: list[Path]) -> dict[str, str]:
 
 
 def activation(environment: Environment, cache: Cache) -> dict[str, str]:
-    """What the packages' activate.d scripts set, then the recipe's `env`."""
     layers = Layers(cache, environment.lock, environment.paths, environment.micromamba)
-    made = [*layers.packages(core=True), *layers.packages(core=False)]
-    scripts = [script for layer in made for script in layer.path.parent.glob("*.sh")]
+    return activation_of([*layers.packages(core=True), *layers.packages(core=False)], environment)
+
+
+def activation_of(layers: Iterable[Layer], environment: Environment) -> dict[str, str]:
+    """What the packages' activate.d scripts set, then the recipe's `env`."""
+    scripts = [script for layer in layers for script in layer.path.parent.glob("*.sh")]
     before = _variables_after([])
     after = _variables_after(sorted(scripts, key=lambda script: script.name))
     added = {

@@ -9,7 +9,7 @@ from envbuild.core.events import warn
 from envbuild.core.files import key_of
 from envbuild.engine.sandbox import METADATA, PREFIX
 from envbuild.image import tars
-from envbuild.image.activation import activation
+from envbuild.image.activation import activation_of
 from envbuild.image.layers import Layers
 from envbuild.image.model import Image, Layer
 from envbuild.image.sbom import sbom
@@ -58,14 +58,16 @@ def _metadata(environment: Environment, cache: Cache) -> Layer:
 
 def _warn_of_clashes(layers: Sequence[Layer]) -> None:
     """Two packages may own one path. The later layer wins, which no installer would notice."""
-    owners: dict[str, tuple[str, str]] = {}
+    marks: dict[str, str] = {}
+    owners: dict[str, str] = {}
     clashes: dict[tuple[str, str], list[str]] = {}
     for layer in layers:
-        for path, mark in tars.marks_of(layer).items():
-            earlier_mark, earlier = owners.get(path, (mark, ""))
-            if mark != earlier_mark and path.startswith(PREFIX[1:]) and not path.endswith(".pyc"):
-                clashes.setdefault((earlier, layer.name), []).append(path)
-            owners[path] = (mark, layer.name)
+        own = tars.marks_of(layer)
+        for path in sorted(own.keys() & marks.keys()):
+            if own[path] != marks[path] and path.startswith(PREFIX[1:]) and path[-4:] != ".pyc":
+                clashes.setdefault((owners[path], layer.name), []).append(path)
+        marks |= own
+        owners |= dict.fromkeys(own, layer.name)
     for (earlier, later), paths in clashes.items():
         warn(f"'{later}' replaces {len(paths)} file(s) of '{earlier}', such as /{paths[0]}")
 
@@ -99,5 +101,5 @@ def assemble(environment: Environment, cache: Cache, base: str | None) -> Image:
         "envbuild.sbom": f"{METADATA}/sbom.cdx.json",
         "envbuild.gpus": json.dumps(environment.gpus),
     }
-    env = variables(lock.torch.cuda) | activation(environment, cache)
+    env = variables(lock.torch.cuda) | activation_of(layers, environment)
     return Image(f"envbuild/{environment.name}:latest", tuple(layers), env, labels, base)

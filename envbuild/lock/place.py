@@ -9,6 +9,7 @@ from typing import Literal
 from envbuild.compat.versions import leading
 from envbuild.core.errors import InputError
 from envbuild.core.resources import INSTALLED, shipped
+from envbuild.core.watch import watch
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import Lock
 from envbuild.recipe.loader import shipped_recipes
@@ -24,7 +25,7 @@ def lock_path(plan: Plan, *, writing: bool = False) -> Path:
     if plan.file.parent != shipped("recipes").resolve():
         return plan.file.parent / name
     # An installed package may be read-only, and its next upgrade would drop the lock.
-    own = Path.cwd() / name
+    watch(own := Path.cwd() / name)
     return own if INSTALLED and (writing or own.exists()) else shipped("lockfiles") / name
 
 
@@ -38,7 +39,7 @@ def locks_nearby(plan: Plan) -> Iterator[Lock]:
 
 def current_lock(plan: Plan) -> Lock | None:
     """None if the lock is missing or stale."""
-    path = lock_path(plan)
+    watch(path := lock_path(plan))
     lock = read_lock(path) if path.exists() else None
     return lock if lock and lock.recipe == plan.meaning else None
 

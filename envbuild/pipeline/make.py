@@ -13,6 +13,7 @@ from envbuild.pipeline.engines import choose_engine
 from envbuild.pipeline.record import BuildRecord
 from envbuild.pipeline.request import Made, Request
 from envbuild.pipeline.settling import Settled, settle
+from envbuild.pipeline.shortcut import Grounds
 from envbuild.store.cache import Cache, open_cache
 from envbuild.store.downloads import Downloader
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 
-def make(request: Request) -> Made:
+def make(request: Request, grounds: Grounds | None = None) -> Made:
     """A failed audit or smoke test is a report that says so. Any other failure is raised."""
     seconds: dict[str, float] = {}
 
@@ -37,19 +38,21 @@ def make(request: Request) -> Made:
             record = BuildRecord(settled, cache, client)
             if made := record.recall():
                 note(f"{request.name} is up to date")
-                return made
-            made = _build(settled, downloader, client)
-            made = replace(made, report=made.report.model_copy(update={"seconds": seconds}))
-            written = _write_reports(made.report, request.out)
-            if made.report.status == "passed":
+            else:
+                made = _build(settled, downloader, client)
+                made = replace(made, report=made.report.model_copy(update={"seconds": seconds}))
+                written = _write_reports(made.report, request.out)
+                if made.report.status == "failed":
+                    return made
                 record.keep(made, [*written, *(Path(file.path) for file in made.report.bundle)])
+            if grounds:
+                record.vouch(made, grounds)
             return made
 
 
 def _build(settled: Settled, downloader: Downloader, client: "DockerClient | None") -> Made:
     from envbuild.audit.run import audit_layers
     from envbuild.image.assemble import assemble
-    from envbuild.pipeline.bundling import bundle_of
     from envbuild.pipeline.compiling import audit_target
     from envbuild.pipeline.prepare import prepare
 
@@ -65,7 +68,10 @@ def _build(settled: Settled, downloader: Downloader, client: "DockerClient | Non
     checks: tuple[Check, ...] = ()
     if not audit.failed:
         docker_id = _deliver(request, client, image) if client else None
-        bundle = bundle_of(settled, downloader, environment) if request.bundle else ()
+        if request.bundle:
+            from envbuild.pipeline.bundling import bundle_of
+
+            bundle = bundle_of(settled, downloader, environment)
         checks = _prove(request, cache, environment, bundle, client, docker_id)
     if request.rebuild_check and not audit.failed:
         from envbuild.pipeline.rebuilding import rebuild_check

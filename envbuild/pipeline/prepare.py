@@ -1,11 +1,13 @@
 """The steps from a lock to a list of files: download and compile."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from envbuild.bundle.repack import repacked
 from envbuild.compat.cuda import lowest_driver
-from envbuild.core.events import step
+from envbuild.core.events import step, warn
 from envbuild.core.files import sha256_of
 from envbuild.core.report import Finding
 from envbuild.image.layers import Layers
@@ -14,8 +16,12 @@ from envbuild.lock.environment import Environment
 from envbuild.lock.model import File, Lock
 from envbuild.pipeline import space
 from envbuild.pipeline.compiling import Compiling
-from envbuild.pipeline.settling import Settled
+from envbuild.pipeline.engines import choose_engine
+from envbuild.pipeline.request import Request
+from envbuild.pipeline.settling import Settled, settle
+from envbuild.pipeline.workshop import drop_core_image
 from envbuild.smoke.files import probe_files
+from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader, Wanted
 from envbuild.store.micromamba import unpack_micromamba
 from envbuild.wheels.metadata import read_metadata
@@ -92,3 +98,16 @@ def prepare(
         probe=probe_files(imports=imports, cuda=plan.cuda, commands=plan.smoke),
     )
     return environment, [*settled.findings, *unmet_requirements(lock, described.values())]
+
+
+@contextmanager
+def prepared(request: Request) -> Iterator[tuple[Settled, Downloader, Environment]]:
+    """For a command that writes the environment out, and makes no image of it."""
+    with open_cache() as cache, cache.holding("make", request.name):
+        downloader = Downloader(cache, offline=request.offline, folders=request.files)
+        settled, client = settle(request, downloader), choose_engine(request)
+        environment, findings = prepare(settled, downloader, client)
+        drop_core_image(client, request.name)
+        for finding in findings[len(settled.findings) :]:
+            warn(finding.cause)
+        yield settled, downloader, environment

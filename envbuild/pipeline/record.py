@@ -1,7 +1,6 @@
 """Remember a finished build, so that asking for it again costs nothing."""
 
 import os
-import socket
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,18 +10,20 @@ from pydantic import ValidationError
 from envbuild.core.files import key_of, write_whole
 from envbuild.core.report import Record, Report
 from envbuild.core.resources import PACKAGE, shipped
+from envbuild.core.watch import watch
 from envbuild.image import tars
 from envbuild.image.model import Image
 from envbuild.lock.io import dump_lock
 from envbuild.pipeline.request import Made
 from envbuild.pipeline.settling import Settled
+from envbuild.pipeline.shortcut import Grounds, machine
 from envbuild.store.cache import Cache
+from envbuild.store.place import BUILDS
 from envbuild.wheels.archives import digest
 
 if TYPE_CHECKING:
     from docker import DockerClient
 
-FOLDER = "builds"
 # These say how the files may be had, not what is built.
 _NO_INPUTS = ("plan", "argument", "engine", "locked", "offline", "files")
 
@@ -36,7 +37,8 @@ class _Build(Record):
     image: Image
 
 
-def _mark(path: Path | str) -> tuple[int, int] | None:
+def _mark(path: Path | str, *, own: bool = False) -> tuple[int, int] | None:
+    watch(path, own=own)
     try:
         status = os.stat(path)
     except OSError:
@@ -44,8 +46,8 @@ def _mark(path: Path | str) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-def _docker_id(client: "DockerClient | None", name: str | None) -> str | None:
-    if not (client and name):
+def _docker_id(client: "DockerClient | None", name: str) -> str | None:
+    if not client:
         return None
     from envbuild.engine.docker import inspect_image
 
@@ -55,8 +57,11 @@ def _docker_id(client: "DockerClient | None", name: str | None) -> str | None:
 class BuildRecord:
     def __init__(self, settled: Settled, cache: Cache, client: "DockerClient | None") -> None:
         request, plan = settled.request, settled.request.plan
-        self._cache, self._client = cache, client
-        self._path = cache.folder(FOLDER) / key_of(str(request.out.absolute()), request.name)
+        self._cache, self._client, self._engine = cache, client, request.engine
+        self._images = {
+            name: _docker_id(client, name) for name in (plan.base, plan.toolchain.image) if name
+        }
+        self._path = cache.folder(BUILDS) / key_of(str(request.out.absolute()), request.name)
         code = (path for top in (PACKAGE, shipped("templates")) for path in top.rglob("*.*"))
         self._inputs = key_of(
             sorted((str(path), _mark(path)) for path in code if path.suffix != ".pyc"),
@@ -66,13 +71,8 @@ class BuildRecord:
             [digest(job.origin) for job in settled.jobs],
             [digest(plan.file.parent / p) for job in settled.jobs for p in job.wanted.patches],
             request.since and _mark(request.since),
-            [bool(client), _docker_id(client, plan.base), _docker_id(client, plan.toolchain.image)],
-            # The smoke test's result belongs to this machine.
-            [
-                socket.gethostname(),
-                os.path.exists("/dev/nvidiactl"),
-                os.getenv("CUDA_VISIBLE_DEVICES"),
-            ],
+            [bool(client), self._images],
+            machine(),
         )
 
     def recall(self) -> Made | None:
@@ -83,7 +83,7 @@ class BuildRecord:
             return None
         whole = (
             build.inputs == self._inputs
-            and all(_mark(path) == mark for path, mark in build.outputs.items())
+            and all(_mark(path, own=True) == mark for path, mark in build.outputs.items())
             and all(
                 self._cache.reserve(tars.KIND, one.path.parent.name) for one in build.image.layers
             )
@@ -94,9 +94,26 @@ class BuildRecord:
     def keep(self, made: Made, outputs: list[Path]) -> None:
         build = _Build(
             inputs=self._inputs,
-            outputs={str(path.absolute()): _mark(path) for path in outputs},
+            outputs={str(path): _mark(path, own=True) for path in map(Path.absolute, outputs)},
             docker_id=_docker_id(self._client, made.image.tag),
             report=made.report,
             image=made.image,
         )
         write_whole(self._path, build.model_dump_json())
+
+    def vouch(self, made: Made, grounds: Grounds) -> None:
+        """Add what else the result rests on, if all of that can be checked without a library."""
+        if self._client:
+            from envbuild.engine.docker import local_socket
+
+            if not (socket := local_socket(self._client)):
+                return
+            images = self._images | {made.image.tag: made.report.image_id}
+            grounds.images += [(socket, name, str(found)) for name, found in images.items()]
+        elif self._engine != "host":  # Docker may answer the next time
+            return
+        for entry in (layer.path.parent for layer in made.image.layers):
+            grounds.entries.append(str(entry))
+            for path in entry.iterdir():
+                watch(path, own=True)
+        grounds.names.append(made.report.name)

@@ -6,26 +6,18 @@ from envbuild.core.events import step
 from envbuild.core.files import link_or_copy, write_whole
 from envbuild.image.assemble import assemble
 from envbuild.image.dockerfile import context_files
-from envbuild.pipeline.engines import choose_engine
-from envbuild.pipeline.prepare import prepare
+from envbuild.pipeline.prepare import prepared
 from envbuild.pipeline.request import Request
-from envbuild.pipeline.settling import settle
-from envbuild.pipeline.workshop import drop_core_image
 from envbuild.publish.cluster import cluster_files
-from envbuild.store.cache import open_cache
-from envbuild.store.downloads import Downloader
 
 
 def render_recipe(request: Request) -> list[Path]:
     """The text files written to OUT/NAME. The layers beside them are hard links, if possible."""
     folder = request.out / request.name
-    with open_cache() as cache, cache.holding("make", request.name):
-        downloader = Downloader(cache, offline=request.offline, folders=request.files)
-        settled, client = settle(request, downloader), choose_engine(request)
-        environment, _ = prepare(settled, downloader, client)
-        drop_core_image(client, request.name)
+    with prepared(request) as (settled, downloader, environment):
         with step("layers"):
-            files = context_files(assemble(environment, cache, settled.request.plan.base))
+            image = assemble(environment, downloader.cache, settled.request.plan.base)
+        files = context_files(image)
         layers = {folder / name: path for name, path in files.items() if isinstance(path, Path)}
         for target, layer in layers.items():
             target.parent.mkdir(parents=True, exist_ok=True)

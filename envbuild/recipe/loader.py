@@ -18,6 +18,7 @@ from envbuild.compat.document import (
 )
 from envbuild.core.errors import InputError, Location
 from envbuild.core.resources import shipped
+from envbuild.core.watch import watch
 from envbuild.recipe import origins, values
 from envbuild.recipe.matrix import Setting, read_matrix
 from envbuild.recipe.model import ALIASES, KEYS, Recipe, is_package_key, read_recipe
@@ -55,13 +56,18 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(shipped("recipes").glob("*.yaml"))}
 
 
+def _is_file(path: Path) -> bool:
+    watch(path)
+    return os.path.isfile(path)
+
+
 def _find(argument: str, folder: Path, asker: Path | None = None) -> Path | None:
     """A file wins over a shipped recipe of its name, and so does a folder that holds a recipe."""
     path = folder / os.path.expanduser(argument)
     nearby = [path, *(path / name for name in FOLDER_FILES)]
     suffixed = [Path(f"{path}{suffix}") for suffix in (".yaml", ".yml")]
     named = shipped_recipes().get(argument.lower().replace("_", "-").removesuffix(".yaml"))
-    found = (one for one in (*nearby, named, *suffixed) if one and os.path.isfile(one))
+    found = (one for one in (*nearby, named, *suffixed) if one and _is_file(one))
     files = list(found) if argument else []
     others = (one for one in files if not (asker and one.samefile(asker)))
     return next(others, files[0] if files else None)

@@ -19,18 +19,13 @@ from typing import IO
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.files import locked, remove_tree, sha256_of
+from envbuild.store.place import cache_root
 
 STAMP = ".entry.json"
 LEASE = ".lease"
 # Backup programs skip a folder that has this file.
 TAG = "CACHEDIR.TAG"
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# envbuild's cache, format 1\n"
-
-
-def cache_root() -> Path:
-    if moved := os.environ.get("ENVBUILD_CACHE"):
-        return Path(moved).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envbuild"
 
 
 def _mark(path: Path) -> list[int]:

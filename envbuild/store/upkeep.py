@@ -10,9 +10,10 @@ from pathlib import Path
 from envbuild.core.files import locked, sha256_of
 from envbuild.core.parallel import cores, run_all
 from envbuild.store.cache import LEASE, STAMP, Cache, is_running
+from envbuild.store.place import BUILDS
 
 # Written in place, by envbuild or by other tools, so no lease says which parts are in use.
-_LOOSE = ("builds", "logs", "objects", "partial", "repodata", "uv")
+_LOOSE = (BUILDS, "logs", "objects", "partial", "repodata", "uv")
 _INSTALLED = "installed"
 _DAY = 24 * 3600
 

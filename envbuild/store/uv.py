@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from uv import find_uv_bin
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.store.cache import cache_root
+from envbuild.store.place import cache_root
 from envbuild.store.settings import Mirrors, torch_mirror
 
 _KEPT = ("UV_HTTP_", "UV_CONCURRENT_", "UV_KEYRING_")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import key_of, sha256_of
+from envbuild.core.watch import watch
 
 MAX_BYTES = 8 << 30
 MAX_FILES = 200_000
@@ -25,6 +26,9 @@ _FIX = "Give a folder, a zip, a tarball or a wheel, whole and with no path that 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
+        for name in folders:  # before the walk lists them
+            if name not in _LITTER and not (here == folder and name in _STALE):
+                watch(here / name)
         folders[:] = sorted(
             name
             for name in folders
@@ -43,10 +47,12 @@ def _leads_out(link: Path, folder: Path) -> bool:
 
 def digest(source: Path) -> str:
     """Changes whenever what `copy_source` gives would."""
+    watch(source)
     if not source.is_dir():
         return sha256_of(source)
     total = hashlib.sha256()
     for path in _files(source):
+        watch(path)
         if path.is_symlink() and not _leads_out(path, source):
             content = str(path.readlink())
         elif path.is_dir():

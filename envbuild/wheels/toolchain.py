@@ -7,7 +7,6 @@ from pathlib import Path
 from envbuild.core.files import key_of
 from envbuild.core.parallel import cores, run_all
 from envbuild.image.conda import install_conda
-from envbuild.image.debian import members
 from envbuild.lock.addresses import conda_file, debian_file
 from envbuild.lock.model import Lock
 from envbuild.store.downloads import Downloader, Wanted
@@ -46,6 +45,8 @@ def toolchain_files(lock: Lock) -> list[Wanted]:
 
 
 def _unpack_debian(deb: Path, home: Path) -> None:
+    from envbuild.image.debian import members
+
     for member, content in members(deb):
         name = member.name.removeprefix("./")
         places = (m.expand(to) for at, to in _DEBIAN_PLACES if (m := re.fullmatch(at, name)))

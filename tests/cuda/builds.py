@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.core.files import remove_tree
-from envbuild.store.cache import cache_root
+from envbuild.store.place import cache_root
 from tests.audit.oracle import assert_architectures_agree, listed_by
 from tests.bundle.trips import assert_installs_without_network
 from tests.support import (

@@ -12,7 +12,7 @@ import pytest
 
 from envbuild.core.files import remove_tree, sha256_of
 from envbuild.engine.docker import connect
-from envbuild.store.cache import cache_root
+from envbuild.store.place import cache_root
 from tests.support import ENVBUILD, envbuild, envbuild_json, link_cache
 
 STEPS = (

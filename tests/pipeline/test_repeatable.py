@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from envbuild.publish.oci import manifest_digest
-from envbuild.store.cache import cache_root, open_cache
+from envbuild.store.cache import open_cache
+from envbuild.store.place import cache_root
 from tests.bundle.small import in_namespace, untar
 from tests.support import ENVBUILD, envbuild_json, make_in_process, statuses
 

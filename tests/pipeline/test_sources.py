@@ -10,7 +10,7 @@ import pytest
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import StepStarted, listening
-from envbuild.store.cache import cache_root
+from envbuild.store.place import cache_root
 from tests.support import commit_all, envbuild, make_in_process
 
 

@@ -31,6 +31,7 @@ from tests.publish.images import (
     unsquash,
 )
 from tests.publish.registry import needs, skopeo
+from tests.support import container_output
 
 SHOW = ["/bin/sh", "-c", 'printf "%s|%s" "$PLAIN" "$AWKWARD"']
 SHOWN = f"{VARIABLES['PLAIN']}|{VARIABLES['AWKWARD']}"
@@ -56,13 +57,7 @@ def load(client, archive):
 
 
 def shown_by(client, tag, **options):
-    """Read once it has ended: Docker can drop an unfinished line from a log that it follows."""
-    container = client.containers.run(tag, SHOW, detach=True, network_mode="none", **options)
-    try:
-        assert container.wait()["StatusCode"] == 0
-        return container.logs().decode()
-    finally:
-        container.remove(force=True)
+    return container_output(client, tag, SHOW, **options).decode()
 
 
 def fake_program(folder, name, script):
