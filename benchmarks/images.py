@@ -25,6 +25,13 @@ from envbuild.store.place import cache_root
 from envbuild.wheels.toolchain import toolchain_files
 
 BASE = "envbuild-bench/base"
+# The shape of the original pointnet2_ops, where every file includes torch's headers.
+_USUAL_FILES = {".cpp": 5, ".cu": 4}
+_USUAL_TEXT = {
+    ".cpp": "#include <torch/extension.h>\nat::Tensor sum{0}(at::Tensor x) {{ return x.sum(); }}\n",
+    ".cu": "#include <ATen/ATen.h>\n#include <ATen/cuda/CUDAContext.h>\n"
+    "__global__ void fill{0}(float* x) {{ x[threadIdx.x] = {0}; }}\n",
+}
 
 
 class Contest:
@@ -89,13 +96,19 @@ class Contest:
         }
         return [f"--build-arg={key}={value}" for key, value in values.items()]
 
-    def build(self, work: str, name: str, pip: Sequence[str] = (), repeats: int = 1) -> Row:
-        arguments = self._lay_out(name, pip)
-        make = [
+    def _make(self, name: str) -> list[object]:
+        return [
             *("make", self._scratch / f"{name}.yaml", "--json"),
             *("--offline", "--no-bundle", "--out", self._scratch / "out"),
             *(f"--without={package}" for package in self._without),
         ]
+
+    def warm_up(self, name: str) -> None:
+        """The peer needs none: it keeps nothing of an extension that has changed."""
+        run(*ENVBUILD, *self._make(name), env=self._own)
+
+    def build(self, work: str, name: str, pip: Sequence[str] = (), repeats: int = 1) -> Row:
+        arguments, make = self._lay_out(name, pip), self._make(name)
         ours, report, peak = with_peak(*make, env=self._own)
         self.peak = max(self.peak, peak)
         steps = json.loads(report)["seconds"]
@@ -132,6 +145,20 @@ def _require_cold(tag: str) -> None:
         sys.exit(f"Docker had the layers already. Run `docker rmi {' '.join(sharing)}` first.")
 
 
+def _edit(file: Path) -> None:
+    file.write_text(f"{file.read_text()}\nint edited_in_{file.stem}() {{ return 1; }}\n")
+
+
+def _add_usual_files(source: Path, suffixes: set[str]) -> None:
+    names = []
+    for suffix in sorted(suffixes):
+        for number in range(_USUAL_FILES[suffix]):
+            names.append(f"csrc/usual_{suffix[1:]}{number}{suffix}")
+            (source / names[-1]).write_text(_USUAL_TEXT[suffix].format(number))
+    setup = (source / "setup.py").read_text()
+    (source / "setup.py").write_text(setup.replace("SOURCES = [", f"SOURCES = {names} + ["))
+
+
 def rows(base: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:
     contest = Contest(base, without, scratch)
     try:
@@ -143,9 +170,13 @@ def rows(base: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:
         yield contest.build("Add one pip package", "bench-first", ["tomli"])
         # A CPU recipe compiles no .cu file.
         file = contest.source / "csrc" / ("cpu.cpp" if base.startswith("cpu") else "cuda.cu")
-        file.write_text(f"{file.read_text()}\nint edited_for_the_benchmark() {{ return 1; }}\n")
+        _edit(file)
         yield contest.build(f"Edit one `{file.suffix}` file", "bench-first", ["tomli"])
         yield contest.build("Second recipe sharing torch", "bench-second", ["einops", "plyfile"])
+        _add_usual_files(contest.source, {".cpp", file.suffix})
+        contest.warm_up("bench-first")
+        _edit(next(contest.source.glob(f"csrc/usual_*0{file.suffix}")))
+        yield contest.build("Edit one of the files with torch's headers", "bench-first", ["tomli"])
         yield Row("envbuild's own peak memory", contest.peak, unit="MB")
     finally:
         subprocess.run(["docker", "rmi", *set(contest.tags)], capture_output=True)

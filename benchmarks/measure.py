@@ -27,7 +27,7 @@ class Row:
 
     def __str__(self) -> str:
         against = (
-            f"{self.theirs:.3g} {self.unit} | {self.theirs / self.ours:.1f}" if self.theirs else "|"
+            f"{self.theirs:.3g} {self.unit} | {self.theirs / self.ours:.3g}" if self.theirs else "|"
         )
         return f"| {self.work} | {self.peer} | {self.ours:.3g} {self.unit} | {against} |"
 

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envbuild.bundle.install import install_bundle
-from envbuild.bundle.pack import write_bundle
 from envbuild.core.report import Check
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.sandbox import METADATA, PREFIX
@@ -42,6 +40,9 @@ def prove_bundle(
     request: Request, cache: Cache, environment: Environment, bundle: Path | None
 ) -> tuple[Check, ...]:
     """Without a whole `bundle` among the outputs, one is written for the test."""
+    from envbuild.bundle.install import install_bundle
+    from envbuild.bundle.pack import write_bundle
+
     log = _log(request, cache)
     with cache.scratch("smoke") as scratch:
         bundle = bundle or Path(write_bundle(environment, cache, scratch)[0].path)

@@ -72,7 +72,9 @@ class Downloader:
         """Paths by sha256. The largest start first, so that none is left running alone."""
         unique = sorted({file.sha256: file for file in files}.values(), key=lambda f: -f.size)
         self._stop.clear()
-        paths = run_all(self.fetch, unique, PARALLEL, on_failure=self._stop.set)
+        # Threads would only slow the look-ups down.
+        workers = 1 if all(self.has(file.sha256) for file in unique) else PARALLEL
+        paths = run_all(self.fetch, unique, workers, on_failure=self._stop.set)
         return {file.sha256: path for file, path in zip(unique, paths, strict=True)}
 
     def fetch(self, wanted: Wanted) -> Path:
