@@ -21,12 +21,9 @@ from envbuild.bundle.repack import repacked
 from envbuild.cli.requests import one_request
 from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, run_all
-from envbuild.engine.docker import connect
 from envbuild.lock.environment import Environment
-from envbuild.pipeline.prepare import prepare
-from envbuild.pipeline.settling import settle
+from envbuild.pipeline.prepare import prepared
 from envbuild.store.cache import Cache, open_cache
-from envbuild.store.downloads import Downloader
 
 Row = tuple[str, str, float, float]
 
@@ -93,6 +90,8 @@ def writing(environment: Environment, cache: Cache, scratch: Path) -> Iterator[R
     yield "Write the bundle", "conda-pack", ours, packing
 
     packages = [(package, environment.path(package)) for package in environment.lock.conda]
+    if all(repacked(cache, *pair) == pair for pair in packages):
+        return
     with open_cache(scratch / "empty-cache") as empty:
         once = timed(lambda: run_all(lambda pair: repacked(empty, *pair), packages, cores()))
     yield "Write the bundle, repacking bzip2 the first time", "conda-pack", ours + once, packing
@@ -125,11 +124,12 @@ def main() -> None:
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
-    with open_cache() as cache, tempfile.TemporaryDirectory(dir=sys.argv[2]) as folder:
-        scratch, downloader = Path(folder).absolute(), Downloader(cache)
+    with tempfile.TemporaryDirectory(dir=sys.argv[2]) as folder:
+        scratch = Path(folder).absolute()
         request = one_request(sys.argv[1], scratch, sys.argv[3:], None)
-        environment, _ = prepare(settle(request, downloader), downloader, connect())
-        rows = [*writing(environment, cache, scratch), *installing(environment, scratch)]
+        with prepared(request) as (_, downloader, environment):
+            rows = list(writing(environment, downloader.cache, scratch))
+            rows += installing(environment, scratch)
     table = [
         {"work": work, "peer": peer, "ours_seconds": round(a, 2), "peer_seconds": round(b, 2)}
         for work, peer, a, b in rows

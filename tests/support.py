@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -105,3 +106,11 @@ def container_output(client, image, command, **options):
         return container.logs(stderr=False)
     finally:
         container.remove(force=True)
+
+
+def eventually(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False

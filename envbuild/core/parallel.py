@@ -1,14 +1,21 @@
 """Run work side by side, within what the machine has."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+def results(futures: Sequence[Future[R]]) -> list[R]:
+    """In order; but a failure is raised as soon as it happens."""
+    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+        future.result()
+    return [future.result() for future in futures]
 
 
 def run_all(
@@ -20,14 +27,11 @@ def run_all(
     """Results in order. The first failure drops what has not started and waits for the rest."""
     with ThreadPoolExecutor(workers) as pool:
         try:
-            futures = [pool.submit(work, item) for item in items]
-            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                future.result()
+            return results([pool.submit(work, item) for item in items])
         except BaseException:
             on_failure()
             pool.shutdown(cancel_futures=True)
             raise
-    return [future.result() for future in futures]
 
 
 def cores() -> int:

@@ -28,7 +28,8 @@ class Group:
 def _place(package: CondaPackage | IndexFile) -> tuple[int, str]:
     kind = "conda packages" if isinstance(package, CondaPackage) else "wheels"
     if package.size >= OWN_LAYER:
-        return 0, package.name
+        # bzip2 keeps one core busy for longest, and Docker can load what lies below meanwhile.
+        return 3 if package.core and package.file.endswith(".bz2") else 0, package.name
     if package.size >= SMALL:
         return 1, f"{'core' if package.core else 'other'} {kind}"
     if package.core or isinstance(package, CondaPackage):

@@ -2,11 +2,13 @@
 
 import shutil
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from envbuild.core.files import key_of
-from envbuild.core.parallel import cores, run_all
+from envbuild.core.parallel import cores, results
 from envbuild.engine.sandbox import PREFIX
 from envbuild.image import tars
 from envbuild.image.bytecode import bare_python, precompile
@@ -40,11 +42,23 @@ class Layers:
     def apt(self) -> list[Layer]:
         return [self._debian("apt packages", self._lock.apt, self.base())] if self._lock.apt else []
 
-    def packages(self, *, core: bool) -> list[Layer]:
+    @contextmanager
+    def started(self, *, core: bool) -> Iterator[list[Future[Layer]]]:
+        """The packages' layers in the image's order, while they are being made."""
         wanted = groups(self._lock.conda, self._lock.wheels, core=core)
-        slowest_first = sorted(wanted, key=lambda group: -group.size)
-        layers = run_all(self._layer, slowest_first, min(cores(), _MOST_AT_ONCE))
-        return [layers[slowest_first.index(group)] for group in wanted]
+        # The slowest must not be left to run alone; the others are needed from the bottom up.
+        slowest = max(wanted, key=lambda group: group.size, default=None)
+        pool = ThreadPoolExecutor(min(cores(), _MOST_AT_ONCE))
+        try:
+            order = sorted(wanted, key=lambda group: group is not slowest)
+            coming = [pool.submit(self._layer, group) for group in order]
+            yield [coming[order.index(group)] for group in wanted]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def packages(self, *, core: bool) -> list[Layer]:
+        with self.started(core=core) as coming:
+            return results(coming)
 
     def built(self, wheels: Sequence[File]) -> list[Layer]:
         return [self._layer(Group("built from source", tuple(wheels)))] if wheels else []

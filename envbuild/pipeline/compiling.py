@@ -1,6 +1,7 @@
 """Give a wheel for each source package: from the cache, from the user, or newly built."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from envbuild.image.model import Layer
 from envbuild.lock.addresses import index_file
 from envbuild.lock.model import Lock
 from envbuild.pipeline.request import Request
-from envbuild.pipeline.workshop import open_workshop, toolchain_image_id
+from envbuild.pipeline.workshop import load_as_made, open_workshop, toolchain_image_id
 from envbuild.store.downloads import Downloader
 from envbuild.wheels import build
 from envbuild.wheels.compilers import Workshop
@@ -109,6 +110,10 @@ class Compiling:
         if not self.needs_toolchain:
             return None
         return unpack_toolchain(self._lock, self._downloader, micromamba)
+
+    def preload(self, core: Sequence[Future[Layer]]) -> None:
+        if self._pending and self._client and not self._plan.toolchain.image:
+            load_as_made(self._client, self._request.name, core)
 
     def wheels(self, core: Sequence[Layer], toolchain: Path | None) -> list[Path]:
         """`core` is the base layer and those of the core."""

@@ -9,6 +9,7 @@ from envbuild.bundle.repack import repacked
 from envbuild.compat.cuda import lowest_driver
 from envbuild.core.events import step, warn
 from envbuild.core.files import sha256_of
+from envbuild.core.parallel import results
 from envbuild.core.report import Finding
 from envbuild.image.layers import Layers
 from envbuild.lock.addresses import conda_file, debian_file, index_file
@@ -62,8 +63,9 @@ def prepare(
             if request.bundle and not (request.wheels_only or request.with_sources):
                 for package in lock.conda:
                     beside.submit(repacked, cache, package, paths[package.sha256])
-            packages = layers.packages(core=True)
-            core = [base.result(), *packages]
+            with layers.started(core=True) as packages:
+                compiling.preload([base, *packages])
+                core = results([base, *packages])
         wheels = compiling.wheels(core, toolchain.result())
 
     described = {wheel: read_metadata(wheel) for wheel in wheels}

@@ -2,6 +2,8 @@
 
 import tarfile
 from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,9 +21,31 @@ from envbuild.wheels.toolchain import MOUNT
 if TYPE_CHECKING:
     from docker import DockerClient
 
+# Seconds. Layers that are in the cache all come before the first look.
+_LOOK_EVERY = 1
+
 
 def _core_tag(name: str) -> str:
     return f"envbuild/{name}:core"
+
+
+def _core_image(name: str, layers: Sequence[Layer], base: str | None = None) -> Image:
+    return Image(_core_tag(name), tuple(layers), variables(None), {MARK: __version__}, base)
+
+
+def load_as_made(client: "DockerClient", name: str, coming: Sequence[Future[Layer]]) -> None:
+    """Give Docker the bottom layers while the upper ones are made: loading takes as long."""
+    from envbuild.image.daemon import deliver
+
+    loaded = 0
+    while True:
+        done, waiting = wait(coming, _LOOK_EVERY, FIRST_EXCEPTION)
+        if not waiting or any(future.exception() for future in done):
+            return
+        ready = [future.result() for future in takewhile(done.__contains__, coming)]
+        if len(ready) > loaded:
+            deliver(client, _core_image(name, ready))
+            loaded = len(ready)
 
 
 def drop_core_image(client: "DockerClient | None", name: str) -> None:
@@ -74,9 +98,7 @@ def open_workshop(
         from envbuild.image.daemon import deliver
 
         own = plan.toolchain.image
-        image = Image(
-            _core_tag(name), tuple(layers[bool(own) :]), variables(None), {MARK: __version__}, own
-        )
+        image = _core_image(name, layers[bool(own) :], own)
         shared = {work: "/envbuild/work", objects: "/objects"} | (
             {toolchain: MOUNT} if toolchain else {}
         )

@@ -13,7 +13,7 @@ import pytest
 from envbuild.core.files import remove_tree, sha256_of
 from envbuild.engine.docker import connect
 from envbuild.store.place import cache_root
-from tests.support import ENVBUILD, envbuild, envbuild_json, link_cache
+from tests.support import ENVBUILD, envbuild, envbuild_json, eventually, link_cache
 
 STEPS = (
     *("lock", "download", "unpack", "prepare to compile", "compile answer"),
@@ -58,14 +58,6 @@ def running_until(step, argv, **variables):
 def containers_of(process):
     client, label = connect(), f"envbuild.sandbox={process.pid}"
     return client.api.containers(all=True, filters={"label": label}) if client else []
-
-
-def eventually(condition):
-    for _ in range(600):
-        if condition():
-            return True
-        time.sleep(0.1)
-    return False
 
 
 def assert_whole(argv, cache, out):
