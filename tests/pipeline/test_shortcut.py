@@ -92,7 +92,9 @@ def test_a_repeated_make_loads_no_library_until_anything_changes(project, answer
     finally:
         remove_images(kept)
 
-    kept = max((cache_root() / BUILDS).iterdir(), key=lambda path: path.stat().st_mtime_ns)
+    files = (cache_root() / BUILDS).glob("[0-9a-f]*")
+    own = (path for path in files if f'"names": ["{name}"]' in path.read_text())
+    kept = max(own, key=lambda path: path.stat().st_mtime_ns)
     layer = Path(json.loads(kept.read_text())["entries"][0])
     os.utime(layer, (0, 0))
     assert project.make().way == "shortcut"
