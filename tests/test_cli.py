@@ -1,4 +1,6 @@
 import pkgutil
+import subprocess
+import sys
 
 import pytest
 
@@ -23,3 +25,30 @@ def test_a_terminal_that_knows_only_ascii_gets_no_traceback(tmp_path):
     (tmp_path / "点云.py").write_text("x.cuda()\n")
     result = envbuild("scan", tmp_path, env={"PYTHONIOENCODING": "ascii"}, expect=1)
     assert "\\u70b9\\u4e91.py:1" in result.stdout
+
+
+LOSES_AN_INTERRUPT = """
+import io, signal, sys
+from envbuild.cli.app import app, run
+from envbuild.core.events import step
+
+class Response(io.IOBase):
+    def close(self):
+        signal.raise_signal(signal.{name})
+
+@app.command()
+def build():
+    with step("first"):
+        Response()
+    print("it went on")
+
+sys.argv[1:] = ["build"]
+run()
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_stop_that_lands_in_a_finalizer_is_not_lost(name):
+    script = LOSES_AN_INTERRUPT.format(name=name)
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (130, ""), result.stderr

@@ -3,7 +3,6 @@
 import errno
 import importlib
 import os
-import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -12,6 +11,7 @@ import typer
 import envbuild
 from envbuild.cli.output import error_json, print_error, print_json
 from envbuild.cli.progress import Display
+from envbuild.cli.stopping import stopping_on_signals
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import listening
 
@@ -67,11 +67,9 @@ def _fail(error: EnvbuildError) -> NoReturn:
 
 
 def run() -> None:
-    # Schedulers stop a job with SIGTERM; clean up as for Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     display = Display()
     try:
-        with listening(display):
+        with stopping_on_signals(), listening(display):
             try:
                 app(prog_name="envbuild")
             finally:
