@@ -24,9 +24,12 @@ _GREETING = 10
 _FIX = "Check `docker info` and run again, or use --engine host. Finished steps are kept."
 
 
+def settings_folder() -> Path:
+    return Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+
+
 def connect() -> docker.DockerClient | None:
-    # It names the context, and so the daemon.
-    watch(Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json"))
+    watch(settings_folder() / "config.json")  # it names the context, and so the daemon
     try:
         client = docker.from_env(timeout=_GREETING)
     except DockerException:

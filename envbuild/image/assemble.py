@@ -64,7 +64,8 @@ def _warn_of_clashes(layers: Sequence[Layer]) -> None:
     for layer in layers:
         own = tars.marks_of(layer)
         for path in sorted(own.keys() & marks.keys()):
-            if own[path] != marks[path] and path.startswith(PREFIX[1:]) and path[-4:] != ".pyc":
+            matters = path.startswith(PREFIX[1:]) and not path.endswith(".pyc")
+            if matters and own[path] != marks[path]:
                 clashes.setdefault((owners[path], layer.name), []).append(path)
         marks |= own
         owners |= dict.fromkeys(own, layer.name)

@@ -12,28 +12,25 @@ from docker.errors import APIError
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Progress, emit
-from envbuild.core.files import CHUNK
 from envbuild.engine.docker import explained, inspect_image
 from envbuild.image.assemble import MARK
 from envbuild.image.dockerfile import context_files
 from envbuild.image.model import Image
+from envbuild.image.tars import stream_of
 
 
 def _tar_stream(name: str, files: Mapping[str, bytes | Path]) -> Iterator[bytes]:
     """Straight from the cache: the SDK would first copy gigabytes to a temporary file."""
-    sizes = {k: v.stat().st_size if isinstance(v, Path) else len(v) for k, v in files.items()}
-    done, total = 0, sum(sizes.values())
-    for path, content in files.items():
+    streams = {path: stream_of(content) for path, content in files.items()}
+    done, total = 0, sum(stream.size for stream in streams.values())
+    for path, stream in streams.items():
         member = tarfile.TarInfo(path)
-        member.size = sizes[path]
+        member.size = stream.size
         yield member.tobuf(tarfile.GNU_FORMAT)
-        if isinstance(content, bytes):
-            yield content
-        else:
-            with content.open("rb", buffering=0) as file:
-                while block := file.read(CHUNK):
-                    yield block
-                    emit(Progress(name, done := done + len(block), total))
+        for block in stream.blocks:
+            yield block
+            if isinstance(files[path], Path):
+                emit(Progress(name, done := done + len(block), total))
         yield bytes(-member.size % tarfile.BLOCKSIZE)
     emit(Progress(name, total, total))
     yield bytes(2 * tarfile.BLOCKSIZE)

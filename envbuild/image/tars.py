@@ -85,14 +85,14 @@ def _read(path: Path) -> Iterator[bytes]:
             yield block
 
 
-def _stream(data: bytes | Path | Stream) -> Stream:
+def stream_of(data: bytes | Path | Stream) -> Stream:
     if isinstance(data, Path):
         return Stream(data.stat().st_size, _read(data))
     return Stream(len(data), iter([data])) if isinstance(data, bytes) else data
 
 
 def content_of(node: Content) -> bytes:
-    return b"".join(_stream(node.data).blocks)
+    return b"".join(stream_of(node.data).blocks)
 
 
 def _blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]:
@@ -102,7 +102,7 @@ def _blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]
             marks[name] = f"-> {node.target}" if isinstance(node, Link) else "/"
             yield _header(name, node, 0)
             continue
-        content, crc, done = _stream(node.data), 0, 0
+        content, crc, done = stream_of(node.data), 0, 0
         yield _header(name, node, content.size)
         for block in content.blocks:
             crc = zlib.crc32(block[: max(0, CHUNK - done)], crc)

@@ -11,6 +11,7 @@ import docker.errors
 from docker.utils.config import find_config_file
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.engine.docker import settings_folder
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def tls_context(host: str) -> ssl.SSLContext:
     folders = (
         Path("/etc/docker"),
         Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "docker"),
-        Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker"),
+        settings_folder(),
     )
     for folder in (parent / "certs.d" / host for parent in folders):
         for file in sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else ():

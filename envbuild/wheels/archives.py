@@ -26,17 +26,16 @@ _FIX = "Give a folder, a zip, a tarball or a wheel, whole and with no path that 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
-        for name in folders:  # before the walk lists them
-            if name not in _LITTER and not (here == folder and name in _STALE):
-                watch(here / name)
-        folders[:] = sorted(
+        wanted = sorted(
             name
             for name in folders
             if name not in _LITTER
             and not name.endswith(".egg-info")
             and not (here == folder and name in _STALE)
-            and not (here / name / "pyvenv.cfg").exists()
         )
+        for name in wanted:  # before anything looks into them
+            watch(here / name)
+        folders[:] = [name for name in wanted if not (here / name / "pyvenv.cfg").exists()]
         linked = [name for name in folders if (here / name).is_symlink()]
         yield from (here / name for name in sorted([*files, *linked]) if name not in _LITTER)
 
