@@ -38,6 +38,7 @@ _READERS: Mapping[str, values.Reader] = {
     "env": values.variables,
     "smoke": values.commands,
     "project": origins.path,
+    "as_of": values.day,
 }
 # `smoke: true` is a command, and `project: latest` a folder.
 _LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO)}
@@ -82,6 +83,8 @@ class Recipe:
     smoke: tuple[str, ...] | None = None
     # The checkout that the environment is for, from the file that names it.
     project: Text | None = None
+    # Prefer the releases of this day, written as 2023-09-08.
+    as_of: str | None = None
     # A name has several entries when they differ in their markers or add to each other.
     dependencies: Mapping[str, tuple[Dependency, ...]] = field(default_factory=dict)
     conda: Mapping[str, CondaSpec] = field(default_factory=dict)
@@ -117,6 +120,7 @@ class Recipe:
         said |= {
             "torch": _trimmed([self.torch or ""]),
             "apt": self.apt,
+            "as_of": self.as_of,
             "conda": sorted(map(str, self.conda.values())),
             "packages": {name: _meaning(each) for name, each in self.dependencies.items()},
         }

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import date
 
 from packaging.specifiers import InvalidSpecifier, Specifier
 from packaging.utils import canonicalize_version
@@ -97,6 +98,15 @@ def _dotted(*parts: str | None) -> str:
 def flag(node: Node) -> bool:
     choices = "|".join((*YES, *NO))
     return _matching(node, choices, "true or false", "true")[0].lower() in YES
+
+
+def day(node: Node) -> str:
+    found = _matching(node, r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", "a date", "2023-09-08")
+    try:
+        return date(*map(int, found.groups())).isoformat()
+    except ValueError:
+        fix = "Write the year, the month and then the day, like 2023-09-08."
+        raise InputError(f"there is no day {found[0]}", fix, node.where) from None
 
 
 def python(node: Node) -> str:
