@@ -15,6 +15,7 @@ from envbuild.lock.model import Patch
 
 Name = Annotated[str, AfterValidator(canonicalize_name)]
 Device = Annotated[str, StringConstraints(pattern=r"^(cpu|cuda[0-9]*)$")]
+RunTimePart = Literal["c", "c++", "cuda-headers", "nvcc"]
 Required = Annotated[str, AfterValidator(lambda text: str(Requirement(text)))]
 
 
@@ -73,6 +74,8 @@ class KnownPackage(Row):
     env: dict[Device, dict[str, str]] = Field(default_factory=dict)
     # conda packages to put beside the compilers, under the same keys.
     toolchain: dict[Device, tuple[str, ...]] = Field(default_factory=dict)
+    # The parts of a toolchain that it calls while it runs, which the environment then holds.
+    compiles_at_run_time: tuple[RunTimePart, ...] = ()
     # A row of a user's table has none.
     _folder: Path | None = PrivateAttr(None)
 
