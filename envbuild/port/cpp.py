@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.port.cpp_includes import port_includes
 from envbuild.port.cpp_needs import is_included, needs
 from envbuild.port.cpp_project import Project
 from envbuild.port.cpp_steps import STEPS
@@ -28,8 +29,11 @@ class Site(NamedTuple):
 
 
 def port_cpp(draft: Draft, code: Code, path: Path, project: Project, rules: Rules) -> None:
-    # C can hold none of the replacements, so it only gets the findings.
-    for rule in (rule for rule in rules.cpp if path.suffix != ".c" or not rule.rewrites):
+    for rule in rules.cpp:
+        if path.suffix == ".c" and rule.rewrites and not rule.also_c:
+            continue
+        if not any(clue in code.text for clue in rule.clues):
+            continue
         sites = [
             site
             for site in _sites(code, rule, path, project)
@@ -44,6 +48,7 @@ def port_cpp(draft: Draft, code: Code, path: Path, project: Project, rules: Rule
             added = needs(code, [site.offset for site in sites], rule.needs, rule.helper)
             draft.edit([*added, *(edit for site in sites for edit in site.edits)])
             code = Code(draft.text)
+    port_includes(draft, code, path, project, rules.includes)
 
 
 def _is_chosen(code: Code, site: Site, rule: CppRule) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from envbuild.port.cpp_text import Code
 
@@ -23,22 +23,26 @@ class Project:
             self._by_name[path.name].append(path)
         self._includes: dict[Path, set[Path]] = defaultdict(set)
         self._includers: dict[Path, set[Path]] = defaultdict(set)
+        # Where each file is included: the other file, and the offset in it.
+        self._places: dict[Path, list[tuple[Path, int]]] = defaultdict(list)
         for path, code in files.items():
             for include in code.includes:
                 for target in self.find(path, include.header):
+                    self._places[target].append((path, include.directive.start))
                     self._includes[path].add(target)
                     self._includers[target].add(path)
         self._reach: dict[tuple[str, str | None], set[Path]] = {}
+        self._first_includes: dict[str, dict[Path, int]] = {}
+
+    def code(self, path: Path) -> Code:
+        return self._files[path]
 
     def find(self, path: Path, header: str) -> list[Path]:
         """The project's files that an #include in `path` may mean."""
-        parts = tuple(part for part in PurePosixPath(header).parts if part not in (".", ".."))
-        if not parts:
-            return []
-        beside = path.parent.joinpath(*parts)
-        if beside in self._files:
+        parts = tuple(part for part in header.split("/") if part not in ("", ".", ".."))
+        named = self._by_name.get(parts[-1], []) if parts else []
+        if len(named) > 1 and (beside := path.parent.joinpath(*parts)) in self._files:
             return [beside]
-        named = self._by_name.get(parts[-1], [])
         return [other for other in named if other.parts[-len(parts) :] == parts]
 
     def supplies(self, path: Path, name: str, library: str | None = None) -> bool:
@@ -54,6 +58,44 @@ class Project:
             users = _closure(sources, self._includers)
             self._reach[name, library] = _closure(users, self._includes)
         return path in self._reach[name, library]
+
+    def has_included(self, path: Path, offset: int, headers: str) -> bool:
+        """Whether one of `headers` comes before this place, in whatever file is being compiled."""
+        first = self._first_include(headers)
+        waiting, seen = [(path, offset)], set()
+        while waiting:
+            file, at = waiting.pop()
+            if first.get(file, at) < at:
+                continue
+            if not self._places.get(file):
+                return False
+            if file not in seen:
+                waiting += self._places[file]
+                seen.add(file)
+        return True
+
+    def _first_include(self, headers: str) -> dict[Path, int]:
+        """For each file, where it first includes one of `headers`, directly or not."""
+        if headers not in self._first_includes:
+            wanted = re.compile(headers)
+            places = [
+                (path, include.directive.start)
+                for path, code in self._files.items()
+                for include in code.includes
+                if wanted.fullmatch(include.header)
+            ]
+            holders = _closure((path for path, _ in places), self._includers)
+            places += [place for holder in holders for place in self._places.get(holder, ())]
+            self._first_includes[headers] = dict(sorted(places, key=lambda place: -place[1]))
+        return self._first_includes[headers]
+
+    def takes_cpp_headers(self, path: Path) -> bool:
+        """Whether `path` is only ever read as C++, and outside any namespace or function."""
+        return not any(
+            file.suffix == ".c"
+            or any(self._files[by].is_nested(at) for by, at in self._places.get(file, ()))
+            for file in _closure([path], self._includers)
+        )
 
 
 def _closure(start: Iterable[Path], edges: Mapping[Path, set[Path]]) -> set[Path]:

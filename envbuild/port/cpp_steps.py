@@ -85,6 +85,17 @@ def only_before_pascal(code: Code, found: re.Match[str]) -> list[Edit]:
     ]
 
 
+def cast_array(code: Code, found: re.Match[str]) -> list[Edit]:
+    """Cast a variable that was last declared as a PyObject, where NumPy 2 wants an array."""
+    declarator = rf"\*\s*(?:const\s+)?{found['name']}\b"
+    declaration = re.compile(
+        rf"\bPy(Array)?Object\s*(?:\*(?:(?!Object\b)[^;(){{}}])*,\s*)?{declarator}"
+    )
+    kinds = declaration.findall(code.mask, 0, found.start())
+    start = found.start("name")
+    return [Edit(start, start, "(PyArrayObject *)")] if kinds and not kinds[-1] else []
+
+
 class Step(NamedTuple):
     edits: Callable[[Code, re.Match[str]], list[Edit]]
     # The named groups that its rule's pattern must have.
@@ -92,6 +103,7 @@ class Step(NamedTuple):
 
 
 STEPS = {
+    "cast-array": Step(cast_array, {"name"}),
     "drop-state": Step(drop_state, {"name", "value"}),
     "own-memory": Step(own_memory, {"statement", "name", "call"}),
     "only-before-pascal": Step(only_before_pascal, set()),

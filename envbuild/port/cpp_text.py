@@ -9,11 +9,14 @@ from envbuild.port.draft import OffsetRange
 
 _LITERAL_OR_COMMENT = re.compile(
     r"""
+    (?=[/\\"'uULR\d])   # most characters fail here, which is much faster than failing below
+    (?:
       (?P<blank> //(?:\\\r\n|\\[\r\n]|[^\r\n])*+ | /\*.*?(?:\*/|\Z) | \\(?:\r\n|[\r\n]) )
     | (?P<literal> \b(?:u8|[uUL])?R"(?P<mark>[^\s()\\]{0,16})\(.*?(?:\)(?P=mark)"|\Z)
                  | "(?:\\\r\n|\\.|[^"\\\r\n])*+"
                  | '(?:\\.|[^'\\\r\n]){1,10}' )
     | \b\d\w*(?:'\w+)+   # a number with separators, which open no literal
+    )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -137,6 +140,11 @@ class Code:
         """The innermost bracket that is open at `offset`."""
         innermost = self._brackets[2]
         return innermost[bisect_right(innermost, offset, key=lambda item: item[0]) - 1][1]
+
+    def is_nested(self, directive: int) -> bool:
+        """Whether a bracket is open around the directive that starts at this offset."""
+        found = self.directive_at(directive)
+        return found is not None and self.opener(found.end) is not None
 
     def before(self, offset: int) -> str:
         """The code that leads up to `offset`, less the space at its end."""

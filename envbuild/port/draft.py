@@ -55,6 +55,8 @@ class Draft:
 
     def findings(self, file: str, *, edited: bool) -> list[Finding]:
         """One finding per line and code, with the lines of the edited text or of the original."""
+        if not self._flags:
+            return []
         starts = line_starts(self.text if edited else self.original)
         found: dict[tuple[int, str], Finding] = {}
         for offset, finding in self._flags:

@@ -17,8 +17,8 @@ _EXTENSIONS = (f"{CPP_EXTENSION}.CUDAExtension", f"{CPP_EXTENSION}.CppExtension"
 
 def port_python(draft: Draft, path: Path, rules: Rules, read: Collection[str]) -> None:
     """`read`: the variables of the rules that some file of the project reads."""
-    words = {"cpp_extension", *(rule.name.split(".")[:2][-1] for rule in rules.names)}
-    if path.name != "setup.py" and not any(word in draft.text for word in words):
+    is_named = any(all(part in draft.text for part in rule.name.split(".")) for rule in rules.names)
+    if path.name != "setup.py" and not is_named and "cpp_extension" not in draft.text:
         return
     try:
         script = Script(draft.text)

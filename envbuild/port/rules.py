@@ -67,6 +67,10 @@ class CppRule(Rule):
     helper: Annotated[str, AfterValidator(_helper_text)] = ""
     unless: Expression | None = None
     unless_included: Expression | None = None
+    # Texts, parted by |, of which a file must hold one. They spare most files the pattern.
+    clue: str = ""
+    # Whether the replacement is C as well as C++.
+    also_c: bool = False
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -99,6 +103,14 @@ class CppRule(Rule):
         return self.to is not None or self.step is not None
 
     @cached_property
+    def clues(self) -> list[str]:
+        """The clue, else the name that a call or a plain pattern starts with."""
+        if self.clue or self.call:
+            return (self.clue or (self.call or "").partition("(")[0]).split("|")
+        plain = re.fullmatch(r"\\b([\w:]+)\\b", self.pattern or "")
+        return [plain[1] if plain else ""]
+
+    @cached_property
     def parameters(self) -> list[str]:
         return re.findall(r"[\w.]+", self.call or "")[1:]
 
@@ -109,6 +121,25 @@ class CppRule(Rule):
             # The name comes first because `re` finds a literal far faster than a boundary.
             return re.compile(rf"{name}(?<![\w.]{name})(?=\s*\()")
         return re.compile(self.header or self.pattern or "")
+
+
+class IncludeRule(Row):
+    """A header to include where one of its names is used and nothing is sure to declare it."""
+
+    section = "includes"
+    header: str
+    names: Expression
+    # Other headers that declare the names.
+    unless_included: Expression | None = None
+    clue: str = ""
+
+    @cached_property
+    def expression(self) -> re.Pattern[str]:
+        return re.compile(rf"(?:{self.names})\b")
+
+    @cached_property
+    def suppliers(self) -> str:
+        return "|".join(filter(None, [re.escape(self.header), self.unless_included]))
 
 
 class FlagRule(Rule):
@@ -135,6 +166,7 @@ class _File(Row):
     section = PROJECT_RULES
     format: Literal["1"] = "1"
     cpp: tuple[Any, ...] = ()
+    includes: tuple[Any, ...] = ()
     flags: tuple[Any, ...] = ()
     names: tuple[Any, ...] = ()
     variables: dict[str, Literal["remove", "default"]] = Field(default_factory=dict)
@@ -143,6 +175,7 @@ class _File(Row):
 @dataclass(frozen=True)
 class Rules:
     cpp: tuple[CppRule, ...] = ()
+    includes: tuple[IncludeRule, ...] = ()
     flags: tuple[FlagRule, ...] = ()
     names: tuple[NameRule, ...] = ()
     # Variables that a build script must not overwrite.
@@ -164,6 +197,7 @@ def load_rules(folder: Path, torch: str) -> Rules:
     own = _parse(path) if path.is_file() else Rules()
     return Rules(
         cpp=tuple(rule for rule in own.cpp + shipped.cpp if Version(rule.since) <= release),
+        includes=own.includes + shipped.includes,
         flags=tuple(rule for rule in own.flags + shipped.flags if Version(rule.since) <= release),
         names=tuple(rule for rule in own.names + shipped.names if Version(rule.since) <= release),
         variables=shipped.variables | own.variables,
@@ -180,6 +214,7 @@ def _parse(path: Path) -> Rules:
     file = parse_row(_File, node) if node else _File()
     return Rules(
         cpp=tuple(parse_row(CppRule, row, context=path.parent) for row in file.cpp),
+        includes=tuple(parse_row(IncludeRule, row) for row in file.includes),
         flags=tuple(parse_row(FlagRule, row) for row in file.flags),
         names=tuple(parse_row(NameRule, row) for row in file.names),
         variables=file.variables,
