@@ -1,12 +1,15 @@
 """Apply the Python rules to one file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from packaging.version import Version
+
 from envbuild.core.report import Finding
-from envbuild.port.draft import Draft, line_starts
+from envbuild.port.break_rows import Break
+from envbuild.port.draft import Draft, Edit, line_starts
+from envbuild.port.python_breaks import port_breaks
 from envbuild.port.python_flags import port_flags
-from envbuild.port.python_names import port_names
 from envbuild.port.python_setup import port_gpu_tests, port_self_imports
 from envbuild.port.python_text import CPP_EXTENSION, LOADERS, Script
 from envbuild.port.python_variables import port_variables
@@ -15,10 +18,16 @@ from envbuild.port.rules import Rules
 _EXTENSIONS = (f"{CPP_EXTENSION}.CUDAExtension", f"{CPP_EXTENSION}.CppExtension")
 
 
-def port_python(draft: Draft, path: Path, rules: Rules, read: Collection[str]) -> None:
+def port_python(
+    draft: Draft,
+    path: Path,
+    rules: Rules,
+    read: Collection[str],
+    breaks: Sequence[Break],
+    versions: Mapping[str, Version],
+) -> None:
     """`read`: the variables of the rules that some file of the project reads."""
-    is_named = any(all(part in draft.text for part in rule.name.split(".")) for rule in rules.names)
-    if path.name != "setup.py" and not is_named and "cpp_extension" not in draft.text:
+    if path.name != "setup.py" and not breaks and "cpp_extension" not in draft.text:
         return
     try:
         script = Script(draft.text)
@@ -28,7 +37,7 @@ def port_python(draft: Draft, path: Path, rules: Rules, read: Collection[str]) -
         draft.flag(offset, _by_hand(f"this is not Python 3 that can be read: {error.msg}"))
         return
 
-    edits = list(port_names(draft, script, rules.names))
+    edits = port_breaks(draft, script, breaks, versions, eager=True)
     used = {script.dotted(node) for node in script.nodes}
     is_setup = path.name == "setup.py" and CPP_EXTENSION.rpartition(".")[2] in draft.text
     is_setup = is_setup or not used.isdisjoint(_EXTENSIONS)
@@ -39,6 +48,11 @@ def port_python(draft: Draft, path: Path, rules: Rules, read: Collection[str]) -
         edits += port_gpu_tests(draft, script)
     if path.name == "setup.py":
         edits += port_self_imports(draft, script, path.parent)
+    apply_edits(draft, edits)
+
+
+def apply_edits(draft: Draft, edits: Sequence[Edit]) -> None:
+    """Apply them only if the result still parses."""
     if not edits:
         return
     trial = Draft(draft.text, "\n")

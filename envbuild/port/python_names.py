@@ -1,100 +1,154 @@
-"""Replace the names that torch has dropped, whether they are imported or used as attributes."""
+"""Write the successors of Python names, whether they are imported or used as attributes."""
 
 import ast
+import builtins
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
-from envbuild.port.draft import Draft, Edit
-from envbuild.port.python_text import Import, Script, import_statement, imported
-from envbuild.port.rules import NameRule
+from envbuild.port.break_rows import Break
+from envbuild.port.draft import Edit
+from envbuild.port.python_calls import call_edits
+from envbuild.port.python_text import Import, Script, import_statement
+from envbuild.port.python_uses import Site
 
 _COMMENT = re.compile(r"#[^\r\n]*")
+_DOTTED = re.compile(r"[A-Za-z_][\w.*]*")
+_CONSTANT_FUNCTION = re.compile(r"\(lambda: (.*)\)")
 
 
-def port_names(draft: Draft, script: Script, rules: Sequence[NameRule]) -> Iterator[Edit]:
-    successors = {rule.name: rule for rule in reversed(rules) if rule.to is not None}
-    modules = {name.rpartition(".")[0] for name in successors if name.count(".") > 1}
-    reported = [rule for rule in rules if rule.to is None]
-    # A module's own import can go only when every use of it has.
-    still_used = set()
-
-    def report(node: ast.expr | ast.stmt, name: str) -> None:
-        rule = next((rule for rule in reported if f"{name}.".startswith(f"{rule.name}.")), None)
-        if rule and not _is_guarded(script, node):
-            draft.flag(script.span(node)[0], rule.finding(name))
-
-    for node in script.nodes:
-        if not isinstance(node, ast.Name) or script.dotted(node) in ("", *successors):
+def mend(
+    script: Script, sites: Sequence[Site], rows: Sequence[Break]
+) -> tuple[list[Edit], list[Site]]:
+    """The edits for these sites, and the sites that the edits mend."""
+    edits: list[Edit] = []
+    mended: list[Site] = []
+    for site in sites:
+        if site.row.to is None or isinstance(site.node, ast.alias):
             continue
-        # Follow the attributes outward, as far as a name that has a successor.
-        chain: ast.expr = node
-        while isinstance(outer := script.parents[chain], ast.Attribute):
-            chain = outer
-            if script.dotted(chain) in successors:
-                break
-        name = script.dotted(chain)
-        if (rule := successors.get(name)) and _is_read(script, chain):
-            yield script.replace(chain, rule.to or "")
-            yield from script.also_import(rule.module, node) if rule.module else ()
+        if isinstance(site.node, ast.Call):
+            new = call_edits(script, site.node, site.row)
         else:
-            still_used |= {module for module in modules if f"{name}.".startswith(f"{module}.")}
-            if chain is not node:
-                report(chain, name)
-
+            new = _followed(script, site.node, site.row, _chain(script, site.node, site.row))
+        edits += new
+        mended += [site] if new else []
+    rewritten = {site.node for site in mended}
+    bindings: dict[ast.AST, list[str]] = {}
+    for site in sites:
+        if not isinstance(site.node, ast.alias):
+            continue
+        if site.row.to is not None:
+            statements = _binding(script, site.node, site)
+        else:
+            statements = _dropped(script, site.node, site.name, rows, rewritten)
+        if statements is not None:
+            bindings[site.node] = statements
+            mended.append(site)
     for node in script.nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            gone = {*successors, *(modules - still_used)}
-            kept = [alias for alias in node.names if imported(node, alias) not in gone]
-            for alias in kept:
-                report(node, imported(node, alias))
-            if len(kept) < len(node.names):
-                yield _reimport(script, node, kept, successors)
+        if isinstance(node, ast.Import | ast.ImportFrom) and bindings.keys() & node.names:
+            edits.append(_reimport(script, node, bindings))
+    return edits, mended
 
 
-def _is_read(script: Script, node: ast.expr) -> bool:
-    assert isinstance(node, ast.Attribute)
+def _links(chain: ast.expr) -> Iterator[ast.expr]:
+    """`a.b.c`, `a.b` and `a`."""
+    yield chain
+    while isinstance(chain, ast.Attribute):
+        chain = chain.value
+        yield chain
+
+
+def _chain(script: Script, chain: ast.Attribute, row: Break) -> list[Edit]:
+    assert row.to is not None
+    new, module = row.to, row.module
     # Before Python 3.12, the position of a name inside an f-string may be wrong.
-    return isinstance(node.ctx, ast.Load) and script.source(node).endswith(node.attr)
+    if not script.source(chain).endswith(chain.attr) or "#" in script.source(chain):
+        return []
+    if _DOTTED.fullmatch(new) and module:
+        # Keep the script's own spelling of the start, as in `np.inf`.
+        for link in _links(chain):
+            if f"{new}.".startswith(f"{(start := script.dotted(link))}."):
+                edit = script.replace(chain, script.source(link) + new.removeprefix(start))
+                if f"{start}.".startswith(f"{module}."):
+                    return [edit]
+                return (
+                    [edit, *script.also_import(module, chain)] if _is_free(script, module) else []
+                )
+    if not module and hasattr(builtins, new) and new in script.bound:
+        new, module = f"builtins.{new}", "builtins"
+    if module and not _is_free(script, module):
+        return []
+    replaced: ast.expr = chain
+    call, constant = script.parents[chain], _CONSTANT_FUNCTION.fullmatch(new)
+    if constant and isinstance(call, ast.Call) and call.func is chain and not call.args:
+        replaced, new = call, constant[1]
+    root = list(_links(chain))[-1]
+    is_imported = not module or script.source(root) == script.dotted(root) == module
+    imports = [] if is_imported else script.also_import(module or "", chain)
+    return [script.replace(replaced, new), *imports]
 
 
-def _is_guarded(script: Script, node: ast.AST) -> bool:
-    """Whether the code already expects that the name may be missing."""
-    return any(
-        isinstance(outer, ast.Try)
-        or (
-            isinstance(outer, ast.If)
-            and re.search("(?i)version|hasattr", script.source(outer.test))
-        )
-        for outer in script.ancestors(node)
+def _followed(script: Script, chain: ast.Attribute, row: Break, edits: list[Edit]) -> list[Edit]:
+    if not (row.then and edits):
+        return edits
+    call = script.parents[chain]
+    if not (isinstance(call, ast.Call) and call.func is chain):
+        return []
+    end = script.span(call)[1]
+    return [*edits, Edit(end, end, row.then)]
+
+
+def _is_free(script: Script, module: str) -> bool:
+    """Whether importing it would hide nothing of the script's own."""
+    first = module.partition(".")[0]
+    return first not in script.bound or (
+        first not in script.assigned and all(name == first for name, _ in script.imports[first])
     )
 
 
-def _reimport(
-    script: Script, node: Import, kept: list[ast.alias], successors: dict[str, NameRule]
-) -> Edit:
-    statements = import_statement(node, kept)
-    for alias in (alias for alias in node.names if alias not in kept):
-        name = alias.asname or alias.name
-        if rule := successors.get(imported(node, alias)):
-            statements.append(_binding(name, rule))
-        elif "." in name:  # `import torch._six` binds torch too
-            statements.append(f"import {name.partition('.')[0]}")
-    start, end = script.span(node)
+def _binding(script: Script, alias: ast.alias, site: Site) -> list[str] | None:
+    """The statements that give an imported name its successor."""
+    row, name = site.row, alias.asname or alias.name
+    assert row.to is not None
+    if row.then:
+        return None
+    new = row.to + site.name.removeprefix(row.name)
+    if "." in name:  # `import a.b` binds a; the chains that start with it are rewritten
+        first = name.partition(".")[0]
+        return [f"import {new}"] if new.startswith(f"{first}.") else [f"import {first}"]
+    if row.module is None:
+        is_builtin = name == new or (hasattr(builtins, new) and new in script.bound)
+        statement, bound = f"from builtins import {new}", new
+        if not is_builtin:
+            return [f"{name} = {new}"]
+    elif not _DOTTED.fullmatch(new):
+        return [f"import {row.module}", f"{name} = {new}"] if _is_free(script, row.module) else None
+    elif new == row.module:
+        statement, bound = f"import {new}", new
+    else:
+        package, _, bound = new.rpartition(".")
+        statement = f"from {package} import {bound}"
+    return [statement if name == bound else f"{statement} as {name}"]
+
+
+def _dropped(
+    script: Script, alias: ast.alias, module: str, rows: Sequence[Break], rewritten: Set[ast.AST]
+) -> list[str] | None:
+    """What stays of the import of a module that is gone. None while something still uses it."""
+    if not any(row.to is not None and row.name.startswith(f"{module}.") for row in rows):
+        return None
+    for node in script.nodes:
+        if script.dotted(node) == module and rewritten.isdisjoint(script.ancestors(node)):
+            return None
+    name = alias.asname or alias.name
+    return [f"import {name.partition('.')[0]}"] if "." in name else []
+
+
+def _reimport(script: Script, node: Import, bindings: dict[ast.AST, list[str]]) -> Edit:
+    statements = import_statement(node, [alias for alias in node.names if alias not in bindings])
+    statements += dict.fromkeys(each for alias in node.names for each in bindings.get(alias, ()))
     # Only a parenthesised import holds comments, and it holds no strings.
-    comments = _COMMENT.findall(script.text, start, end)
+    comments = _COMMENT.findall(script.text, *script.span(node))
     # An indented line stays, as another import may be about to take its indentation.
     if statements or comments or node.col_offset:
         return script.replace(node, *comments, *statements or ["pass"])
     return next(script.without_statements([node]))
-
-
-def _binding(name: str, rule: NameRule) -> str:
-    assert rule.to is not None
-    if rule.module is None:
-        return f"{name} = {rule.to}" if name != rule.to else f"from builtins import {name}"
-    if rule.to == rule.module:
-        statement, bound = f"import {rule.module}", rule.module
-    else:
-        package, _, bound = rule.to.rpartition(".")
-        statement = f"from {package} import {bound}"
-    return statement if name == bound else f"{statement} as {name}"

@@ -18,7 +18,7 @@ _NEXT_CLOSER = re.compile(rf"{_TRIVIA}\)")
 _ENDS_LINE = re.compile(r"[ \t]*(?:#|[\r\n]|\Z)")
 
 Import = ast.Import | ast.ImportFrom
-Placed = ast.expr | ast.stmt | ast.alias
+Placed = ast.expr | ast.stmt | ast.alias | ast.keyword
 
 
 class Script:
@@ -57,6 +57,25 @@ class Script:
                 meaning = name if is_root else imported(node, alias)
                 bound.setdefault(name, []).append((meaning, node))
         return bound
+
+    @cached_property
+    def assigned(self) -> set[str]:
+        """The names that anything but an import binds, in any scope."""
+        return {name for node in self.nodes if (name := _assigned_name(node))}
+
+    @cached_property
+    def bound(self) -> set[str]:
+        return self.assigned | self.imports.keys()
+
+    def is_shadowed(self, name: ast.Name) -> bool:
+        """Whether an imported name is a parameter or variable of the function that it is in."""
+        return name.id in self.assigned and any(
+            _assigned_name(inner) == name.id
+            for outer in self.ancestors(name)
+            if isinstance(outer, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+            for inner in ast.walk(outer)
+            if inner is not outer
+        )
 
     def dotted(self, node: ast.AST) -> str:
         """What a name or a chain of attributes stands for through the imports; else empty."""
@@ -154,6 +173,15 @@ class Script:
             keeps_comma = isinstance(node, ast.Tuple) and len(kept) == 1
             edits[-1] = Edit(comma.start(1) + keeps_comma, spans[-1][1])
         return edits
+
+
+def _assigned_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(name, ast.Store()) | ast.arg(name):
+            return name
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            return name
+    return None
 
 
 def imported(node: Import, alias: ast.alias) -> str:

@@ -224,39 +224,3 @@ variables:
   CXX: default
   CUDA_HOME: default
   CUDA_PATH: default
-
-names:
-  - {name: torch._six.PY2, to: 'False'}
-  - {name: torch._six.PY3, to: 'True'}
-  - {name: torch._six.PY37, to: 'True'}
-  - {name: torch._six.string_classes, to: '(str, bytes)'}
-  - {name: torch._six.int_classes, to: int}
-  - {name: torch._six.FileNotFoundError, to: FileNotFoundError}
-  - {name: torch._six.container_abcs, to: collections.abc, module: collections.abc}
-  - {name: torch._six.builtins, to: builtins, module: builtins}
-  - {name: torch._six.queue, to: queue, module: queue}
-  - {name: torch._six.inf, to: math.inf, module: math}
-  - {name: torch._six.nan, to: math.nan, module: math}
-  - {name: torch._six.StringIO, to: io.StringIO, module: io}
-  - {name: torch._six.imap, to: map}
-  - {name: torch._six.istuple, to: '(lambda value: isinstance(value, tuple))'}
-  - {name: collections.Sequence, to: collections.abc.Sequence, module: collections.abc}
-  - {name: collections.MutableSequence, to: collections.abc.MutableSequence, module: collections.abc}
-  - {name: collections.Mapping, to: collections.abc.Mapping, module: collections.abc}
-  - {name: collections.MutableMapping, to: collections.abc.MutableMapping, module: collections.abc}
-  - {name: collections.Iterable, to: collections.abc.Iterable, module: collections.abc}
-  - {name: collections.Iterator, to: collections.abc.Iterator, module: collections.abc}
-  - {name: collections.Callable, to: collections.abc.Callable, module: collections.abc}
-  - {name: collections.Set, to: collections.abc.Set, module: collections.abc}
-  - {name: collections.MutableSet, to: collections.abc.MutableSet, module: collections.abc}
-  - {name: collections.Hashable, to: collections.abc.Hashable, module: collections.abc}
-  - {name: collections.Sized, to: collections.abc.Sized, module: collections.abc}
-  - {name: collections.Container, to: collections.abc.Container, module: collections.abc}
-  - since: 2.0
-    name: torch._six
-    cause: $0 is gone with torch._six
-    fix: Use Python 3's own feature.
-  - since: 1.0
-    name: torch.utils.ffi
-    cause: torch.utils.ffi is gone, and C written against TH tensors needs a rewrite rather than a port
-    fix: Write the binding in C++ with torch/extension.h, and build it with torch.utils.cpp_extension.

@@ -1,4 +1,4 @@
-"""Which torch a folder is ported to."""
+"""Which torch, and which other versions, a folder is ported to."""
 
 from pathlib import Path
 
@@ -9,22 +9,29 @@ from envbuild.port.rules import torch_release
 RECIPE_FILE = "envbuild.yaml"
 
 
-def target_torch(root: Path, torch: str | None, recipe: str | None) -> str:
-    """The version given, else that of the recipe given, else that of the nearest recipe file."""
+def target_versions(root: Path, torch: str | None, recipe: str | None) -> dict[str, str]:
+    """The torch given, else the versions of the recipe given, else of the nearest recipe file."""
     if torch is not None and recipe is not None:
         raise InputError("--torch and --recipe both name a torch", "Give only one of them.")
     if torch is not None:
-        return str(torch_release(torch))
+        return {"torch": str(torch_release(torch))}
     # These cost more to import than a port with --torch takes to run.
+    from envbuild.lock.provided import installed_versions
     from envbuild.plan.locks import plan_with_lock
     from envbuild.recipe.loader import load_cells
 
     cells = load_cells(recipe or str(_nearest_recipe(root)))
-    versions = {torch_release(plan_with_lock(cell).plan.torch) for cell in cells}
+    planned = [plan_with_lock(cell) for cell in cells]
+    versions = {torch_release(each.plan.torch) for each in planned}
     if len(versions) > 1:
         cause = f"the recipe's matrix has torch {' and '.join(map(str, sorted(versions)))}"
         raise InputError(cause, "Choose one with --torch, or with --recipe RECIPE@CELL.")
-    return str(versions.pop())
+    first, *others = (
+        (installed_versions(lock) if (lock := each.lock) else {}) | {"python": each.plan.python}
+        for each in planned
+    )
+    shared = {name: one for name, one in first.items() if all(o.get(name) == one for o in others)}
+    return shared | {"torch": str(versions.pop())}
 
 
 def _nearest_recipe(root: Path) -> Path:

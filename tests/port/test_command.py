@@ -6,7 +6,7 @@ import pytest
 from envbuild.core.errors import InputError
 from envbuild.port import plan_port
 from envbuild.port.patch import apply_patch
-from envbuild.port.target import target_torch
+from envbuild.port.target import target_versions
 from tests.support import ROOT, envbuild, envbuild_json
 
 EXAMPLE = ROOT / "recipes/legacy-thc"
@@ -68,13 +68,13 @@ def test_the_torch_comes_from_the_nearest_recipe(tmp_path):
     (tmp_path / "ops").mkdir()
     (tmp_path / ".git").mkdir()
     with pytest.raises(InputError, match="Give --torch"):
-        target_torch(tmp_path / "ops", None, None)
+        target_versions(tmp_path / "ops", None, None)
     (tmp_path / "envbuild.yaml").write_text("cuda: cpu\ntorch: 2.0.0\n")
     assert envbuild_json("port", tmp_path / "ops")["torch"] == "2.0.0"
-    assert target_torch(tmp_path, None, "legacy-thc") == "2.3.1"
+    assert target_versions(tmp_path, None, "legacy-thc")["torch"] == "2.3.1"
     (tmp_path / "envbuild.yaml").write_text("cuda: cpu\nmatrix:\n  torch: [2.0.0, 2.3.1]\n")
     with pytest.raises(InputError, match=re.escape("2.0.0 and 2.3.1")):
-        target_torch(tmp_path, None, None)
+        target_versions(tmp_path, None, None)
 
 
 @pytest.mark.parametrize(
@@ -117,3 +117,13 @@ def test_a_bad_rule_is_named_with_its_line(tmp_path, row, message):
     with pytest.raises(InputError, match=message) as caught:
         plan_port(tmp_path, "2.3.1")
     assert caught.value.where.line == 3
+
+
+@pytest.mark.heavy
+def test_the_lock_of_a_recipe_says_what_is_broken(tmp_path):
+    (tmp_path / "a.py").write_text("import numpy as np\nnp.asscalar\nnp.trapz\n")
+    unknown = envbuild_json("port", tmp_path, "--torch", "2.3.1")["findings"]
+    assert [each["severity"] for each in unknown] == ["warning", "warning"]
+    result = envbuild("port", tmp_path, "--recipe", "legacy-thc", expect=1)
+    said = result.stdout + result.stderr
+    assert "numpy.asscalar is gone" in said and "+np.trapezoid" in said

@@ -24,15 +24,16 @@ def command(
     write: Annotated[bool, typer.Option("--write", help="Change the files.")] = False,
     json: Json = False,
 ) -> None:
-    """Move old C++ and CUDA extensions to a newer torch. Prints a diff."""
+    """Move old extensions and Python code to a newer torch. Prints a diff."""
     import sys
 
     from envbuild.cli.output import print_findings, print_json, say
     from envbuild.port import plan_port
-    from envbuild.port.target import target_torch
+    from envbuild.port.target import target_versions
 
-    version = target_torch(folder, torch, recipe)
-    port = plan_port(folder, version)
+    versions = target_versions(folder, torch, recipe)
+    version = versions["torch"]
+    port = plan_port(folder, version, versions)
     if write:
         port.write()
     findings = port.findings(written=write)

@@ -1,0 +1,104 @@
+"""The rows of breaks.yaml: what each release of Python or of a library took away."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pydantic import Field
+
+from envbuild.core.document import read_document
+from envbuild.core.tables import Row, parse_row
+from envbuild.port.rules import NameRule, Release
+
+
+class Break(NameRule):
+    """With `keyword` or `lacks`, a row is about calls of `name`; with dashes, about an option."""
+
+    section = "breaks"
+    package: str = "torch"
+    # The release that brought the name back.
+    until: Release | None = None
+    # Whether the edited code also runs on releases before `since`.
+    portable: bool = True
+    # What must follow a call of the successor, for the same result.
+    then: str = ""
+    # An argument that is gone. `to` is its new name, or empty if it can simply be dropped.
+    keyword: str | None = None
+    # An argument that must now be given, at `position` or by name. `to` is its value.
+    lacks: str | None = None
+    position: int | None = None
+    unless_passed_to: str | None = None
+    # What the edit gives up. Such an edit is made only where a person sees it.
+    risk: str = ""
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Those that a file must hold to use the name."""
+        return frozenset(re.findall(r"\w+", f"{self.name} {self.keyword or ''}"))
+
+    @property
+    def is_about_calls(self) -> bool:
+        return bool(self.keyword or self.lacks) or self.name.startswith("-")
+
+    def applies(self, versions: Mapping[str, Version]) -> bool:
+        version = versions.get(self.package)
+        if version is None or version < Version(self.since):
+            return False
+        return self.until is None or version < Version(self.until)
+
+
+def releases(versions: Mapping[str, str]) -> dict[str, Version]:
+    """2.6.0rc1 and 2.6.0+cu124 count as 2.6.0. Some conda packages have no such version at all."""
+    known: dict[str, Version] = {}
+    for name, version in versions.items():
+        with suppress(InvalidVersion):
+            known[canonicalize_name(name)] = Version(Version(version).base_version)
+    return known
+
+
+class _Successor(Row):
+    to: str
+    module: str | None = None
+    then: str = ""
+
+
+class _Group(Row):
+    section = "breaks"
+    package: str
+    since: Release
+    until: Release | None = None
+    portable: bool = True
+    renamed: dict[str, str | _Successor] = Field(default_factory=dict)
+    moved: dict[str, str] = Field(default_factory=dict)
+    gone: dict[str, str] = Field(default_factory=dict)
+    calls: tuple[Break, ...] = ()
+
+    def rows(self) -> Iterator[Break]:
+        shared = self.model_dump(include={"package", "since", "until", "portable"})
+        for name, new in self.renamed.items():
+            if isinstance(new, str):
+                new = _Successor(to=new, module=new.rpartition(".")[0] or None)
+            yield Break(name=name, **new.model_dump(), **shared)
+        for name, module in self.moved.items():
+            yield Break(name=name, to=module, module=module, **shared)
+        for name, advice in self.gone.items():
+            yield Break(name=name, fix=advice, **shared)
+        for call in self.calls:
+            yield call.model_copy(update=shared)
+
+
+class _File(Row):
+    section = "breaks.yaml"
+    format: Literal["1"]
+    breaks: tuple[_Group, ...]
+
+
+@cache
+def shipped_breaks() -> tuple[Break, ...]:
+    node, _ = read_document(Path(__file__).with_name("breaks.yaml"))
+    return tuple(row for group in parse_row(_File, node).breaks for row in group.rows())
