@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.compat.gpus import Gpu
-from envbuild.core.document import Items, Text, parse_document
+from envbuild.core.document import Items, Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
@@ -14,12 +14,11 @@ from envbuild.doctor.host import local_gpus
 from envbuild.init.fit import fit
 from envbuild.init.repository import Repository
 from envbuild.init.survey import survey
-from envbuild.init.writing import recipe_text
+from envbuild.init.writing import read_back, recipe_text
 from envbuild.plan.check import check_plan
 from envbuild.plan.planning import plan_cell
 from envbuild.recipe import values
 from envbuild.recipe.loader import FOLDER_FILES, Cell
-from envbuild.recipe.model import read_recipe
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def init(
     choice = fit(clues, targets, driver, cpu=cpu)
     text = recipe_text(clues, choice, targets, driver)
     # Read back before it is written, so that no file is left that envbuild itself refuses.
-    recipe = read_recipe(values.mapping(parse_document(text, str(file))[0], "torch: 2.3.1"))
+    recipe = read_back(text, file)
     plan = plan_cell(Cell(folder.name, folder.resolve() / file.name, recipe))
     findings = [*clues.findings, *check_plan(plan)]
     write_whole(file, text)

@@ -4,18 +4,25 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from envbuild.catalog.search import known_package
 from envbuild.compat.gpus import Gpu
+from envbuild.core.document import parse_document
 from envbuild.core.errors import Location
 from envbuild.core.report import Finding
 from envbuild.init.clues import Clues
+from envbuild.init.seal import sealed
 from envbuild.plan.choice import BuildQuery, Choice, choose
 from envbuild.plan.contents import tied_to_torch
+from envbuild.recipe import values
 from envbuild.recipe.dependencies import Dependency
+from envbuild.recipe.model import Recipe, read_recipe
 
 _HEADINGS = {"changed": "Changed from what the repository says:", "not-placed": "Not placed:"}
 _MOST_COMMENTS = 100
+# Marks a package that no main script needs.
+OPTIONAL = "(optional)"
 
 
 def _printable(text: str) -> str:
@@ -32,6 +39,17 @@ def _scalar(text: str) -> str:
 
 def _line(text: str, where: Location) -> str:
     return f"{text:<34}  # {_printable(str(where))}"
+
+
+def with_comment(line: str, requirement: str | None, comment: str) -> str:
+    """An item of a list, with another requirement or as a comment itself."""
+    item, _, earlier = line.partition("  # ")
+    item = f"  - {_scalar(requirement)}" if requirement else f"  # {item.strip()}"
+    return f"{item:<34}  # {earlier}; {_printable(comment)}"
+
+
+def read_back(text: str, file: Path) -> Recipe:
+    return read_recipe(values.mapping(parse_document(text, str(file))[0], "torch: 2.3.1"))
 
 
 def _package(dependency: Dependency) -> str:
@@ -64,7 +82,7 @@ def _comments(findings: list[Finding]) -> Iterator[str]:
 def recipe_text(clues: Clues, choice: Choice, gpus: tuple[Gpu, ...], driver: str | None) -> str:
     build = choice.build
     lines = [
-        "# Written by `envbuild init`. `envbuild make .` builds it; `envbuild run .` works in it.",
+        "# `envbuild make .` builds it; `envbuild run .` works in it.",
         *_comments(clues.findings),
         "",
         f"python: {_scalar(choice.python)}",
@@ -93,4 +111,4 @@ def recipe_text(clues: Clues, choice: Choice, gpus: tuple[Gpu, ...], driver: str
     lines += _section("pip", plain)
     lines += _section("conda", (_line(f"  - {_scalar(str(one))}", one.where) for one in conda))
     lines += _section("apt", (_line(f"  - {name}", at) for name, at in sorted(clues.apt.items())))
-    return "\n".join(lines) + "\n"
+    return sealed("\n".join(lines) + "\n")

@@ -13,7 +13,7 @@ from envbuild.pipeline.download import Local, fetch_source
 from envbuild.pipeline.plan import require_possible
 from envbuild.pipeline.request import Request
 from envbuild.plan.locking import completed
-from envbuild.plan.locks import Planned, lock_path, locks_nearby, plan_with_lock
+from envbuild.plan.locks import Planned, lock_path, plan_with_lock
 from envbuild.plan.planning import plan_cell
 from envbuild.plan.sources import location
 from envbuild.recipe.loader import Cell, load_cells
@@ -32,12 +32,10 @@ def _solve(
     planned: Planned, downloader: Downloader, given: Mapping[str, Path], *, upgrade: bool = False
 ) -> Lock:
     """Unless told to upgrade, keep every pin of the last lock that still fits."""
-    from envbuild.resolve.locking import nearest, resolve
+    from envbuild.pipeline.solve import solve  # costs more to import than a current lock takes
 
-    plan = planned.plan
     with step("lock"):
-        start = None if upgrade else planned.stored or nearest(plan, locks_nearby(plan.cell))
-        return _save(resolve(plan, downloader, start, given), planned)
+        return _save(solve(planned, downloader, given, upgrade=upgrade), planned)
 
 
 def local_facts(request: Request) -> dict[str, Local]:

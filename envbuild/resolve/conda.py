@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import yaml
 from rattler import Channel, Gateway, MatchSpec, RepoDataRecord
 from rattler.exceptions import GatewayError
 
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import key_of
 from envbuild.core.platform import PLATFORM
 from envbuild.core.processes import run_program
 from envbuild.lock.model import CondaPackage
@@ -21,11 +23,14 @@ from envbuild.store.addresses import conda_file
 from envbuild.store.downloads import Downloader
 from envbuild.store.micromamba import unpack_micromamba
 from envbuild.store.settings import conda_mirrors
+from envbuild.store.uv import Unresolved
 
 CHANNEL = "conda-forge"
 MICROMAMBA = "micromamba ==2.9.0"
 _CORE = ("python", "pytorch", "numpy", "pip", "setuptools", "wheel", "cudatoolkit", "cuda-cudart")
 _NETWORK_FIX = "Check the network, or name a mirror as channel_alias in ~/.condarc."
+# One command may lock several times, and a solve takes many seconds.
+_SOLVED = WeakKeyDictionary[Downloader, dict[str, tuple[CondaPackage, ...]]]()
 
 
 def _package(record: RepoDataRecord, *, core: bool = False) -> CondaPackage:
@@ -97,6 +102,14 @@ class CondaSolver:
         self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str] = ()
     ) -> tuple[CondaPackage, ...]:
         """The packages in the order of installation. `bounds` hold only for those present."""
+        solved = _SOLVED.setdefault(self._downloader, {})
+        if (key := key_of(self._virtual, list(specs), list(bounds))) not in solved:
+            solved[key] = self._solve(micromamba, specs, bounds)
+        return solved[key]
+
+    def _solve(
+        self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str]
+    ) -> tuple[CondaPackage, ...]:
         cache = self._downloader.cache
         archive = self._downloader.fetch(conda_file(micromamba))
         with cache.scratch("solve") as folder:
@@ -153,12 +166,25 @@ class CondaSolver:
             },
         )
         if result.returncode:
-            raise EnvbuildError(
-                f"the conda packages cannot be locked:\n  {_complaint(result.stderr)}",
-                f"Correct or loosen the recipe's packages. {_NETWORK_FIX}",
-            )
+            raise self._failure(result.stderr, specs)
         solved = yaml.safe_load((folder / "conda-lock.yml").read_text())["package"]
         return {package["name"]: package["url"].rpartition("/")[2] for package in solved}
+
+    def _failure(self, stderr: str, specs: Sequence[str]) -> EnvbuildError:
+        """micromamba's word for an unknown package is only "unsupported request"."""
+        cause = "the conda packages cannot be locked:\n  "
+        if "solver_problems" not in stderr:
+            fix = f"Correct or loosen the recipe's packages. {_NETWORK_FIX}"
+            return EnvbuildError(cause + _complaint(stderr), fix)
+        absent = (
+            f"`{spec_name(spec)}` has no release on {CHANNEL} that meets {spec}"
+            if self._query([spec_name(spec)])
+            else f"`{spec_name(spec)}` was not found on {CHANNEL}"
+            for spec in specs
+            if not self._query([spec])
+        )
+        fix = "Correct the name, or loosen the versions, in the recipe."
+        return Unresolved(cause + ("\n  ".join(absent) or _complaint(stderr)), fix)
 
 
 def spec_name(spec: str) -> str:

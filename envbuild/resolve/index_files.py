@@ -13,7 +13,7 @@ from pypi_simple import DistributionPackage
 from envbuild.core.parallel import run_all
 from envbuild.lock.model import IndexFile
 from envbuild.store.downloads import PARALLEL, Downloader
-from envbuild.store.indexes import Page, project_page
+from envbuild.store.indexes import ListedFile, Page, project_page
 from envbuild.store.settings import Mirrors
 from envbuild.store.uv import file_name
 
@@ -35,6 +35,10 @@ class IndexFiles:
     def require_answers(self, projects: Iterable[str]) -> None:
         """Fail unless every index says whether it has each of these."""
         run_all(self._pages, sorted(set(projects)), PARALLEL)
+
+    def listing(self, project: str) -> list[ListedFile]:
+        """Its files on the first index that has any, which is the one that uv prefers."""
+        return next(filter(None, (page.listing() for page in self._pages(project))), [])
 
     def release(self, project: str, version: str) -> list[list[DistributionPackage]]:
         """Its files on each index. Yanked ones count only where there are no others."""

@@ -3,7 +3,8 @@
 import re
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -13,8 +14,11 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.parallel import run_all
 from envbuild.core.platform import PLATFORM
 from envbuild.lock.model import IndexFile
+from envbuild.resolve.dates import Dates
 from envbuild.resolve.graph import reachable
 from envbuild.resolve.index_files import IndexFiles
+from envbuild.resolve.releases import releases_in
+from envbuild.resolve.sdists import LAST_WILLING, UnrunSdists
 from envbuild.store import uv
 from envbuild.store.downloads import PARALLEL, Downloader
 from envbuild.store.settings import pip_mirrors, torch_mirror
@@ -57,12 +61,17 @@ def _sdist(files: Sequence[DistributionPackage]) -> DistributionPackage | None:
 
 
 class PipSolver:
-    def __init__(self, downloader: Downloader, python: str, glibc: str) -> None:
+    def __init__(
+        self, downloader: Downloader, python: str, glibc: str, as_of: str | None = None
+    ) -> None:
         self._downloader = downloader
         self._python = python
         self._glibc = glibc
         self._mirrors = pip_mirrors()
         self._pypi = IndexFiles("pypi", self._mirrors, downloader)
+        self.releases = cache(lambda name: releases_in(self._pypi.listing(name), python, glibc))
+        self._dates = Dates(as_of, python, self.releases) if as_of else None
+        self.unrun = UnrunSdists(downloader, python, self.sdist)
         minor = max(known for known in _UV_GLIBC_MINORS if known <= int(glibc.split(".")[1]))
         self._target = (
             f"--python-version={python}",
@@ -115,7 +124,22 @@ class PipSolver:
         return [file.model_copy(update={"core": file.name in core}) for file in files]
 
     def _compile(self, question: Question, folder: Path, flags: Sequence[str]) -> str:
-        constraints = list(question.constraints)
+        def solve(dated: Mapping[str, str]) -> str:
+            preferring = replace(question, preferred={**question.preferred, **dated})
+            while True:
+                try:
+                    return self._run_uv(preferring, folder, [*flags, *self.unrun.settings(folder)])
+                except uv.Unresolved as error:
+                    if not self.unrun.read(error):
+                        raise
+
+        if not self._dates:
+            return solve({})
+        given = {file.name: file.version for file in question.given}
+        return self._dates.settle(solve, question.requirements, question.constraints, given)
+
+    def _run_uv(self, question: Question, folder: Path, flags: Sequence[str]) -> str:
+        constraints = [*question.constraints, *LAST_WILLING]
         excluded = set(question.excluded)
         for name, version in question.provided.items():
             try:

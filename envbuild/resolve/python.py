@@ -54,7 +54,7 @@ class PythonLocker:
         self._downloader = downloader
         self._previous = previous
         self._given = given
-        self._solver = PipSolver(downloader, plan.python, plan.glibc)
+        self._solver = PipSolver(downloader, plan.python, plan.glibc, plan.cell.recipe.as_of)
         self._earlier = {source.name: source for source in previous.sources} if previous else {}
         self._projects: dict[str, Project] = {}
 
@@ -157,6 +157,7 @@ class PythonLocker:
         asked = [
             *(wanted.build_requires if wanted else ()),
             *(project.build_requires if project else ()),
+            *self._solver.unrun.undeclared(source.sdist),
         ]
         lacking = [
             str(need)

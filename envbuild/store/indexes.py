@@ -1,5 +1,6 @@
 """Read the pages of Python package indexes."""
 
+import html
 import json
 import os
 import re
@@ -51,6 +52,23 @@ def _is_version(written: str | None, version: Version) -> bool:
 
 
 @dataclass(frozen=True)
+class ListedFile:
+    name: str
+    # Of its upload, as 2023-09-08. Empty if the index does not say.
+    day: str
+    # A specifier.
+    python: str
+    is_yanked: bool
+
+
+def _linked_file(link: str) -> ListedFile:
+    data = dict(re.findall(r'data-([\w-]+)="([^"]*)"', link))
+    name = html.unescape(link[: -len("</a>")].rpartition(">")[2].strip())
+    python = html.unescape(data.get("requires-python", ""))
+    return ListedFile(name, data.get("upload-time", "")[:10], python, "data-yanked" in link)
+
+
+@dataclass(frozen=True)
 class Page:
     """A project's page, in HTML or in JSON."""
 
@@ -66,8 +84,7 @@ class Page:
         try:
             files = self._parsed(re.compile(numbers.replace(".", r"\.0*"))).packages
         except (UnsupportedRepoVersionError, ValueError, KeyError, TypeError):
-            cause = f"{self.project} could not be looked up: {self.index} is no package index"
-            raise IndexUnavailable(cause, _NETWORK_FIX) from None
+            raise self._no_index() from None
         return [
             replace(file, url=_with_credentials(file.url, self.index))
             for file in files
@@ -79,8 +96,29 @@ class Page:
             page = json.loads(self.text)
             page["files"] = [file for file in page["files"] if hint.search(file["filename"])]
             return ProjectPage.from_json_data(page, self.url)
-        html = _LINK.sub(lambda link: link[0] if hint.search(link[0]) else "", self.text)
-        return ProjectPage.from_html(self.project, html, self.url)
+        links = _LINK.sub(lambda link: link[0] if hint.search(link[0]) else "", self.text)
+        return ProjectPage.from_html(self.project, links, self.url)
+
+    def listing(self) -> list[ListedFile]:
+        """Every file, with only what is quick to read."""
+        if not self.text.lstrip().startswith("{"):
+            return list(map(_linked_file, _LINK.findall(self.text)))
+        try:
+            return [
+                ListedFile(
+                    file["filename"],
+                    (file.get("upload-time") or "")[:10],
+                    file.get("requires-python") or "",
+                    bool(file.get("yanked")),
+                )
+                for file in json.loads(self.text)["files"]
+            ]
+        except (ValueError, KeyError, TypeError):
+            raise self._no_index() from None
+
+    def _no_index(self) -> IndexUnavailable:
+        cause = f"{self.project} could not be looked up: {self.index} is no package index"
+        return IndexUnavailable(cause, _NETWORK_FIX)
 
 
 def _read(index: str, project: str, transport: Transport) -> Page:

@@ -19,7 +19,7 @@ _KEPT = ("UV_HTTP_", "UV_CONCURRENT_", "UV_KEYRING_")
 
 
 class Unresolved(EnvbuildError):
-    """uv found no answer."""
+    """A solver found no answer."""
 
 
 def _failure(complaint: str) -> EnvbuildError:

@@ -1,0 +1,42 @@
+"""Run the solvers. Only a recipe that no person has edited may change to let them succeed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from envbuild.core.events import warn
+from envbuild.core.files import write_whole
+from envbuild.init.repair import Repair
+from envbuild.init.seal import unedited_body
+from envbuild.lock.model import Lock
+from envbuild.plan.locks import Planned, locks_nearby
+from envbuild.plan.model import Plan
+from envbuild.resolve.blame import with_lines
+from envbuild.resolve.locking import nearest, resolve
+from envbuild.resolve.pip import PipSolver
+from envbuild.store.downloads import Downloader
+from envbuild.store.uv import Unresolved
+
+
+def solve(
+    planned: Planned, downloader: Downloader, given: Mapping[str, Path], *, upgrade: bool
+) -> Lock:
+    plan = planned.plan
+    start = None if upgrade else planned.stored or nearest(plan, locks_nearby(plan.cell))
+
+    def attempt(variant: Plan, last: Lock | None) -> Lock:
+        try:
+            return resolve(variant, downloader, last or start, given)
+        except Unresolved as error:
+            raise with_lines(error, variant) from None
+
+    if (body := unedited_body(plan.file)) is None:
+        return attempt(plan, None)
+    releases = PipSolver(downloader, plan.python, plan.glibc).releases
+    repaired = Repair(plan, body, attempt).run(releases)
+    if repaired.changes:
+        if unedited_body(plan.file) != body:  # it was edited while the solvers ran
+            return attempt(plan, None)
+        write_whole(plan.file, repaired.text)
+    for line, change in sorted(repaired.changes.items()):
+        warn(f"{plan.file}:{line}: {change}")
+    return repaired.lock
