@@ -14,6 +14,11 @@ from envbuild.core.resources import shipped
 from envbuild.core.tables import FORMAT, own_files, own_rows, parse_row
 
 ENTRY = "package.yaml"
+# Those of the first release. No more can join them: a stored recipe must stay readable.
+_RESERVED = frozenset(
+    {"knn-cuda", "pointnet2-ops", "pytorch3d"}
+    | {"torch-cluster", "torch-scatter", "torch-sparse", "torch-spline-conv"}
+)
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,12 @@ def _whole() -> Catalog:
 
 
 def by_name(entries: Iterable[KnownPackage]) -> dict[str, KnownPackage]:
-    """And by alias."""
-    return {name: one for one in list(entries)[::-1] for name in (one.name, *one.aliases)}
+    """And by each of their other names."""
+    return {
+        name: one
+        for one in list(entries)[::-1]
+        for name in (one.name, *one.aliases, *one.other_names, *one.builds)
+    }
 
 
 @cache
@@ -78,6 +87,11 @@ def known_packages() -> dict[str, KnownPackage]:
 
 def known_package(name: str) -> KnownPackage | None:
     return known_packages().get(canonicalize_name(name))
+
+
+def is_reserved(entry: KnownPackage) -> bool:
+    """Whether a recipe is refused for listing it under `conda`, or for nearly spelling it."""
+    return entry.from_source and (entry.name in _RESERVED or entry in own_catalog().entries)
 
 
 def bounds() -> tuple[Bound, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import chain
 from typing import Annotated
 
 from packaging.specifiers import SpecifierSet
@@ -49,13 +50,16 @@ def _parsed(specifier: str) -> SpecifierSet:
     return SpecifierSet(specifier)
 
 
+@cache
 def overlap(one: str, other: str) -> bool:
     """Whether some version meets both specifiers. If one does, so does one at an edge."""
     both = _parsed(one) & _parsed(other)
     edges = ["0", *(leading(clause.version, 9) or "0" for clause in both)]
     # `!=1.2.*` has a second edge, at 1.3.
     edges += [re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), edge) for edge in edges]
-    tries = (edge + step for edge in edges for step in ("", ".0.0.0.1"))
+    near = (edge + step for edge in edges for step in ("", ".0.0.0.1"))
+    # Post- and pre-releases lie between those.
+    tries = chain(near, (one.version.removesuffix(".*") for one in both if one.operator != "==="))
     return any(both.contains(version, prereleases=True) for version in tries)
 
 

@@ -14,7 +14,7 @@ Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
 # These become paths and words in scripts, so a lock from elsewhere cannot smuggle anything in.
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!~:=-]*$")]
 PoolPath = Annotated[str, StringConstraints(pattern=r"^pool(/[a-z0-9][a-z0-9.+-]*)+$")]
-SourceKind = Literal["shipped", "path", "git", "url", "sdist"]
+SourceKind = Literal["shipped", "path", "git", "url", "sdist", "wheels"]
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 Module = Annotated[str, StringConstraints(pattern=r"^\w+$")]
 
@@ -81,7 +81,8 @@ class Source(Locked):
     name: Word
     kind: SourceKind
     version: Word | None = None
-    # A repository or an archive, without credentials; or the folder's name in extensions/.
+    # A repository, an archive or an index of wheels, without credentials; or the folder's name
+    # in extensions/.
     address: Annotated[str, StringConstraints(pattern=r"^([\w-]*|\w[^\s]*:[^\s]+)$")] = ""
     # Where a person can download `commit` as an archive.
     archive: str | None = None
@@ -95,6 +96,15 @@ class Source(Locked):
     # Only what it compiles is installed. Its Python stays in the checkout.
     editable: bool = False
     build_with: tuple[IndexFile, ...] = ()
+    # Other sources of this lock, which are built first and installed for its build.
+    build_after: tuple[Word, ...] = ()
+    arguments: tuple[str, ...] = ()
+    # The conda packages of the toolchain whose headers and libraries it uses.
+    headers: tuple[str, ...] = ()
+    # The compute capabilities that it can be compiled for, as ranges. Empty: all.
+    sm: Annotated[str, StringConstraints(pattern=r"^[0-9 -]*$")] = ""
+    # Gigabytes that one compiler may take.
+    job_memory: Annotated[int, Field(gt=0)] | None = None
 
 
 class Torch(Locked):
@@ -143,6 +153,10 @@ class Lock(Locked):
     base_image: str | None = None
     # Each declared package and the modules that prove it. None given: read its metadata.
     imports: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    # Those of the modules that cannot be imported without a GPU.
+    gpu_modules: tuple[str, ...] = ()
+    # What the libraries need set while they run. The recipe's `env` goes over it.
+    variables: dict[Variable, str] = Field(default_factory=dict)
     # The packages that must hold device code.
     device_code: tuple[str, ...] = ()
     # The text of each library's check, by the module that it tests.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from functools import partial
+from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
 from pathlib import Path
 
@@ -34,6 +35,17 @@ from envbuild.wheels.tags import best_wheel
 _LOOK_EVERY = 1
 
 
+def _in_build_order(jobs: list[Job]) -> list[Job]:
+    named = {job.name: job for job in jobs}
+    try:
+        order = list(TopologicalSorter({j.name: j.source.build_after for j in jobs}).static_order())
+    except CycleError as error:
+        circle = error.args[1][1:]
+        cause = f"{' and '.join(circle)} each need the other for their build"
+        raise InputError(cause, "Correct `build_requires`.", named[circle[0]].where) from None
+    return [named[name] for name in order if name in named]
+
+
 class Compiling:
     """Finds out early what must be built, so that an impossible build costs no download."""
 
@@ -44,8 +56,10 @@ class Compiling:
             self._check_given(job)
         sources = [job for job in build.jobs if not job.is_wheel]
         self._key = compilers_key(build.lock, self._toolchain_image() if sources else None)
-        architectures = build.target.architectures
-        self._keys = {job.name: wheel_key(job, self._key, architectures) for job in sources}
+        sources, self._keys = _in_build_order(sources), dict[str, str]()
+        for job in sources:
+            first = [self._keys.get(one.name) or one.digest for one in self._built_first(job)]
+            self._keys[job.name] = wheel_key(job, self._key, build.target.architectures, first)
         self._pending = [
             stage(job, build.lock.torch.version, work / job.name)
             for job in sources
@@ -56,6 +70,14 @@ class Compiling:
     @property
     def needs_toolchain(self) -> bool:
         return any(staged.project.compiles for staged in self._pending)
+
+    def _built_first(self, job: Job) -> list[Job]:
+        return [one for one in self._build.jobs if one.name in job.source.build_after]
+
+    def _wheel_of(self, job: Job) -> Path:
+        if job.is_wheel:
+            return job.origin
+        return next((self._build.cache.root / KIND / self._keys[job.name]).glob("*.whl"))
 
     def _toolchain_image(self) -> str | None:
         if not (name := self._lock.toolchain.image):
@@ -126,10 +148,7 @@ class Compiling:
                 with step(f"compile {staged.job.name}"):
                     make = partial(self._compile, staged, compilers, core)
                     cache.entry(KIND, self._keys[staged.job.name], make)
-        built = {
-            name: next((cache.root / KIND / k).glob("*.whl")) for name, k in self._keys.items()
-        }
-        return built | {job.name: job.origin for job in self._given}
+        return {job.name: self._wheel_of(job) for job in self._build.jobs}
 
     def _open(self, core: Sequence[Layer], toolchain: Path | None) -> Compilers:
         build, work = self._build, self._work
@@ -145,6 +164,7 @@ class Compiling:
         job, lock = staged.job, self._lock
         files = (index_file(file, lock.python) for file in job.source.build_with)
         needs = list(self._build.downloader.fetch_all(files).values())
+        needs += map(self._wheel_of, self._built_first(job))
         log = self._build.cache.folder("logs") / f"{job.name}-{self._keys[job.name][:12]}.log"
         wheel = build_wheel(staged, lock, compilers, needs, log)
         self._audit(job, wheel, core, expects_cuda=should_hold_device_code(wheel, staged.project))

@@ -54,7 +54,7 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         built=tuple(built.values()),
         paths=paths | {file.sha256: wheel for wheel, file in built.items()},
         micromamba=micromamba,
-        variables=target.variables,
+        variables={**lock.variables, **target.variables},
         gpus=target.gpus,
         driver=lowest_driver(lock.torch.cuda) if lock.torch.cuda else None,
         probe=_probe(build, wheels, described),
@@ -109,6 +109,10 @@ def _probe(
     imports = {described[n].name if n in described else n: each for n, each in imports.items()}
     commands = build.target.smoke
     files = probe_files(
-        imports=imports, cuda=lock.torch.cuda, commands=commands, checks=lock.checks
+        imports=imports,
+        cuda=lock.torch.cuda,
+        commands=commands,
+        checks=lock.checks,
+        gpu_modules=lock.gpu_modules,
     )
     return files | {identity.FILE: build.identity.model_dump_json().encode()}

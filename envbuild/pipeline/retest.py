@@ -16,9 +16,16 @@ from envbuild.store.cache import open_cache
 def probe_for_any() -> dict[str, bytes]:
     """It expects nothing, and tests each compiled library of the catalog that it finds."""
     compiled = (one for one in known_packages().values() if one.kind != "index" and one.modules)
-    if_present = {entry.name: entry.modules for entry in compiled}
-    checks = library_checks()
-    return probe_files(imports={}, cuda=None, commands=(), checks=checks, if_present=if_present)
+    # A wheel from elsewhere may rightly lack the compiled part that envbuild's own build has.
+    entries = list(compiled)
+    return probe_files(
+        imports={},
+        cuda=None,
+        commands=(),
+        checks=library_checks(),
+        if_present={one.name: one.modules[: 1 if one.variants else None] for one in entries},
+        gpu_modules=[module for entry in entries for module in entry.gpu_modules],
+    )
 
 
 def smoke_target(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from envbuild.catalog.search import known_packages
 from envbuild.compat.builds import CPU, SOURCES, builds, newest_torch
-from envbuild.compat.versions import admits, numbers
+from envbuild.compat.versions import admits, numbers, overlap
 from envbuild.plan.choice import (
     BuildQuery,
     Choice,
@@ -37,6 +37,10 @@ def _asked(name: str, specifier: str) -> str:
 
 def _package_obstacle(query: BuildQuery, name: str, subject: str) -> Obstacle:
     package, asked = known_packages()[name], _asked(name, query.packages[name])
+    if package.variants and not releases_of(package, query.packages[name]):
+        allowed = (overlap(query.packages[name], one.versions) for one in package.variants)
+        if any(allowed) or not package.from_source:
+            return Obstacle("package-mismatch", name, f"{asked} has no wheel for {subject}")
     if not package.from_source:
         choice = choose(replace(query, packages={name: ""}))
         pair = f", which goes with {name} {choice.ready[name]}" if choice and choice.ready else ""
@@ -46,6 +50,10 @@ def _package_obstacle(query: BuildQuery, name: str, subject: str) -> Obstacle:
         have = _listing(release.version for release in package.releases)
         cause = f"the tables have no {asked}, only {have}; another needs its `git` and `rev`"
         return Obstacle("package-unknown-version", name, cause)
+    if query.cuda == CPU and all(release.cuda for release in releases):
+        return Obstacle(
+            "package-needs-cuda", name, f"{asked} is CUDA code, with no build for the CPU"
+        )
     return Obstacle("package-mismatch", name, f"{asked} does not compile with {subject}")
 
 
@@ -92,15 +100,18 @@ def _describe(choice: Choice, query: BuildQuery) -> str:
     parts.append(f"torch {build.torch} from {SOURCES[build.source]}")
     parts.append(f"Python {choice.python}")
     versions = {**choice.ready, **{name: one.version for name, one in choice.releases.items()}}
+    versions |= {name: one.versions.removeprefix("==") for name, one in choice.variants.items()}
     for name, specifier in query.packages.items():
         if settle(build, choice.python, {name: specifier}) is None:
-            parts.append(f"{name} {versions[name]}")
+            parts.append(f"{name} {versions[name]}".strip())
     return ", ".join(parts)
 
 
 def advice(query: BuildQuery) -> str:
     """The nearest set, and the nearest that needs no index but PyPI and conda-forge."""
     best = nearest(query)
+    if best is None and query.cuda == CPU:
+        best = nearest(replace(query, cuda=None))
     if best is None:
         return (
             "No one torch build serves all of these GPUs, packages, driver and glibc: "

@@ -14,11 +14,12 @@ from envbuild.compat.gpus import find_gpus
 from envbuild.compat.versions import leading, numbers, overlap, within
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
-from envbuild.core.report import Finding, Severity
+from envbuild.core.report import Finding
 from envbuild.plan.choice import Choice, release_for
 from envbuild.plan.compilers import gcc_of, nvcc_of
 from envbuild.plan.contents import active_bounds, dependencies_of
 from envbuild.plan.devices import Devices
+from envbuild.plan.libraries import Problem, gpu_problems, name_problems, untested_variants
 from envbuild.plan.locking import completed
 from envbuild.plan.locks import Planned, plan_with_lock
 from envbuild.plan.model import Plan
@@ -28,11 +29,8 @@ from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.loader import load_cells
 from envbuild.recipe.model import Recipe
 
-# The key or package that a problem is about, then its code, severity, cause and fix.
-_Problem = tuple[str, str, Severity, str, str]
 
-
-def _compilers(plan: Plan, recipe: Recipe, build: Build) -> Iterator[_Problem]:
+def _compilers(plan: Plan, recipe: Recipe, build: Build) -> Iterator[Problem]:
     nvcc, gcc = nvcc_of(recipe, build), gcc_of(recipe, build)
     oldest = 10 if numbers(plan.torch) >= (2, 12) else 9 if numbers(plan.torch) >= (2, 2) else 7
     if gcc < oldest:
@@ -42,7 +40,7 @@ def _compilers(plan: Plan, recipe: Recipe, build: Build) -> Iterator[_Problem]:
         return
     image = f"Add `toolchain: IMAGE`, naming an image with nvcc {nvcc or plan.cuda} and its gcc"
     if nvcc is None:
-        for source in plan.sources:
+        for source in (source for source in plan.sources if source.kind != "wheels"):
             if source.kind != "shipped" or ((row := known_package(source.name)) and row.cuda):
                 cause = f"{source.name} is compiled, and no package of nvcc {plan.cuda} is known"
                 fix = f"{image}, or pass --without {source.name}."
@@ -73,9 +71,7 @@ def _conda_specifier(version: str) -> str:
         return ""
 
 
-def _versions(
-    plan: Plan, recipe: Recipe, dependencies: dict[str, Dependency]
-) -> Iterator[_Problem]:
+def _versions(plan: Plan, recipe: Recipe, dependencies: dict[str, Dependency]) -> Iterator[Problem]:
     for name, dependency in dependencies.items():
         if dependency.specifier.count(",") and not overlap(dependency.specifier, ""):
             cause = f"no version meets {dependency.requirement}"
@@ -99,7 +95,7 @@ def _versions(
             yield name, "glibc-holds-package-back", "warning", cause, fix
 
 
-def _tables(recipe: Recipe, choice: Choice) -> Iterator[_Problem]:
+def _tables(recipe: Recipe, choice: Choice) -> Iterator[Problem]:
     build = choice.build
     if not build.listed:
         newer = numbers(build.torch) > numbers(newest_torch())
@@ -108,7 +104,7 @@ def _tables(recipe: Recipe, choice: Choice) -> Iterator[_Problem]:
         yield "torch", "not-in-tables", "warning", cause, fix
     for name, release in choice.releases.items():
         row = known_package(name)
-        if row and release not in row.releases and row.kind == "git":
+        if row and row.kind == "git" and not (release in row.releases or release.covers):
             cause = f"{name} {release.version} is newer than the tables"
             yield name, "not-in-tables", "warning", cause, f"Its tag is taken to be {release.rev}."
         elif name in choice.untested:
@@ -119,13 +115,14 @@ def _tables(recipe: Recipe, choice: Choice) -> Iterator[_Problem]:
             yield name, "package-mismatch", "error", cause, "Remove `nvcc`, or use a later release."
     for name, (dependency, *_) in recipe.dependencies.items():
         row = known_package(name)
-        if dependency.origin and row and row.releases and not release_for(row, "", build):
+        compiled = dependency.origin and dependency.origin.kind != "wheels"
+        if compiled and row and row.releases and not release_for(row, "", build, choice.python):
             cause = f"no release of {name} in the tables compiles with torch {build.torch}"
             fix = f"Unless this source is newer, set `torch` within {row.releases[0].tested}."
             yield name, "package-untested", "warning", cause, fix
 
 
-def _sources(plan: Plan, dependencies: dict[str, Dependency]) -> Iterator[_Problem]:
+def _sources(plan: Plan, dependencies: dict[str, Dependency]) -> Iterator[Problem]:
     if plan.project and not plan.project.is_dir():
         fix = "Correct the path. It is relative to the file that names it."
         yield "project", "source-missing", "error", f"there is no folder {plan.project}", fix
@@ -159,22 +156,25 @@ def check_plan(
     cell, choice = plan.cell, plan.choice
     recipe = cell.recipe
     dependencies = dependencies_of(recipe, plan.python)
+    query = replace(
+        query_of(recipe),
+        gpus=tuple(dict.fromkeys(gpu for names in (*plan.gpus, *gpus) for gpu in find_gpus(names))),
+        driver=values.driver(Text.at(driver, Location("--driver"))) if driver else plan.driver,
+    )
     problems = [
         *_compilers(plan, recipe, choice.build),
         *_versions(plan, recipe, dependencies),
         *_tables(recipe, choice),
         *_sources(plan, dependencies),
+        *name_problems(plan, dependencies),
+        *gpu_problems(plan, query),
+        *untested_variants(plan),
     ]
     findings = []
     for subject, code, severity, cause, fix in problems:
         package = subject if subject in recipe.dependencies else None
         finding = Finding(code=code, severity=severity, cause=cause, fix=fix, package=package)
         findings.append(_placed(finding, place_of(cell, subject, "torch")))
-    query = replace(
-        query_of(recipe),
-        gpus=tuple(dict.fromkeys(gpu for names in (*plan.gpus, *gpus) for gpu in find_gpus(names))),
-        driver=values.driver(Text.at(driver, Location("--driver"))) if driver else plan.driver,
-    )
     for finding in Devices(plan, choice.build, query, allow_ptx).findings():
         own = finding.gpu in plan.gpus if finding.gpu else not driver
         subjects = ["gpus" if finding.gpu else "driver"] if own else ["cuda", "torch"]
@@ -216,6 +216,15 @@ def _newer_in_catalog(planned: Planned) -> Iterator[Finding]:
     patches = (plan.file.parent / patch for source in plan.sources for patch in source.patches)
     if not (all(map(os.path.isfile, patches)) and (lock := planned.lock)):
         return
+    built = {source.name for source in lock.sources}
+    for name in (source.name for source in plan.sources if source.name not in built):
+        yield Finding(
+            code="catalog-is-newer",
+            severity="warning",
+            cause=f"the lock has {name} ready made, and the catalog compiles it for this torch",
+            fix="`envbuild lock` takes that over.",
+            package=name,
+        )
     for then, now in zip(lock.sources, completed(lock, plan).sources, strict=True):
         if (then.env, then.patches) != (now.env, now.patches):
             yield Finding(

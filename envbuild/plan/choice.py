@@ -8,7 +8,8 @@ from functools import cache
 from itertools import groupby
 from typing import Literal
 
-from envbuild.catalog.entries import KnownPackage, Release
+from envbuild.catalog.entries import KnownPackage
+from envbuild.catalog.releases import Form, Release, Variant
 from envbuild.catalog.search import known_packages
 from envbuild.compat.builds import (
     CPU,
@@ -21,7 +22,7 @@ from envbuild.compat.builds import (
 )
 from envbuild.compat.cuda import driver_meets, first_toolkit, is_released, lowest_driver, nvcc_for
 from envbuild.compat.gpus import Gpu
-from envbuild.compat.versions import admits, leading, numbers, pinned, within
+from envbuild.compat.versions import admits, leading, numbers, overlap, pinned, within
 
 # Taken when the recipe leaves Python open: the release with the most wheels.
 USUAL_PYTHON = "3.12"
@@ -50,54 +51,84 @@ class Choice:
     # Versions that come ready made beside torch, and releases to build from source.
     ready: Mapping[str, str]
     releases: Mapping[str, Release]
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        return {**self.releases, **self.variants}
 
     @property
     def untested(self) -> list[str]:
         torch = self.build.torch
-        return [name for name, one in self.releases.items() if not within(torch, one.tested)]
+        return [name for name, one in self.forms.items() if not within(torch, one.tested)]
+
+    def serves(self, gpus: tuple[Gpu, ...], driver: str | None) -> bool:
+        able = all(form.runs_on(gpu.sm) for form in self.forms.values() for gpu in gpus)
+        return able and serves(self.build, gpus, driver)
 
 
 def releases_of(package: KnownPackage, specifier: str) -> list[Release]:
     """Newest first. `0.7` stands for 0.7.x, and a pin that the table lacks may be trusted."""
     found = [one for one in package.releases if admits(specifier, one.version)]
-    if found or not (version := pinned(specifier)):
+    if found or not package.releases:
         return found
+    version = pinned(specifier)
     found = [one for one in package.releases if one.version.startswith(f"{version}.")]
+    if not found and (exact := re.fullmatch(r"==(\d[\d.]*\d(?:(?:a|b|rc|\.post)\d+)?)", specifier)):
+        like = (one for one in package.releases if one.covers and admits(one.covers, exact[1]))
+        found = [one.as_version(exact[1]) for one in like]
+    if found or not version or any(one.covers for one in package.releases):
+        return found
     newest = package.releases[0]
     newer = package.kind == "git" and numbers(version) > numbers(newest.version)
-    if not found and (newer or package.kind == "sdist"):
+    if (newer and newest.version in (newest.rev or "")) or package.kind == "sdist":
         rev = newest.rev and newest.rev.replace(newest.version, version)
         return [Release(version=version, rev=rev, requires=newest.requires)]
     return found
 
 
-def release_for(package: KnownPackage, specifier: str, build: Build) -> Release | None:
-    return _release_for(package.name, specifier, build.torch, build.cuda)
+def release_for(package: KnownPackage, specifier: str, build: Build, python: str) -> Release | None:
+    return _release_for(package.name, specifier, build.torch, build.cuda, python)
 
 
 @cache
-def _release_for(name: str, specifier: str, torch: str, cuda: str | None) -> Release | None:
+def _release_for(
+    name: str, specifier: str, torch: str, cuda: str | None, python: str
+) -> Release | None:
     nvcc = cuda and (nvcc_for(cuda) or cuda)
     able = [
         one
         for one in releases_of(known_packages()[name], specifier)
-        if within(torch, one.torch) and (not nvcc or within(nvcc, one.nvcc))
+        if one.fits(torch, cuda, python) and (not nvcc or within(nvcc, one.nvcc))
     ]
     return next((one for one in able if within(torch, one.tested)), able[0] if able else None)
 
 
+def variant_for(package: KnownPackage, specifier: str, build: Build, python: str) -> Variant | None:
+    """A version that can be compiled is, except where a variant is meant for the CPU."""
+    compiled = bool(releases_of(package, specifier))
+    for one in package.variants:
+        stands_back = compiled and one.cuda != CPU
+        fits = one.fits(build.torch, build.cuda, python) and overlap(specifier, one.versions)
+        if fits and not stands_back:
+            return one
+    return None
+
+
 def settle(build: Build, python: str, packages: Mapping[str, str]) -> Choice | None:
     """The packages' versions for this build, if each has one."""
-    ready, releases = {}, {}
+    ready, releases, variants = {}, {}, {}
     for name, specifier in packages.items():
         package = known_packages()[name]
         if version := build.offer(name, specifier, python):
             ready[name] = version
-        elif package.from_source and (release := release_for(package, specifier, build)):
+        elif variant := variant_for(package, specifier, build, python):
+            variants[name] = variant
+        elif package.from_source and (release := release_for(package, specifier, build, python)):
             releases[name] = release
-        elif package.from_source or build.listed:
+        elif package.kind != "torch" or build.listed:
             return None
-    return Choice(build, python, ready, releases)
+    return Choice(build, python, ready, releases, variants)
 
 
 def serves(build: Build, gpus: tuple[Gpu, ...], driver: str | None) -> bool:
@@ -198,8 +229,8 @@ def choose(query: BuildQuery) -> Choice | None:
     """The best set. If none serves the GPUs and the driver, the best without them, to be judged."""
 
     def rank(choice: Choice) -> tuple[object, ...]:
-        build = choice.build
-        return not serves(build, query.gpus, query.driver), *_preference(choice)
+        by_torch = serves(choice.build, query.gpus, query.driver)
+        return not by_torch, not choice.serves(query.gpus, query.driver), *_preference(choice)
 
     return min(_choices(query, candidates(query), USUAL_PYTHON), key=rank, default=None)
 
@@ -241,7 +272,8 @@ def nearest(
 
     for _, ring in groupby(sorted(builds(), key=torch_distance), torch_distance):
         able = (one for one in ring if serves(one, query.gpus, query.driver))
-        fitting = _choices(loose, able, near_python)
+        choices = _choices(loose, able, near_python)
+        fitting = (one for one in choices if one.serves(query.gpus, query.driver))
         if working := list(filter(usable, fitting)):
             break
     else:

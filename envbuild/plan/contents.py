@@ -59,13 +59,25 @@ def _need(dependencies: dict[str, Dependency], line: str, where: Location) -> No
 
 
 def _add(dependencies: dict[str, Dependency], dependency: Dependency) -> None:
+    known = known_package(dependency.name)
+    if known and dependency.name in known.other_names and not dependency.origin:
+        dependency = replace(dependency, name=known.name)
     first = dependency.name not in dependencies
     dependencies[dependency.name] = (
         dependency if first else joined(dependencies[dependency.name], dependency)
     )
-    if first and (known := known_package(dependency.name)):
-        for line in known.requires:
+    if first and known:
+        for line in (*known.requires, *_needs_of_version(known, dependency)):
             _need(dependencies, line, dependency.where)
+
+
+def _needs_of_version(known: KnownPackage, dependency: Dependency) -> tuple[str, ...]:
+    """Where the version alone picks a variant, what that needs has a say in the choice of torch."""
+    if known.follows_torch or dependency.origin:
+        return ()
+    allowed = (one for one in known.variants if overlap(dependency.specifier, one.versions))
+    variant = next(allowed, None)
+    return (known.name + variant.versions, *variant.requires) if variant else ()
 
 
 def dependencies_of(recipe: Recipe, python: str) -> dict[str, Dependency]:
@@ -81,7 +93,18 @@ def dependencies_of(recipe: Recipe, python: str) -> dict[str, Dependency]:
         if dependency.origin and dependency.name in dependencies:  # it came as another's need
             del dependencies[dependency.name]
         _add(dependencies, dependency)
+    for dependency in recipe.implied:
+        _add(dependencies, dependency)
     return dependencies
+
+
+def declared_in(recipe: Recipe, dependencies: dict[str, Dependency]) -> Iterator[str]:
+    """The packages that the recipe itself names, under the names that they have in a plan."""
+    for name in recipe.dependencies:
+        known = known_package(name)
+        planned = known.name if known and name in known.other_names else name
+        if name in dependencies or planned in dependencies:
+            yield name if name in dependencies else planned
 
 
 def tied_to_torch(dependencies: dict[str, Dependency]) -> dict[str, str]:
@@ -94,7 +117,7 @@ def tied_to_torch(dependencies: dict[str, Dependency]) -> dict[str, str]:
     return {
         dependency.name: dependency.specifier
         for dependency, row in known
-        if row and row.kind != "index"
+        if row and row.follows_torch and row.name == dependency.name
     }
 
 
@@ -120,6 +143,8 @@ class Contents:
     torch_index: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     sources: list[SourcePlan] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
 
     def add_ready(self, name: str, version: str | None, choice: Choice) -> None:
         """torch, or a package made for its build, from where that build is."""
@@ -156,11 +181,16 @@ def sort_out(cell: Cell, dependencies: dict[str, Dependency], choice: Choice) ->
         elif known and known.kind == "torch":
             contents.add_ready(name, None, choice)
             contents.constraints += [dependency.requirement] if dependency.specifier else []
+        elif (variant := choice.variants.get(name)) and not dependency.changes_source:
+            wheel = replace(dependency, name=variant.pip or name)
+            rest[wheel.name] = joined(wheel, replace(wheel, specifier=variant.versions))
+            for line in variant.requires:
+                _need(rest, line, dependency.where)
         elif dependency.origin or dependency.changes_source or name in choice.releases:
             releases = known.releases if known else ()
             release = choice.releases.get(name)
             if known and releases and not release:
-                release = release_for(known, dependency.specifier, build)
+                release = release_for(known, dependency.specifier, build, choice.python)
             contents.sources.append(plan_source(cell, dependency, known, release, build.cuda))
             # Another source than the tables' may be of any release.
             for one in releases if dependency.origin or not release else [release]:
@@ -168,6 +198,11 @@ def sort_out(cell: Cell, dependencies: dict[str, Dependency], choice: Choice) ->
                     _need(rest, line, dependency.where)
         elif name != "torch":
             rest[name] = joined(dependency, rest[name]) if name in rest else dependency
+    taken = {*rest, *(source.name for source in contents.sources)}
+    for known in filter(None, map(known_package, sorted(taken))):
+        contents.conda += known.conda
+        contents.excluded += {known.name, *known.builds} - taken
+        contents.overrides += () if known.from_source else known.overrides
     for name, dependency in rest.items():
         if name in recipe.conda or name in brought:
             contents.conda += [] if name in recipe.conda else [name]

@@ -16,7 +16,7 @@ from envbuild.lock.model import Lock, Source
 from envbuild.lock.provided import installed_versions
 from envbuild.plan.contents import dependencies_of
 from envbuild.plan.locking import signed, with_proofs
-from envbuild.plan.model import Plan
+from envbuild.plan.model import Plan, SourcePlan
 from envbuild.plan.sources import plan_source, with_settings
 
 
@@ -55,10 +55,13 @@ def upgraded(lock: Lock, plan: Plan) -> Lock:
 def sources_question(plan: Plan) -> str:
     """Which sources were to be pinned, as `asked` records it in both formats."""
     pinned = (one for one in plan.sources if one.kind not in ("path", "shipped"))
+    build = f"{plan.choice.build} {plan.python} {plan.glibc}"
+
+    def choice(source: SourcePlan) -> str:
+        return source.specifier + build if source.kind == "wheels" else source.rev or ""
+
     return key_of(
-        sorted(
-            (one.name, one.kind, mask_credentials(one.address), one.rev or "") for one in pinned
-        ),
+        sorted((one.name, one.kind, mask_credentials(one.address), choice(one)) for one in pinned),
         sorted(one.name for one in plan.sources),
     )
 

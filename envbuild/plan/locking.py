@@ -16,14 +16,17 @@ def with_proofs(lock: Lock, plan: Plan, entries: Mapping[str, KnownPackage]) -> 
     present = {name: entries[name] for name in names if name in entries}
     modules = {module.partition(".")[0] for one in present.values() for module in one.modules}
     modules |= {name.replace("-", "_") for name in names}
+    # A ready-made wheel of a library that is otherwise compiled has no compiled part.
+    pure = {name for name in plan.choice.variants if name in entries and entries[name].from_source}
+    imports = {name: entries[name].modules if name in entries else () for name in plan.declared}
     return lock.model_copy(
         update={
             "toolchain": lock.toolchain.model_copy(update={"image": plan.toolchain.image}),
             "base_image": plan.base,
-            "imports": {
-                name: entries[name].modules if name in entries else () for name in plan.declared
-            },
-            "device_code": tuple(name for name, entry in present.items() if entry.cuda),
+            "imports": {name: each[:1] if name in pure else each for name, each in imports.items()},
+            "gpu_modules": tuple(module for one in present.values() for module in one.gpu_modules),
+            "variables": {k: text for one in present.values() for k, text in one.run_env.items()},
+            "device_code": tuple(k for k, entry in present.items() if entry.cuda and k not in pure),
             "checks": {k: text for k, text in sorted(library_checks().items()) if k in modules},
         }
     )

@@ -33,6 +33,14 @@ class SourcePlan:
     port: bool = False
     editable: bool = False
     build_requires: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    sm: str = ""
+    job_memory: int | None = None
+    # For a wheel from an index: the versions that the recipe allows.
+    specifier: str = ""
+    # In place of what it asks of these packages.
+    overrides: tuple[str, ...] = ()
     # True when the catalog knows its dependencies, which are then among the plan's own.
     known: bool = False
     # Where the recipe names it, for messages. No part of the recipe's meaning.
@@ -85,6 +93,12 @@ class Plan:
     project: Path | None
     # Hashes of the user's own entries and bounds that had a say, by what they are about.
     own_rows: Mapping[str, str]
+    # In place of what any wheel asks of these packages.
+    overrides: tuple[str, ...]
+    # Names on pip's index whose place another build of the same library takes.
+    excluded: tuple[str, ...]
+    # The wheels of the lock that this plan follows, if it follows one.
+    locked_wheels: frozenset[str]
     cell: Cell = field(compare=False, repr=False)
     choice: Choice = field(compare=False, repr=False)
 

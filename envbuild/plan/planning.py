@@ -7,12 +7,12 @@ from itertools import chain
 from envbuild.catalog.entries import Bound
 from envbuild.catalog.search import by_name, known_package, own_catalog
 from envbuild.compat.builds import CPU, assumed_build, builds
-from envbuild.compat.versions import leading, numbers
+from envbuild.compat.versions import admits, leading, numbers
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.report import Finding
 from envbuild.lock.model import Lock
 from envbuild.plan.advice import advice, obstacle
-from envbuild.plan.choice import USUAL_PYTHON, BuildQuery, Choice, choose, release_for, settle
+from envbuild.plan.choice import USUAL_PYTHON, BuildQuery, Choice, choose, releases_of, settle
 from envbuild.plan.compilers import (
     cuda_runtime,
     gcc_of,
@@ -20,9 +20,16 @@ from envbuild.plan.compilers import (
     plan_architectures,
     plan_toolchain,
 )
-from envbuild.plan.contents import active_bounds, dependencies_of, sort_out, tied_to_torch
+from envbuild.plan.contents import (
+    active_bounds,
+    declared_in,
+    dependencies_of,
+    sort_out,
+    tied_to_torch,
+)
 from envbuild.plan.model import Plan
 from envbuild.plan.sources import project_of
+from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.loader import Cell, load_cells
 from envbuild.recipe.model import Recipe
 
@@ -62,6 +69,10 @@ def place_of(cell: Cell, *subjects: str) -> Location:
     for subject in subjects:
         if entries := cell.recipe.dependencies.get(subject):
             return entries[0].where
+        if (known := known_package(subject)) and known.name == subject:
+            needed = dependencies_of(cell.recipe, cell.recipe.python or USUAL_PYTHON)
+            if subject in needed:
+                return needed[subject].where
         if spec := cell.recipe.conda.get(subject):
             return spec.where
         if where := cell.recipe.places.get(subject):
@@ -93,24 +104,27 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
     needs = (row.glibcs(dependencies[name].specifier, python) for name, row in known.items())
     # A lock keeps its releases, so those that came later do not raise its glibc.
     kept = lock and [lock.glibc, *(row.glibc for row in known.values() if row.glibc)]
-    glibc = _glibc(recipe, [build.glibc, *(kept or chain.from_iterable(needs))])
+    of_wheels = (one.glibc for one in choice.variants.values() if one.glibc and not lock)
+    glibc = _glibc(recipe, [build.glibc, *of_wheels, *(kept or chain.from_iterable(needs))])
     gpus = recipe.gpus or () if build.cuda else ()
     limits = list(active_bounds(build.torch, glibc, dependencies))
     # What gcc compiles needs a C++ library at least as new as that gcc.
     runtime = [f"python {python}.*", f"libstdcxx-ng >={gcc_of(recipe, build)}"]
-    compiles_cuda = any(
-        source.kind != "shipped" or known[source.name].cuda for source in contents.sources
+    compiled = [source for source in contents.sources if source.kind != "wheels"]
+    compiles_cuda = recipe.needs_nvcc or any(
+        source.kind != "shipped" or known[source.name].cuda for source in compiled
     )
     beside = [
         spec
-        for source in contents.sources
+        for source in compiled
         if (row := known.get(source.name))
         for spec in row.toolchain_packages(build.cuda)
     ]
+    beside += sorted({spec for source in compiled for spec in source.headers})
     toolchain = plan_toolchain(recipe, build, beside, compiles_cuda=compiles_cuda)
     if compiles_cuda and toolchain.nvcc:
         runtime += cuda_runtime(build, toolchain.nvcc)
-    declared = ["torch", "numpy", *(name for name in recipe.dependencies if name in dependencies)]
+    declared = ["torch", "numpy", *declared_in(recipe, dependencies)]
     return Plan(
         name=cell.name,
         meaning=recipe.meaning,
@@ -141,20 +155,27 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
         smoke=recipe.smoke or (),
         project=project_of(cell),
         own_rows=_own_rows(["torch", "numpy", *dependencies], limits),
+        overrides=tuple(sorted(contents.overrides)),
+        excluded=tuple(sorted(set(contents.excluded))),
+        locked_wheels=frozenset(wheel.name for wheel in (lock.wheels if lock else ())),
         cell=cell,
         choice=choice,
     )
+
+
+def _impossible(cell: Cell, query: BuildQuery) -> Impossible:
+    found = obstacle(query)
+    cause = f"{cell.label}: {found.cause}" if cell.label else found.cause
+    error = Impossible(cause, advice(query), place_of(cell, found.subject, "torch", "cuda"))
+    error.code = found.code
+    return error
 
 
 def plan_cell(cell: Cell) -> Plan:
     query = query_of(cell.recipe)
     if choice := choose(query):
         return _plan(cell, choice)
-    found = obstacle(query)
-    cause = f"{cell.label}: {found.cause}" if cell.label else found.cause
-    error = Impossible(cause, advice(query), place_of(cell, found.subject, "torch", "cuda"))
-    error.code = found.code
-    raise error
+    raise _impossible(cell, query)
 
 
 def plan_locked(cell: Cell, lock: Lock) -> Plan:
@@ -164,16 +185,35 @@ def plan_locked(cell: Cell, lock: Lock) -> Plan:
     same = (one for one in builds() if (one.torch, one.cuda, one.source) == asked)
     build = next(same, None) or assumed_build(*asked)
     packages = tied_to_torch(dependencies_of(cell.recipe, python))
-    choice = settle(build, python, packages) or Choice(build, python, {}, {})
-    versions = {source.name: source.version for source in lock.sources}
-    releases = {
-        name: next((one for one in row.releases if one.version == versions.get(name)), None)
-        or release_for(row, specifier, build)
-        or row.releases[0]
-        for name, specifier in packages.items()
-        if (row := known_package(name)) and row.from_source and name not in choice.ready
-    }
-    return _plan(cell, replace(choice, releases=releases), lock)
+    each = (settle(build, python, {name: specifier}) for name, specifier in packages.items())
+    settled = list(filter(None, each))
+    ready = {name: version for one in settled for name, version in one.ready.items()}
+    variants = {name: variant for one in settled for name, variant in one.variants.items()}
+    releases = {name: release for one in settled for name, release in one.releases.items()}
+    locked = {source.name: source.version for source in lock.sources}
+    for name in packages.keys() - ready.keys() - variants.keys():
+        if (row := known_package(name)) and row.from_source:
+            kept = releases_of(row, f"=={locked[name]}") if locked.get(name) else []
+            # One that an older catalog left to pip's index may fit no release.
+            if release := next(iter(kept), None) or releases.get(name):
+                releases[name] = release
+            elif name in locked:
+                releases[name] = row.releases[0]
+    return _plan(cell, Choice(build, python, ready, releases, variants), lock)
+
+
+def plan_wider(plan: Plan, implied: Iterable[Dependency], *, needs_nvcc: bool) -> Plan:
+    """On the same build, with what its packages turn out to need."""
+    recipe, build = plan.cell.recipe, plan.choice.build
+    wider = replace(recipe, implied=(*recipe.implied, *implied), needs_nvcc=needs_nvcc)
+    cell, earlier = replace(plan.cell, recipe=wider), plan.choice
+    packages = tied_to_torch(dependencies_of(wider, plan.python))
+    choice = settle(build, earlier.python, packages)
+    if choice is None:
+        query = replace(query_of(wider), cuda=build.cuda or CPU, torch=f"=={build.torch}")
+        raise _impossible(cell, replace(query, source=build.source, python=earlier.python))
+    kept = {k: one for k, one in earlier.releases.items() if admits(packages[k], one.version)}
+    return _plan(cell, replace(choice, releases={**choice.releases, **kept}))
 
 
 def load_cell(argument: str) -> Cell:

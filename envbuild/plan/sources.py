@@ -5,7 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.catalog.entries import KnownPackage, Release
+from envbuild.catalog.entries import KnownPackage
+from envbuild.catalog.releases import Release
+from envbuild.compat.versions import EVERY
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError
 from envbuild.core.files import key_of, sha256_of
@@ -15,6 +17,7 @@ from envbuild.plan.model import Plan, SourcePlan
 from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.loader import Cell
 
+_ADDRESSED = ("git", "url", "wheels")
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)($|_)", re.I)
 
 
@@ -48,6 +51,12 @@ def _is_editable(cell: Cell, dependency: Dependency) -> bool:
     return folder.is_relative_to(project) and not folder.is_file()
 
 
+def _arguments(known: tuple[str, ...], own: tuple[str, ...]) -> tuple[str, ...]:
+    """The recipe's replace the catalog's of the same name."""
+    named = {word.partition("=")[0] for word in own}
+    return (*(word for word in known if word.partition("=")[0] not in named), *own)
+
+
 def plan_source(
     cell: Cell,
     dependency: Dependency,
@@ -56,45 +65,60 @@ def plan_source(
     cuda: str | None,
 ) -> SourcePlan:
     known, file = entry or KnownPackage(name=dependency.name), cell.file
+    if (origin := dependency.origin) and origin.kind == "wheels":
+        return SourcePlan(
+            dependency.name,
+            "wheels",
+            str(origin.address),
+            specifier=dependency.specifier,
+            where=dependency.where,
+        )
     common = SourcePlan(
         dependency.name,
         "path",
         "",
         env={**known.build_variables(cuda), **dependency.env},
         patches=tuple(_from_recipe(file, patch) for patch in dependency.patches),
-        port=dependency.port,
+        port=dependency.port or known.port,
         editable=_is_editable(cell, dependency),
         build_requires=tuple(sorted({*known.build_requires, *dependency.build_requires})),
-        known=known.from_source,
+        arguments=_arguments(known.build_arguments(cuda), dependency.arguments),
+        headers=tuple(sorted({*known.headers, *dependency.headers})),
+        sm=release.sm if release and release.sm != EVERY else "",
+        job_memory=known.job_memory,
+        overrides=known.overrides,
+        known=known.from_source and not known.reads_requirements,
         where=dependency.where,
     )
-    if origin := dependency.origin:
+    if origin:
         address = str(origin.address)
         if origin.kind == "path":
             address = _from_recipe(file, origin.address)
         elif origin.kind == "git" and ":" not in address:
             address = os.path.normpath(file.parent / _from_recipe(file, origin.address))
-        return replace(
-            common, kind=origin.kind, address=address, rev=origin.rev, subdir=origin.subdir
-        )
-    if release is None or known.kind in ("index", "torch"):
+        # A fork's repository is laid out as the original is. A folder may be any part of it.
+        subdir = origin.subdir or (known.subdir if origin.kind == "git" else None)
+        return replace(common, kind=origin.kind, address=address, rev=origin.rev, subdir=subdir)
+    if release is None or known.kind in ("index", "torch", "paper"):
         cause = f"{dependency.name} is not built from source, so it takes only a version"
         raise InputError(cause, "Add `sdist: VERSION`, `git`, `url` or `path`.", dependency.where)
     archive = known.archive and known.archive.replace("{rev}", release.commit or release.rev or "")
+    kind = "git" if known.kind == "sdist" and release.rev else known.kind
     return replace(
         common,
-        kind=known.kind,
-        address=release.version if known.kind == "sdist" else known.address,
+        kind=kind,
+        address=release.version if kind == "sdist" else known.address,
+        subdir=known.subdir,
         version=release.version,
         rev=release.rev,
         commit=release.commit,
-        archive=archive,
+        archive=None if kind == "sdist" else archive,
         known_patches=known.patches(release),
     )
 
 
 def is_remote(source: SourcePlan) -> bool:
-    return source.kind in ("git", "url") and bool(re.match(r"\w[^/]*:(?!///)", source.address))
+    return source.kind in _ADDRESSED and bool(re.match(r"\w[^/]*:(?!///)", source.address))
 
 
 def location(plan: Plan, source: SourcePlan) -> str:
@@ -128,6 +152,10 @@ def with_settings(pin: Source, source: SourcePlan, folder: Path) -> Source:
             "patches": (*source.known_patches, *own),
             "port": source.port,
             "editable": source.editable,
+            "arguments": tuple(map(mask_credentials, source.arguments)),
+            "headers": source.headers,
+            "sm": source.sm,
+            "job_memory": source.job_memory,
         }
     )
 
@@ -146,6 +174,7 @@ def settings_key(cell: Cell) -> str:
             list(map(patch_key, dependency.patches)),
             dependency.port,
             editable,
+            *dependency.arguments,
         )
         for dependencies in cell.recipe.dependencies.values()
         for dependency in dependencies

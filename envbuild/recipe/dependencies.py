@@ -1,27 +1,30 @@
 """The packages that a recipe asks for, under `packages`, `pip` and `conda`."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
 
-from envbuild.catalog.search import known_package, known_packages
+from envbuild.catalog.search import is_reserved, known_package, known_packages
 from envbuild.core.document import Fields, Node, Text, missing_space, shown, suggest
 from envbuild.core.errors import InputError, Location
 from envbuild.recipe import origins, values
 from envbuild.recipe.origins import Origin
 
-_ORIGINS = ("path", "git", "url", "sdist")
+_ORIGINS = ("path", "git", "url", "sdist", "index")
 _KEYS = (
     *("version", *_ORIGINS, "rev", "subdir"),
-    *("env", "patches", "port", "build_requires", "editable"),
+    *("env", "patches", "port", "build_requires", "editable", "arguments", "headers"),
 )
 _ALIASES = {
     **dict.fromkeys(("tag", "branch", "commit", "ref"), "rev"),
     "subdirectory": "subdir",
     "patch": "patches",
+    "args": "arguments",
+    **dict.fromkeys(("index_url", "find_links"), "index"),
 }
 _MAX_BRACKETS = 8
 
@@ -40,12 +43,16 @@ class Dependency:
     # None: if it lies in the recipe's `project`.
     editable: bool | None = None
     build_requires: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    # conda packages whose headers and libraries its build uses.
+    headers: tuple[str, ...] = ()
     # `name: false` takes the package out of the recipe that this one extends.
     dropped: bool = False
 
     @property
     def changes_source(self) -> bool:
-        return bool(self.env or self.patches or self.port or self.build_requires)
+        settings = (self.env, self.patches, self.port, self.arguments)
+        return any((*settings, self.build_requires, self.headers))
 
     @property
     def requirement(self) -> str:
@@ -71,7 +78,8 @@ def package_name(name: Text) -> str:
     except InvalidName:
         fix = "A name has letters, digits, `-`, `_` and `.`; its version follows a colon."
         raise InputError(f"{shown(name)} is not a package's name", fix, name.where) from None
-    return known.name if (known := known_package(plain)) else plain
+    known = known_package(plain)
+    return known.name if known and plain in known.aliases else plain
 
 
 def requirement(line: Text) -> Dependency:
@@ -133,6 +141,11 @@ def _origin(fields: dict[Text, Node], where: Location) -> Origin | None:
         origin = origins.repository(values.text(plain["git"]))
     elif "url" in plain:
         origin = origins.archive(values.text(plain["url"]))
+    elif "index" in plain:
+        origin = origins.wheel_index(values.text(plain["index"]))
+        for key in fields.keys() - {"index", "version"}:
+            cause = f"a wheel from `index` is ready made, so it takes no `{key}`"
+            raise InputError(cause, "Remove one of the two.", key.where)
     elif "sdist" in plain:
         version = values.specifier(values.word(plain["sdist"]))
         if not re.fullmatch(r"==[^,*]+", version):
@@ -148,10 +161,26 @@ def _origin(fields: dict[Text, Node], where: Location) -> Origin | None:
             cause = "`subdir` goes with a source"
             raise InputError(cause, "Add `git`, `url` or `path`.", plain["subdir"].where)
         origin = replace(origin, subdir=origins.subdir(plain["subdir"]))
-    if origin and "version" in plain:
+    if origin and origin.kind != "wheels" and "version" in plain:
         cause = f"the version is that of the source under `{origin.kind}`"
         raise InputError(cause, "Remove `version`.", plain["version"].where)
     return origin
+
+
+def _arguments(node: Node) -> Iterator[str]:
+    """A list, or one line as a shell would split it."""
+    for item in map(values.text, values.items(node)):
+        try:
+            words = shlex.split(item)
+        except ValueError:
+            raise InputError("a quote is not closed", "Close it.", item.where) from None
+        for word in words:
+            if not (word.startswith("-") or "=" in word):
+                fix = "Write it like --blas=openblas, or like cmake.build-type=Release."
+                raise InputError(
+                    f"{shown(word)} is neither an option nor a setting", fix, item.where
+                )
+            yield word
 
 
 def entry(key: Text, value: Node) -> Dependency:
@@ -185,6 +214,8 @@ def entry(key: Text, value: Node) -> Dependency:
         port=get("port") != "" and values.flag(get("port")),
         editable=None if get("editable") == "" else values.flag(get("editable")),
         build_requires=tuple(sorted(need.requirement for need in needs)),
+        arguments=tuple(_arguments(get("arguments"))),
+        headers=tuple(sorted(map(str, read_conda(get("headers"))))),
     )
 
 
@@ -207,7 +238,7 @@ def refuse_near_miss(dependency: Dependency) -> None:
     """A misspelt source package would be sought on the index, where anyone may own that name."""
     if dependency.origin or known_package(dependency.name):
         return
-    compiled = (name for name, package in known_packages().items() if package.from_source)
+    compiled = (name for name, package in known_packages().items() if is_reserved(package))
     if near := suggest(dependency.name, compiled, cutoff=0.85):
         fix = f"Did you mean {near}? If this one is on pip's index, list it under `pip`."
         raise InputError(f"{dependency.name} is not a known package", fix, dependency.where)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from envbuild.catalog.search import known_package
+from envbuild.catalog.search import is_reserved, known_package
 from envbuild.compat.builds import CPU, TorchSource
 from envbuild.compat.gpus import Gpu
 from envbuild.compat.versions import overlap, within
@@ -88,6 +88,9 @@ class Recipe:
     # A name has several entries when they differ in their markers or add to each other.
     dependencies: Mapping[str, tuple[Dependency, ...]] = field(default_factory=dict)
     conda: Mapping[str, CondaSpec] = field(default_factory=dict)
+    # What locking found that the packages need: libraries of the catalog, and nvcc.
+    implied: tuple[Dependency, ...] = ()
+    needs_nvcc: bool = False
     # Where each key stands. A key that is here with no value has been left open.
     places: Mapping[str, Location] = field(default_factory=dict)
 
@@ -145,6 +148,7 @@ def _meaning(entries: tuple[Dependency, ...]) -> dict[str, object]:
             origin and [origin.kind, origin.public_address, origin.rev, origin.subdir],
             # A ready-made package gives way to its source when there is something to change.
             origin is None and any(dependency.changes_source for dependency in alike),
+            *sorted({spec for dependency in alike for spec in dependency.headers}),
         ]
     return meaning
 
@@ -208,7 +212,7 @@ class _Draft:
 
     def add_conda(self, spec: CondaSpec) -> None:
         self._count(spec.where)
-        if (known := known_package(spec.name)) and known.from_source:
+        if (known := known_package(spec.name)) and is_reserved(known):
             cause = f"{spec.name} is built for the recipe's torch, and does not go under `conda`"
             raise InputError(cause, "Move it to `packages`.", spec.where)
         if key := NOT_FOR_CONDA.get(spec.name):

@@ -1,4 +1,4 @@
-"""Where a package's source is: a folder, a repository, an archive or an sdist."""
+"""Where a package comes from: a folder, a repository, an archive, an sdist or a wheel index."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ class Origin:
     @property
     def public_address(self) -> str:
         """Without credentials, which may sit before the host or in the query."""
-        if self.kind not in ("git", "url"):
+        if self.kind not in ("git", "url", "wheels"):
             return self.address
         address = re.sub(r"(?<=://)[^/]*@|\?.*", "", self.address)
         return address.rstrip("/").removesuffix(".git")
@@ -94,6 +94,11 @@ def repository(value: Text) -> Origin:
 def archive(value: Text) -> Origin:
     address, fragment = _split_url(value)
     return _with_subdir(Origin("url", address), fragment)
+
+
+def wheel_index(value: Text) -> Origin:
+    """An index as pip takes it, or one page of links."""
+    return Origin("wheels", _split_url(value)[0])
 
 
 def from_address(value: Text) -> Origin:

@@ -12,6 +12,7 @@ from envbuild.plan.locking import completed
 from envbuild.plan.model import Plan
 from envbuild.resolve.conda import CondaSolver
 from envbuild.resolve.debian import BASE, SUITE, DebianSuite
+from envbuild.resolve.implied import with_needs_of_sources, with_needs_of_wheels
 from envbuild.resolve.python import PythonLocker
 from envbuild.resolve.sources import parsed
 from envbuild.store.downloads import Downloader
@@ -64,6 +65,9 @@ def resolve(
     python = PythonLocker(plan, downloader, previous, given)
     pins = python.pin_sources(unchanged=bool(kept("sources")))
 
+    if wider := with_needs_of_sources(plan, python.projects):
+        return resolve(wider, downloader, previous, given)
+
     micromamba = previous.micromamba if previous else solver.micromamba()
     bounds = [f"{bound.name} {bound.specifier}" for bound in parsed(plan.constraints)]
     specs = [*plan.conda, "pip", "setuptools", "wheel"]
@@ -76,11 +80,18 @@ def resolve(
         conda = solver.solve(micromamba, specs, [*bounds, *unmet])
         side = python.lock(pins, conda)
 
+    chosen = (*side.wheels, *(source.sdist for source in side.sources if source.sdist))
+    built = {source.name: python.projects.get(source.name) for source in side.sources}
+    projects = {name: project for name, project in built.items() if project}
+    if wider := with_needs_of_wheels(plan, chosen) or with_needs_of_sources(plan, projects):
+        return resolve(wider, downloader, previous, given)
+
     if old := kept("toolchain"):
         compilers = old.toolchain.conda
     else:
         solved = solver.solve(micromamba, plan.toolchain.conda)
-        compilers = tuple(package for package in solved if package.name not in _RUNTIME_ONLY)
+        unneeded = set(_RUNTIME_ONLY) - {spec.split()[0] for spec in plan.toolchain.conda}
+        compilers = tuple(package for package in solved if package.name not in unneeded)
 
     if old := kept("debian"):
         time, base, apt, nvcc = old.debian_time, old.base, old.apt, old.toolchain.debian

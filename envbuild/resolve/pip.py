@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pypi_simple import DistributionPackage
 
@@ -38,6 +40,8 @@ class Question:
     provided: Mapping[str, str] = field(default_factory=dict)
     # Built from source, in a version that is not known yet.
     excluded: Collection[str] = ()
+    # In place of what packages ask of these. The question's own requirements still hold.
+    overrides: Sequence[str] = ()
     # Versions to keep where they fit.
     preferred: Mapping[str, str] = field(default_factory=dict)
     only_binary: Collection[str] = ()
@@ -140,6 +144,9 @@ class PipSolver:
 
     def _run_uv(self, question: Question, folder: Path, flags: Sequence[str]) -> str:
         constraints = [*question.constraints, *LAST_WILLING]
+        overridden = {canonicalize_name(Requirement(one).name) for one in question.overrides}
+        asked = map(Requirement, question.requirements)
+        constraints += [f"{one.name}{one.specifier}" for one in asked if one.name in overridden]
         excluded = set(question.excluded)
         for name, version in question.provided.items():
             try:
@@ -149,6 +156,7 @@ class PipSolver:
         inputs = {
             "constraints": constraints,
             "excludes": sorted(excluded),
+            "overrides": list(question.overrides),
             # uv keeps the versions in its output file where it can.
             "output-file": [f"{name}=={version}" for name, version in question.preferred.items()],
         }

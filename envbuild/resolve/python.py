@@ -12,6 +12,7 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
 from envbuild.lock.provided import provided_by
 from envbuild.plan.model import Plan
+from envbuild.resolve.graph import reachable
 from envbuild.resolve.pip import PipSolver, Question
 from envbuild.resolve.sources import inspect_source, parsed, pin_source
 from envbuild.store.downloads import Downloader
@@ -56,7 +57,7 @@ class PythonLocker:
         self._given = given
         self._solver = PipSolver(downloader, plan.python, plan.glibc, plan.cell.recipe.as_of)
         self._earlier = {source.name: source for source in previous.sources} if previous else {}
-        self._projects: dict[str, Project] = {}
+        self.projects: dict[str, Project] = {}
 
     def pin_sources(self, unchanged: bool) -> list[Source]:
         pins = []
@@ -66,7 +67,7 @@ class PythonLocker:
             if not wanted.known:
                 given = self._given.get(wanted.name)
                 project = inspect_source(self._plan, wanted, pins[-1], self._downloader, given)
-                self._projects[wanted.name] = project
+                self.projects[wanted.name] = project
         return pins
 
     def lock(self, pins: Sequence[Source], conda: Sequence[CondaPackage]) -> PythonSide:
@@ -81,7 +82,7 @@ class PythonLocker:
         core = provided_by(package for package in conda if package.core)
         core |= {wheel.name: wheel.version for wheel in wheels if wheel.core}
         sources = [
-            source.model_copy(update={"build_with": self._build_with(source, core)})
+            self._with_build_needs(source, core, [*pins, *sdists])
             for source in sorted([*pins, *sdists], key=lambda source: source.name)
         ]
         previous = self._previous
@@ -108,7 +109,7 @@ class PythonLocker:
 
     def _question(self, conda: Sequence[CondaPackage]) -> Question:
         plan = self._plan
-        needed = parsed(need for project in self._projects.values() for need in project.requires)
+        needed = parsed(need for project in self.projects.values() for need in project.requires)
         built = {source.name for source in plan.sources}
         # The recipe chooses torch; a package's own bound on it is reported once it is built.
         requirements = [str(need) for need in needed if need.name not in {"torch", *built}]
@@ -119,7 +120,8 @@ class PythonLocker:
             requirements=[*map(_plain, parsed(plan.pip)), *requirements],
             constraints=plan.constraints,
             provided=provided_by(conda),
-            excluded=built,
+            excluded={*built, *plan.excluded},
+            overrides=plan.overrides,
             preferred=_versions([*(previous.wheels if previous else ()), *earlier]),
             given=self._solver.from_torch_index(plan.torch_index, build)
             if plan.torch_index
@@ -135,7 +137,7 @@ class PythonLocker:
             judged.add(sdist.name)
             pin = Source(name=sdist.name, kind="sdist", sdist=sdist)
             project = inspect_source(self._plan, None, pin, self._downloader, None)
-            self._projects[sdist.name] = project
+            self.projects[sdist.name] = project
             if project.compiles:
                 narrower = replace(question, only_binary=(*question.only_binary, sdist.name))
                 try:
@@ -151,17 +153,32 @@ class PythonLocker:
                 cause = f"the index gave torch {file.version}, not its plain build"
                 raise EnvbuildError(cause, "Check pip's index-url.", Location(str(plan.file)))
 
-    def _build_with(self, source: Source, core: Mapping[str, str]) -> tuple[IndexFile, ...]:
-        wanted = next((s for s in self._plan.sources if s.name == source.name), None)
-        project = self._projects.get(source.name)
-        asked = [
-            *(wanted.build_requires if wanted else ()),
-            *(project.build_requires if project else ()),
-            *self._solver.unrun.undeclared(source.sdist),
-        ]
+    def _build_requires(self, name: str) -> list[Requirement]:
+        wanted = (one for one in self._plan.sources if one.name == name)
+        project = self.projects.get(name)
+        asked = [need for one in wanted for need in one.build_requires]
+        return parsed([*asked, *(project.build_requires if project else ())])
+
+    def _with_build_needs(
+        self, source: Source, core: Mapping[str, str], sources: Sequence[Source]
+    ) -> Source:
+        """A package that is built here never comes from the index for another's build."""
+        built = {one.name for one in sources}
+        needs = {name: parsed(project.requires) for name, project in self.projects.items()}
+        asked = self._build_requires(source.name)
+        asked += parsed(self._solver.unrun.undeclared(source.sdist))
+        graph = {name: {need.name for need in each} & built for name, each in needs.items()}
+        first = sorted(reachable({need.name for need in asked} & built, graph) - {source.name})
+        asked += [need for name in first for need in needs.get(name, ())]
+        files = self._build_with(source, core, [one for one in asked if one.name not in built])
+        return source.model_copy(update={"build_with": files, "build_after": tuple(first)})
+
+    def _build_with(
+        self, source: Source, core: Mapping[str, str], asked: Sequence[Requirement]
+    ) -> tuple[IndexFile, ...]:
         lacking = [
             str(need)
-            for need in parsed(asked)
+            for need in asked
             if need.name not in _NEVER_FOR_BUILDS
             and not (need.name in core and need.specifier.contains(core[need.name], True))
         ]

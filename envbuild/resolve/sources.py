@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,6 +13,7 @@ from envbuild.lock.model import File, Source
 from envbuild.plan.model import Plan, SourcePlan
 from envbuild.plan.sources import location, with_settings
 from envbuild.resolve.pip import PipSolver
+from envbuild.resolve.ready_wheels import pin_wheel
 from envbuild.store import git
 from envbuild.store.downloads import Downloader
 from envbuild.store.settings import pip_mirrors
@@ -47,6 +49,8 @@ def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Do
             return source.model_copy(update={"sdist": sdist})
         cause = f"the index has no sdist of {wanted.name} {wanted.address}"
         raise InputError(cause, "Correct the version, or list its wheel under `pip`.", wanted.where)
+    if wanted.kind == "wheels":
+        return source.model_copy(update={"download": pin_wheel(plan, wanted, downloader)})
     if wanted.kind == "url":
         name = file_name(wanted.address)
         name = name if name.endswith(".whl") else f"{wanted.name}.archive"
@@ -69,7 +73,11 @@ def inspect_source(
     source = with_settings(pin, wanted, plan.file.parent) if wanted else pin
     job = Job(source, origin, plan.project, where=wanted.where if wanted else None)
     with downloader.cache.scratch("source") as scratch:
-        return read_project(job.stage(scratch / "source"), pin.name, job.where)
+        project = read_project(job.stage(scratch / "source"), pin.name, job.where)
+    overrides = wanted.overrides if wanted else ()
+    replaced = {need.name for need in parsed(overrides)}
+    kept = (str(need) for need in parsed(project.requires) if need.name not in replaced)
+    return replace(project, requires=(*kept, *overrides))
 
 
 def parsed(requirements: Iterable[str]) -> list[Requirement]:

@@ -18,9 +18,10 @@ def probe_files(
     commands: Sequence[str],
     checks: Mapping[str, str],
     if_present: Modules | None = None,
+    gpu_modules: Sequence[str] = (),
 ) -> dict[str, bytes]:
     """By relative path. A package with no modules is proven by those that its metadata lists."""
-    spec = Spec(_lists(imports), cuda, list(commands), _lists(if_present or {}))
+    spec = Spec(_lists(imports), cuda, list(commands), _lists(if_present or {}), list(gpu_modules))
     paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
     return {
         **{path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths},

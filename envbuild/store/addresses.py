@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from envbuild.lock.model import CondaPackage, DebianPackage, IndexFile
+from envbuild.lock.model import CondaPackage, DebianPackage, File, IndexFile
 from envbuild.store import settings
 from envbuild.store.downloads import Address, Download
 
@@ -29,6 +29,20 @@ def index_file(file: IndexFile, python: str) -> Download:
         packages = indexes.offered(mirrors, file.name, file.version)
         found = (package.url for package in packages if uv.file_name(package.url) == file.file)
         return ((url, mirrors.transport) for url in found)
+
+    return Download(file.file, file.size, file.sha256, addresses)
+
+
+def indexed_wheel(file: File, index: str) -> Download:
+    """From an index that the recipe names for this one package."""
+
+    def addresses() -> Iterator[Address]:
+        from envbuild.store import indexes, uv
+
+        transport = settings.pip_mirrors().transport
+        for wheel in indexes.wheels_at(index, file.name, transport):
+            if uv.file_name(wheel.url) == file.file:
+                yield wheel.url, transport
 
     return Download(file.file, file.size, file.sha256, addresses)
 

@@ -11,6 +11,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 import requests
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pypi_simple import (
     ACCEPT_JSON_PREFERRED,
@@ -81,15 +82,21 @@ class Page:
         release = Version(version)
         # A page may list 10,000 files, so only those with these numbers in their name are parsed.
         numbers = re.sub(r"(\.0)+$", "", ".".join(map(str, release.release)))
+        files = self._files(re.compile(numbers.replace(".", r"\.0*")))
+        return [file for file in files if _is_version(file.version, release)]
+
+    def wheels(self) -> list[DistributionPackage]:
+        """The project's own, on a page that may list those of many."""
+        stem = re.compile("[-_.]+".join(self.project.split("-")) + r"-\d", re.IGNORECASE)
+        wheels = (file for file in self._files(stem) if file.package_type == "wheel")
+        return [file for file in wheels if canonicalize_name(file.project or "") == self.project]
+
+    def _files(self, hint: re.Pattern[str]) -> list[DistributionPackage]:
         try:
-            files = self._parsed(re.compile(numbers.replace(".", r"\.0*"))).packages
+            files = self._parsed(hint).packages
         except (UnsupportedRepoVersionError, ValueError, KeyError, TypeError):
             raise self._no_index() from None
-        return [
-            replace(file, url=_with_credentials(file.url, self.index))
-            for file in files
-            if _is_version(file.version, release)
-        ]
+        return [replace(file, url=_with_credentials(file.url, self.index)) for file in files]
 
     def _parsed(self, hint: re.Pattern[str]) -> ProjectPage:
         if self.text.lstrip().startswith("{"):
@@ -121,10 +128,10 @@ class Page:
         return IndexUnavailable(cause, _NETWORK_FIX)
 
 
-def _read(index: str, project: str, transport: Transport) -> Page:
-    url = f"{index}/{project}/"
-    if folder := local_path(url):
-        listing = folder / "index.html"
+def _read(index: str, project: str, transport: Transport, url: str | None) -> Page:
+    url = url or f"{index}/{project}/"
+    if path := local_path(url):
+        listing = path if path.is_file() else path / "index.html"
         content = listing.read_bytes() if listing.exists() else b""
     else:
         with http.get(url, transport, Accept=ACCEPT_JSON_PREFERRED) as response:
@@ -145,10 +152,10 @@ def _forbids_what_it_lacks(index: str, project: str, transport: Transport) -> bo
     return True
 
 
-def project_page(index: str, project: str, transport: Transport) -> Page:
-    """Empty only if the index says that it lacks the project."""
+def project_page(index: str, project: str, transport: Transport, url: str | None = None) -> Page:
+    """Empty only if the index says that it lacks the project. `url` is for a page elsewhere."""
     try:
-        return http.retrying(partial(_read, index, project, transport))
+        return http.retrying(partial(_read, index, project, transport, url))
     except requests.RequestException as error:
         status = http.status_of(error)
         if status == 404 or (status == 403 and _forbids_what_it_lacks(index, project, transport)):
@@ -156,6 +163,13 @@ def project_page(index: str, project: str, transport: Transport) -> Page:
         problem = f"{'answered' if status else 'failed:'} {http.describe(error)}"
         cause = f"{project} could not be looked up: the index {index} {problem}"
         raise IndexUnavailable(cause, _FIXES.get(status or 0, _NETWORK_FIX)) from None
+
+
+def wheels_at(address: str, project: str, transport: Transport) -> list[DistributionPackage]:
+    """`address` is an index, as for pip's --index-url, or one page, as for its --find-links."""
+    is_page = urlsplit(address).path.endswith((".html", ".htm"))
+    own = [] if is_page else project_page(address.rstrip("/"), project, transport).wheels()
+    return own or project_page(address, project, transport, address).wheels()
 
 
 def offered(mirrors: Mirrors, project: str, version: str) -> Iterator[DistributionPackage]:

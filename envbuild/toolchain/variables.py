@@ -45,8 +45,8 @@ def compilers_key(lock: Lock, image_id: str | None) -> str:
     return key_of(toolchain_key(lock), image_id, core, lock.torch.cuda)
 
 
-def jobs(cores: int, memory: int) -> int:
-    return max(1, min(cores, memory // JOB_MEMORY))
+def jobs(cores: int, memory: int, per_job: int = JOB_MEMORY) -> int:
+    return max(1, min(cores, memory // per_job))
 
 
 def files_from_outside(folder: Path) -> list[str]:
@@ -167,8 +167,11 @@ def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONUNBUFFERED": "1",
         "PIP_NO_INDEX": "1",
+        "PIP_DRY_RUN": "1",  # for a setup.py that installs what it likes
         "CUDA_VISIBLE_DEVICES": "",  # the same wheel whether or not this machine has a GPU
-        "MAX_JOBS": str(jobs(cores(), free_memory())),
+        "MAX_JOBS": (at_once := str(jobs(cores(), free_memory()))),
+        "CMAKE_BUILD_PARALLEL_LEVEL": at_once,
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses older projects without it
     }
     if compilers.toolchain:
         path.append(f"{compilers.sandbox.seen(compilers.toolchain)}/bin")
@@ -182,6 +185,8 @@ def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -
         if lock.torch.cuda:
             architectures = ";".join(compilers.architectures)
             variables |= {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": architectures}
+            # CMake's own default is `native`, which needs a GPU.
+            variables["CUDAARCHS"] = architectures.replace(".", "").replace("+PTX", "")
         if not lock.toolchain.image:
             variables |= _locked_compilers(lock, compilers, folder, top)
         else:

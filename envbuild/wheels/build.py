@@ -1,5 +1,6 @@
 """Source in, wheel out."""
 
+import json
 import shutil
 import zipfile
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from envbuild.wheels.editable import Checkout, in_place
 from envbuild.wheels.job import Job
 from envbuild.wheels.project import Project, read_project
 from envbuild.wheels.repack import read_wheel, renamed, write_wheel
+from envbuild.wheels.settings import backend_settings, for_source, own_variables
 
 KIND = "wheels"
 _DRIVER = Path(__file__).parent / "inside/build_wheel.py"
@@ -33,8 +35,8 @@ class Staged:
     project: Project
 
 
-def wheel_key(job: Job, compilers: str, architectures: tuple[str, ...]) -> str:
-    """Everything that shapes the wheel."""
+def wheel_key(job: Job, compilers: str, architectures: tuple[str, ...], first: list[str]) -> str:
+    """Everything that shapes the wheel. `first` are the keys of those that it is built against."""
     source = job.source
     return key_of(
         code_digest("wheels", "toolchain", *(["port"] if source.port else [])),
@@ -42,7 +44,7 @@ def wheel_key(job: Job, compilers: str, architectures: tuple[str, ...]) -> str:
         [job.name, job.digest, source.subdir, job.env, source.port, job.editable],
         [patch.text for patch in source.patches],
         [file.sha256 for file in source.build_with],
-        [compilers, architectures],
+        [compilers, architectures, source.arguments, source.headers, source.sm, first],
     )
 
 
@@ -66,7 +68,9 @@ def stage(job: Job, torch: str, folder: Path) -> Staged:
     if job.source.port:
         from envbuild.port import port_in_place
 
-        for left in port_in_place(top, torch):
+        findings = port_in_place(top, torch)
+        # A release of the catalog is known to build with what is left.
+        for left in () if job.source.version else findings:
             warn(f"{job.name}: {left.file}:{left.line}: {left.cause}")
     return Staged(job, folder, top, read_project(top, job.name, job.where))
 
@@ -91,19 +95,20 @@ def build_wheel(
     from envbuild.wheels.jit import compile_ahead
 
     job, folder, sandbox = staged.job, staged.folder, compilers.sandbox
-    here = sandbox.seen(folder)
+    here, compilers = sandbox.seen(folder), for_source(compilers, job)
     root = folder / "source" / (job.listing.checkout if job.origin.is_dir() else "")
     checkout = Checkout.of(root, staged.top) if job.editable else None
     install_wheels(needs, folder / "needs", sandbox.prefix, lock.python)
     variables = build_variables(lock, compilers, folder, staged.top)
     variables["PYTHONPATH"] = f"{here}/needs/{site_packages(lock.python)}"
     toolchain = sandbox.seen(compilers.toolchain) if compilers.toolchain else ""
-    variables |= {name: text.replace("{toolchain}", toolchain) for name, text in job.env.items()}
+    variables |= own_variables(job, staged.top, compilers, variables)
     shutil.copyfile(_DRIVER, folder / _DRIVER.name)
     (folder / "raw").mkdir()
     log.write_bytes(b"")
     backend = [staged.project.backend, *staged.project.backend_path]
-    command = ["python", f"{here}/{_DRIVER.name}", f"{here}/raw", *backend]
+    settings = json.dumps(backend_settings(job.source.arguments, compilers))
+    command = ["python", f"{here}/{_DRIVER.name}", f"{here}/raw", settings, *backend]
     status = sandbox.run(command, cwd=staged.top, log=log, env=variables)
     raw = next((folder / "raw").glob("*.whl"), None)
     if status or raw is None:

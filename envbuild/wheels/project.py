@@ -17,6 +17,12 @@ from envbuild.core.text import read
 from envbuild.wheels.folders import COMPILED
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
+# What a build needs and seldom declares, and how its setup files give that away.
+_UNDECLARED = {
+    "setuptools<80": rb"(?m)^\s*(from|import) pkg_resources",
+    "cmake": rb"""scikit_build_core|skbuild|[\[(]\s*["']cmake["']""",
+    "cython": rb"(?m)^\s*(from|import) Cython",
+}
 _REQUIREMENTS_FILE = re.compile(r"[\w./-]+\.(txt|in|pip)")
 
 
@@ -186,10 +192,11 @@ def read_project(folder: Path, name: str, where: Location | None = None) -> Proj
     # Its sources may lie above it; and CUDA code below it may be another package's.
     text = _setup_text(folder)
     names_cuda = re.search(rb"""\.\./[^"']*\.cu["']""", text)
+    unsaid = [need for need, sign in _UNDECLARED.items() if re.search(sign, text)]
     return Project(
         backend=system.get("build-backend", "setuptools.build_meta:__legacy__"),
         backend_path=tuple(system.get("backend-path", ())),
-        build_requires=(*system.get("requires", ()), *setup.get("setup_requires", ())),
+        build_requires=(*system.get("requires", ()), *setup.get("setup_requires", ()), *unsaid),
         requires=tuple(_published_requires(folder) or declared),
         compiles=bool(suffixes & COMPILED) or b"ext_modules" in text,
         has_cuda=bool(names_cuda) or (".cu" in suffixes and not _is_others(folder)),

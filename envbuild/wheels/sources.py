@@ -6,7 +6,7 @@ from envbuild.core.errors import InputError
 from envbuild.core.resources import shipped
 from envbuild.lock.model import Source
 from envbuild.store import git
-from envbuild.store.addresses import index_file
+from envbuild.store.addresses import index_file, indexed_wheel
 from envbuild.store.downloads import Download, Downloader
 from envbuild.store.settings import pip_mirrors
 
@@ -21,6 +21,8 @@ def obtain(source: Source, location: str | None, python: str, downloader: Downlo
         raise InputError(f"the lock does not say where {source.name} is", fix)
     if source.commit:
         return git.export(downloader, address, source.commit)
+    if source.kind == "wheels" and source.download:
+        return downloader.fetch(indexed_wheel(source.download, address))
     if file := source.download:
         addresses = [(address, pip_mirrors().transport)]
         return downloader.fetch(Download(file.file, file.size, file.sha256, lambda: addresses))

@@ -1,16 +1,29 @@
-"""Call a package's build backend: `build_wheel.py OUT BACKEND [BACKEND_PATH...]`."""
+"""Call a package's build backend: `build_wheel.py OUT SETTINGS BACKEND [BACKEND_PATH...]`."""
+
+from __future__ import annotations
 
 import functools
 import importlib
+import json
 import os
 import sys
+import sysconfig
 
 
-def main(out: str, backend: str, *backend_path: str) -> None:
+def installed() -> set[str]:
+    return set(os.listdir(sysconfig.get_path("purelib"))) - {"__pycache__"}
+
+
+def main(out: str, settings: str, backend: str, *backend_path: str) -> None:
     sys.path[:1] = [os.path.abspath(folder) for folder in backend_path]
     module, _, attribute = backend.partition(":")
     names = attribute.split(".") if attribute else []
-    functools.reduce(getattr, names, importlib.import_module(module)).build_wheel(out)
+    before = installed()
+    hooks = functools.reduce(getattr, names, importlib.import_module(module))
+    hooks.build_wheel(out, json.loads(settings) or None)
+    changed = ", ".join(sorted(before ^ installed()))
+    if changed:
+        sys.exit(f"error: the build changed the environment that it runs in: {changed}")
 
 
 if __name__ == "__main__":

@@ -8,11 +8,13 @@ from .checks import reference
 from .checks.grouping import verify_selection
 from .checks.meshes import FACES, VERTICES, expect_tetrahedron
 from .checks.points import Fps, Knn, squares_of
+from .checks.sparse import BLOCK, expect_block_sums
 from .model import CPU, CUDA, Skipped, expect, expect_close
 
 __all__ = [
-    "CPU", "CUDA", "FACES", "VERTICES", "Fps", "Knn", "Skipped", "cpu_only", "cuda_only", "expect",
-    "expect_close", "expect_tetrahedron", "reference", "squares_of", "verify_selection",
+    "BLOCK", "CPU", "CUDA", "FACES", "VERTICES", "Fps", "Knn", "Skipped", "cpu_only", "cuda_only",
+    "expect", "expect_block_sums", "expect_close", "expect_tetrahedron", "reference", "squares_of",
+    "verify_selection",
 ]  # fmt: skip
 
 

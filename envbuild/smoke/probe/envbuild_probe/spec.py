@@ -20,6 +20,8 @@ class Spec:
     commands: list[str]
     # For an environment that no recipe describes: what to import if it is there.
     if_present: dict[str, list[str]] = field(default_factory=dict)
+    # Modules that cannot be imported without a GPU.
+    gpu_modules: list[str] = field(default_factory=list)
 
     def encode(self) -> bytes:
         fields = {"format": SPEC_FORMAT, **vars(self)}
@@ -50,4 +52,7 @@ def read_spec(folder: Path) -> Spec:
         raise ValueError("`commands` must be a list of texts")
     if cuda is not None and not isinstance(cuda, str):
         raise ValueError("`cuda` must be a version in quotes, or null")
-    return Spec(imports or {}, cuda, commands, if_present)
+    gpu_modules = fields.get("gpu_modules", [])
+    if not _is_texts(gpu_modules):
+        raise ValueError("`gpu_modules` must be a list of texts")
+    return Spec(imports or {}, cuda, commands, if_present, gpu_modules)

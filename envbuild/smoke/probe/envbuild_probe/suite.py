@@ -99,7 +99,7 @@ def suite(folder: Path, spec: Spec, scratch: Path, outcomes: dict[Check, Outcome
         torch=Check("import torch", CPU, lambda _: basics.check_torch(spec)),
         gpu=Check("gpu", CUDA, basics.check_gpu),
         imports=[
-            Check(f"import {name}", CPU, partial(imports.check_import, name, modules))
+            Check(f"import {name}", CPU, partial(imports.check_import, name, modules, spec))
             for name, modules in declared.items()
             if name not in ("torch", "pytorch")
         ],

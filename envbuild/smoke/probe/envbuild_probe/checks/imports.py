@@ -8,9 +8,11 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
-from ..model import Failed, Outcome, Skipped
+from ..model import Failed, Outcome, Skipped, expect
+from ..spec import Spec
 
 # Folders that packages install by accident, or that run programs when imported.
 STRAYS = {"benchmarks", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests"}
@@ -73,10 +75,19 @@ def modules_of(package: str) -> list[str]:
     return namesakes or public
 
 
-def check_import(package: str, modules: Sequence[str], device: str) -> Outcome:
+def _sees_a_gpu() -> bool:
+    import torch
+
+    return bool(torch.cuda.is_available())
+
+
+def check_import(package: str, modules: Sequence[str], spec: Spec, device: str) -> Outcome:
     modules = modules or modules_of(package)
     if not modules:
         raise Skipped("it is installed, but has no Python module")
+    if set(modules) & set(spec.gpu_modules) and not _sees_a_gpu():
+        expect(find_spec(modules[0].partition(".")[0]), f"{package} is not installed")
+        raise Skipped("it cannot be imported without a GPU")
     for module in modules:
         imported = importlib.import_module(module)
         # Python imports any folder, even one that an uninstalled package left behind.

@@ -1,0 +1,6 @@
+format: 1
+kind: sdist
+modules: [chamferdist, chamferdist._C]
+cuda: true
+port: true
+releases: [{version: 1.0.3, tested: 2.4}]

@@ -1,0 +1,3 @@
+format: 1
+kind: paper
+namesake: a library for signal processing

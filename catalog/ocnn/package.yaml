@@ -1,0 +1,3 @@
+format: 1
+modules: [ocnn]
+requires: [torchvision]

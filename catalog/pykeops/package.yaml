@@ -1,0 +1,3 @@
+format: 1
+modules: [pykeops]
+compiles_at_run_time: [c++, cuda-headers]

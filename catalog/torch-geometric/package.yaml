@@ -1,0 +1,3 @@
+format: 1
+other_names: [pyg]
+modules: [torch_geometric]

@@ -1,0 +1,10 @@
+format: 1
+kind: git
+address: https://github.com/tatsy/torchmcubes.git
+archive: https://github.com/tatsy/torchmcubes/archive/{rev}.tar.gz
+reads_requirements: true
+modules: [torchmcubes]
+cuda: true
+# torch's CMake files look for these.
+toolchain: {cuda12: &for_cmake [cuda-nvrtc-dev, cuda-nvtx-dev, libcublas], cuda13: *for_cmake}
+releases: [{version: 0.1.0, rev: master, python: 3.9-, torch: 2.0-, nvcc: 12-, tested: 2.1-2.8}]
