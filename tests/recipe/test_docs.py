@@ -31,7 +31,7 @@ def test_every_key_is_described():
 
 
 def test_every_finding_is_described():
-    files = ("plan/check.py", "plan/devices.py", "plan/advice.py")
+    files = ("plan/check.py", "plan/devices.py", "plan/advice.py", "plan/libraries.py")
     source = "".join((ROOT / "envbuild" / name).read_text() for name in files)
     codes = set(re.findall(r'"([a-z0-9]+(?:-[a-z0-9]+)+)"', source))
     assert "torch-ptx-only" in codes
