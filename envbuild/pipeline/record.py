@@ -15,8 +15,8 @@ from envbuild.engine.gpus import chosen_gpus, has_gpu_driver
 from envbuild.engine.image import Image
 from envbuild.image import tars
 from envbuild.pipeline.build import Build, report_file
+from envbuild.scan.reach import reach
 from envbuild.store.place import BUILDS
-from envbuild.wheels.listing import python_digest
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def _inputs(build: Build, findings: list[Finding]) -> str:
         "findings": findings,
         "options": asdict(options) | {"engine": build.engine.name},
         "sources": [(job.digest, job.env) for job in build.jobs],
-        # The smoke test imports it.
-        "project": project and python_digest(project),
+        # The smoke test imports what is reached, and the recipe's own commands may run anything.
+        "project": project and reach(project).digest(all_python=bool(build.target.smoke)),
         "since": since and _mark(since),
         "images": [_image_id(build, name) for name in (lock.base_image, lock.toolchain.image)],
         "machine": [os.uname().nodename, has_gpu_driver(), chosen_gpus()],

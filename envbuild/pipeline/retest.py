@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from envbuild.catalog.search import known_packages, library_checks
-from envbuild.core.events import note, step
+from envbuild.core.errors import InputError, Location
+from envbuild.core.events import note, step, warn
 from envbuild.core.report import Check
 from envbuild.engine.choice import choose_engine
 from envbuild.pipeline.smoke import Built, Bundle, Prefix, SmokeTest
@@ -29,16 +30,22 @@ def probe_for_any() -> dict[str, bytes]:
 
 
 def smoke_target(
-    target: str, *, out: Path = Path("dist"), require_gpu: bool = False
+    target: str, *, out: Path = Path("dist"), require_gpu: bool = False, project: Path | None = None
 ) -> tuple[Check, ...]:
-    """A failed check is a result. The log is kept only then."""
+    """A failed check is a result. The log is kept only then. `project` overrides the recipe's."""
+    if project and not project.is_dir():
+        fix = "Give --project the root of the checkout."
+        raise InputError("this is not a folder", fix, Location(str(project)))
     with open_cache() as cache, cache.scratch("smoke") as scratch:
         built: Built | None = on_disk(Path(os.path.expanduser(target))) if target else None
-        project = None
+        named = None
         if built is None:
-            built, project = find_named(target, out, choose_engine(None, scratch)[0], cache)
+            built, named = find_named(target, out, choose_engine(None, scratch)[0], cache)
         log = cache.folder("logs") / f"smoke-{cache.staging.name}.log"
-        project = project if project and project.is_dir() else None
+        if named and not project and not named.is_dir():
+            warn(f"the project is not tested: there is no folder {named}. Give --project DIR.")
+            named = None
+        project = project.resolve() if project else named
         test = SmokeTest(scratch, log, require_gpu, project=project, other_probe=probe_for_any)
         shown = built.path if isinstance(built, Bundle | Prefix) else f"the image of {target}"
         with step(f"smoke test of {shown}"):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from envbuild.bundle.activate import RECORDS
@@ -15,9 +16,12 @@ from envbuild.engine.host import HostSandbox
 from envbuild.engine.protocol import LoadedImage, Shared
 from envbuild.engine.sandbox import METADATA, Sandbox
 from envbuild.smoke.files import ENTRY
+from envbuild.smoke.probe.envbuild_probe.spec import CARRIED
+from envbuild.smoke.project import excusing
 from envbuild.smoke.runner import run_smoke
 
 _ACTIVATED = 'prefix=$0 && . "$prefix/bin/activate" && exec "$prefix/bin/python" "$@"'
+_NO_PROBE = "it has no probe of its own, so what it holds is checked, and nothing is expected of it"
 _ANY_PYTHON = 'exec "$(command -v python || echo python3)" "$@"'
 
 
@@ -40,8 +44,10 @@ class SmokeTest:
     log: Path
     require_gpu: bool = False
     gpus: bool = True
-    # The checkout, which the test may read.
+    # The checkout, whose own modules the test imports.
     project: Path | None = None
+    # The packages that --without left out.
+    without: tuple[str, ...] = ()
     # Gives the probe's files for an environment that has none of its own.
     other_probe: Callable[[], Mapping[str, bytes]] | None = None
 
@@ -54,14 +60,25 @@ class SmokeTest:
         sandbox, probe, python = start
         env = {"PYTHONDONTWRITEBYTECODE": "1"}
         env |= {"ENVBUILD_PROJECT": sandbox.seen(self.project)} if self.project else {}
-        checks = run_smoke(
-            sandbox, probe, work, self.log, require_gpu=self.require_gpu, python=python, env=env
-        )
-        return tuple(map(_unless_gpu_is_lost, checks))
+        run = partial(run_smoke, sandbox, work=work, log=self.log, python=python, env=env)
+        options = ["--project", sandbox.seen(self.project)] if self.project else []
+        if options and self.other_probe and not self._has(sandbox, f"{probe}/{CARRIED}"):
+            # A probe of an earlier release knows no project, so today's follows it.
+            newer = self._write_probe(sandbox, self.other_probe())
+            added = run(probe=newer, options=[*options, "--only", "project"])
+            checks = run(probe=probe, require_gpu=self.require_gpu)
+            checks += tuple(check for check in added if check.name != "import torch")
+        else:
+            checks = run(probe=probe, require_gpu=self.require_gpu, options=options)
+        return tuple(excusing(_unless_gpu_is_lost(check), self.without) for check in checks)
+
+    def _has(self, sandbox: Sandbox, path: str) -> bool:
+        return not sandbox.run(["test", "-e", path], cwd=self.scratch / "work", log=self.log)
 
     def _in_prefix(self, prefix: Path) -> tuple[Sandbox, str, Sequence[str]]:
         sandbox = HostSandbox(prefix)
         if self.other_probe and not (prefix / RECORDS / ENTRY).is_file():
+            note(_NO_PROBE)
             return sandbox, self._write_probe(sandbox, self.other_probe()), ()
         return sandbox, str(prefix / RECORDS), ("/bin/sh", "-c", _ACTIVATED, str(prefix))
 
@@ -69,16 +86,13 @@ class SmokeTest:
         work = self.scratch / "work"
         project = {self.project: "/envbuild/project"} if self.project else {}
         sandbox = image.sandbox(Shared({work: "/envbuild/work"}, project), gpus=self.gpus)
-        test = ["test", "-f", f"{METADATA}/{ENTRY}"]
-        if self.other_probe and sandbox.run(test, cwd=work, log=self.log):
+        if self.other_probe and not self._has(sandbox, f"{METADATA}/{ENTRY}"):
+            note(_NO_PROBE)
             python = ("/bin/sh", "-c", _ANY_PYTHON, "sh")
             return sandbox, self._write_probe(sandbox, self.other_probe()), python
         return sandbox, METADATA, ()
 
     def _write_probe(self, sandbox: Sandbox, files: Mapping[str, bytes]) -> str:
-        note(
-            "it has no probe of its own, so what it holds is checked, and nothing is expected of it"
-        )
         folder = self.scratch / "work/probe"
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

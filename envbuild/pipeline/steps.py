@@ -19,6 +19,7 @@ from envbuild.pipeline.outputs import draft_folder, put_in_place
 from envbuild.pipeline.rebuild import rebuild_check
 from envbuild.pipeline.record import Made
 from envbuild.pipeline.smoke import Bundle, SmokeTest
+from envbuild.smoke.project import optional_findings
 
 
 def run_steps(build: Build, findings: Sequence[Finding], seconds: Mapping[str, float]) -> Made:
@@ -53,7 +54,7 @@ def run_steps(build: Build, findings: Sequence[Finding], seconds: Mapping[str, f
             image_id=loaded.id if loaded else None,
             bundle=bundle,
             layers=tuple(Part(name=o.name, size=o.size, packages=o.packages) for o in image.layers),
-            findings=(*findings, *noticed, *audit.findings),
+            findings=(*findings, *noticed, *audit.findings, *optional_findings(checks)),
             coverage=tuple(audit.coverage),
             checks=checks,
             seconds=dict(seconds),
@@ -70,7 +71,9 @@ def _smoke_test(
     log.write_bytes(b"")
     with step("smoke test"), cache.scratch("smoke") as scratch:
         gpus, project = bool(build.lock.torch.cuda), build.target.project
-        test = SmokeTest(scratch, log, build.options.require_gpu, gpus, project)
+        test = SmokeTest(
+            scratch, log, build.options.require_gpu, gpus, project, build.target.without
+        )
         if image:
             return test.run(image)
         if not packing or packing.since or packing.wheels_only:

@@ -8,6 +8,7 @@ they use only the standard library of Python 3.7.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import posixpath
 import sys
@@ -16,23 +17,12 @@ from dataclasses import dataclass
 from envbuild.scan import reach_scripts as kinds
 from envbuild.scan.reach_checkout import Checkout
 from envbuild.scan.reach_source import BY_NAME, Statement, When
-from envbuild.scan.reach_walk import Import, Walk
+from envbuild.scan.reach_walk import OTHER_STANDARD, Import, Walk
 
 __all__ = ["UNREACHED", "Import", "Reach", "Script", "reach"]
 
 UNREACHED = "no entry script reaches it"
-# Of the Pythons that old repositories use.
-_FORMER_STANDARD = {
-    "distutils",
-    "imp",
-    "cgi",
-    "cPickle",
-    "urllib2",
-    "StringIO",
-    "Queue",
-    "__builtin__",
-}
-_STANDARD = {*getattr(sys, "stdlib_module_names", ()), *_FORMER_STANDARD, "__main__"}
+_STANDARD = {*getattr(sys, "stdlib_module_names", ()), *OTHER_STANDARD}
 
 
 @dataclass(frozen=True)
@@ -40,8 +30,9 @@ class Script:
     """Paths count from the project's root."""
 
     file: str
-    # Its name as a module.
+    # Its name as a module, and the folder that Python first searches for it.
     name: str
+    folder: str
     # Why the project can do without it; empty for a main script.
     optional: str
     # Importing it would start work, so only its imports can be tried.
@@ -63,6 +54,16 @@ class Reach:
         """Each reached file, with the reason why it is optional; empty for a required one."""
         pairs = [pair for script in self.scripts for pair in script.files.items()]
         return {**dict(reversed(pairs)), **{file: "" for file, reason in pairs if not reason}}
+
+    def digest(self, *, all_python: bool = False) -> str:
+        """Changes with the code that is reached, and with no checkpoint, log or document."""
+        others = [file for file in self.checkout.files if all_python and file.endswith(".py")]
+        digest = hashlib.sha256()
+        for script in self.scripts:
+            digest.update(ascii((script.file, script.optional, script.imports)).encode())
+        for file in sorted({*self.files(), *others}):
+            digest.update(ascii(file).encode() + hashlib.sha256(self.checkout.read(file)).digest())
+        return digest.hexdigest()
 
     def outside(self) -> dict[str, Import]:
         """Each top module that is neither Python's nor the project's, in any of its files.
@@ -143,7 +144,14 @@ def reach(root: str | os.PathLike[str]) -> Reach:
         source, imports = checkout.source(file), tuple(walk.imports)
         found.append(
             Script(
-                file, walk.name, optional, source.starts_work, source.variables, imports, walk.files
+                file,
+                walk.name,
+                walk.folder,
+                optional,
+                source.starts_work,
+                source.variables,
+                imports,
+                walk.files,
             )
         )
     return Reach(tuple(found), checkout)

@@ -83,6 +83,12 @@ class Checkout:
             if package in self.entries(folder) and self.is_package(f"{folder}/{package}")
         ]
 
+    def homes_of(self, module: str) -> list[str]:
+        """The folders, outside any package, that have a module of this name."""
+        ends = (f"/{module}.py", f"/{module}/{INIT}")
+        homes = (file[: -len(end)] for file in self.files for end in ends if file.endswith(end))
+        return [folder for folder in homes if not self.is_package(folder)]
+
     def _walk(self, folder: str) -> tuple[list[str], int]:
         """The Python, shell, Markdown and settings files, and how many entries were looked at."""
         entries = self.entries(folder)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from envbuild.scan.reach_values import UNKNOWN, Values, dotted, last_name, literal
 
 GUARDED = "a try/except does without it"
+FALLBACK = "it stands in for another import"
 IN_FUNCTION = "only a function imports it"
 CONDITIONAL = "it is imported under a condition"
 BY_NAME = "it is chosen by name at run time"
@@ -31,7 +32,8 @@ class When(NamedTuple):
     as_script: bool = False
 
     def unless(self, reason: str) -> When:
-        return self._replace(optional=GUARDED if reason == GUARDED else self.optional or reason)
+        overrides = reason in (GUARDED, FALLBACK) and self.optional != FALLBACK
+        return self._replace(optional=reason if overrides else self.optional or reason)
 
 
 class Statement(NamedTuple):
@@ -90,7 +92,7 @@ class Source:
                 goes_on = any(map(_does_without, node.handlers))
                 self._block([*node.body, *node.orelse], when.unless(GUARDED) if goes_on else when)
                 for handler in node.handlers:
-                    self._block(handler.body, when.unless(GUARDED))
+                    self._block(handler.body, when.unless(FALLBACK))
                 self._block(node.finalbody, when)
             elif isinstance(node, ast.With):
                 calls = (getattr(item.context_expr, "func", None) for item in node.items)
@@ -139,7 +141,7 @@ class Source:
         if name in _PATH_EDITS and call.args:
             in_front = name.endswith("insert") and literal(call.args[0]) in (0, 1)
             folders = self._values.each(call.args[-1])
-            self.steps += (PathEdit(one, in_front, when) for one in folders if UNKNOWN not in one)
+            self.steps += (PathEdit(one, in_front, when) for one in folders)
         elif last_name(call.func) in ("import_module", "__import__") and call.args:
             package = [*call.args[1:2], *(one.value for one in call.keywords)]
             for module in self._values.choices(call.args[0]):
@@ -159,7 +161,7 @@ class Source:
             above = self._values.of(package[0])
             module = module if above == "." else above + module
         if UNKNOWN in module and (when.optional or when.as_script):
-            when = when if when.optional == GUARDED else when._replace(optional=BY_NAME)
+            when = when if when.optional in (GUARDED, FALLBACK) else when._replace(optional=BY_NAME)
         if re.fullmatch(r"[\w.][\w.*]*", module):
             self.steps.append(step._replace(module=module, when=when))
 

@@ -8,11 +8,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envbuild.scan.reach_checkout import INIT, Checkout, Module
-from envbuild.scan.reach_source import GUARDED, PathEdit, Statement
+from envbuild.scan.reach_source import FALLBACK, GUARDED, PathEdit, Statement
 from envbuild.scan.reach_values import UNKNOWN
 
 # Where `setup.py develop` or PYTHONPATH has Python look, after the script's own search path.
 ROOTS = ("", "src")
+_WEAKEST = (GUARDED, FALLBACK)
+# Modules of the standard library that the walking Python may lack.
+OTHER_STANDARD = {
+    *("distutils", "imp", "cgi", "cPickle", "urllib2", "StringIO", "Queue", "__builtin__"),
+    *("winreg", "msvcrt", "__main__"),
+}
 
 
 class Import(NamedTuple):
@@ -29,13 +35,18 @@ class Import(NamedTuple):
     is_own: bool
     # The checkout's folders on `sys.path` at that moment.
     path: tuple[str, ...]
-    # If no folder of `path` holds it: the one of ROOTS that does, or else the folder of a package
-    # that the checkout carries and that is to be installed. Such a package is not `is_own`.
+    # The folder that holds it, if none of `path` does. One with a setup.py, below the root, holds
+    # a package that is to be installed, which is not `is_own`.
     root: str | None = None
 
     @property
     def top(self) -> str:
         return self.module.partition(".")[0]
+
+    @property
+    def is_worth_trying(self) -> bool:
+        """Not if it is there for another Python, or in case that another import fails."""
+        return self.optional != FALLBACK and not (self.optional and self.top in OTHER_STANDARD)
 
 
 class Walk:
@@ -45,8 +56,10 @@ class Walk:
         self._checkout, self._start = checkout, start
         self.imports: list[Import] = []
         self.files = {start: optional}
-        self.name, folder = _import_name(checkout, start)
-        self._path: tuple[str, ...] = (folder,)
+        self.name, self.folder = _import_name(checkout, start)
+        self._path: tuple[str, ...] = (self.folder,)
+        # Some edit of the path could not be worked out, so any folder may be on it.
+        self._is_open = False
         self._tops: dict[str, tuple[Module, str | None]] = {}
         self._later: list[tuple[str, str, Statement, str]] = []
 
@@ -56,9 +69,9 @@ class Walk:
         self._drain(self._enter(self._start, self.name, optional))
         for file, statement in more:
             self._drain(self._step(file, "", statement, optional))
-        for guarded in (False, True):
+        for turn in ("", *_WEAKEST):
             for file, name, statement, reason in self._later:  # which grows meanwhile
-                if (reason == GUARDED) == guarded:
+                if turn == (reason if reason in _WEAKEST else ""):
                     self._drain(self._follow(file, name, statement, reason))
         return self
 
@@ -86,12 +99,14 @@ class Walk:
         self, file: str, name: str, step: Statement, optional: str
     ) -> Iterator[tuple[str, str, str]]:
         if step.when.optional:
-            reason = GUARDED if optional == GUARDED else step.when.optional
+            reasons = (step.when.optional, optional)
+            reason = next((one for one in reversed(_WEAKEST) if one in reasons), reasons[0])
             self._later.append((file, name, step, reason))
         else:
             yield from self._follow(file, name, step, optional)
 
     def _edit_path(self, edit: PathEdit) -> None:
+        self._is_open = self._is_open or UNKNOWN in edit.folder
         # A relative entry counts from where the user stands: beside the script, or at the root.
         for start in (posixpath.dirname(self._start), ""):
             folder = self._checkout.folder_at(edit.folder, start)
@@ -105,6 +120,8 @@ class Walk:
             return known
         searches = [(self._path, None), *(((*self._path, root), root) for root in ROOTS)]
         searches += (((folder,), folder) for folder in self._checkout.installable(parts[0]))
+        if self._is_open:
+            searches += (((folder,), folder) for folder in self._checkout.homes_of(parts[0]))
         for path, root in searches:
             found = self._checkout.find(parts[0], path)
             wanted = parts[1:2] or names
@@ -125,7 +142,7 @@ class Walk:
             return
         found, root = top or (None, None)
         if module and (found or not step.is_guess):
-            is_own = bool(found) and root in (None, *ROOTS)
+            is_own = bool(found) and (not root or root not in self._checkout.installable(parts[0]))
             self.imports.append(
                 Import(module, step.names, file, step.line, optional, is_own, self._path, root)
             )

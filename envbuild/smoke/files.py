@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envbuild.smoke.probe.envbuild_probe.spec import LIBRARIES, SPEC_FILE, Spec
+from envbuild.smoke.probe.envbuild_probe.spec import CARRIED, LIBRARIES, SPEC_FILE, Spec
 
 PROBE = Path(__file__).resolve().parent / "probe"
 ENTRY = "smoke.py"
+# The probe walks the checkout itself, so that a bundle can prove one that has changed since.
+_REACH = sorted((PROBE.parent.parent / "scan").glob("reach*.py"))
 
 Modules = Mapping[str, Sequence[str]]
 
@@ -25,6 +27,8 @@ def probe_files(
     paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
     return {
         **{path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths},
+        **{f"{CARRIED}/{package}/__init__.py": b"" for package in ("envbuild", "envbuild/scan")},
+        **{f"{CARRIED}/envbuild/scan/{path.name}": path.read_bytes() for path in _REACH},
         **{f"{LIBRARIES}/{module}.py": text.encode() for module, text in checks.items()},
         SPEC_FILE: spec.encode(),
     }

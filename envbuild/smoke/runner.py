@@ -12,6 +12,7 @@ from envbuild.core.text import decode
 from envbuild.doctor.logs import explain, first_error
 from envbuild.engine.sandbox import Sandbox
 from envbuild.smoke.files import ENTRY
+from envbuild.smoke.project import explained_project
 
 RESULTS = "smoke-results.json"
 # The probe limits each check itself. This only ends an interpreter that never gets that far.
@@ -26,6 +27,8 @@ class _Results(Record):
 def _explained(check: Check) -> Check:
     """A failure with its root cause and fix, where the doctor knows them."""
     reason, data = redact(check.reason), dict(check.data)
+    if check.name.startswith("project "):
+        return explained_project(check)
     if "output" in data:
         data["output"] = redact(data["output"])
     if check.status == "failed" and (findings := explain(f"{data.get('output', '')}\n{reason}")):
@@ -53,6 +56,7 @@ def run_smoke(
     log: Path,
     *,
     require_gpu: bool = False,
+    options: Sequence[str] = (),
     python: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
 ) -> tuple[Check, ...]:
@@ -66,6 +70,7 @@ def run_smoke(
     log.touch()
     start = log.stat().st_size
     argv = [*(python or [f"{sandbox.prefix}/bin/python"]), f"{probe}/{ENTRY}", "--json", RESULTS]
+    argv += options
     if require_gpu:
         argv.append("--require-gpu")
     code = sandbox.run(argv, cwd=work, log=log, env=env, timeout=LAST_RESORT_SECONDS)

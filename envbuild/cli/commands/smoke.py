@@ -17,6 +17,10 @@ def command(
     require_gpu: Annotated[
         bool, typer.Option("--require-gpu", help="Fail, instead of skipping, without a GPU.")
     ] = False,
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also import this checkout's modules, not the recipe's."),
+    ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Run on each GPU node of Slurm.")] = False,
     partition: Annotated[
         str | None, typer.Option(metavar="NAME", help="With --slurm: the partition.")
@@ -28,23 +32,28 @@ def command(
 
     if partition is not None and not slurm:
         raise InputError("--partition has no meaning without --slurm", "Add --slurm.")
+    if slurm and project:
+        fix = "Run `envbuild smoke TARGET --project DIR` in a job of its own."
+        raise InputError("--project does not go with --slurm", fix)
     if slurm:
         passed = _show_nodes(target, out, require_gpu, partition, json)
     else:
-        passed = _show_here(target, out, require_gpu, json)
+        passed = _show_here(target, out, require_gpu, project, json)
     if not passed:
         raise typer.Exit(1)
 
 
-def _show_here(target: str, out: Path, require_gpu: bool, json: bool) -> bool:
-    from envbuild.cli.output import print_checks, print_json
+def _show_here(target: str, out: Path, require_gpu: bool, project: Path | None, json: bool) -> bool:
+    from envbuild.cli.output import print_checks, print_findings, print_json
     from envbuild.pipeline.retest import smoke_target
+    from envbuild.smoke.project import optional_findings
 
-    checks = smoke_target(target, out=out, require_gpu=require_gpu)
+    checks = smoke_target(target, out=out, require_gpu=require_gpu, project=project)
     passed = all(check.status != "failed" for check in checks)
     if json:
         print_json({"status": "passed" if passed else "failed", "checks": checks})
     else:
+        print_findings(optional_findings(checks))
         print_checks(checks)
     return passed
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from .isolate import stop_on_signals
 from .model import CUDA, FAILED, PASSED, SKIPPED, Check, Outcome
+from .project.problems import Problem
 from .schedule import Run
 from .spec import SPEC_FILE, read_spec
 from .suite import Suite, suite
@@ -30,12 +31,19 @@ def _seconds(text: str) -> int:
     return int(text)
 
 
+def _folder(text: str) -> str:
+    if not os.path.isdir(text) or not os.access(text, os.R_OK | os.X_OK):
+        raise argparse.ArgumentTypeError(f"{text} is no folder that can be read")
+    return os.path.realpath(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="smoke.py", description="Prove this Python environment. Exits 1 if a check fails."
     )
     add = parser.add_argument
     add("--require-gpu", action="store_true", help="fail, instead of skipping, without a GPU")
+    add("--project", type=_folder, metavar="DIR", help="also import this checkout's own modules")
     add("--only", action="append", metavar="NAME", help="only checks with these words; repeatable")
     add("--json", type=Path, metavar="FILE", help="also write the results to this file")
     add("--timeout", type=_seconds, default=300, metavar="S", help="seconds per check (300)")
@@ -61,6 +69,14 @@ def _choose(checks: Suite, only: list[str] | None, require_gpu: bool) -> list[Ch
     return [check for check in everything if check in chosen]
 
 
+def _encodable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _encodable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
 def _rows(chosen: list[Check], outcomes: dict[Check, Outcome]) -> list[dict[str, Any]]:
     rows = [
         {"name": check.name, "device": check.device, **vars(outcomes[check])} for check in chosen
@@ -68,7 +84,7 @@ def _rows(chosen: list[Check], outcomes: dict[Check, Outcome]) -> list[dict[str,
     for row in rows:
         row["seconds"] = round(row["seconds"], 3)
         # A path that is not UTF-8 would make the JSON unreadable.
-        row["reason"] = row["reason"].encode(errors="backslashreplace").decode()
+        row.update(_encodable(row))
     for row in [row for row in rows if "sampled" in row["data"]][1:]:
         row["data"] = {}  # one picture is enough
     return rows
@@ -85,6 +101,9 @@ def _table(rows: list[dict[str, Any]]) -> str:
         if "output" in row["data"]:
             lines += ["", f"{row['name']} on {row['device']} printed:"]
             lines.append(textwrap.indent(row["data"]["output"], "    "))
+        for fields in row["data"].get("optional", ()):
+            kind = "warning" if fields["status"] == FAILED else "note"
+            lines += ["", f"{kind}: an optional part: {Problem(**fields)}"]
     counts = Counter(row["status"] for row in rows)
     summary = ", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED))
     return "\n".join([*lines, "", summary])
@@ -104,7 +123,7 @@ def _probe(folder: Path, options: argparse.Namespace, scratch: Path) -> list[dic
         fix = "Copy it again from the bundle or the image."
         raise ValueError(f"{folder / SPEC_FILE} is damaged: {error}. {fix}") from error
     outcomes: dict[Check, Outcome] = {}
-    checks = suite(folder, spec, scratch, outcomes)
+    checks = suite(folder, spec, scratch, outcomes, options.project)
     chosen = _choose(checks, options.only, options.require_gpu)
     Run(
         checks, frozenset(chosen), outcomes, scratch, options.timeout, options.require_gpu
@@ -130,6 +149,8 @@ def _write_json(path: Path, rows: list[dict[str, Any]]) -> None:
 def main(folder: str) -> int:
     options = _parser().parse_args()
     stop_on_signals()
+    if options.project:
+        os.environ["ENVBUILD_PROJECT"] = options.project
     # Checks run in folders of their own, and an editable package looks for its checkout.
     os.environ.setdefault(
         "ENVBUILD_PROJECT", os.path.realpath(".") if os.path.exists("..") else "/"

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
 CPU, CUDA = "cpu", "cuda"
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+# How packages written for CUDA alone refuse a machine without a GPU.
+NEEDS_GPU = re.compile(
+    r"libcuda\.so\.1: cannot open|Found no NVIDIA driver|No CUDA GPUs are available"
+    r"|torch\.cuda\.is_available\(\) is False"
+)
 
 
 class Failed(Exception):

@@ -18,19 +18,19 @@ from functools import partial
 from pathlib import Path
 
 from .isolate import Process, one_line, run_apart, stop_on_signals
-from .model import CPU, CUDA, FAILED, PASSED, SKIPPED, Check, Outcome, Skipped
+from .model import CPU, CUDA, FAILED, NEEDS_GPU, PASSED, SKIPPED, Check, Outcome, Skipped
 from .suite import Suite
 
 MOST_AT_ONCE = 4
 # Reading gigabytes from a cold network file system is slow, and no hang.
 IMPORT_ALLOWANCE = 4
 
-# How packages written for CUDA alone refuse a machine without a GPU, or a tensor on the CPU.
-NEEDS_GPU = re.compile(
-    r"libcuda\.so\.1: cannot open|Found no NVIDIA driver|No CUDA GPUs are available"
-    r"|torch\.cuda\.is_available\(\) is False"
-)
+# How packages written for CUDA alone refuse a tensor on the CPU.
 REFUSES_CPU = re.compile(r"CPU not supported|must be (on|a) CUDA")
+
+
+def _width() -> int:
+    return min(MOST_AT_ONCE, len(os.sched_getaffinity(0)) + 1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Run:
         self.outcomes[suite.torch] = with_torch
         if with_torch.status != PASSED:
             unmet = Outcome(SKIPPED, "`import torch` failed")
-            self._settle([suite.gpu, *suite.work, *suite.repeats], unmet)
+            self._settle([suite.gpu, *suite.work, *suite.repeats, *suite.of_project], unmet)
             self._stage(suite.imports)
         self._stage(suite.commands, width=1)
 
@@ -83,12 +83,19 @@ class Run:
                 self._stage(on_gpu, width=1)  # a GPU in exclusive mode takes one process
             else:
                 self._settle(on_gpu, unmet)
+        if suite.project:
+            chosen = [check for check in suite.of_project if check in self.chosen]
+            has_gpu = gpu.status == PASSED
+            width = 1 if has_gpu else _width()
+            self.outcomes.update(
+                suite.project.prove(chosen, self.scratch, self.timeout, width, has_gpu)
+            )
         outcome.data["outcomes"] = [self.outcomes.get(check) for check in suite.all()]
         return outcome
 
     def _stage(self, checks: Sequence[Check], width: int | None = None) -> None:
         chosen = [check for check in checks if check in self.chosen]
-        width = width or min(MOST_AT_ONCE, len(os.sched_getaffinity(0)) + 1)
+        width = width or _width()
         functions = [partial(self._attempt, check) for check in chosen]
         self.outcomes.update(zip(chosen, run_apart(functions, self.scratch, self.timeout, width)))
 

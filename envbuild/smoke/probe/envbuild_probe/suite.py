@@ -15,6 +15,7 @@ from .checks import basics, commands, distributed, export, imports, loading
 from .checks.points import check_fps, check_knn
 from .checks.repeats import check_latency, check_memory
 from .model import CPU, CUDA, Check, Outcome
+from .project.checks import Project
 from .spec import LIBRARIES, Spec
 
 BOTH = (CPU, CUDA)
@@ -43,10 +44,16 @@ class Suite:
     imports: list[Check]
     work: list[Check]
     repeats: list[Check]
+    project: Project | None
     commands: list[Check]
 
+    @property
+    def of_project(self) -> list[Check]:
+        return self.project.checks if self.project else []
+
     def all(self) -> list[Check]:
-        return [self.torch, *self.imports, self.gpu, *self.work, *self.repeats, *self.commands]
+        first = [self.torch, *self.imports, self.gpu, *self.work, *self.repeats]
+        return [*first, *self.of_project, *self.commands]
 
 
 def is_present(module: str) -> bool:
@@ -83,7 +90,9 @@ def _library_rows(libraries: dict[str, dict[str, Any]]) -> Iterator[Row]:
                 yield f"{title} {module}", module, getattr(check, "devices", BOTH), check
 
 
-def suite(folder: Path, spec: Spec, scratch: Path, outcomes: dict[Check, Outcome]) -> Suite:
+def suite(
+    folder: Path, spec: Spec, scratch: Path, outcomes: dict[Check, Outcome], project: str | None
+) -> Suite:
     """`outcomes` fills as the stages run; later checks read what earlier ones found."""
     files = sorted((folder / LIBRARIES).glob("*.py"))
     libraries = {file.stem: _load(file) for file in files if is_present(file.stem)}
@@ -114,6 +123,7 @@ def suite(folder: Path, spec: Spec, scratch: Path, outcomes: dict[Check, Outcome
             for name, run in (("latency", check_latency), ("memory", check_memory))
             for device in BOTH
         ],
+        project=Project(folder, project, spec.gpu_modules) if project else None,
         commands=[
             Check(f"command {number}", CPU, partial(commands.check_command, command, scratch))
             for number, command in enumerate(spec.commands, 1)

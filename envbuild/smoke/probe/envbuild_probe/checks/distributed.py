@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
-import fcntl
 import os
 import socket
-import struct
-from contextlib import suppress
 from pathlib import Path
 
+from ..confine import private_network
 from ..model import CUDA, Skipped, expect, expect_close
 
 RANKS, SAMPLES = 2, 16
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
-SIOCSIFFLAGS, IFF_UP = 0x8914, 0x1
 
 
 def _loopback_fault() -> OSError | None:
@@ -28,25 +23,10 @@ def _loopback_fault() -> OSError | None:
     return None
 
 
-def _make_private_loopback() -> None:
-    """Move this check alone into a new, empty network, and start that network's loopback."""
-    libc = ctypes.CDLL(None)
-    user, group = os.geteuid(), os.getegid()
-    if libc.unshare(CLONE_NEWNET) != 0:
-        if libc.unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0:
-            return
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-    with socket.socket() as control:
-        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sh22x", b"lo", IFF_UP))
-
-
 def _need_loopback() -> None:
     fault = _loopback_fault()
     if fault:  # as under `unshare -n`
-        with suppress(OSError):
-            _make_private_loopback()
+        private_network()
         if _loopback_fault():
             raise Skipped(f"the processes talk over loopback, which is down here ({fault})")
 

@@ -1,0 +1,1 @@
+"""Prove a checkout: make the imports of its entry scripts, without running them."""

@@ -1,0 +1,170 @@
+"""One check for each main script of a checkout. What is optional only gives warnings."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..isolate import run_apart
+from ..model import CPU, FAILED, PASSED, SKIPPED, Check, Outcome
+from ..spec import CARRIED
+from .importer import Importer, Proof
+from .problems import MEND_IT, Problem, Stopped, summary
+
+if TYPE_CHECKING:
+    from envbuild.scan.reach import Reach, Script
+
+# A process imports many modules, and each has the whole timeout.
+PROCESS_ALLOWANCE = 20
+
+
+def _reach(probe: Path, root: str) -> Reach:
+    before = sys.path, sys.dont_write_bytecode
+    sys.path, sys.dont_write_bytecode = [str(probe / CARRIED), *sys.path], True
+    try:
+        found: Reach = importlib.import_module("envbuild.scan.reach").reach(root)
+        return found
+    finally:
+        sys.path, sys.dont_write_bytecode = before
+
+
+def _unless_run(device: str) -> Outcome:
+    return Outcome(SKIPPED, "the checkout has no Python to import")
+
+
+class Project:
+    def __init__(self, probe: Path, root: str, gpu_modules: Sequence[str]) -> None:
+        self._root, self._gpu_modules = root, gpu_modules
+        self._scripts = _reach(probe, root).scripts
+        self._mains = {
+            Check(f"project {script.file}", CPU, _unless_run): script
+            for script in self._scripts
+            if not script.optional
+        }
+        self.checks = list(self._mains) or [Check("project", CPU, _unless_run)]
+        imported = {
+            file
+            for script in self._scripts
+            for file, optional in script.files.items()
+            if optional == script.optional and file != script.file
+        }
+        self._never_import = frozenset(
+            one.name for one in self._scripts if one.starts_work and one.file not in imported
+        )
+
+    def prove(
+        self, chosen: Sequence[Check], scratch: Path, timeout: int, width: int, has_gpu: bool
+    ) -> dict[Check, Outcome]:
+        if not (chosen and self._mains):
+            return {check: _unless_run(CPU) for check in chosen}
+        scripts = [self._mains[check] for check in chosen]
+        if len(chosen) == len(self.checks):
+            scripts += (script for script in self._scripts if script.optional)
+        seconds: dict[str, float] = {}
+
+        def run(groups: list[list[Script]]) -> dict[str, Proof]:
+            shared = self._never_import, has_gpu, self._gpu_modules, timeout
+            importers = [Importer(self._root, one, *shared, _file_in(scratch)) for one in groups]
+            return _run(importers, scratch, timeout, width, seconds)
+
+        groups = _groups(scripts)
+        proofs = run(groups)
+        proofs.update(run([[one] for group in groups for one in _suspects(group, proofs)]))
+        outcomes = {
+            check: _outcome(script, proofs[script.file], seconds.get(script.file, 0.0))
+            for check, script in zip(chosen, scripts)
+        }
+        optional = _optional(scripts, proofs)
+        if optional:
+            outcomes[chosen[0]].data["optional"] = optional
+        return outcomes
+
+
+def _file_in(scratch: Path) -> Path:
+    handle, name = tempfile.mkstemp(dir=scratch)
+    os.close(handle)
+    return Path(name)
+
+
+def _groups(scripts: Sequence[Script]) -> list[list[Script]]:
+    """Scripts to which every name means the same file share a process, and so its imports."""
+    groups: dict[object, list[Script]] = {}
+    for script in scripts:
+        paths = frozenset(folder for one in script.imports for folder in one.path)
+        key = script.folder, paths - {script.folder}, tuple(sorted(script.variables.items()))
+        groups.setdefault(key, []).append(script)
+    return list(groups.values())
+
+
+def _suspects(group: list[Script], proofs: dict[str, Proof]) -> list[Script]:
+    """Those whose fault may come from sharing, as when two scripts register one name."""
+    known = set(proofs[group[0].file].problems)
+    return [
+        script
+        for script in group[1:]
+        for problems in [set(proofs[script.file].problems) - known]
+        if any(one.status == FAILED and one.may_depend_on_order for one in problems)
+    ]
+
+
+def _run(
+    importers: list[Importer], scratch: Path, timeout: int, width: int, seconds: dict[str, float]
+) -> dict[str, Proof]:
+    """A process that dies is started again, with the module that ended it marked as failed."""
+    proofs: dict[str, Proof] = {}
+    while importers:
+        runs = [importer.run for importer in importers]
+        ended = zip(importers, run_apart(runs, scratch, timeout * PROCESS_ALLOWANCE, width))
+        importers = []
+        for importer, outcome in ended:
+            first = importer.scripts[0].file
+            seconds[first] = seconds.get(first, 0.0) + outcome.seconds
+            culprit = os.fsdecode(importer.journal.read_bytes().partition(b"\n")[0])
+            how = outcome.reason.replace(f"{timeout * PROCESS_ALLOWANCE} s", f"{timeout} s")
+            output = outcome.data.get("output", "")
+            if outcome.status == PASSED:
+                proofs.update(outcome.data["proofs"])
+            elif culprit and culprit not in importer.fatal:
+                importer.fatal[culprit] = Stopped(f"importing {culprit}, {how}", output)
+                importers.append(importer)
+            else:
+                for script in importer.scripts:
+                    proofs[script.file] = Proof(
+                        [Problem(FAILED, script.file, 1, how, MEND_IT, output)]
+                    )
+    return proofs
+
+
+def _distinct(problems: Sequence[Problem]) -> list[Problem]:
+    """A missing module once, however many files import it."""
+    first: dict[object, Problem] = {}
+    for problem in problems:
+        first.setdefault(problem.missing or problem, problem)
+    return list(first.values())
+
+
+def _outcome(script: Script, proof: Proof, seconds: float) -> Outcome:
+    shown = sorted(_distinct(proof.problems), key=lambda one: one.status != FAILED)
+    if not shown:
+        count = sum(not optional for optional in script.files.values()) - 1
+        reason = f"its imports work, with {count} of the project's modules"
+        if proof.roots:
+            reason += f", given PYTHONPATH={':'.join(proof.roots)}"
+        return Outcome(PASSED, reason, seconds)
+    data: dict[str, object] = {"problems": [asdict(one) for one in shown]}
+    if shown[0].output:
+        data["output"] = shown[0].output
+    return Outcome(*summary(shown), seconds, data)
+
+
+def _optional(scripts: Sequence[Script], proofs: dict[str, Proof]) -> list[dict[str, object]]:
+    required = [p for one in scripts if not one.optional for p in proofs[one.file].problems]
+    told = {problem.missing or problem for problem in required}
+    found = [p for one in scripts for p in (*proofs[one.file].problems, *proofs[one.file].optional)]
+    return [asdict(one) for one in _distinct(found) if (one.missing or one) not in told]

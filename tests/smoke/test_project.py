@@ -1,0 +1,225 @@
+"""The probe on a checkout. Any Python will do, since torch is a stand-in."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from envbuild.core.report import Check
+from envbuild.smoke.project import excusing, explained_project, optional_findings
+from tests.smoke.planting import only, probe_in, run_probe
+from tests.support import write_files
+
+GUARD = "\nif __name__ == '__main__':\n    raise SystemExit('it ran')\n"
+TORCH = """
+import sys, types
+__version__ = "2.3.1"
+version = sys.modules["torch.version"] = types.SimpleNamespace(cuda=None)
+cuda = types.SimpleNamespace(is_available=lambda: False)
+"""
+PYTHON = os.environ.get("ENVBUILD_TEST_PYTHON", sys.executable)
+
+
+@pytest.fixture
+def prove(tmp_path):
+    probe = probe_in(tmp_path / "probe")
+
+    def run(files, *arguments, installed=None, **options):
+        site = write_files(tmp_path / "site", {"torch/__init__.py": TORCH, **(installed or {})})
+        project = write_files(tmp_path / "my project", files)
+        words = ["--project", project, *only("project"), *arguments]
+        return run_probe(PYTHON, tmp_path, *words, probe=probe, path=[site], **options)
+
+    return run
+
+
+def problems(check, key="problems"):
+    return {f"{one['file']}:{one['line']}": one for one in check["data"].get(key, ())}
+
+
+def test_modules_are_imported_and_no_script_runs(prove, tmp_path):
+    mark = f"open({str(tmp_path)!r} + '/%s.mark', 'w').close()\n"
+    results = prove(
+        {
+            "train.py": "import sys\nsys.path.append('lib')\nfrom net import Net\n"
+            + mark % "train",
+            "test.py": "def later():\n    import train\n" + GUARD,
+            "lib/net.py": "class Net: pass\n" + mark % "net",
+            "seg/main.py": "from net import Other" + GUARD,
+            "seg/net.py": "Other = 1",
+            "tools/eval.py": "import pkg.a" + GUARD,
+            "pkg/__init__.py": "",
+            "pkg/a.py": "",
+        }
+    )
+    assert results.code == 0, results.text
+    assert len(results.names("passed")) == 5
+    assert [path.stem for path in tmp_path.glob("*.mark")] == ["net"]
+    assert results["project tools/eval.py"]["reason"].endswith("modules, given PYTHONPATH=.")
+
+
+def test_every_missing_module_and_name_is_told_with_its_line(prove):
+    results = prove(
+        {
+            "train.py": "import net\nfrom json import loads, gone\nimport ops._ext\nwork()",
+            "net.py": "import absent_a\nimport absent_b\nimport ply\nimport old",
+            "ply.py": "try:\n import absent_c\nexcept ImportError:\n raise SystemExit('no')",
+            "old.py": "x = 1\nprint 'x'",
+            "ops/__init__.py": "",
+            "test.py": "import json\nclass A(json.Gone): pass" + GUARD,
+        }
+    )
+    found = problems(results["project train.py"])
+    assert {place: one["missing"] for place, one in found.items()} == {
+        "net.py:1": "absent_a",
+        "net.py:2": "absent_b",
+        "ply.py:2": "absent_c",
+        "train.py:2": "",
+        "train.py:3": "ops._ext",
+        "old.py:2": "",
+    }
+    assert "setup.py" in found["train.py:3"]["advice"]
+    assert "fix: Add the package that provides absent_a" in results.text
+    assert "test.py:2: AttributeError" in results["project test.py"]["reason"]
+    assert results.code == 1
+
+
+def test_a_module_that_hangs_exits_or_crashes_hides_no_other(prove):
+    results = prove(
+        {
+            "train.py": "import hangs\nimport quits\nimport wrap\nimport exits\nimport absent",
+            "test.py": "import fine" + GUARD,
+            "hangs.py": "import time\ntime.sleep(1000)",
+            "quits.py": "import os\nos._exit(0)",
+            "wrap.py": "\nimport crashes",
+            "exits.py": "import sys\nsys.exit(0)",
+            "fine.py": "",
+        },
+        *("--timeout", "3"),
+        installed={"crashes.py": "import ctypes\nctypes.string_at(0)"},
+    )
+    errors = {place: one["error"] for place, one in problems(results["project train.py"]).items()}
+    assert errors == {
+        "train.py:1": "importing hangs, it hung, and was stopped after 3 s",
+        "train.py:2": "importing quits, it crashed: the process exited with code 0",
+        "wrap.py:2": "importing crashes, it crashed: the process was killed by SIGSEGV",
+        "exits.py:2": "SystemExit: 0",
+        "train.py:5": "ModuleNotFoundError: No module named 'absent'",
+    }
+    assert results["project test.py"]["status"] == "passed"
+
+
+LACKS = {
+    "import torch\nassert torch.cuda.is_available()": "needs a GPU",
+    "import torch\nif not torch.cuda.is_available():\n raise SystemExit(1)": "needs a GPU",
+    "raise ImportError('libcuda.so.1: cannot open shared object file')": "needs a GPU",
+    "open('data/classes.txt')": "needs a data set",
+    "import os\nassert os.path.isdir('/no/scans')": "needs a data set",
+    "import os\nos.environ['SCANS']": "needs a variable",
+    "import argparse\np = argparse.ArgumentParser()\np.add_argument('x')\np.parse_args()": "argum",
+    "import os\nos.makedirs('log')": "writes into the checkout",
+}
+FAULTS = [
+    "import subprocess\nsubprocess.run(['no-such-nvcc'])",
+    "import ctypes\nctypes.CDLL('libabsent.so')",
+    "import damaged",
+    "open('data/classes.txt')\nimport absent",
+]
+
+
+def test_what_the_machine_lacks_is_skipped_and_a_fault_is_not(prove):
+    files = {}
+    for number, code in enumerate([*LACKS, *FAULTS]):
+        files |= {f"train_{number}.py": f"import m{number}{GUARD}", f"m{number}.py": code}
+    results = prove(files, installed={"damaged.py": "open('/no/table.bin')"})
+    for number, lack in enumerate([*LACKS.values(), *[""] * len(FAULTS)]):
+        check = results[f"project train_{number}.py"]
+        assert check["status"] == ("skipped" if lack else "failed"), results.text
+        assert lack in check["reason"]
+
+
+def test_a_library_that_the_lock_says_needs_a_gpu_is_skipped_only_if_installed(prove, tmp_path):
+    spec = tmp_path / "probe/smoke.json"
+    spec.write_text(json.dumps(json.loads(spec.read_text()) | {"gpu_modules": ["grid", "gone"]}))
+    files = {"train.py": "import net" + GUARD, "net.py": "import grid", "test.py": "import gone"}
+    results = prove(files, installed={"grid.py": "raise OSError('Unknown capability')"})
+    assert results["project train.py"]["reason"].startswith("net.py:1 needs a GPU")
+    assert results["project test.py"]["status"] == "failed"
+
+
+def test_optional_parts_are_warnings(prove):
+    results = prove(
+        {
+            "train.py": "import net" + GUARD,
+            "net.py": "try:\n import fast\nexcept ImportError:\n pass\n"
+            "def draw():\n import viewer\n import scans\n"
+            "try:\n import json\nexcept ImportError:\n import unused",
+            "scans.py": "open('scans.txt')",
+            "demo.py": "import web\nweb.serve()",
+        }
+    )
+    assert results.code == 0
+    found = optional_findings([Check(**results["project train.py"])])
+    assert {(one.file, one.line, one.severity) for one in found} == {
+        *(("net.py", 2, "warning"), ("net.py", 6, "warning"), ("demo.py", 1, "warning")),
+        ("scans.py", 1, "note"),
+    }
+    assert "warning: an optional part: demo.py:1: ModuleNotFoundError" in results.text
+
+
+def test_scripts_that_cannot_share_a_process_pass(prove):
+    register = "import registry\nassert not registry.names\nregistry.names.append(1)"
+    files = {"a.py": register, "b.py": register, "registry.py": "names = []"}
+    results = prove({**files, "train.py": "import a" + GUARD, "test.py": "import b" + GUARD})
+    assert results.code == 0, results.text
+
+
+def test_each_module_is_imported_once_for_all_scripts(prove, tmp_path):
+    files = {f"pkg/m{number}.py": "" for number in range(500)}
+    files["pkg/__init__.py"] = "".join(f"from . import m{number}\n" for number in range(500))
+    files["pkg/m7.py"] = f"open({str(tmp_path / 'count')!r}, 'a').write('x')"
+    results = prove(files | {f"train_{number}.py": "import pkg" + GUARD for number in range(20)})
+    assert "with 501 of the project's modules" in results["project train_19.py"]["reason"]
+    assert (tmp_path / "count").read_text() == "x"
+
+
+@pytest.mark.parametrize("namespaces", [True, False])
+def test_the_checkout_stays_as_it_is_and_the_network_is_out_of_reach(prove, tmp_path, namespaces):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-Ur", "true"]).returncode:
+        pytest.skip("this machine forbids user namespaces")
+    forbid = 'echo 0 >/proc/sys/user/max_user_namespaces && exec setpriv --bounding-set -all "$@"'
+    through = () if namespaces else ("unshare", "-Ur", "sh", "-c", forbid, "sh")
+    with socket.create_server(("127.0.0.2", 0)) as server:
+        modules = {
+            "write": "open('train.py', 'w')",
+            "remove": "import os\nos.remove('write.py')",
+            "fetch": f"import socket\nsocket.create_connection({server.getsockname()})",
+            "child": "import os\nos.system('touch left')" if namespaces else "",
+        }
+        files = {f"{name}.py": code for name, code in modules.items()}
+        files["train.py"] = f"import {', '.join(modules)}{GUARD}"
+        results = prove(files, through=through, env={"PYTHONDONTWRITEBYTECODE": ""})
+    assert {p.name: p.read_text() for p in (tmp_path / "my project").iterdir()} == files
+    assert set(problems(results["project train.py"])) == {"write.py:1", "remove.py:2", "fetch.py:2"}
+
+
+def test_the_doctor_gives_the_cause_and_without_excuses(prove):
+    results = prove({"train.py": "import torch._six" + GUARD, "test.py": "import far_ops" + GUARD})
+    check = explained_project(Check(**results["project train.py"]))
+    assert "\ncause: The code uses torch._six" in check.reason
+    assert excusing(check, ["far-ops"]).status == "failed"
+    excused = excusing(Check(**results["project test.py"]), ["far-ops"])
+    assert (excused.status, "--without left out" in excused.reason) == ("skipped", True)
+
+
+def test_a_checkout_with_no_python_is_not_called_passed(prove):
+    assert prove({"README.md": ""})["project"]["status"] == "skipped"
+
+
+def test_a_project_that_is_no_folder_is_bad_input(prove):
+    results = prove({}, "--project", "/no/such")
+    assert (results.code, "no folder" in results.text) == (2, True)
