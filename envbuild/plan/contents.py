@@ -98,6 +98,15 @@ def dependencies_of(recipe: Recipe, python: str) -> dict[str, Dependency]:
     return dependencies
 
 
+def asking_for(name: str, dependencies: dict[str, Dependency]) -> Iterator[str]:
+    """Those of the packages that need this one, by the catalog."""
+    for other, dependency in dependencies.items():
+        if other != name and (known := known_package(other)):
+            needs = (*known.requires, *_needs_of_version(known, dependency))
+            if any(Requirement(line).name == name for line in needs):
+                yield other
+
+
 def declared_in(recipe: Recipe, dependencies: dict[str, Dependency]) -> Iterator[str]:
     """The packages that the recipe itself names, under the names that they have in a plan."""
     for name in recipe.dependencies:

@@ -7,7 +7,7 @@ from itertools import chain
 from envbuild.catalog.entries import Bound
 from envbuild.catalog.search import by_name, known_package, own_catalog
 from envbuild.compat.builds import CPU, assumed_build, builds
-from envbuild.compat.versions import admits, leading, numbers
+from envbuild.compat.versions import admits, leading, numbers, overlap
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.report import Finding
 from envbuild.lock.model import Lock
@@ -22,6 +22,7 @@ from envbuild.plan.compilers import (
 )
 from envbuild.plan.contents import (
     active_bounds,
+    asking_for,
     declared_in,
     dependencies_of,
     sort_out,
@@ -163,7 +164,19 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
     )
 
 
+def _contradiction(cell: Cell, name: str, specifier: str) -> Impossible:
+    needed = dependencies_of(cell.recipe, cell.recipe.python or USUAL_PYTHON)
+    askers = " and ".join(asking_for(name, needed))
+    cause = f"no version meets {name}{specifier}" + f", with the bounds of {askers}" * bool(askers)
+    error = Impossible(cause, f"Leave the version of {name} open.", place_of(cell, name))
+    error.code = "bound-conflict"
+    return error
+
+
 def _impossible(cell: Cell, query: BuildQuery) -> Impossible:
+    for name, specifier in query.packages.items():
+        if not overlap(specifier, ""):
+            return _contradiction(cell, name, specifier)
     found = obstacle(query)
     cause = f"{cell.label}: {found.cause}" if cell.label else found.cause
     error = Impossible(cause, advice(query), place_of(cell, found.subject, "torch", "cuda"))

@@ -138,13 +138,18 @@ class PythonLocker:
             pin = Source(name=sdist.name, kind="sdist", sdist=sdist)
             project = inspect_source(self._plan, None, pin, self._downloader, None)
             self.projects[sdist.name] = project
-            if project.compiles:
+            if project.compiles and self._has_binaries(sdist):
                 narrower = replace(question, only_binary=(*question.only_binary, sdist.name))
                 try:
                     files, question = self._solver.solve(narrower), narrower
                 except Unresolved:
                     continue
         return files
+
+    def _has_binaries(self, sdist: IndexFile) -> bool:
+        """Without any, asking for a wheel would walk its users back to before they needed it."""
+        releases = self._solver.releases(sdist.name)
+        return not any(one.is_ready for one in releases if one.version == Version(sdist.version))
 
     def _require_one_torch(self, files: Sequence[IndexFile]) -> None:
         plan = self._plan

@@ -43,5 +43,7 @@ def test_it_locks_or_is_refused(folder, name, torch):
     (summary,) = lock_recipe(recipe, upgrade=False, allow_ptx=False)
     lock, entry = read_lock(summary.lock), known_packages()[name]
     present = {*installed_versions(lock), *(source.name for source in lock.sources)}
+    if name == "pykeops":  # keopscore has C++ and no wheel, and pykeops 1 does without it
+        assert "keopscore" in present
     assert lock.torch.version.startswith(torch)
     assert len(present & {name, *entry.builds}) == 1
