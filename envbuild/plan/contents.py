@@ -183,7 +183,9 @@ def sort_out(cell: Cell, dependencies: dict[str, Dependency], choice: Choice) ->
         for extra in _beside_torch(known, choice) if known else ():
             if extra not in dependencies:
                 contents.add_ready(extra, build.offer(extra, "", choice.python), choice)
-        if name in choice.ready and not dependency.changes_source:
+        if name in recipe.conda and name not in recipe.dependencies:  # only another's need
+            rest[name] = joined(dependency, rest[name]) if name in rest else dependency
+        elif name in choice.ready and not dependency.changes_source:
             contents.add_ready(name, choice.ready[name], choice)
             if known and build.source == "conda-forge":
                 brought.update(Requirement(line).name for line in known.requires)
