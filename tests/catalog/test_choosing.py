@@ -1,13 +1,16 @@
 """A library's name alone gives the release and the build that fit, or a refusal."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+from envbuild.catalog.entries import KnownPackage
+from envbuild.catalog.releases import Release, Variant
 from envbuild.catalog.search import known_packages
 from envbuild.resolve.ready_wheels import fitness
 from tests.recipe.writing import codes, plan, verdict
-from tests.support import envbuild, envbuild_json
+from tests.support import ROOT, envbuild, envbuild_json
 
 
 @pytest.fixture(autouse=True)
@@ -128,3 +131,11 @@ def test_no_entry_claims_a_test_that_it_cannot_have_had():
             assert entry.check() or entry.name in ("torch", "numpy"), entry.name
         if entry.proof in ("checked", "imported", "partly-compiled"):
             assert entry.proven_with, entry.name
+
+
+def test_the_manual_describes_every_key_and_its_recipes_pass():
+    page = (ROOT / "docs/catalog.md").read_text("utf-8")
+    keys = {key for model in (KnownPackage, Release, Variant) for key in model.model_fields}
+    assert [key for key in keys - {"name"} if f"`{key}`" not in page] == []
+    examples = re.findall(r"```yaml\n(torch:.*?)```", page, re.DOTALL)
+    assert [verdict(example).ok for example in examples] == [True, True]
