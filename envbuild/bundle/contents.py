@@ -1,6 +1,7 @@
 """What goes into a bundle, and into a wheelhouse."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from envbuild.bundle.activate import RECORDS, activate_script
@@ -8,6 +9,7 @@ from envbuild.bundle.alias import LONGEST_PREFIX
 from envbuild.bundle.footprint import footprint
 from envbuild.bundle.manifest import INSTALL, MANIFEST, SUMS, Kind, Manifest, is_member_name
 from envbuild.bundle.members import Contents, Member, describe, seal, text_member
+from envbuild.bundle.pieces import packed
 from envbuild.bundle.repack import repacked
 from envbuild.bundle.requirements import left_to_conda, requirements_text, wheels_of
 from envbuild.bundle.system import system_packages
@@ -41,6 +43,7 @@ def bundle_contents(
     lock = environment.lock
     wheels = wheels_of(environment)
     conda = _conda_packages(environment, cache, repack=extra is None)
+    conda += run_all(lambda piece: packed(cache, piece), environment.compilers, cores())
     system = list(system_packages(environment))
     manifest = _manifest(environment, "bundle").model_copy(
         update={
@@ -84,6 +87,9 @@ def wheelhouse_contents(environment: Environment) -> Contents:
     if missing := left_to_conda(environment):
         names = ", ".join(missing)
         warn(f"the wheels need {names}, which come from conda here: your Python must have them")
+    if environment.compilers:
+        warn("a wheelhouse holds no compilers, so the target must have its own")
+        environment = replace(environment, compilers=())
     manifest = _manifest(environment, "wheelhouse")
     return describe(f"{environment.name}.wheels", manifest, _shared_members(environment, manifest))
 
@@ -156,7 +162,7 @@ def _with_sources(
             raise InputError(f"two different files would be {member.name}", "Rename one.")
     present = {member.sha256 for member in by_name.values()}
     lock = environment.lock
-    for file in (lock.micromamba, *lock.base, *lock.apt):
+    for file in (lock.micromamba, *lock.base, *lock.apt, *lock.dev.headers):
         if file.sha256 not in present and file.sha256 in environment.paths:
             member = _locked("sources/files", file, environment.path(file))
             by_name[member.name] = member

@@ -31,7 +31,8 @@ def repacked(cache: Cache, package: CondaPackage, path: Path) -> tuple[CondaPack
             cache.discard(path.parent.parent.name, package.sha256)
             cause = "the file no longer has its locked hash"
             raise EnvbuildError(cause, "Run again to fetch it anew.", Location(str(path)))
-        _write_conda(path, folder / name)
+        _divide(path, *components(folder / name))
+        join_components(folder / name)
         (folder / "sha256").write_text(sha256_of(folder / name))
 
     key = key_of(package.sha256, package.file, LEVEL, zstandard.ZSTD_VERSION)
@@ -40,14 +41,18 @@ def repacked(cache: Cache, package: CondaPackage, path: Path) -> tuple[CondaPack
     return package.model_copy(update={"file": name, "size": size, "sha256": sha256}), folder / name
 
 
-def _write_conda(old: Path, new: Path) -> None:
+def components(new: Path) -> tuple[Path, Path]:
+    """Where the two tars of a .conda lie until they are joined: its files, and its records."""
+    payload, info = (new.with_name(f"{part}-{new.stem}.tar.zst") for part in ("pkg", "info"))
+    return payload, info
+
+
+def join_components(new: Path) -> None:
     """conda-package-streaming's own writer stamps the time, so no two bundles would be equal."""
     metadata = new.with_name("metadata.json")
     metadata.write_text('{"conda_pkg_format_version": 2}')
-    payload, info = (new.with_name(f"{part}-{new.stem}.tar.zst") for part in ("pkg", "info"))
-    _divide(old, payload, info)
     with zipfile.ZipFile(new, "w") as archive:
-        for part in (metadata, payload, info):
+        for part in (metadata, *components(new)):
             entry = zipfile.ZipInfo(part.name)  # dated 1980, whenever it is written
             entry.file_size = part.stat().st_size
             with part.open("rb") as content, archive.open(entry, "w") as stored:

@@ -88,6 +88,7 @@ def assemble(
         *maker.packages(core=True),
         *([] if base else maker.apt()),
         *(layer for layer in others if layer not in small),
+        *map(maker.piece, environment.compilers),
         *maker.built(environment.built),
         *small,
         _metadata(environment, cache),

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from envbuild.core.files import key_of
@@ -15,6 +16,7 @@ from envbuild.image import tars
 from envbuild.image.groups import Group, groups
 from envbuild.install import tree
 from envbuild.install.bytecode import bare_python, precompile
+from envbuild.install.environment import Piece
 from envbuild.lock.model import CondaPackage, DebianPackage, File, Lock
 from envbuild.store.cache import Cache
 
@@ -63,6 +65,18 @@ class Layers:
 
     def built(self, wheels: Sequence[File]) -> list[Layer]:
         return [self._layer(Group("built from source", tuple(wheels)))] if wheels else []
+
+    def installed(self) -> set[str]:
+        """The paths that the packages fill, from the environment's top."""
+        layers, top = [*self.packages(core=True), *self.packages(core=False)], f"{PREFIX[1:]}/"
+        paths = (path for layer in layers for path in tars.marks_of(layer))
+        return {path.removeprefix(top) for path in paths if path.startswith(top)}
+
+    def piece(self, piece: Piece) -> Layer:
+        nodes = {f"{PREFIX[1:]}/{place}": node for place, node in piece.nodes.items()}
+        names = tuple(package.name for package in piece.packages)
+        key, make = key_of(tars.FORMAT, piece.key), partial(tars.write_layer, nodes)
+        return tars.cached_layer(self._cache, key, f"toolchain: {piece.name}", names, make)
 
     def _debian(self, name: str, packages: Sequence[DebianPackage], below: Layer | None) -> Layer:
         def make(entry: Path) -> None:

@@ -48,7 +48,12 @@ def sbom(environment: Environment, debian: Iterable[DebianPackage] | None = None
 def _components(environment: Environment) -> Iterator[Component]:
     lock = environment.lock
     sources = {canonicalize_name(source.name): source for source in lock.sources}
-    yield from map(_conda, lock.conda)
+    carried = {one.sha256: one for piece in environment.compilers for one in piece.packages}
+    for package in ({one.sha256: one for one in lock.conda} | carried).values():
+        if isinstance(package, DebianPackage):
+            yield _debian(package, lock.debian_suite)
+        elif isinstance(package, CondaPackage):
+            yield _conda(package)
     yield from (_wheel(wheel, environment.path(wheel)) for wheel in lock.wheels)
     for wheel in environment.built:
         yield _built(wheel, environment.path(wheel), sources.get(canonicalize_name(wheel.name)))

@@ -35,7 +35,7 @@ def _header(name: str, node: Node, size: int) -> bytes:
     return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
 
 
-def _blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]:
+def blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]:
     """The tar's bytes. `marks` gets a cheap sign of each file's content, to compare layers by."""
     for name, node in sorted(_with_parents(nodes).items(), key=lambda item: item[0].split("/")):
         if not isinstance(node, Content):
@@ -56,7 +56,7 @@ def _blocks(nodes: Mapping[str, Node], marks: dict[str, str]) -> Iterator[bytes]
 def write_layer(nodes: Mapping[str, Node], entry: Path) -> None:
     digest, marks = hashlib.sha256(), dict[str, str]()
     with (entry / "layer.tar").open("wb", buffering=CHUNK) as tar:
-        for block in _blocks(nodes, marks):
+        for block in blocks(nodes, marks):
             digest.update(block)
             tar.write(block)
     (entry / "sha256").write_text(digest.hexdigest())

@@ -4,7 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from envbuild.install.tree import Node
 from envbuild.lock.model import File, Lock
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Files of the toolchain that stay in the environment: one layer, and one file of a bundle."""
+
+    name: str
+    # A hash of the nodes.
+    key: str
+    # By path in the environment.
+    nodes: Mapping[str, Node]
+    # Those that the files come from.
+    packages: tuple[File, ...]
 
 
 @dataclass(frozen=True)
@@ -17,13 +31,14 @@ class Environment:
     paths: Mapping[str, Path]
     # The executable from `lock.micromamba`.
     micromamba: Path
-    # The recipe's `env`.
+    # Those of the compilers, and the recipe's `env`.
     variables: Mapping[str, str]
     gpus: tuple[str, ...]
     # The lowest NVIDIA driver that runs it; None without CUDA.
     driver: str | None
     # The smoke probe by relative path, with `smoke.py` at its top.
     probe: Mapping[str, bytes]
+    compilers: tuple[Piece, ...] = ()
 
     def path(self, file: File) -> Path:
         """The file on disk, under its own name. Never edit it: it belongs to the cache."""

@@ -17,6 +17,8 @@ PoolPath = Annotated[str, StringConstraints(pattern=r"^pool(/[a-z0-9][a-z0-9.+-]
 SourceKind = Literal["shipped", "path", "git", "url", "sdist", "wheels"]
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 Module = Annotated[str, StringConstraints(pattern=r"^\w+$")]
+DevPart = Literal["c", "c++", "cuda-headers", "nvcc"]
+CUDA_PARTS: frozenset[DevPart] = frozenset({"cuda-headers", "nvcc"})
 
 
 def _inside(path: str) -> str:
@@ -121,6 +123,16 @@ class Toolchain(Locked):
     debian: tuple[DebianPackage, ...] = ()
 
 
+class Dev(Locked):
+    """The parts of the toolchain that stay in the environment."""
+
+    parts: tuple[DevPart, ...] = ()
+    # More of CUDA's headers. They are no part of the toolchain, so that they recompile nothing.
+    headers: tuple[CondaPackage, ...] = ()
+    # Whether the recipe says `dev: true`, and so people build their own projects there.
+    for_projects: bool = False
+
+
 class Lock(Locked):
     """`conda` is in the order of installation; the other lists are sorted by name."""
 
@@ -143,6 +155,7 @@ class Lock(Locked):
     wheels: tuple[IndexFile, ...]
     sources: tuple[Source, ...]
     toolchain: Toolchain
+    dev: Dev = Dev()
     debian_suite: Word
     # When the suite was published, as Debian's snapshot archive writes times.
     debian_time: Word

@@ -12,9 +12,11 @@ from envbuild.core.events import step
 from envbuild.core.files import sha256_of
 from envbuild.core.parallel import results
 from envbuild.core.report import Finding
+from envbuild.dev.commands import dev_variables
+from envbuild.dev.pieces import dev_checks, dev_pieces
 from envbuild.engine.image import Layer
 from envbuild.image.layers import Layers
-from envbuild.install.environment import Environment
+from envbuild.install.environment import Environment, Piece
 from envbuild.lock.model import File
 from envbuild.pipeline import identity
 from envbuild.pipeline.build import Build
@@ -23,7 +25,7 @@ from envbuild.pipeline.download import installed_files
 from envbuild.pipeline.space import require_space
 from envbuild.smoke.files import probe_files
 from envbuild.store.micromamba import unpack_micromamba
-from envbuild.toolchain.unpack import toolchain_files
+from envbuild.toolchain.unpack import toolchain_files, unpack_toolchain
 from envbuild.wheels.editable import built_modules
 from envbuild.wheels.metadata import Metadata, read_metadata
 from envbuild.wheels.requirements import unmet_requirements
@@ -34,7 +36,8 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
     lock, cache, target = build.lock, build.cache, build.target
     with cache.scratch("build") as scratch:
         compiling = Compiling(build, scratch / "work")
-        files = installed_files(lock) + (toolchain_files(lock) if compiling.needs_toolchain else [])
+        needs_toolchain = compiling.needs_toolchain or lock.dev.parts
+        files = installed_files(lock) + (toolchain_files(lock) if needs_toolchain else [])
         require_space(build, files)
         with step("download"):
             paths = build.downloader.fetch_all(files)
@@ -54,10 +57,15 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         built=tuple(built.values()),
         paths=paths | {file.sha256: wheel for wheel, file in built.items()},
         micromamba=micromamba,
-        variables={**lock.variables, **target.variables},
+        variables={
+            **dev_variables(lock.dev, target.architectures),
+            **lock.variables,
+            **target.variables,
+        },
         gpus=target.gpus,
         driver=lowest_driver(lock.torch.cuda) if lock.torch.cuda else None,
         probe=_probe(build, wheels, described),
+        compilers=_compilers(build, paths, micromamba) if lock.dev.parts else (),
     )
     return environment, list(unmet_requirements(lock, described.values()))
 
@@ -78,6 +86,13 @@ def _unpack(
             compiling.preload([base, *packages])
             core = results([base, *packages])
     return core, toolchain.result()
+
+
+def _compilers(build: Build, paths: Mapping[str, Path], micromamba: Path) -> tuple[Piece, ...]:
+    with step("add compilers"):
+        root = unpack_toolchain(build.lock, build.downloader, micromamba)
+        installed = Layers(build.cache, build.lock, paths, micromamba).installed()
+        return dev_pieces(build.cache, build.lock, root, paths, installed)
 
 
 def _describe(wheel: Path, metadata: Metadata) -> File:
@@ -112,7 +127,7 @@ def _probe(
         imports=imports,
         cuda=lock.torch.cuda,
         commands=commands,
-        checks=lock.checks,
+        checks=lock.checks | dev_checks(lock),
         gpu_modules=lock.gpu_modules,
     )
     return files | {identity.FILE: build.identity.model_dump_json().encode()}

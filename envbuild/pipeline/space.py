@@ -12,6 +12,7 @@ from envbuild.image.layers import group_key
 from envbuild.lock.model import CondaPackage
 from envbuild.pipeline.build import Build
 from envbuild.store.downloads import Download
+from envbuild.toolchain import unpack
 
 # Installed size over download size, as measured on the shipped recipes.
 _CONDA_GROWTH, _WHEEL_GROWTH = 3.7, 2.0
@@ -44,6 +45,8 @@ def require_space(build: Build, files: Sequence[Download]) -> None:
     every = [one for core in (True, False) for one in groups(lock.conda, lock.wheels, core=core)]
     new = [_installed(one) for one in every if not cache.has(tars.KIND, group_key(one, lock))]
     downloads = sum(file.size for file in files if not build.downloader.has(file.sha256))
+    if lock.dev.parts and not cache.has(unpack.KIND, unpack.toolchain_key(lock)):
+        new.append(_CONDA_GROWTH * sum(package.size for package in lock.toolchain.conda))
     needs = [(cache.root, downloads + sum(new))]
     needs += build.engine.space_needed(new, sum(map(_installed, every)), cache.root)
     if build.options.packing:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envbuild.compat.builds import TorchSource
 from envbuild.core.errors import Location
-from envbuild.lock.model import Patch, SourceKind
+from envbuild.lock.model import DevPart, Patch, SourceKind
 from envbuild.plan.choice import Choice
 from envbuild.recipe.loader import Cell
 
@@ -58,6 +58,18 @@ class ToolchainPlan:
 
 
 @dataclass(frozen=True)
+class DevPlan:
+    """The parts of the toolchain that stay in the environment."""
+
+    parts: tuple[DevPart, ...] = ()
+    # conda packages for the environment, and for the headers that the toolchain lacks.
+    shell: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    # Why some part that is needed is left out; empty if none is.
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
 class Plan:
     """Package names are normalised as on PyPI: `knn-cuda`."""
 
@@ -84,6 +96,7 @@ class Plan:
     sources: tuple[SourcePlan, ...]
     apt: tuple[str, ...]
     toolchain: ToolchainPlan
+    dev: DevPlan
     # Each declared package and the modules that prove it. None given: read its metadata.
     declared: Mapping[str, tuple[str, ...]]
     base: str | None

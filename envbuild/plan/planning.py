@@ -10,7 +10,7 @@ from envbuild.compat.builds import CPU, assumed_build, builds
 from envbuild.compat.versions import admits, leading, numbers, overlap
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.report import Finding
-from envbuild.lock.model import Lock
+from envbuild.lock.model import CUDA_PARTS, Lock
 from envbuild.plan.advice import advice, obstacle
 from envbuild.plan.choice import USUAL_PYTHON, BuildQuery, Choice, choose, releases_of, settle
 from envbuild.plan.compilers import (
@@ -28,7 +28,8 @@ from envbuild.plan.contents import (
     sort_out,
     tied_to_torch,
 )
-from envbuild.plan.model import Plan
+from envbuild.plan.dev import plan_dev
+from envbuild.plan.model import DevPlan, Plan
 from envbuild.plan.sources import project_of
 from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.loader import Cell, load_cells
@@ -96,6 +97,19 @@ def _own_rows(names: Iterable[str], limits: Iterable[Bound]) -> dict[str, str]:
     }
 
 
+def _dev(cell: Cell, dev: DevPlan) -> DevPlan:
+    """A package may never reach the code that compiles, but `dev: true` is a promise."""
+    if not (cell.recipe.dev and dev.obstacle):
+        return dev
+    fix = (
+        "With CUDA 11 or later, remove `toolchain` if the recipe has one. "
+        "Otherwise remove `dev`, and name an image with compilers as `base`."
+    )
+    error = Impossible(dev.obstacle, fix, place_of(cell, "dev"))
+    error.code = "dev-without-compilers"
+    raise error
+
+
 def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
     recipe, build = cell.recipe, choice.build
     python = recipe.python or choice.python
@@ -111,9 +125,13 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
     limits = list(active_bounds(build.torch, glibc, dependencies))
     # What gcc compiles needs a C++ library at least as new as that gcc.
     runtime = [f"python {python}.*", f"libstdcxx-ng >={gcc_of(recipe, build)}"]
+    dev = _dev(cell, plan_dev(recipe, build, known))
+    runtime += dev.shell
     compiled = [source for source in contents.sources if source.kind != "wheels"]
-    compiles_cuda = recipe.needs_nvcc or any(
-        source.kind != "shipped" or known[source.name].cuda for source in compiled
+    compiles_cuda = (
+        recipe.needs_nvcc
+        or not CUDA_PARTS.isdisjoint(dev.parts)
+        or any(source.kind != "shipped" or known[source.name].cuda for source in compiled)
     )
     beside = [
         spec
@@ -148,6 +166,7 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
             sorted({*(recipe.apt or ()), *(one for row in known.values() for one in row.apt)})
         ),
         toolchain=toolchain,
+        dev=dev,
         declared={
             name: row.modules if (row := known_package(name)) else () for name in sorted(declared)
         },

@@ -39,9 +39,10 @@ _READERS: Mapping[str, values.Reader] = {
     "smoke": values.commands,
     "project": origins.path,
     "as_of": values.day,
+    "dev": values.flag,
 }
-# `smoke: true` is a command, and `project: latest` a folder.
-_LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO)}
+# `smoke: true` is a command, `project: latest` a folder, and `dev: true` an answer.
+_LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",)}
 _LISTS = ("packages", "pip", "conda", "apt")
 KEYS = (*_READERS, *_LISTS[:3])
 MAX_PACKAGES = 2000
@@ -85,6 +86,8 @@ class Recipe:
     project: Text | None = None
     # Prefer the releases of this day, written as 2023-09-08.
     as_of: str | None = None
+    # The compilers stay in the environment.
+    dev: bool | None = None
     # A name has several entries when they differ in their markers or add to each other.
     dependencies: Mapping[str, tuple[Dependency, ...]] = field(default_factory=dict)
     conda: Mapping[str, CondaSpec] = field(default_factory=dict)
@@ -124,6 +127,7 @@ class Recipe:
             "torch": _trimmed([self.torch or ""]),
             "apt": self.apt,
             "as_of": self.as_of,
+            "dev": self.dev,
             "conda": sorted(map(str, self.conda.values())),
             "packages": {name: _meaning(each) for name, each in self.dependencies.items()},
         }

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from envbuild.compat.versions import leading
 from envbuild.core.errors import Location
+from envbuild.core.events import warn
 from envbuild.core.files import key_of
-from envbuild.lock.model import Lock, Toolchain, Torch
+from envbuild.lock.model import CondaPackage, Dev, Lock, Toolchain, Torch
 from envbuild.plan.format1 import sources_question
 from envbuild.plan.locking import completed
 from envbuild.plan.model import Plan
@@ -36,6 +37,7 @@ def _questions(plan: Plan) -> dict[str, str]:
         "toolchain": key_of(sorted(plan.toolchain.conda), plan.glibc, plan.cuda),
         "debian": key_of(SUITE, BASE, sorted(plan.apt), sorted(plan.toolchain.debian)),
         "sources": sources_question(plan),
+        **({"headers": key_of(plan.dev.headers, plan.glibc)} if plan.dev.headers else {}),
     }
 
 
@@ -93,6 +95,15 @@ def resolve(
         unneeded = set(_RUNTIME_ONLY) - {spec.split()[0] for spec in plan.toolchain.conda}
         compilers = tuple(package for package in solved if package.name not in unneeded)
 
+    headers: tuple[CondaPackage, ...] = ()
+    if plan.dev.headers and (old := kept("headers")):
+        headers = old.dev.headers
+    elif plan.dev.headers:
+        solved = solver.solve(micromamba, plan.dev.headers)
+        headers = tuple(package for package in solved if package.name in plan.dev.headers)
+    if plan.dev.obstacle:
+        warn(f"{plan.dev.obstacle}; the machine that runs it must have its own")
+
     if old := kept("debian"):
         time, base, apt, nvcc = old.debian_time, old.base, old.apt, old.toolchain.debian
     else:
@@ -112,6 +123,7 @@ def resolve(
         wheels=side.wheels,
         sources=side.sources,
         toolchain=Toolchain(nvcc=plan.toolchain.nvcc, conda=compilers, debian=nvcc),
+        dev=Dev(parts=plan.dev.parts, headers=headers, for_projects=bool(plan.cell.recipe.dev)),
         debian_suite=SUITE,
         debian_time=time,
         base=base,

@@ -1,0 +1,1 @@
+"""The compilers that stay in an environment, for code that compiles there."""
