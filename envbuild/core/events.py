@@ -34,7 +34,17 @@ class Progress:
     total: int
 
 
-Event = StepStarted | StepFinished | Notice | Progress
+@dataclass(frozen=True)
+class FilesCompiled:
+    """How far a package's build is. `total` is None while the build has not said."""
+
+    package: str
+    done: int
+    total: int | None
+    is_over: bool = False
+
+
+Event = StepStarted | StepFinished | Notice | Progress | FilesCompiled
 Listener = Callable[[Event], None]
 
 # Not a context variable, because worker threads emit too.

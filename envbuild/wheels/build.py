@@ -16,6 +16,7 @@ from envbuild.lock.model import Lock
 from envbuild.toolchain.variables import Compilers, build_variables, files_from_outside
 from envbuild.wheels.editable import Checkout, in_place
 from envbuild.wheels.job import Job
+from envbuild.wheels.progress import reporting_progress
 from envbuild.wheels.project import Project, read_project
 from envbuild.wheels.repack import read_wheel, renamed, write_wheel
 from envbuild.wheels.settings import backend_settings, for_source, own_variables
@@ -109,12 +110,13 @@ def build_wheel(
     backend = [staged.project.backend, *staged.project.backend_path]
     settings = json.dumps(backend_settings(job.source.arguments, compilers))
     command = ["python", f"{here}/{_DRIVER.name}", f"{here}/raw", settings, *backend]
-    status = sandbox.run(command, cwd=staged.top, log=log, env=variables)
-    raw = next((folder / "raw").glob("*.whl"), None)
-    if status or raw is None:
-        raise _failure(job, log)
-    if not checkout:
-        raw = compile_ahead(raw, sandbox, folder, variables, log)
+    with reporting_progress(job.name, log):
+        status = sandbox.run(command, cwd=staged.top, log=log, env=variables)
+        raw = next((folder / "raw").glob("*.whl"), None)
+        if status or raw is None:
+            raise _failure(job, log)
+        if not checkout:
+            raw = compile_ahead(raw, sandbox, folder, variables, log)
     if outside := files_from_outside(folder):
         cause = f"{job.name} reads {outside[0]}, which is neither its source nor in the lock"
         fix = "Put a link to that file or its folder into the package, and use it from there."

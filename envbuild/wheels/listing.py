@@ -66,7 +66,8 @@ def _relative(path: Path, root: Path) -> str:
 def list_files(
     origin: Path, subdir: str | None, project: Path | None, *, editable: bool
 ) -> Listing:
-    """An editable package gets only what compiling it takes; another gets all of `origin`.
+    """An editable package gets only what compiling it takes; another gets all of `origin`
+    but the checkpoints and logs of training runs.
 
     Both also get the code around them: all in `project`, or else what they name with `../`.
     """
@@ -95,7 +96,7 @@ def list_files(
         starts += sorted(above)
         survey = survey_from(Path(os.path.commonpath(starts)), starts)
     stubs, top_stubs, folders = survey.stubs() if editable else (set(), set(), set())
-    names = survey.taken | survey.needed | survey.package_files()
+    names = (survey.taken - survey.training_outputs()) | survey.needed | survey.package_files()
     return Listing(
         survey.root,
         survey.folder,

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from envbuild.wheels.folders import (
@@ -25,6 +26,10 @@ _SCRIPTS = (".py", ".sh", ".cmake", ".mk", ".txt", ".toml", ".cfg", ".in", ".bui
 # What is larger, and is neither code nor named in full, is data.
 _SMALL = 16 << 20
 _INIT = "__init__.py"
+# Checkpoints and logs, which a training run writes into the checkout.
+_TRAINING_OUTPUT = re.compile(
+    r".*\.(pth|pth\.tar|pt|ckpt|safetensors|log)|events\.out\.tfevents\..*"
+)
 
 
 def is_under(name: str, folder: str) -> bool:
@@ -168,6 +173,33 @@ class Survey:
             if self.whole is not None and name not in self.taken and is_under(name, self.whole)
             if name.endswith(".py") or (name.startswith(starts) and path.stat().st_size <= _SMALL)
         }
+
+    def training_outputs(self) -> set[str]:
+        """Checkpoints and logs that nothing would put into the wheel.
+
+        Such a file lies apart from the package's Python, and no link leads to it. The setup files
+        name neither the file nor its folders, and have no wildcard that matches one of them.
+        """
+        python = [one for one in self.found if one.endswith(".py")]
+        code_folders = {posixpath.dirname(one) for one in python} - {self.folder}
+        is_package = posixpath.join(self.folder, _INIT) in self.found
+        named = {part for word in self.words for part in (word, *word.split("."))}
+        wildcards = [word for word in self.words if "*" in word]
+        linked = [os.path.realpath(self.root / link) for link in self.links]
+
+        def is_output(name: str) -> bool:
+            parts = posixpath.relpath(name, self.folder or ".").split("/")
+            top = posixpath.join(self.folder, parts[0])
+            return not (
+                any(is_under(f"{folder}/", top) for folder in code_folders)
+                or named.intersection(parts)
+                or any(fnmatch(part, wildcard) for part in parts for wildcard in wildcards)
+                or any(map(self.found[name].resolve().is_relative_to, linked))
+            )
+
+        names = (one for one in self.taken if _TRAINING_OUTPUT.fullmatch(posixpath.basename(one)))
+        inside = (one for one in names if is_under(one, self.folder) and one not in self.needed)
+        return set() if is_package else set(filter(is_output, inside))
 
     def stubs(self) -> tuple[set[str], set[str], set[str]]:
         """All of them, those at the top, and the folders of packages that have no __init__.py."""

@@ -150,3 +150,33 @@ def test_a_package_that_git_ignores_as_a_whole_is_still_whole(project):
     package = write_files(project, files) / "vendor/ops"
     assert "vendor/ops/deep/a.c" in listed(package, project, editable=True).files
     assert "vendor/ops/table.json" in without_private_files(listed(package, project), "ops").files
+
+
+@pytest.mark.parametrize(
+    "name", ["last.pth", "ckpt/epoch1.ckpt", "out/7/best.pth.tar", "tb/events.out.tfevents.1.node"]
+)
+def test_a_checkpoint_is_neither_hashed_nor_staged_for_a_package_that_is_copied(project, name):
+    assert not changes(project, name) and name not in listed(project).files
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("pkg/weights/net.pth", {}),
+        ("src/space/net.pt", {"src/space/deep/a.py": ""}),
+        ("weights/net.pth", {"MANIFEST.in": "graft weights"}),
+        ("weights/net.pth", {"MANIFEST.in": "global-include *"}),
+        ("weights/net.pth", {"MANIFEST.in": "global-include n*.pth"}),
+        ("weights/net.pth", {"setup.cfg": "[options]\npackages = weights.small"}),
+        ("net.pth", {"helper.py": "data_files = ['net.pth']"}),
+        ("weights/net.pth", {"__init__.py": ""}),
+    ],
+)
+def test_weights_that_the_wheel_may_hold_are_still_a_source(project, name, files):
+    assert changes(write_files(project, files), name)
+
+
+def test_weights_that_the_package_links_to_are_still_a_source(project):
+    write_files(project, {"weights/net.pth": ""})
+    (project / "pkg/net.pth").symlink_to("../weights/net.pth")
+    assert changes(project, "weights/net.pth")
