@@ -1,10 +1,14 @@
 import pkgutil
+import shlex
 import subprocess
 import sys
 
 import pytest
+import typer
 
 from envbuild.cli import commands
+from envbuild.cli.app import app
+from envbuild.cli.help import EXAMPLES
 from tests.support import ENVBUILD, envbuild, envbuild_json
 
 NAMES = [module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)]
@@ -67,3 +71,18 @@ def test_an_output_that_is_full_or_closed_gives_no_traceback(redirection, code):
     argv = ["sh", "-c", f'"$@" check cpu-pt200 {redirection}', "sh", *ENVBUILD]
     result = subprocess.run(argv, capture_output=True, text=True)
     assert (result.returncode, "Error" in result.stderr) == (code, False), result.stderr
+
+
+def test_help_has_whole_summaries_in_groups():
+    text = envbuild("--help").stdout
+    assert "..." not in text.partition("\n")[2] and "Prepare a repository:" in text
+    assert all(f"\n  {name} " in text for name in NAMES)
+    options = envbuild("make", "--help").stdout
+    assert options.index("Form of the bundle:") < options.index("--split SIZE")
+
+
+@pytest.mark.parametrize("example", [line for lines in EXAMPLES.values() for line in lines])
+def test_every_example_in_the_help_is_a_valid_command(example):
+    _, name, *words = shlex.split(example)
+    command = typer.main.get_command(app).commands[name]
+    command.make_context(name, [word for word in words if word != "--help"] or ["x"] * len(words))

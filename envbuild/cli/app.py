@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import envbuild
+from envbuild.cli.help import GroupedCommands, GroupedOptions
 from envbuild.cli.output import error_json, print_error, print_json
 from envbuild.cli.progress import Display
 from envbuild.cli.stopping import stopping_on_signals
@@ -17,6 +18,7 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import listening
 
 app = typer.Typer(
+    cls=GroupedCommands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -24,13 +26,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-# Modules of `commands`, in the order of --help.
+# The modules of `commands`. `help.py` groups them, and has an example of each.
 _COMMANDS = (
     "make list_ check lock render bundle verify audit smoke run publish init scan port doctor cache"
 )
 for _module in _COMMANDS.split():
     _command = importlib.import_module(f"envbuild.cli.commands.{_module}").command
-    app.command(_module.rstrip("_"))(_command)
+    app.command(_module.rstrip("_"), cls=GroupedOptions)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -46,7 +48,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Build CUDA and PyTorch environments that are locked, compiled and proven."""
+    """Build CUDA and PyTorch environments that are locked, compiled and tested."""
 
 
 def _explain(error: OSError) -> EnvbuildError:

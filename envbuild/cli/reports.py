@@ -1,7 +1,9 @@
-"""Show what `make` made."""
+"""Show what `make` made: a summary and the next command, or with -v every check."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 
@@ -16,33 +18,91 @@ from envbuild.cli.output import (
 )
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import human_size
-from envbuild.core.report import Report
+from envbuild.core.report import Check, Report
 from envbuild.pipeline.build import report_path
 from envbuild.pipeline.request import Request
 
+# Of the warnings, and of the reasons for skipped checks, unless -v is given.
+_MOST_SHOWN = 3
 
-def _show(request: Request, report: Report) -> None:
-    print_findings(finding for finding in report.findings if finding.severity != "note")
-    if report.checks:
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _show_problems(report: Report) -> None:
+    """Every error and failed check, and the first warnings."""
+    warnings = [one for one in report.findings if one.severity == "warning"]
+    print_findings(warnings[:_MOST_SHOWN])
+    if hidden := warnings[_MOST_SHOWN:]:
+        say(f"{_count(len(hidden), 'more warning')}; -v shows all", "yellow")
+    print_findings(one for one in report.findings if one.severity == "error")
+    if failed := [check for check in report.checks if check.status == "failed"]:
+        print_checks(failed)
+
+
+def _show_skipped(checks: Sequence[Check]) -> None:
+    """One line for each reason. The GPU comes first, so that nobody takes it for tested."""
+    skipped = sorted((c for c in checks if c.status == "skipped"), key=lambda c: c.device == "cpu")
+    reasons = Counter((check.device, check.reason.partition("\n")[0]) for check in skipped)
+    for (device, reason), count in list(reasons.items())[:_MOST_SHOWN]:
+        kind = "check" if device == "cpu" else "GPU check"
+        say(f"  skipped {_count(count, kind)}: {reason}", "yellow")
+    if hidden := sum(list(reasons.values())[_MOST_SHOWN:]):
+        say(f"  skipped {hidden} more; -v shows all", "yellow")
+
+
+def _next_command(request: Request, report: Report) -> str | None:
+    """The `run` that finds this build. A delta or a wheelhouse cannot be run by itself."""
+    options, label = request.options, request.plan.cell.label
+    packing, recipe = options.packing, request.argument
+    if label and not recipe.endswith(f"@{label}"):
+        recipe += f"@{label}"
+    words = ["envbuild", "run", recipe]
+    words += [word for name in request.without for word in ("--without", name)]
+    words += [] if options.out == Path("dist") else ["--out", str(options.out)]
+    if report.image:
+        return shlex.join(words)
+    if not packing or packing.since or packing.wheels_only:
+        return None
+    # Docker may still hold the image of an earlier build.
+    skips_docker = options.engine == "host" or not options.image
+    return shlex.join(words + ["--engine", "host"] * skips_docker)
+
+
+def _show(request: Request, report: Report, *, verbose: bool) -> None:
+    if verbose:
+        print_findings(report.findings)
         print_checks(report.checks)
-    counts = Counter(check.status for check in report.checks)
+    else:
+        _show_problems(report)
+    counts, passed = Counter(check.status for check in report.checks), report.status == "passed"
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     summary = f"checks: {tally}" if tally else "the smoke test did not run"
-    say(
-        f"\n{report.name} {report.status} ({summary})",
-        "green" if report.status == "passed" else "red",
-    )
+    say(f"\n{report.name} {report.status} ({summary})", "green" if passed else "red")
+    if not verbose:
+        _show_skipped(report.checks)
     if report.image:
         say(f"  image   {report.image} ({human_size(sum(part.size for part in report.layers))})")
-    for file in report.bundle:
-        say(f"  bundle  {file.path} ({human_size(file.size)})")
+    if len(report.bundle) > _MOST_SHOWN and not verbose:
+        size = human_size(sum(file.size for file in report.bundle))
+        say(f"  bundle  {report.bundle[0].path} and {len(report.bundle) - 1} more files ({size})")
+    else:
+        for file in report.bundle:
+            say(f"  bundle  {file.path} ({human_size(file.size)})")
     say(f"  report  {report_path(request.options.out, report, 'html')}")
+    if passed and (command := _next_command(request, report)):
+        say(f"next: {command}", "bold")
 
 
 def show_results(
-    requests: Sequence[Request], results: Sequence[Report | EnvbuildError], *, json: bool
+    requests: Sequence[Request],
+    results: Sequence[Report | EnvbuildError],
+    *,
+    json: bool,
+    verbose: bool,
 ) -> None:
-    """Exits with the worst code. JSON is a list for several recipes."""
+    """Exit with the highest exit code. For several recipes, the JSON is a list of reports."""
     if len(results) == 1 and isinstance(results[0], EnvbuildError):
         raise results[0]
     values: list[object] = []
@@ -55,7 +115,7 @@ def show_results(
                 code = max(code, result.exit_code)
                 continue
             if not json:
-                _show(request, result)
+                _show(request, result, verbose=verbose)
             values.append(result)
             code = max(code, result.status == "failed")
     output = json_text(values if len(values) > 1 else values[0]) if json else shown.get()

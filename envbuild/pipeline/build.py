@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from envbuild.core.errors import InputError
 from envbuild.core.report import Report
 from envbuild.core.target import Target
 from envbuild.engine.protocol import Engine, EngineName
@@ -38,6 +39,14 @@ class Options:
     require_gpu: bool = False
     allow_ptx: bool = False
     rebuild_check: bool = False
+    # False under --no-image: the bundle is tested instead, and Docker only compiles.
+    image: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.image and self.dockerfile:
+            raise InputError("--dockerfile builds an image, which --no-image forbids", "Drop one.")
+        if not self.image and not self.packing:
+            raise InputError("--no-image and --no-bundle leave nothing to make", "Drop one.")
 
 
 @dataclass(frozen=True)

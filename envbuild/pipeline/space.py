@@ -49,6 +49,8 @@ def require_space(build: Build, files: Sequence[Download]) -> None:
         new.append(_CONDA_GROWTH * sum(package.size for package in lock.toolchain.conda))
     needs = [(cache.root, downloads + sum(new))]
     needs += build.engine.space_needed(new, sum(map(_installed, every)), cache.root)
+    if build.engine.holds_images and not build.options.image:  # the test installs the bundle
+        needs.append((cache.root, sum(map(_installed, every))))
     if build.options.packing:
         needs.append((build.options.out, sum(group.size for group in every)))
     _require(needs)

@@ -1,7 +1,6 @@
 """From a lock to proven outputs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,9 +35,12 @@ def run_steps(build: Build, findings: Sequence[Finding], seconds: Mapping[str, f
             bundle = pack(build, environment, draft)
             # Before the image is loaded, because compiling uses its name.
             rebuilt = (rebuild_check(build, image, bundle),) if options.rebuild_check else ()
-            with step("image") if build.engine.holds_images else nullcontext():
-                draft_image = replace(image, tag=draft_tag)
-                loaded = build.engine.load(draft_image, dockerfile=options.dockerfile)
+            if options.image and build.engine.holds_images:
+                with step("image"):
+                    draft_image = replace(image, tag=draft_tag)
+                    loaded = build.engine.load(draft_image, dockerfile=options.dockerfile)
+            else:
+                build.engine.remove(draft_tag)
             checks = _smoke_test(build, environment, loaded, bundle) + rebuilt
         failed = audit.failed or any(check.status == "failed" for check in checks)
         report = Report(

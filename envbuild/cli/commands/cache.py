@@ -6,7 +6,9 @@ from envbuild.cli import options
 
 
 def command(
-    action: Annotated[Literal["show", "prune", "verify"], typer.Argument()] = "show",
+    action: Annotated[
+        Literal["show", "prune", "verify"], typer.Argument(help="One of show, prune and verify.")
+    ] = "show",
     older_than: Annotated[
         float, typer.Option(metavar="DAYS", min=0, help="Prune what went unused this long.")
     ] = 30,

@@ -23,6 +23,9 @@ def command(
         bool, typer.Option("--dockerfile", help="Build the image from its Dockerfile.")
     ] = False,
     no_bundle: Annotated[bool, typer.Option("--no-bundle", help="Write no bundle.")] = False,
+    no_image: Annotated[
+        bool, typer.Option("--no-image", help="Load no image into Docker, and test the bundle.")
+    ] = False,
     split: options.Split = None,
     since: options.Since = None,
     wheels_only: options.WheelsOnly = False,
@@ -35,6 +38,9 @@ def command(
     partition: Annotated[
         str | None, typer.Option(metavar="NAME", help="The partition for --slurm.")
     ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="List every check, warning and note.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Check, lock, compile, build an image and a bundle, and prove them."""
@@ -55,6 +61,7 @@ def command(
         require_gpu,
         allow_ptx,
         rebuild_check,
+        image=not no_image,
     )
     requests = make_requests(
         recipes, how, without, sources, locked=locked, offline=offline, files=files
@@ -65,4 +72,4 @@ def command(
         results = make_on_slurm(requests, partition=partition)
     else:
         results = make_each(requests)
-    show_results(requests, results, json=json)
+    show_results(requests, results, json=json, verbose=verbose)
