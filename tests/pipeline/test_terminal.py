@@ -84,7 +84,9 @@ def write_package(lab):
     lab.write(files | {"pkg/__init__.py": "number = 1"}, packages={"pkg": {"path": "."}})
 
 
-def test_no_image_makes_only_a_bundle_and_the_compile_shows_its_progress(tiny_build, lab, docker_client):
+def test_no_image_makes_only_a_bundle_and_the_compile_shows_its_progress(
+    tiny_build, lab, docker_client
+):
     write_package(lab)
     result = lab("make", "--no-image")
     assert "pkg: 1 of 3 files" in result.stderr and "pkg: 2 of 3 files" in result.stderr
