@@ -87,7 +87,7 @@ def test_a_setup_script_can_neither_install_nor_change_the_environment(lab):
     assert "ops" in build(lab)
     script = "import sysconfig\nopen(sysconfig.get_path('purelib') + '/left.pth', 'w')\n"
     write_files(lab.folder, ops(before=script))
-    with pytest.raises(EnvbuildError, match="changed the environment that it runs in: left.pth"):
+    with pytest.raises(EnvbuildError, match=r"changed the environment that it runs in: left\.pth"):
         build(lab)
 
 
