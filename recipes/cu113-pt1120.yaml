@@ -1,5 +1,5 @@
 description: CUDA 11.3, which only PyTorch's own index has for this torch.
-proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+proven: Not yet locked or built.
 python: "3.9"
 cuda: "11.3"
 torch: 1.12.0

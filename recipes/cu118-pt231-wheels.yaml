@@ -1,5 +1,5 @@
 description: The usual PyTorch3D set, with torch, torchvision and torchaudio from PyTorch's index.
-proven: Not yet proven. PyTorch3D's build from source is not yet proven.
+proven: Not yet locked or built.
 extends: cu118-pt231
 torch_from: pytorch
 packages:

@@ -1,6 +1,6 @@
 description: The usual PyTorch3D set, with conda-forge's CUDA 11.8 torch.
 proven: Built, audited and smoke-tested on the CPU without PyTorch3D; not yet on a GPU.
-  PyTorch3D's build from source is not yet proven.
+  PyTorch3D has not been built from source yet.
 # conda-forge has no torchvision or torchaudio for this build; cu118-pt231-wheels has both.
 python: "3.11"
 cuda: "11.8"

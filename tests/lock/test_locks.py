@@ -20,7 +20,7 @@ def test_only_recipes_on_pytorchs_own_index_lack_a_current_lock():
     for listing in list_shipped():
         elsewhere = load_plan(listing.name).torch_source == "pytorch"
         assert listing.lock == "current" or (elsewhere and listing.lock == "not yet"), listing.name
-        assert listing.lock == "current" or "Not yet proven" in listing.proven
+        assert listing.lock == "current" or "Not yet locked" in listing.proven
 
 
 @pytest.mark.parametrize("name", LOCKS)
