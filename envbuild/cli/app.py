@@ -56,7 +56,7 @@ def _explain(error: OSError) -> EnvbuildError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         fix = "Free some space (`envbuild cache prune --all`), or move ENVBUILD_CACHE or --out."
         return EnvbuildError("the disk is full", fix, where)
-    return EnvbuildError(error.strerror or str(error), "Put that right and run again.", where)
+    return EnvbuildError(error.strerror or str(error), "Fix that, and try again.", where)
 
 
 def _print_as_json(error: EnvbuildError) -> None:

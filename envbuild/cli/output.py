@@ -35,7 +35,7 @@ def say(text: str, style: str | None = None) -> None:
 
 
 def json_text(value: object) -> str:
-    """Of records, dataclasses, paths and plain values."""
+    """The JSON text of records, dataclasses, paths and plain values."""
     from pydantic_core import to_jsonable_python
 
     return json.dumps(to_jsonable_python(value), indent=2) + "\n"

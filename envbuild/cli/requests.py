@@ -41,7 +41,7 @@ def make_requests(
     offline: bool = False,
     files: Sequence[Path] | None = None,
 ) -> list["Request"]:
-    """One for each recipe and each cell of a matrix."""
+    """One request for each recipe, and for each cell of a matrix."""
     from envbuild.pipeline.request import Request
 
     if options.out.exists() and not options.out.is_dir():

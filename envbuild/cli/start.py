@@ -1,4 +1,4 @@
-"""The program's first steps, which load as little as they can."""
+"""The program's entry point. It imports as little as it can, so that start-up is fast."""
 
 import gc
 import io
@@ -10,7 +10,7 @@ def main() -> None:
     # Imports make many objects and no garbage, which Python would otherwise search again and again.
     gc.set_threshold(300_000)
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed by the caller, who wants none of it
+        if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -19,4 +19,4 @@ def main() -> None:
     try:
         run()
     finally:
-        gc.freeze()  # spares the last search, at exit
+        gc.freeze()  # skips the garbage collection at exit

@@ -10,7 +10,11 @@ from envbuild.core.events import Event, StepFinished, StepStarted, listening
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Python drops an interrupt that lands in a finalizer, so each step's edge raises it again."""
+    """Raise KeyboardInterrupt on either signal.
+
+    Python drops an interrupt that lands in a finalizer, so it is raised again when a step starts or
+    ends.
+    """
     asked = False
 
     def interrupt(*_: object) -> NoReturn:

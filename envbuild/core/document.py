@@ -1,4 +1,4 @@
-"""Read YAML as text that knows its line, within limits.
+"""Read YAML into strings that remember their line, and refuse a file that is too large.
 
 Nothing is converted, so `3.10`, `no` and `0123456` stay as they were typed. The tree is built
 from the parser's events, which lets a limit stop the reading before memory is spent.
@@ -55,14 +55,14 @@ Node: TypeAlias = Text | Items | Fields
 
 
 def _plain(text: str) -> str:
-    """Without what editors, web pages and Windows shells leave in a file."""
+    """Remove the stray characters that editors, web pages and Windows shells leave in a file."""
     text = re.sub(r"\r+\n?", "\n", text)
     return _WIDE_SPACE.sub(" ", _INVISIBLE.sub("", text))
 
 
 def shown(text: str) -> str:
     """A user's text, quoted and short enough for a message."""
-    text = redact(text)  # first: half an address no longer looks like one
+    text = redact(text)  # before it is cut, since half an address would not be recognised
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
@@ -195,7 +195,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
 
 
 def parse_document(text: str, file: str) -> tuple[Node, int]:
-    """The tree, and the number of values that it counts as."""
+    """Return the tree, and how many values it counts as against MAX_VALUES."""
     if fenced := _FENCED.fullmatch(text):  # pasted from Markdown; the lines keep their numbers
         text = fenced[1] + fenced[2]
     text = _WIDE_COLON.sub(r"\1: ", _TAB_BEFORE_NOTHING.sub("", text))

@@ -36,7 +36,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class FilesCompiled:
-    """How far a package's build is. `total` is None while the build has not said."""
+    """The progress of a package's build. `total` is None until the build reports it."""
 
     package: str
     done: int

@@ -37,9 +37,9 @@ def human_size(size: float) -> str:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold `path` against other threads, processes and NFS clients. A killed holder frees it.
+    """Lock `path` against other threads, processes and NFS clients, until exit or death.
 
-    Not filelock: it never removes its file, which would leave one beside each of a user's outputs.
+    filelock is not used, because it would leave a lock file beside each of the user's outputs.
     """
     if sys.platform == "win32":  # only commands that share no files run there
         yield
@@ -64,7 +64,7 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that takes `path`'s place only when the block ends well.
+    """Write a file that replaces `path` only if the block raises no exception.
 
     The draft's name is fixed, so the next run clears what a killed one left.
     """
@@ -85,7 +85,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """For files that nobody edits: a hard link where the file system allows one."""
+    """Make a hard link if the file system allows one. Use it only for files that nobody edits."""
     target.unlink(missing_ok=True)
     try:
         target.hardlink_to(source)

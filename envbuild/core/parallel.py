@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def results(futures: Sequence[Future[R]]) -> list[R]:
-    """In order; but a failure is raised as soon as it happens."""
+    """Return the results in order, but raise a failure as soon as it happens."""
     for future in wait(futures, return_when=FIRST_EXCEPTION).done:
         future.result()
     return [future.result() for future in futures]
@@ -24,7 +24,10 @@ def run_all(
     workers: int,
     on_failure: Callable[[], object] = lambda: None,
 ) -> list[R]:
-    """Results in order. The first failure drops what has not started and waits for the rest."""
+    """Return the results in order.
+
+    A failure cancels the items that have not started, and waits for those that have.
+    """
     with ThreadPoolExecutor(workers) as pool:
         try:
             return results([pool.submit(work, item) for item in items])
@@ -39,7 +42,7 @@ def cores() -> int:
 
 
 def free_memory(proc: Path = Path("/proc"), cgroups: Path = Path("/sys/fs/cgroup")) -> int:
-    """Bytes that can be had, within the limit of a container or a Slurm job."""
+    """The bytes of available memory, within the limit of a container or a Slurm job."""
     fields = dict(line.split(":") for line in (proc / "meminfo").read_text().splitlines())
     amounts = [int(fields.get("MemAvailable", fields["MemFree"]).split()[0]) * 1024]
     for line in (proc / "self/cgroup").read_text().splitlines():

@@ -6,11 +6,11 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Platform:
-    # As conda names it, and a lock.
+    # The name that conda and the lock use.
     name: Literal["linux-64"]
-    # As `uname -m`, wheels and compilers name the processor.
+    # The processor's name in `uname -m`, wheels and compilers.
     machine: str
-    # As Debian and OCI images do.
+    # The processor's name in Debian and in OCI images.
     architecture: str
 
     @property

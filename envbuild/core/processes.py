@@ -22,9 +22,9 @@ def run_program(
     timeout: float | None = None,
     merged: bool = False,
 ) -> Finished:
-    """Its exit code and its output as text; `merged` puts its errors among the output.
+    """Return the exit code and the output as text. `merged` sends stderr to stdout.
 
-    After a timeout, which is raised, or Ctrl-C, nothing that it started is left running.
+    A timeout raises an exception. After that or Ctrl-C, the program's children are stopped too.
     """
     with subprocess.Popen(
         argv,

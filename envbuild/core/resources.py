@@ -17,7 +17,7 @@ def shipped(folder: Literal["catalog", "extensions", "lockfiles", "recipes", "te
 
 @cache
 def code_digest(*packages: str) -> str:
-    """A hash of these packages of envbuild's code. With none: of all, and of the templates."""
+    """Hash these packages of envbuild's code. With no argument, hash all code and templates."""
     digest = hashlib.sha256()
     for top in [PACKAGE / name for name in packages] or [PACKAGE, shipped("templates")]:
         for parent, folders, files in os.walk(top):

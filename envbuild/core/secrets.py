@@ -28,7 +28,7 @@ def redact(text: str) -> str:
 
 
 def mask_credentials(text: str) -> str:
-    """Mask only what is a secret by its place, so that two addresses still differ afterwards."""
+    """Mask only logins and named tokens, so that two different addresses stay different."""
     text = _replace_logins(text, lambda _: "***@")
     text = _CONDA_TOKEN.sub("/t/***", text)
     return _QUERY_SECRET.sub(r"\1***", text)
@@ -44,7 +44,7 @@ def escape_login(url: str) -> str:
 
 
 def redact_index(url: str) -> str:
-    """Mask the address of an index or a mirror, whose path may be all that opens it."""
+    """Mask the address of an index or a mirror, whose path may itself be an access token."""
     return _URL.sub(lambda found: _masked(found, _tokens(found["path"])), mask_credentials(url))
 
 
@@ -63,13 +63,13 @@ def _replace_logins(text: str, replace: Callable[[str], str]) -> str:
 
 
 def _end_of_login(address: str) -> int:
-    """The place of the @ that ends the login, or -1. People write a password's slashes bare."""
+    """The index of the @ that ends the login, or -1. A password may hold unescaped slashes."""
     authority = address.partition("/")[0]
     user, colon, after_colon = authority.partition(":")
     if colon and not user.startswith("["):
         if host := _AT_HOST.search(address, len(user)):
             return host.start()
-        # Before no evident host, `lab:8443/ops@v1` is a port, a path and a revision.
+        # With no host after the @, `lab:8443/ops@v1` is a port, a path and a revision.
         if not after_colon.isdecimal() and (first := address.find("@", len(user))) >= 0:
             return first + address[first:].partition("/")[0].rfind("@")
     return authority.rfind("@")

@@ -34,7 +34,7 @@ RowType = TypeVar("RowType", bound=Row)
 
 
 def own_files(variable: str = "ENVBUILD_TABLES", default_name: str = "tables.yaml") -> list[Path]:
-    """The files that `variable` lists; without it, the one among the user's settings."""
+    """The files that `variable` lists. If it is unset, the default file in ~/.config/envbuild."""
     if (listed := os.environ.get(variable)) is not None:
         return [Path(name) for name in listed.split(os.pathsep) if name]
     settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
@@ -87,7 +87,7 @@ def parse_row(kind: type[RowType], node: Node, context: object = None) -> RowTyp
 
 
 def own_rows(kind: type[RowType]) -> tuple[RowType, ...]:
-    """Those of the user's tables."""
+    """The rows of the user's own tables."""
     return rows_in(kind, own_files())
 
 
@@ -97,5 +97,5 @@ def rows_in(kind: type[RowType], files: Sequence[Path]) -> tuple[RowType, ...]:
 
 
 def rows(kind: type[RowType]) -> tuple[RowType, ...]:
-    """The user's rows come first, and so win. Callers keep the result."""
+    """The user's rows come first, so they override the shipped ones. Callers cache the result."""
     return own_rows(kind) + rows_in(kind, [DATA / name for name in _SHIPPED[kind.section]])

@@ -1,4 +1,4 @@
-"""What a recipe asks for beside its files. Every step after locking gets this with the lock."""
+"""The recipe's settings that are not in the lock. Every step after locking gets both."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Target:
-    # Of every output.
+    # The name of the image, the bundle and the reports.
     name: str
     gpus: tuple[str, ...]
-    # As TORCH_CUDA_ARCH_LIST takes them.
+    # Spelled as in TORCH_CUDA_ARCH_LIST.
     architectures: tuple[str, ...]
     driver: str | None
     variables: Mapping[str, str]

@@ -21,7 +21,7 @@ def extract_tar(archive: tarfile.TarFile, folder: Path, *, any_links: bool = Fal
     """Files keep their times, but no owner and no special or shared write permission.
 
     With `any_links`, a symbolic link may point anywhere, as in an image's layer. Nothing is ever
-    written through one that leads out. Several archives may fill one folder at once.
+    written through a link that leads out. Several archives may fill one folder at once.
     """
     folder.mkdir(parents=True, exist_ok=True)
     tree = _Tree(folder.resolve())
@@ -41,7 +41,7 @@ def extract_tar(archive: tarfile.TarFile, folder: Path, *, any_links: bool = Fal
             links[path] = member.name
         else:
             raise UnsafeMemberError(f"{member.name!r} is a device or a pipe")
-    # Judged last, because a later link can change where an earlier one leads.
+    # Checked last, because a later link can change where an earlier one leads.
     escaping = [path for path in links if not any_links and tree.leads_out(path)]
     for path in escaping:
         path.unlink()
@@ -68,7 +68,7 @@ def _write_file(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -
 
 
 class _Tree:
-    """The folder being filled. Every path that it gives is real, and inside it."""
+    """The folder being filled. Every path that it returns is inside it, and free of links."""
 
     def __init__(self, root: Path) -> None:
         self._root = root

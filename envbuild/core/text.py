@@ -54,8 +54,8 @@ def detect_encoding(data: bytes, code_pages: Sequence[str] = ()) -> str:
         cp_isolation=[*_NARROW, *code_pages, *(_WIDE if b"\0" in data else ())],
         steps=1,
         chunk_size=min(len(data), _SAMPLE_BYTES),
-        threshold=0.1,  # below this, valid UTF-8 is taken without a contest
-        language_threshold=2,  # out of reach: code is English whatever its comments are in
+        threshold=0.1,  # below this, valid UTF-8 wins at once
+        language_threshold=2,  # never met: code looks English, whatever its comments are in
         preemptive_behaviour=False,  # `open(name, encoding="gbk")` says nothing of this file
     ).best()
     return codecs.lookup(best.encoding).name if best and best.encoding != "ascii" else "utf-8"
@@ -77,7 +77,7 @@ class TextFile:
 
     @property
     def newline(self) -> str:
-        """The line end for new lines: that of the first line."""
+        """The line end to use for new lines, which is that of the file's first line."""
         found = _LINE_END.search(self.text)
         return found[0] if found else "\n"
 
@@ -93,7 +93,7 @@ class TextFile:
         return self.encoding.startswith(("utf-16", "utf-32"))
 
     def encode_narrow(self, text: str) -> bytes:
-        """As a diff holds it: the file's own bytes, but UTF-8 for UTF-16 and UTF-32."""
+        """Encode text for a diff: in the file's encoding, but UTF-16 and UTF-32 become UTF-8."""
         return text.encode() if self.is_wide else self.encode(text)
 
     def write(self, text: str) -> None:
@@ -123,7 +123,7 @@ def read(path: Path, *, limit: int = MAX_BYTES) -> TextFile:
 
 
 def _declared_encoding(data: bytes) -> str | None:
-    """That of a `# coding:` line, by which Python itself reads the file."""
+    """The encoding in a `# coding:` line, which Python itself obeys."""
     with suppress(SyntaxError):
         if (encoding := tokenize.detect_encoding(io.BytesIO(data).readline)[0]) != "utf-8":
             return codecs.lookup(encoding).name

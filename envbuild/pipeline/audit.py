@@ -1,4 +1,4 @@
-"""Judge the binaries against the target, without running them."""
+"""Check the binaries against the target, without running them."""
 
 from collections.abc import Sequence
 from pathlib import Path

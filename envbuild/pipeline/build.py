@@ -1,4 +1,4 @@
-"""All that the steps after locking get."""
+"""The inputs of every step after locking."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -51,7 +51,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Build:
-    # Of what is really installed: --without and --source are applied.
+    # The lock of what is really installed, after --without and --source.
     lock: Lock
     target: Target
     jobs: Sequence[Job]
@@ -70,7 +70,7 @@ class Build:
 
 
 def image_name(name: str, state: str = "latest") -> str:
-    """`latest` is proven, `failed` is not, and `draft` is being built."""
+    """`latest` passed its checks, `failed` did not, and `draft` is being built."""
     return f"envbuild/{name}:{state}"
 
 

@@ -120,12 +120,12 @@ class Compiling:
         return unpack_toolchain(self._lock, self._build.downloader, micromamba)
 
     def _core_image(self, layers: Sequence[Layer]) -> Image:
-        """The finished image takes over its name, and its layers for free."""
+        """The image to compile in. The finished image later reuses its name and its layers."""
         own, tag = self._lock.toolchain.image, image_name(self._build.name, "draft")
         return Image(tag, tuple(layers[bool(own) :]), variables(None), {MARK: __version__}, own)
 
     def preload(self, coming: Sequence[Future[Layer]]) -> None:
-        """Load the bottom layers while the upper ones are made: loading takes as long."""
+        """Load the bottom layers while the upper ones are still being made, to save time."""
         loaded = 0
         while self._pending and not self._lock.toolchain.image:
             done, waiting = wait(coming, _LOOK_EVERY, FIRST_EXCEPTION)
@@ -137,7 +137,10 @@ class Compiling:
                 loaded = len(ready)
 
     def wheels(self, core: Sequence[Layer], toolchain: Path | None) -> dict[str, Path]:
-        """By the recipe's name for each. `core` is the base layer and those of the core."""
+        """Each package's wheel, by its name in the recipe.
+
+        `core` is the layers of the base, Python, torch and NumPy.
+        """
         cache = self._build.cache
         for job in self._given:
             self._audit(job, job.origin, core, expects_cuda=False)

@@ -15,7 +15,7 @@ from envbuild.wheels.sources import obtain
 
 @dataclass(frozen=True)
 class Local:
-    """What a lock cannot hold of a source."""
+    """The facts about a source that must not go into a lock: local paths and secrets."""
 
     # A path on this machine, or the address with its credentials.
     location: str | None = None
@@ -26,7 +26,7 @@ class Local:
     given: Path | None = None
 
 
-# Gives the user's command with more words.
+# Returns the user's command with an option and its value added.
 Command = Callable[[str, str], str]
 
 

@@ -32,7 +32,7 @@ from envbuild.wheels.requirements import unmet_requirements
 
 
 def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
-    """With what was noticed on the way."""
+    """Return the environment, and the warnings that arose while it was built."""
     lock, cache, target = build.lock, build.cache, build.target
     with cache.scratch("build") as scratch:
         compiling = Compiling(build, scratch / "work")
@@ -117,7 +117,7 @@ def _probe(
     compiled = {job.name: built_modules(wheels[job.name]) for job in build.jobs if job.editable}
     uses = Counter(module for modules in compiled.values() for module in modules)
     for name, modules in compiled.items():
-        # Of two with one name, an import would find only the first.
+        # If two modules have one name, an import would find only the first.
         own = [module if uses[module] == 1 else private for module, private in modules.items()]
         imports[name] = tuple(own) or imports.get(name, ())
     # A source's own name for itself may differ from the recipe's key.

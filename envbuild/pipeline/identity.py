@@ -1,4 +1,7 @@
-"""What an image or a bundle was made from. Each carries this, so that none passes for another."""
+"""What an image or a bundle was made from.
+
+Each carries this, so that `run` can tell an outdated one.
+"""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -14,7 +17,7 @@ LABEL = "envbuild.identity"
 
 
 class Identity(Record):
-    """Hashes. A part that cannot be known here is left out, and is not compared."""
+    """The hashes of the inputs. One that is unknown on this machine is None, and not compared."""
 
     format: Literal[1] = 1
     recipe: str

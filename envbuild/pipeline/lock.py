@@ -1,4 +1,4 @@
-"""Get a current lock, and with it leave the recipe behind."""
+"""Get a current lock. The steps after this one no longer read the recipe."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def _solve(
 
 
 def local_facts(request: Request) -> dict[str, Local]:
-    """By package: what the recipe knows and no lock may, such as paths and passwords."""
+    """For each package, what the recipe says and a lock must not hold: paths and passwords."""
     plan = request.plan
     named = {
         name
@@ -82,7 +82,7 @@ class LockSummary:
     name: str
     lock: Path
     packages: int
-    # Of the environment's conda packages and wheels.
+    # The total size of the environment's conda packages and wheels.
     size: int
 
 

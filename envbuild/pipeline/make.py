@@ -1,4 +1,4 @@
-"""`make`: every step in order, unless the last result still stands."""
+"""`make`: run every step in order, unless the last result is still up to date."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ from envbuild.store.downloads import Downloader
 
 @contextmanager
 def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
-    """Check, lock and find the sources: all that a build with nothing to do has to run."""
+    """Check the recipe, lock it and find the sources. An up-to-date build needs no more."""
     options, target = request.options, request.target
     with open_cache() as cache:
         downloader = Downloader(cache, offline=request.offline, folders=request.files)
@@ -82,7 +82,7 @@ def make_each(requests: Sequence[Request]) -> list[Report | EnvbuildError]:
 
 @contextmanager
 def open_environment(request: Request) -> Iterator[tuple[Build, Environment]]:
-    """For a command that writes the environment out, and proves nothing."""
+    """For a command that writes the environment out, and does not test it."""
     from envbuild.pipeline.environment import make_environment
 
     with open_build(request) as (build, _):

@@ -1,4 +1,4 @@
-"""Judge an image or a bundle of envbuild 0.1.0, which carries its lock but no identity."""
+"""Tell whether an output of envbuild 0.1.0 is current. It carries its lock, but no identity."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,10 @@ def _pins(lock: Lock) -> list[object]:
 
 
 def difference_by_lock(request: Request, carried: bytes, sources: Sequence[Job]) -> str:
-    """Its lock must fit, and neither the recipe nor a source be newer than its report."""
+    """Say what has changed.
+
+    The output's lock must match, and its report must be newer than the recipe and the sources.
+    """
     plan, current = request.plan, request.planned.lock
     try:
         lock = parse_lock(carried, "lock.json")

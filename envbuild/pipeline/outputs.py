@@ -1,6 +1,6 @@
-"""Put a build's image, bundle and reports in their places. Only a proven one replaces a proven one.
+"""Put a build's outputs in place. A failed build never replaces one that passed.
 
-A build that failed stays within reach: as the image NAME:failed, and in OUT/failed.
+A build that failed is kept as the image NAME:failed, and in OUT/failed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ def _stored_report(stem: Path) -> Report | None:
 
 @contextmanager
 def draft_folder(build: Build) -> Iterator[Path]:
-    """On the disk of OUT, so that a bundle takes its place by a rename."""
+    """A temporary folder in OUT, so that a finished bundle can be put in place by a rename."""
     out = build.options.out
     out.mkdir(parents=True, exist_ok=True)
     with locked(out / f".{build.name}.writing"):
@@ -69,7 +69,7 @@ def _clear_failed(build: Build) -> None:
 
 
 def put_in_place(build: Build, report: Report) -> Report:
-    """`report` names the drafts; the one that is given back names the outputs."""
+    """`report` names the temporary files. Return a report that names the final outputs."""
     out, name, passed = build.options.out, build.name, report.status == "passed"
     _clear_failed(build)
     if passed:  # first, so that no stop leaves the old report beside a new output
@@ -88,7 +88,7 @@ def put_in_place(build: Build, report: Report) -> Report:
 
 
 def put_unproven_bundle(build: Build, bundle: Sequence[Output]) -> tuple[Output, ...]:
-    """For `envbuild bundle`. A report of the bundle that this one replaces goes with it."""
+    """For `envbuild bundle`. If this replaces a tested bundle, remove that bundle's report."""
     stem = build.options.out / build.name
     new = {Path(file.path).name: file.sha256 for file in bundle}
     old = report.bundle if (report := _stored_report(stem)) else ()

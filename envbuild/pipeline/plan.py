@@ -9,7 +9,7 @@ from envbuild.plan.model import Plan
 
 
 def require_possible(plan: Plan, *, allow_ptx: bool) -> list[Finding]:
-    """The findings of `check`, none of them an error."""
+    """Return the findings of `check`, or raise the first one that is an error."""
     findings = check_plan(plan, allow_ptx=allow_ptx)
     for finding in findings:
         if finding.severity == "error":

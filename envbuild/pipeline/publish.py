@@ -1,4 +1,4 @@
-"""Make an image, and publish it if it is proven."""
+"""Make an image, and publish it if it passed its checks."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -32,7 +32,7 @@ def publish(request: Request, typed_destination: str) -> Published:
         made = make(replace(request, options=replace(request.options, packing=packing)))
         path = report_path(out, made.report)
         _refuse_failed(made.report, path)
-        for layer in made.image.layers:  # against a `cache prune` meanwhile
+        for layer in made.image.layers:  # so that a `cache prune` cannot remove them now
             cache.reserve(tars.KIND, layer.path.parent.name)
         published = send(made.image, cache)
     if isinstance(destination, ImageFile):
@@ -59,4 +59,4 @@ def _refuse_failed(report: Report, path: Path) -> None:
     ]
     shown = "".join(f"\n  {reason}" for reason in reasons[:_REASONS_SHOWN])
     cause = f"{report.name} is not published, because its audit or smoke test failed{shown}"
-    raise EnvbuildError(cause, f"Put that right first. The whole report is {path}.")
+    raise EnvbuildError(cause, f"Fix that first. The whole report is {path}.")

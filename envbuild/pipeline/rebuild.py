@@ -59,7 +59,7 @@ def rebuild_check(build: Build, image: Image, bundle: Sequence[Output]) -> Check
         differing += [Path(one.path).name for one in bundle if one.sha256 not in hashes]
     if not differing and image.identity != again.identity:
         differing = ["the image's configuration"]
-    # Lists of hashes only follow from the file that is at fault.
+    # Files that only list hashes come last, because they differ whenever another file does.
     differing.sort(key=lambda name: name.endswith(("/RECORD", ".json", ".pyc", ".tar")))
     more = f" and {len(differing) - _SHOWN} more" if len(differing) > _SHOWN else ""
     return Check(

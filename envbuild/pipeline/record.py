@@ -1,4 +1,4 @@
-"""The one up-to-date check: a finished build stands while its inputs have the same content."""
+"""The up-to-date check. A finished build is reused while its inputs have the same content."""
 
 import os
 from dataclasses import asdict, dataclass
@@ -33,7 +33,7 @@ class _Entry(Record):
 
 
 def _mark(path: Path | str) -> tuple[int, ...] | None:
-    """Hashing a bundle would take seconds. No write leaves a file's change time as it was."""
+    """A file's size and times. Any write changes them, and hashing a bundle takes seconds."""
     try:
         status = os.stat(path)
     except OSError:

@@ -16,9 +16,9 @@ from envbuild.pipeline.make import open_environment
 from envbuild.pipeline.request import Request
 from envbuild.plan.twin import ci_cells
 
-# The hash of each text as it was written, by which a user's edit shows.
+# Holds the hash of each file as it was rendered, to detect the user's edits.
 _WRITTEN = ".rendered.json"
-# All that a Dockerfile held before there was such a list.
+# Matches an unedited Dockerfile of envbuild 0.1.0, which wrote no such list.
 _UNEDITED = re.compile(
     r"# Written by envbuild\..*\nFROM \S+\n\n(# .*\nADD layers/\w+\.tar /\n)+\n"
     r'((ENV|LABEL)( \\\n    [\w.]+=".*")+\n)+(CMD \["/bin/bash"\]\n)?'
@@ -39,7 +39,7 @@ def _edited(folder: Path, new: Mapping[str, str], before: Mapping[str, str]) -> 
     names = [
         name for name in present if sha256_of(folder / name) not in (new[name], before.get(name))
     ]
-    # Kept, it would build the old environment, or none.
+    # If the edited Dockerfile were kept, it would build the old environment, or fail.
     if "Dockerfile" in names and before.get("Dockerfile") != new["Dockerfile"]:
         cause = "this file is yours, or has your edits, and the environment needs another"
         fix = "Move it away, give another --out, or replace it with --force."
@@ -58,7 +58,7 @@ def _link_layers(folder: Path, layers: Mapping[Path, Path]) -> None:
 
 
 def render_recipe(request: Request, *, force: bool = False) -> list[Path]:
-    """The text files in OUT/NAME. The layers beside them are hard links, if possible."""
+    """Write OUT/NAME, and return its text files. The layers are hard links, if possible."""
     folder, plan = request.options.out / request.name, request.plan
     with open_environment(request) as (build, environment):
         files = context_files(make_layers(build, environment))

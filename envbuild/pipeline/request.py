@@ -48,7 +48,7 @@ class Request:
         )
 
     def command(self, *added: str) -> str:
-        """The `make` that builds it."""
+        """The `envbuild make` command for this request, with `added` at its end."""
         words = ["envbuild", "make", self.argument]
         words += [word for name in self.without for word in ("--without", name)]
         words += [

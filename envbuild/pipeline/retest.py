@@ -15,7 +15,7 @@ from envbuild.store.cache import open_cache
 
 
 def probe_for_any() -> dict[str, bytes]:
-    """It expects nothing, and tests each compiled library of the catalog that it finds."""
+    """A probe for any environment. It tests whichever libraries of the catalog it finds."""
     compiled = (one for one in known_packages().values() if one.kind != "index" and one.modules)
     # A wheel from elsewhere may rightly lack the compiled part that envbuild's own build has.
     entries = list(compiled)
@@ -32,7 +32,10 @@ def probe_for_any() -> dict[str, bytes]:
 def smoke_target(
     target: str, *, out: Path = Path("dist"), require_gpu: bool = False, project: Path | None = None
 ) -> tuple[Check, ...]:
-    """A failed check is a result. The log is kept only then. `project` overrides the recipe's."""
+    """A failed check is returned, not raised.
+
+    The log is kept only if a check failed. `project` overrides the recipe's.
+    """
     if project and not project.is_dir():
         fix = "Give --project the root of the checkout."
         raise InputError("this is not a folder", fix, Location(str(project)))

@@ -1,4 +1,4 @@
-"""Run the solvers. Only a recipe that no person has edited may change to let them succeed."""
+"""Run the solvers. To resolve a conflict they may change a recipe, but only an unedited one."""
 
 from collections.abc import Mapping
 from pathlib import Path

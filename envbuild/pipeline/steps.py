@@ -1,4 +1,4 @@
-"""From a lock to proven outputs."""
+"""The steps from a lock to tested outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from envbuild.smoke.project import optional_findings
 
 
 def run_steps(build: Build, findings: Sequence[Finding], seconds: Mapping[str, float]) -> Made:
-    """`seconds` fills as the steps end."""
+    """The caller adds each step's time to `seconds` as the step ends."""
     lock, options, draft_tag = build.lock, build.options, image_name(build.name, "draft")
     environment, noticed = make_environment(build)
     image = make_layers(build, environment)
@@ -67,7 +67,7 @@ def run_steps(build: Build, findings: Sequence[Finding], seconds: Mapping[str, f
 def _smoke_test(
     build: Build, environment: Environment, image: LoadedImage | None, bundle: Sequence[Output]
 ) -> tuple[Check, ...]:
-    """Of the image, or else of the bundle. Without a whole one, one is written for the test."""
+    """Test the image, or else the bundle. If there is no whole bundle, write one for the test."""
     cache, packing = build.cache, build.options.packing
     log = cache.folder("logs") / f"{build.name}-smoke.log"
     log.write_bytes(b"")

@@ -52,7 +52,7 @@ def _image(name: str, engine: Engine) -> LoadedImage | None:
 
 
 def _outputs(name: str, out: Path, engine: Engine) -> Iterator[tuple[str, LoadedImage | Bundle]]:
-    """Each with the name that messages give it, the proven ones first."""
+    """Each output with its name for messages. Those that passed their checks come first."""
     for state, folder in (("latest", out), (FAILED, out / FAILED)):
         if image := _image(image_name(name, state), engine):
             yield image_name(name, state), image
@@ -61,7 +61,7 @@ def _outputs(name: str, out: Path, engine: Engine) -> Iterator[tuple[str, Loaded
 
 
 def _own_sources(request: Request) -> list[Job]:
-    """Those on this machine: a recipe and its bundle may have travelled without them."""
+    """The sources that exist on this machine. A bundle may have been copied without them."""
     plan = request.plan
     return [
         Job(
@@ -126,7 +126,7 @@ def _at_hand(out: Path) -> str:
 
 
 def find_named(name: str, out: Path, engine: Engine, cache: Cache) -> tuple[Built, Path | None]:
-    """With the checkout that it is for. A recipe's name means only what that recipe made."""
+    """Return the environment and its checkout. A recipe's name matches only its own outputs."""
     try:
         load_cells(name)
     except InputError as error:

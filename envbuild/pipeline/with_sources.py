@@ -34,7 +34,7 @@ def _packed(job: Job, scratch: Path) -> tuple[Source, Path]:
 
 
 def files_to_rebuild(build: Build, scratch: Path) -> dict[str, Path]:
-    """By path in the bundle: a recipe with its lock, the sources, the toolchain and the base."""
+    """The recipe, lock, sources, toolchain and base packages, by their paths in the bundle."""
     packed = [_packed(job, scratch) for job in sorted(build.jobs, key=lambda job: job.name)]
     lock = build.lock.model_copy(update={"sources": tuple(source for source, _ in packed)})
     archives = {source.name: file for source, file in packed}

@@ -113,7 +113,7 @@ class Cache:
             yield
 
     def _repair(self, folder: Path) -> None:
-        # A copied cache has new times, but a download can prove itself by its key.
+        # A copied cache has new times, but a download can be checked against its key.
         files = integrity.contents(folder)
         if len(files) == 1 and files[0].is_file() and sha256_of(files[0]) == folder.name:
             integrity.write_stamp(folder)

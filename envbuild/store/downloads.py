@@ -31,7 +31,7 @@ class Download:
 
 
 class Downloader:
-    """`folders` are searched before the network, which `offline` forbids."""
+    """Looks for files in `folders` first, and then on the network unless `offline` is set."""
 
     def __init__(
         self, cache: Cache, *, offline: bool = False, folders: Sequence[Path] = ()
@@ -40,7 +40,7 @@ class Downloader:
         self.offline = offline
         self.folders = folders
         self._stop = threading.Event()
-        # By address, the hashes that this run had to find out.
+        # The hashes that this run learned by downloading a file, keyed by its address.
         self._hashes: dict[str, str] = {}
 
     @cached_property
@@ -55,7 +55,10 @@ class Downloader:
         return self.cache.has(KIND, sha256)
 
     def fetch_all(self, files: Iterable[Download]) -> dict[str, Path]:
-        """Paths by sha256. The largest start first, so that none is left running alone."""
+        """Return each file's path by its sha256.
+
+        The largest start first, so that all finish at about the same time.
+        """
         unique = sorted({file.sha256: file for file in files}.values(), key=lambda f: -f.size)
         self._stop.clear()
         # Threads would only slow the look-ups down.
@@ -71,7 +74,7 @@ class Downloader:
     def fetch_unpinned(
         self, url: str, transport: Transport, file: str, stated: str | None = None
     ) -> tuple[Path, str]:
-        """For locking a file whose size or hash nobody states: its path and sha256."""
+        """Download a file whose index states no size or no hash. Return its path and sha256."""
         sha256 = stated or self._hashes.get(url)
         if stated and not re.fullmatch(r"[0-9a-f]{64}", stated):  # it names a folder of the cache
             raise EnvbuildError(f"the index states a malformed sha256 for {file}", _FIX)
@@ -130,7 +133,7 @@ class Downloader:
     def _transfer(
         self, address: Address, sha256: str, size: int | None, target: Path, whose: str
     ) -> str | None:
-        """Write the file with this hash at `target`, or say why not."""
+        """Download the file with this hash to `target`. On failure, return the reason."""
         from envbuild.store.transfer import Transfer  # a cached build never loads requests
 
         partial = self.cache.folder("partial") / sha256

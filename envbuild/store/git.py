@@ -14,7 +14,7 @@ from envbuild.store.downloads import Downloader
 from envbuild.store.settings import timeout
 
 KIND = "git"
-# Unless the user sets a timeout: enough for a slow greeting, yet a blocked host is no wait.
+# The default timeout for a first answer: enough for a slow server, and short for a blocked one.
 GREETING_SECONDS = 8
 _FIX = "Check the address and the network."
 
@@ -26,7 +26,7 @@ class Unreachable(EnvbuildError):
 def _git(*arguments: str | Path, limit: float | None = None) -> Finished:
     if not shutil.which("git"):
         raise Unreachable("git is not installed", "Install git.")
-    # The same files whatever the user's line-end settings; and give up on a stalled transfer.
+    # These ignore the user's line-end settings, and give up on a stalled transfer.
     settings = (
         "core.autocrlf=false",
         "core.eol=lf",

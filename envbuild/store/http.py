@@ -73,7 +73,10 @@ def retrying(
     progress: Callable[[], int] = lambda: 0,
     sleep: Callable[[float], object] = time.sleep,
 ) -> T:
-    """Repeat `attempt` through passing faults. A try that got further than any before is free."""
+    """Repeat `attempt` after temporary failures.
+
+    A try that made progress resets the count of failures.
+    """
     failures, furthest = 0, progress()
     while True:
         try:

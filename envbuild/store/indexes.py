@@ -40,7 +40,7 @@ class IndexUnavailable(EnvbuildError):
 
 
 def _with_credentials(url: str, index: str) -> str:
-    """An index's password also opens the files that it serves itself."""
+    """Add the index's login to the address of a file on the same host."""
     parts, home = urlsplit(url), urlsplit(index)
     same = (parts.scheme, parts.netloc) == (home.scheme, home.netloc.rpartition("@")[2])
     return parts._replace(netloc=home.netloc).geturl() if same else url
@@ -55,9 +55,9 @@ def _is_version(written: str | None, version: Version) -> bool:
 @dataclass(frozen=True)
 class ListedFile:
     name: str
-    # Of its upload, as 2023-09-08. Empty if the index does not say.
+    # The day of its upload, such as 2023-09-08. Empty if the index does not say.
     day: str
-    # A specifier.
+    # The Python versions that it supports, as a specifier.
     python: str
     is_yanked: bool
 
@@ -86,7 +86,7 @@ class Page:
         return [file for file in files if _is_version(file.version, release)]
 
     def wheels(self) -> list[DistributionPackage]:
-        """The project's own, on a page that may list those of many."""
+        """This project's wheels. The page may also list those of other projects."""
         stem = re.compile("[-_.]+".join(self.project.split("-")) + r"-\d", re.IGNORECASE)
         wheels = (file for file in self._files(stem) if file.package_type == "wheel")
         return [file for file in wheels if canonicalize_name(file.project or "") == self.project]
@@ -140,7 +140,10 @@ def _read(index: str, project: str, transport: Transport, url: str | None) -> Pa
 
 
 def _forbids_what_it_lacks(index: str, project: str, transport: Transport) -> bool:
-    """PyTorch's index does, like others in a storage bucket. It is known by its open torch page."""
+    """Whether the index answers 403 for a missing project, as storage buckets do.
+
+    PyTorch's index is one, and is recognised by its readable torch page.
+    """
     if urlsplit(index).hostname in os.environ.get("ENVBUILD_IGNORE_403", "").lower().split():
         return True
     if project == "torch" or not _TORCH_FOLDER.search(index):
@@ -173,7 +176,11 @@ def wheels_at(address: str, project: str, transport: Transport) -> list[Distribu
 
 
 def offered(mirrors: Mirrors, project: str, version: str) -> Iterator[DistributionPackage]:
-    """For a file whose hash is known, which any index may serve: a failing one counts last."""
+    """The release's files on every index.
+
+    The hash is known, so any index may serve them. A failing index is reported only after the
+    others were tried.
+    """
     failures = []
     for index in mirrors.urls:
         try:

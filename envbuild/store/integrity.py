@@ -1,4 +1,4 @@
-"""Tell a whole cache entry from a damaged one: quickly by its stamp, surely by its checksum.
+"""Detect a damaged cache entry: quickly by its stamp, or thoroughly by its checksum.
 
 The checksum lies outside the entry. envbuild 0.1.0 may share the cache, and would take an entry
 with one more file, or a stamp with one more field, for a damaged one.
@@ -66,7 +66,7 @@ def _stated_hashes(entry: Path) -> dict[Path, str]:
 
 
 def _checksum(entry: Path) -> str:
-    """Of all that has no stated hash."""
+    """One hash of all the entry's files that have no stated hash."""
     stated = _stated_hashes(entry)
     files = (file for path in contents(entry) if path not in stated for file in _files_under(path))
     return key_of(*((str(file.relative_to(entry)), _content_of(file)) for file in files))
@@ -81,7 +81,7 @@ def _checksum_file(entry: Path) -> Path:
 
 
 def record_checksum(entry: Path) -> None:
-    """It names the stamp too, so that it lapses if envbuild 0.1.0 makes the entry again."""
+    """The record holds the stamp's hash too, so it is void if 0.1.0 makes the entry again."""
     if entry.parent.name != "files":
         with suppress(PermissionError):  # a shared cache's folder may be another user's
             write_whole(_checksum_file(entry), f"{sha256_of(entry / STAMP)} {_checksum(entry)}")
@@ -114,7 +114,7 @@ def _is_readable(file: Path) -> bool:
 
 
 def is_damaged(entry: Path) -> bool:
-    """Read all of it. An entry that has no checksum gets one, if nothing speaks against it."""
+    """Read the whole entry. If it has no checksum and looks undamaged, record one."""
     try:
         stated = _stated_hashes(entry)
         if any(sha256_of(file) != sha256 for file, sha256 in stated.items()):
@@ -133,7 +133,7 @@ def is_damaged(entry: Path) -> bool:
 
 
 def is_hashed_at_use(entry: Path) -> bool:
-    """Not trees, which are slow to read, nor the large files that come with their hash."""
+    """False for folders, which are slow to read, and for large files with a stated hash."""
     try:
         files = contents(entry)
         return (

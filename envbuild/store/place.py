@@ -5,7 +5,7 @@ from pathlib import Path
 
 from platformdirs.unix import Unix
 
-# Its folder for the records of finished builds.
+# The cache's folder for the records of finished builds.
 BUILDS = "builds"
 
 

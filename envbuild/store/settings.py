@@ -43,7 +43,7 @@ class Transport:
     trusted_hosts: tuple[str, ...] = ()
 
     def variables(self) -> dict[str, str]:
-        """The same, for programs that read only their environment."""
+        """These settings as variables, for programs that read only their environment."""
         variables = {f"{scheme}_proxy": proxy for scheme, proxy in self.proxies.items()}
         variables |= {name.upper(): proxy for name, proxy in variables.items()}
         bundle = self.verify if isinstance(self.verify, str) else None
@@ -181,7 +181,10 @@ def _apt_sources() -> Iterator[str]:
 
 
 def _apt_addresses() -> list[str]:
-    """Those that may be Debian's. Only a mirror's release file tells for sure."""
+    """The addresses in apt's sources that may be Debian mirrors.
+
+    Only their release files can confirm that.
+    """
     sources = (source for source in _apt_sources() if "main" in source.split())
     urls = _bases(*(url for source in sources for url in re.findall(r"https?://\S+", source)))
     # Most mirrors of Ubuntu carry Debian beside it.

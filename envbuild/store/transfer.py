@@ -1,4 +1,4 @@
-"""Bring one address into one file, going on from the part that an earlier try left."""
+"""Download one address into one file, and resume from the part that an earlier try left."""
 
 import shutil
 import threading
@@ -23,7 +23,7 @@ def local_path(url: str) -> Path | None:
 
 
 def _validator(response: requests.Response) -> str:
-    """What tells this version of a file from the next. A weak ETag does not."""
+    """The header that identifies this version of the file. A weak ETag does not qualify."""
     etag = response.headers.get("ETag", "")
     return etag if etag.startswith('"') else response.headers.get("Last-Modified", "")
 
@@ -33,13 +33,13 @@ class Transfer:
     name: str
     partial: Path
     size: int | None
-    # With no hash to judge the whole by, a part is continued only from the same version of the
+    # With no hash to check the result by, a download resumes only from the same version of the
     # file. This holds the server's name for that version.
     validator_file: Path | None
     stop: threading.Event
 
     def complete(self, url: str, transport: Transport) -> str | None:
-        """Complete `partial`, or say why not."""
+        """Download the rest of `partial`. On failure, return the reason."""
         if local := local_path(url):
             if not local.is_file():
                 return "no such file"

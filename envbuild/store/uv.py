@@ -29,7 +29,7 @@ def _failure(complaint: str) -> EnvbuildError:
         return Unresolved(cause, fix)
     if "No solution found" in complaint:
         return Unresolved(cause, "Correct the name, or loosen the versions, in the recipe.")
-    # Other versions are no answer to a failing index.
+    # If the index failed, trying other versions would not help.
     kind = EnvbuildError if re.search("Failed to fetch|Request failed", complaint) else Unresolved
     return kind(cause, "Check the network and pip's index-url.")
 
