@@ -12,13 +12,14 @@ from envbuild.core.document import Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.report import Finding, Severity
 from envbuild.core.secrets import mask_credentials, redact, without_login
-from envbuild.init.names import is_supplied, names, pip_name
+from envbuild.init.names import is_supplied, is_system_tool, names, pip_name
 from envbuild.plan.contents import joined
 from envbuild.recipe import values
 from envbuild.recipe.dependencies import CondaSpec, Dependency
 from envbuild.recipe.origins import Origin
 
 _WHEEL = re.compile(r"/[\w.]+-(\d[\w.]*)(?:\+(\w+))?-(?:cp3(\d+))?[^/]*\.whl")
+_ALWAYS_THERE = ("pip", "wheel")
 _BUILD = re.compile(r"(?<![a-z])(?:cu|cuda)[_ ]?(\d{1,2}\.?\d)(?!\d)|(?<![a-z])(cpu)(?![a-z])")
 
 
@@ -55,17 +56,36 @@ class Clues:
     apt: dict[str, Location] = field(default_factory=dict)
     # From a list of all that was once installed: taken only if the code imports them.
     if_imported: dict[str, Dependency] = field(default_factory=dict)
+    # What a freeze says that its author built from a folder.
+    local_builds: dict[str, Location] = field(default_factory=dict)
+    # conda's names of the libraries whose headers the notes install.
+    headers: set[str] = field(default_factory=set)
+    # The packages that a main script is sure to import.
+    required: set[str] = field(default_factory=set)
+    compiles_at_run_time: Location | None = None
     findings: list[Finding] = field(default_factory=list)
 
     def _report(self, code: str, severity: Severity, cause: str, fix: str, at: Location) -> None:
         cause = redact(cause)  # first: half an address no longer looks like one
         cause = cause if len(cause) < 400 else f"{cause[:400]}..."
-        self.findings.append(
-            Finding(code=code, severity=severity, cause=cause, fix=fix, file=at.file, line=at.line)
-        )
+        if not any(
+            (one.code, one.cause, one.file) == (code, cause, at.file) for one in self.findings
+        ):
+            self.findings.append(
+                Finding(
+                    code=code, severity=severity, cause=cause, fix=fix, file=at.file, line=at.line
+                )
+            )
+
+    def specifier(self, name: str) -> str:
+        return self.dependencies[name].specifier if name in self.dependencies else ""
 
     def changed(self, cause: str, where: Location) -> None:
         self._report("changed", "note", cause, "", where)
+
+    def left_out(self, cause: str, where: Location) -> None:
+        """On purpose."""
+        self._report("left-out", "note", f"left out {cause}", "", where)
 
     def not_placed(self, cause: str, where: Location, fix: str = "") -> None:
         self._report("not-placed", "warning", cause, fix, where)
@@ -75,33 +95,64 @@ class Clues:
         if cuda and (self.cuda is None or (self.cuda == CPU != cuda)):
             self.cuda = Text.at(cuda, where)
 
+    def add_system(self, packages: list[str], where: Location) -> None:
+        table = names()
+        self.apt |= {table.apt[one]: where for one in packages if one in table.apt}
+        self.headers |= {table.headers[one] for one in packages if one in table.headers}
+        rest = [one for one in packages if one not in table.apt | table.headers]
+        if tools := ", ".join(filter(is_system_tool, rest)):
+            self.left_out(f"the system packages {tools}: no program needs them to run", where)
+        if others := ", ".join(one for one in rest if not is_system_tool(one)):
+            fix = "Compilers come with envbuild. Add under `apt` what is needed at run time."
+            self.not_placed(f"the system packages {others} were left out", where, fix)
+
+    def fill_in(self, vaguer: "Clues") -> None:
+        """Take its Python, torch and CUDA where nothing has been said of them."""
+        self.cuda = self.cuda or (vaguer.cuda if vaguer.cuda != CPU else None)
+        for name in vaguer.dependencies.keys() & {"python", "torch"}:
+            if name not in self.dependencies or not self.dependencies[name].specifier:
+                self.dependencies[name] = vaguer.dependencies[name]
+
     def add_python(self, specifier: str, where: Location) -> None:
         """Only the minor version counts: 3.8.5 was whatever its author happened to have."""
         minors = re.sub(r"(?:==|~=)(3\.\d+)\.[\d*]+|==(3\.\d+)$", r"==\1\2.*", specifier)
         self.add(Dependency("python", where, re.sub(r"(>=3\.\d+)\.\d+", r"\1", minors)))
 
-    def add(self, dependency: Dependency) -> None:
-        specifier = (
-            "" if dependency.name in names().misnamed else dependency.specifier.replace("===", "==")
-        )
-        dependency = replace(dependency, name=pip_name(dependency.name), specifier=specifier)
+    def add(self, dependency: Dependency) -> str | None:
+        """Gives the name that it now has."""
+        written, where = dependency.name, dependency.where
+        specifier = "" if written in names().misnamed else dependency.specifier.replace("===", "==")
+        dependency = replace(dependency, name=pip_name(written), specifier=specifier)
         if is_supplied(dependency.name):
-            return
+            if dependency.name not in _ALWAYS_THERE:
+                self.left_out(f"{written}: it comes with Python, torch or the toolchain", where)
+            return None
+        if written in names().misnamed:
+            self.changed(f"took {dependency.name} for {written}", where)
+        dependency = self._published(dependency)
         known = known_package(dependency.name)
-        if (known and known.kind != "index" and dependency.origin) or (
-            dependency.name == "torch" and dependency.origin
-        ):
+        if dependency.origin and ((known and known.kind != "index") or dependency.name == "torch"):
             dependency = self._from_tables(
                 dependency, dependency.origin, known or KnownPackage(name=dependency.name)
             )
         if dependency.origin:
             dependency = self._public(dependency, dependency.origin)
         version, _, local = dependency.specifier.partition("+")
-        dependency = replace(
-            dependency, specifier=re.sub(r"\.post\d+$", "", version) if known else version
-        )
-        if self._merge(dependency) and known:
-            self.add_cuda(cuda_in(local), dependency.where)
+        if dependency.name == "torch" or (known and known.kind == "torch"):
+            version = re.sub(r"\.post\d+$", "", version)  # conda's builds
+        if self._merge(replace(dependency, specifier=version)) and known:
+            self.add_cuda(cuda_in(local), where)
+        return dependency.name
+
+    def _published(self, dependency: Dependency) -> Dependency:
+        """The head of some repositories is also on pip's index, where it has a date."""
+        origin = dependency.origin
+        home = "/".join(origin.public_address.lower().split("/")[-2:]) if origin else ""
+        name = names().published.get(home)
+        if not (origin and name) or (origin.rev and not home.startswith("pytorch/")):
+            return dependency
+        self.changed(f"{name} comes from pip's index, in place of {home}", dependency.where)
+        return Dependency(name, dependency.where)
 
     def _merge(self, dependency: Dependency) -> bool:
         earlier = self.dependencies.setdefault(dependency.name, dependency)
@@ -109,6 +160,8 @@ class Clues:
             return True
         if dependency.origin:
             self.dependencies[dependency.name] = dependency
+        elif not dependency.specifier and not dependency.extras:
+            return True
         elif overlap(earlier.specifier, dependency.specifier):
             both = joined(earlier, dependency)
             specifier = _narrowest(both.specifier)

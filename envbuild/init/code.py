@@ -1,24 +1,24 @@
-"""Find, without running anything, the extensions that a repository builds and what it imports."""
+"""Find, without running anything, what a repository builds."""
 
 import ast
 import posixpath
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from envbuild.core import text
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
 from envbuild.init.names import project_name
 from envbuild.init.repository import Repository
 
 _EXTENSIONS = ("CUDAExtension", "CppExtension", "Extension", "Pybind11Extension", "cythonize")
-_IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(\w+))")
-_JIT = re.compile(r"(?m)^[^#\n]*cpp_extension(\.| +import\b[^#\n]*\b)load(_inline)?\b")
-_CATCHES_MISSING = re.compile(r"ImportError|ModuleNotFoundError")
-# Modules that were in the standard library of the Pythons that old repositories use.
-_FORMER_STANDARD = ("distutils", "imp", "cgi", "cPickle", "urllib2", "StringIO", "Queue")
+_JIT = re.compile(
+    r"(?m)^[^#\n]*(cpp_extension(\.| +import\b[^#\n]*\b)load(_inline)?|torch\.compile)\b"
+)
+_COMPILED = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
+_INCLUDE = re.compile(r"""(?m)^ *# *include *[<"]([^>"]+/[^>"]+)""")
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,11 @@ class Project:
     name: str
     folder: str
     where: Location
-    # The top modules that it provides.
+    # The top modules of its extensions, and the packages beside its setup.py.
     modules: frozenset[str]
+    packages: frozenset[str]
+    # The C, C++ and CUDA files that its setup.py spells out, from the root.
+    sources: frozenset[str]
     # The kinds of extension that its setup.py mentions.
     extensions: frozenset[str]
     requires: tuple[Text, ...]
@@ -83,11 +86,16 @@ def _project(repository: Repository, file: str) -> Project | None:
     built = (call for call in calls if _last_name(call.func) in _EXTENSIONS)
     named = (argument(call, "name") or strings(next(iter(call.args), None)) for call in built)
     modules = (module for each in named for module in each)
+    inner = re.escape(posixpath.dirname(file) and f"{folder}/") + r"(src/)?\w+/__init__\.py"
+    constants = (node.value for node in nodes if isinstance(node, ast.Constant))
+    sources = (one for one in constants if isinstance(one, str) and one.endswith(_COMPILED))
     return Project(
         project_name(name),
         folder,
         Location(file, setup.lineno),
         frozenset({name.replace("-", "_"), *(module.partition(".")[0] for module in modules)}),
+        frozenset(one.split("/")[-2] for one in repository.matching(inner)),
+        frozenset(repository.beside(file, one) for one in sources),
         frozenset(map(_last_name, nodes)).intersection(_EXTENSIONS),
         tuple(argument(setup, "install_requires")),
         not argument(setup, "name"),
@@ -99,65 +107,20 @@ def projects(repository: Repository) -> list[Project]:
     return list(filter(None, found))
 
 
-def _needed(tree: ast.Module) -> Iterator[tuple[str, int]]:
-    """Imports, less those that the code is ready to do without."""
-    pending: list[ast.AST] = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Import):
-            yield from ((alias.name, node.lineno) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from [(node.module, node.lineno)] if node.module and not node.level else []
-        elif isinstance(node, ast.Try) and any(map(_does_without, node.handlers)):
-            pending += node.finalbody
-        elif isinstance(node, ast.If) and _last_name(node.test) == "TYPE_CHECKING":
-            pending += node.orelse
-        else:
-            inner = ast.iter_child_nodes(node)
-            pending += reversed([child for child in inner if not isinstance(child, ast.expr)])
-
-
-def _does_without(handler: ast.ExceptHandler) -> bool:
-    caught = " ".join(map(_last_name, ast.walk(handler.type))) if handler.type else "ImportError"
-    raises = any(isinstance(node, ast.Raise) for node in handler.body)
-    return bool(_CATCHES_MISSING.search(caught)) and not raises
-
-
-def _imports(content: str) -> Iterator[tuple[str, int | None]]:
-    if tree := _parse(content):
-        yield from _needed(tree)
-    else:  # Python 2, or a file that never ran
-        yield from ((found[1] or found[2], None) for found in _IMPORT_LINE.finditer(content))
-
-
-def imports(repository: Repository) -> dict[str, Location]:
-    """Each top module that is neither Python's nor beside its importer, and its first use."""
-    sources = repository.matching(r".*\.py")
-    own = {
-        "/".join(parts[:depth])
-        for parts in (file.removesuffix(".py").split("/") for file in sources)
-        for depth in range(1, len(parts) + 1)
-    }
-    found: dict[str, Location] = {}
-    for file in sources:
-        if re.search(r"(^|/)(setup\.py$|docs?/)", file):
-            continue
-        folder = posixpath.dirname(file)
-        # Inside a package, `import timm` does not mean the sibling timm.py.
-        near = ("", "src") if f"{folder}/__init__.py" in repository.files else ("", "src", folder)
-        for name, line in _imports(repository.read(file)):
-            module = name.partition(".")[0]
-            standard = module in sys.stdlib_module_names or module in _FORMER_STANDARD
-            if not standard and not any(posixpath.join(one, module) in own for one in near):
-                found.setdefault(module, Location(file, line))
-    return found
-
-
-def compiles_at_import(repository: Repository) -> Iterator[Location]:
+def compiles_at_run_time(repository: Repository) -> Iterator[Location]:
     for file in repository.matching(r".*\.py"):
         content = repository.read(file)
-        if found := "cpp_extension" in content and _JIT.search(content):
+        if found := ("cpp_extension" in content or ".compile" in content) and _JIT.search(content):
             yield Location(file, content.count("\n", 0, found.start()) + 1)
+
+
+def included_headers(repository: Repository, folder: str) -> set[str]:
+    """Those of the sources in this folder, less those that the repository has a file for."""
+    files = list(text.walk(repository.root, _COMPILED))
+    present = {file.name for file in files} | {file.rpartition("/")[2] for file in repository.files}
+    own = (file for file in files if file.is_relative_to(repository.root / folder))
+    included = {header for file in own for header in _INCLUDE.findall(text.read(file).text)}
+    return {header for header in included if posixpath.basename(header) not in present}
 
 
 def own_modules(repository: Repository) -> set[str]:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from envbuild.catalog.search import known_package, known_packages
 from envbuild.compat.builds import CPU, OLDEST_PYTHON, builds, newest_torch
 from envbuild.compat.cuda import nvcc_for
-from envbuild.compat.gpus import Gpu
 from envbuild.compat.versions import admits, numbers, overlap
 from envbuild.core.errors import EnvbuildError, Location
+from envbuild.init.breaks import hold_back, report_avoided, to_avoid
 from envbuild.init.clues import Clues
+from envbuild.init.history import Day, first_torch_after
 from envbuild.init.pins import newest_python, refit, versions_of
 from envbuild.plan.advice import advice, obstacle
 from envbuild.plan.choice import (
@@ -24,6 +25,7 @@ from envbuild.plan.choice import (
     settle,
 )
 from envbuild.plan.contents import dependencies_of, tied_to_torch
+from envbuild.port.breaks import Use
 from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.model import Recipe
 
@@ -116,7 +118,9 @@ def _plain(specifier: str) -> str:
     return specifier.removeprefix("==").removesuffix(".*")
 
 
-def _python_of_its_day(torch: str, dependencies: Iterable[Dependency]) -> str | None:
+def _python_of_its_day(
+    torch: str, dependencies: Iterable[Dependency], day: Day | None
+) -> str | None:
     """The newest that the repository's torch and pins can have run on, if that is an old one."""
     pythons = {one for build in builds() if admits(torch, build.torch) for one in build.pythons}
     if not pythons and overlap(torch, f">{newest_torch()}"):
@@ -124,6 +128,10 @@ def _python_of_its_day(torch: str, dependencies: Iterable[Dependency]) -> str | 
     usual = {
         one for one in pythons if numbers(_OLDEST_GUESS) <= numbers(one) <= numbers(USUAL_PYTHON)
     }
+    if usual and day and day.is_from_history:
+        # Papers run on a Python that is two or three years old: 3.8 in 2022.
+        common = (one for one in usual if numbers(one)[1] <= int(day.date[:4]) - 2014)
+        usual = set(common) or {min(usual, key=numbers)}
     if pythons and not usual:
         return None
     newest = newest_python(dependencies, usual) or _OLDEST_GUESS
@@ -136,12 +144,46 @@ def _for_another_torch(choice: Choice) -> Choice:
         name: "" if known_packages()[name].kind == "sdist" else f"=={version}"
         for name, version in versions_of(choice).items()
     }
-    return settle(choice.build, choice.python, kept) or choice
+    return settle(choice.build, choice.python, kept | dict.fromkeys(choice.variants, "")) or choice
 
 
-def fit(clues: Clues, gpus: tuple[Gpu, ...], driver: str | None, *, cpu: bool | None) -> Choice:
-    """Choose the build, and bring the clues' packages in line with it."""
-    python = clues.dependencies["python"].specifier if "python" in clues.dependencies else ""
+def _narrower_torches(torch: str, uses: list[Use], day: Day | None) -> list[tuple[str, Use | None]]:
+    """Specifiers within the repository's, the safest first, with the break that each avoids."""
+    later = day and day.is_from_history and first_torch_after(day)
+    if later and overlap(torch, f"<{later}") and overlap(torch, f">={later}"):
+        torch = f"<{later},{torch}".rstrip(",")
+    avoiding = to_avoid(uses, "torch", torch, day)
+    return [*((f"<{use.since},{torch}".rstrip(","), use) for use in avoiding), (torch, None)]
+
+
+def _with_numpy_bound(dependencies: Iterable[Dependency], uses: list[Use]) -> list[Dependency]:
+    """An old NumPy exists only for old Pythons."""
+    listed = list(dependencies)
+    asked = "".join(one.specifier for one in listed if one.name == "numpy")
+    bounds = (f"<{use.since}" for use in to_avoid(uses, "numpy", asked, None))
+    return [*listed, *(Dependency("numpy", Location("."), bound) for bound in bounds)]
+
+
+def _best(query: BuildQuery, python: str, *, compiles: bool, cuda_was_asked: bool) -> Choice | None:
+    choice = _choose(query, python, compiles=compiles, cuda_was_asked=cuda_was_asked)
+    if cuda_was_asked and choice and not is_for(choice.build, query.cuda):
+        # The repository's CUDA counts for more than a guess at its Python.
+        unguessed = replace(query, python=_python(python, None))
+        other = _choose(unguessed, python, compiles=compiles, cuda_was_asked=True)
+        return other if other and is_for(other.build, query.cuda) else choice
+    return choice
+
+
+def fit(
+    clues: Clues,
+    uses: list[Use],
+    day: Day | None,
+    target: BuildQuery,
+    *,
+    cpu: bool | None,
+) -> Choice:
+    """Choose the build for the target's GPUs and driver, and bring the packages in line with it."""
+    python, torch = clues.specifier("python"), clues.specifier("torch")
     cuda = CPU if cpu else None if cpu is False and clues.cuda == CPU else clues.cuda
     packages = {
         name: (dependency,)
@@ -149,34 +191,29 @@ def fit(clues: Clues, gpus: tuple[Gpu, ...], driver: str | None, *, cpu: bool | 
         if name not in ("python", "torch")
     }
     dependencies = dependencies_of(Recipe(dependencies=packages), USUAL_PYTHON)
-    torch = clues.dependencies["torch"].specifier if "torch" in clues.dependencies else ""
-    query = BuildQuery(
-        cuda=cuda and str(cuda),
-        torch=torch,
-        python=_python(python, _python_of_its_day(torch, dependencies.values())),
-        packages=tied_to_torch(dependencies),
-        gpus=gpus,
-        driver=driver,
-    )
     rows = ((dependency, known_package(name)) for name, dependency in dependencies.items())
     compiles = any(
         dependency.origin or (row and row.from_source and row.cuda) for dependency, row in rows
     )
+    old_python = next(to_avoid(uses, "python", python, day), None)
+    safe_python = f"<{old_python.since},{python}".rstrip(",") if old_python else python
+    bounded = _with_numpy_bound(dependencies.values(), uses)
+    query = replace(target, cuda=cuda and str(cuda), packages=tied_to_torch(dependencies))
     cuda_was_asked = bool(cuda) and cuda == clues.cuda
-    choice = _choose(query, python, compiles=compiles, cuda_was_asked=cuda_was_asked)
-    if cuda_was_asked and choice and not is_for(choice.build, query.cuda):
-        # The repository's CUDA counts for more than a guess at its Python.
-        unguessed = replace(query, python=_python(python, None))
-        other = _choose(unguessed, python, compiles=compiles, cuda_was_asked=True)
-        choice = other if other and is_for(other.build, query.cuda) else choice
+    for narrower, avoided in _narrower_torches(torch, uses, day):
+        aim = _python_of_its_day(narrower, bounded, day)
+        query = replace(query, torch=narrower, python=_python(safe_python, aim))
+        choice = _best(query, python, compiles=compiles, cuda_was_asked=cuda_was_asked)
+        if avoided and choice and admits(f"<{avoided.since}", choice.build.torch):
+            report_avoided(clues, avoided)
+            break
     if choice is None:
         raise EnvbuildError("no build of torch serves this target", advice(query))
-    _report_moves(clues, query, choice, python)
+    _report_moves(clues, replace(query, torch=torch), choice, python)
     for name in ("python", "torch"):
         clues.dependencies.pop(name, None)
     if torch_moved := not admits(torch, choice.build.torch):
         choice = _for_another_torch(choice)
-    newer = numbers(choice.python) > numbers(query.python or choice.python)
-    python_moved = newer or not overlap(python, f"=={choice.python}.*")
-    refit(clues, choice, torch_moved=torch_moved, python_moved=python_moved)
+    refit(clues, choice, torch_moved=torch_moved)
+    hold_back(clues, uses, choice, day)
     return choice

@@ -1,123 +1,177 @@
-"""Read the install lines of a README, a shell script or a Dockerfile, and a README's prose."""
+"""Read the install commands of a document, a shell script or a Dockerfile."""
 
+import posixpath
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 
 from envbuild.catalog.search import known_package
 from envbuild.core.document import Text
-from envbuild.init.names import names, pip_name
-from envbuild.init.requirements import FILE_OPTIONS, INDEX_OPTIONS, Requirements
+from envbuild.core.errors import InputError
+from envbuild.init import manifests
+from envbuild.init.clones import Clone, Shell
+from envbuild.init.commands import Command, arguments, commands_in
+from envbuild.init.documents import Line, lines_of_script
+from envbuild.init.names import name_at
+from envbuild.init.requirements import FILE_OPTIONS, INDEX_OPTIONS, Requirements, is_path
+from envbuild.init.settings import carry_over
 from envbuild.recipe import origins
 from envbuild.recipe.dependencies import Dependency
 
-_LONGEST_LINE = 5000
-_PROMPT = re.compile(r"(?:(?:[-*$>!%]|\d+\.|\(\S+\)|RUN|sudo|[A-Z_]+=(?:\"[^\"]*\"|\S*))\s*)*")
-_PIP = re.compile(r"(?:python[\d.]* -m |uv )?pip[\d.]* +install\b(.*)")
+_PIP = re.compile(r"(?:python[\d.]* -m |uv )?pip[\d.]* +install\b(.*)|mim +install\b(.*)")
 _CONDA = re.compile(r"(?:conda|mamba|micromamba) +(?:install|create)\b(.*)")
+_CONDA_FILE = re.compile(r"(?:conda|mamba|micromamba) +(?:env +)?\w+ .*?(?:-f|--file)[ =]+(\S+)")
 _APT = re.compile(r"apt(?:-get)? +(?:-\w+ +)*install\b(.*)")
-_CLONE = re.compile(r"git +clone\b.*?\s(\S+://\S+|git@\S+)")
+_SETUP = re.compile(r"python[\d.]* +(\S*/)?setup\.py +(.*\b(?:install|develop|build|bdist).*)")
+_SCRIPT = re.compile(r"(?:(?:bash|sh|source|\.) +(?:-\w+ +)*|(?=\./))(\S+\.sh)\b")
+_INSTALLS = re.compile(r"(?i)install|setup|env|build|compile|make|req|dep|init")
+_IMAGE = re.compile(r"FROM\s.*?(?:pytorch:([\d.]+)-cuda|cuda:)(\d+\.\d)")
+_BUILD_OPTIONS = (
+    "--install-option",
+    "--global-option",
+    "--build-option",
+    "--config-settings",
+    "-C",
+)
 # Options whose value is no package.
 _PIP_VALUED = (
-    *FILE_OPTIONS,
-    *INDEX_OPTIONS,
+    *(*FILE_OPTIONS, *INDEX_OPTIONS, *_BUILD_OPTIONS),
     *("-t", "--target", "--prefix", "--trusted-host", "--no-binary", "--only-binary", "--proxy"),
-    *("--timeout", "--default-timeout", "--cache-dir", "--global-option", "--config-settings"),
+    *("--timeout", "--default-timeout", "--cache-dir"),
 )
-_CONDA_VALUED = ("-n", "--name", "-c", "--channel", "-p", "--prefix", "--file", "--clone")
+_CONDA_VALUED = ("-n", "--name", "-c", "--channel", "-p", "--prefix", "--file", "-f", "--clone")
 # Anyone may own a package named like one of these words, so a sentence installs nothing.
 _SENTENCE = re.compile(
     r"(?i)\s(a|an|and|are|be|before|can|first|for|from|if|in|is|it|of|on|or|the|then|this|to|will"
-    r"|with|you|your)(?=[\s,.:]|$)"
-)
-_NUMBER = r"\d{1,2}\.\d{1,2}(?:\.\d{1,2})?"
-_STATED = re.compile(
-    r"(?<![\w/.-])(python|pytorch|torch|cuda)(?:\]\([^)]*\))?(?:[ :|*`(]|version|toolkit|v(?=\d))*"
-    rf"((?:[<>]=?|==?)? *{_NUMBER}(?:\+cu\d+)?)(\+(?!\w)| or (?:later|higher|newer|above))?"
-    rf"(?:[ ,]*(<=? *{_NUMBER}))?",
-    re.IGNORECASE,
+    r"|with|you|your|all)(?=[\s,.:]|$)"
 )
 
 
-def _commands(line: str) -> Iterator[str]:
-    for code in [line, *re.findall(r"`([^`]+)`", line)] if len(line) < _LONGEST_LINE else ():
-        for command in re.split(r"&&|\|\||;(?![^\"']*(?:python_|sys_|platform_))", code):
-            prompt = _PROMPT.match(command := command.strip())
-            yield re.sub(r"\s#.*", "", command[prompt.end() if prompt else 0 :])
+class Instructions:
+    """One file's commands. `aside` takes those for a data set, a tool or another system."""
 
+    def __init__(self, main: Requirements, aside: Requirements, folder: str = ".") -> None:
+        self._main, self._aside, self._reader = main, aside, main
+        self._shell = Shell(main.repository, folder)
 
-def _arguments(rest: str, valued: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each option that has a value with that value, and each package with ""."""
-    rest = rest.translate(str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''"))
-    rest = re.sub(r"\s+\d?[>|]+\s.*", "", re.sub(r"\s*([<>=]=)\s*", r"\1", rest))
-    try:
-        words = iter(shlex.split(rest.replace("\\", "/")))
-    except ValueError:
-        words = iter(rest.split())
-    for word in words:
-        option, equals, value = word.partition("=")
-        if option in valued:
-            yield option, value if equals else next(words, "")
-        elif not word.startswith("-"):
-            yield "", word
+    def read(self, lines: Iterable[Line]) -> None:
+        clones: list[tuple[Clone, Requirements]] = []
+        for line in lines:
+            self._reader = self._aside if line.section == "aside" else self._main
+            for command in commands_in(line.text):
+                if not self._shell.follow(command):
+                    self._command(command)
+                known = {id(clone) for clone, _ in clones}
+                new = (one for one in self._shell.clones.values() if id(one) not in known)
+                clones += [(clone, self._reader) for clone in new]
+        for index, (clone, self._reader) in enumerate(clones):
+            if not (clone.is_installed or clone.is_own):
+                self._only_cloned(clone, is_first=not index)
 
+    def _only_cloned(self, clone: Clone, *, is_first: bool) -> None:
+        if known_package(name_at(clone.address)):
+            self._add_clone(clone, None)
+        elif not is_first:  # the first is taken to be the repository itself, under another name
+            fix = "If it is a package, add `NAME: {git: URL}` under `packages`."
+            self._reader.clues.not_placed(f"{clone.address} is cloned", clone.where, fix)
 
-def _clone(reader: Requirements, address: Text, *, first: bool) -> None:
-    name = pip_name(origins.name_in(address))
-    if (known := known_package(name)) and known.from_source:
-        reader.clues.add(Dependency(name, address.where))
-    elif not first:  # the first is taken to be the repository itself
-        fix = "If it is a package, add `NAME: {git: URL}` under `packages`."
-        reader.clues.not_placed(f"{address} is cloned", address.where, fix)
-
-
-def read_commands(reader: Requirements, name: str) -> None:
-    clues, clones = reader.clues, 0
-    commands = (
-        (one, line.where) for line in reader.repository.lines(name) for one in _commands(line)
-    )
-    for command, where in commands:
-        install = _PIP.match(command) or _CONDA.match(command)
-        if install and _SENTENCE.search(
-            re.sub(r"""(["']).*?\1|\s(-n|--name) +\S+""", "", install[1])
-        ):
+    def _command(self, command: Command) -> None:
+        text, where, clues = command.text, command.where, self._reader.clues
+        pip, conda = _PIP.match(text), _CONDA.match(text)
+        rest = (pip[1] or pip[2] or "") if pip else conda[1] if conda else ""
+        if _SENTENCE.search(re.sub(r"""(["']).*?\1|\s(-n|--name) +\S+""", "", rest)):
             cause = "this install line runs into a sentence, so its packages are unclear"
             clues.not_placed(cause, where, "Add those that it means under `pip`.")
-        elif pip := _PIP.match(command):
-            for option, value in _arguments(pip[1], _PIP_VALUED):
-                if option:
-                    reader.option(option, Text.at(value, where))
-                else:
-                    reader.package(Text.at(value, where))
-        elif conda := _CONDA.match(command):
-            packages = (
-                value for option, value in _arguments(conda[1], _CONDA_VALUED) if not option
-            )
-            reader.conda_list(Text.at(value, where) for value in packages)
-        elif apt := _APT.match(command):
-            asked = [value for _, value in _arguments(apt[1], ())]
-            clues.apt |= {names().apt[one]: where for one in asked if one in names().apt}
-            if others := ", ".join(one for one in asked if one not in names().apt):
-                fix = "Compilers come with envbuild. Add under `apt` what is needed at run time."
-                clues.not_placed(f"the system packages {others} were left out", where, fix)
-        elif clone := _CLONE.match(command):
-            _clone(reader, Text.at(clone[1], where), first=not clones)
-            clones += 1
-        elif image := re.match(r"FROM\s.*?(?:pytorch:([\d.]+)-cuda|cuda:)(\d+\.\d)", command):
+            return
+        if file := _CONDA_FILE.match(text):
+            self._conda_file(Text.at(file[1].strip("\"'"), where))
+        if pip:
+            self._pip(command, list(arguments(rest, _PIP_VALUED)))
+        elif conda:
+            words = (value for option, value in arguments(rest, _CONDA_VALUED) if not option)
+            self._reader.conda_list(Text.at(word, where) for word in words)
+        elif setup := _SETUP.match(text):
+            name = self._install(Text.at(setup[1] or ".", where))
+            self._settings(command, [name], re.findall(r"(?<!\S)--[^\s`]+", setup[2]))
+        elif apt := _APT.match(text):
+            clues.add_system([word for _, word in arguments(apt[1], ())], where)
+        elif script := _SCRIPT.match(text):
+            self._script(self._shell.path(script[1], where.file))
+        elif image := _IMAGE.match(text):
             clues.add_cuda(image[2], where)
             if image[1]:
                 clues.add_version("torch", Text.at(image[1], where))
 
+    def _pip(self, command: Command, given: list[tuple[str, str]]) -> None:
+        reader, added, options = self._reader, [], []
+        for option, value in given:
+            word = Text.at(value, command.where)
+            if option in _BUILD_OPTIONS:
+                options += re.sub(r"^--(build|global)-option=", "", value).split()
+            elif option in FILE_OPTIONS:
+                path = self._shell.path(value, command.where.file)
+                if not self._shell.clone_at(path):  # that project's build reads its own list
+                    found = path in reader.repository.files
+                    reader.option(option, Text.at(path, word.where) if found else word)
+            elif option:
+                if not command.is_one_of_several:
+                    reader.option(option, word)
+            elif is_path(value) or self._is_project(value):
+                added.append(self._install(word))
+            else:
+                added.append(reader.package(word, any_version=command.is_one_of_several))
+        self._settings(command, added, options)
 
-def read_prose(reader: Requirements, name: str) -> None:
-    """Statements such as "Python 3.8" and "PyTorch >= 1.7.0 < 1.11.0"."""
-    for line in reader.repository.lines(name):
-        plain = line[:_LONGEST_LINE].replace("\u2265", ">=").replace("\u2264", "<=")
-        if re.search(r"(pip|conda|mamba)\d* +(install|create)", plain):
-            continue
-        for subject, version, or_later, upper in _STATED.findall(plain):
-            subject = subject.lower().replace("pytorch", "torch")
-            version = (">=" if or_later else "") + version.lstrip("= " if or_later else "=")
-            version = ",".join(filter(None, (version, upper))).replace(" ", "")
-            if subject != "cuda" or version[0].isdigit():
-                reader.clues.add_version(subject, Text.at(version, line.where))
+    def _is_project(self, word: str) -> bool:
+        """pip takes a bare name for a folder only after -e, and so do notes."""
+        return self._reader.repository.is_installable(word) and not known_package(word)
+
+    def _settings(self, command: Command, added: list[str | None], options: list[str]) -> None:
+        clues = self._reader.clues
+        for name in filter(None, added):
+            is_built = name in clues.dependencies and clues.dependencies[name].origin
+            exported = self._shell.exported if is_built else {}
+            lasting = {k: value for k, value in exported.items() if re.search("CUDA|BUILD", k)}
+            carry_over(clues, name, options, lasting | command.variables, command.where)
+
+    def _install(self, written: Text) -> str | None:
+        """A project in the current folder, or below it."""
+        path = self._shell.path(written.partition("[")[0], written.where.file)
+        if found := self._shell.clone_at(path):
+            clone, subdir = found
+            is_known = known_package(name_at(clone.address))
+            if clone.may_be_own and not (subdir or clone.rev or is_known):
+                clone.is_own = self._reader.repository.is_installable(".")
+            if clone.is_own:
+                return self._reader.local(Text.at(".", written.where))
+            return None if written.endswith(".whl") else self._add_clone(clone, subdir)
+        is_here = self._reader.repository.has(path) or written in (".", "./")
+        return self._reader.local(Text.at(path, written.where) if is_here else written)
+
+    def _add_clone(self, clone: Clone, subdir: str | None) -> str | None:
+        clone.is_installed, clues, where = True, self._reader.clues, clone.where
+        try:
+            rev = clone.rev and origins.rev(Text.at(clone.rev, where))
+            origin = replace(origins.repository(clone.address), rev=rev, subdir=subdir)
+        except InputError as error:
+            clues.not_placed(error.cause, where)
+            return None
+        return clues.add(Dependency(name_at(clone.address, subdir), where, origin=origin))
+
+    def _conda_file(self, written: Text) -> None:
+        reader, path = self._reader, self._shell.path(written, written.where.file)
+        if path not in reader.repository.files:
+            reader.clues.not_placed(f"{path} is not in the folder", written.where)
+        elif path.endswith((".yml", ".yaml")):
+            reader.try_reading(manifests.read_environment, path)
+        else:
+            reader.file(path, for_conda=True)
+
+    def _script(self, path: str) -> None:
+        reader = self._reader
+        is_new = path in reader.repository.files and path not in reader.seen | self._main.seen
+        is_others = reader is self._aside and reader.repository.vendored_in(path)
+        if is_new and not is_others and _INSTALLS.search(posixpath.basename(path)):
+            reader.seen.add(path)
+            inner = Instructions(reader, self._aside, self._shell.folder)
+            inner.read(lines_of_script(reader.repository, path))

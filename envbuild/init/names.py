@@ -10,13 +10,22 @@ from packaging.utils import canonicalize_name
 from envbuild.catalog.search import known_package, known_packages
 from envbuild.core.document import read_document
 from envbuild.core.report import Record
+from envbuild.recipe import origins
+
+_GENERIC_FOLDERS = ("torch", "python", "pythonapi", "bindings", "src", "lib", "package")
 
 
 class Names(Record):
     plain: frozenset[str]
     modules: dict[str, str]
     renamed: dict[str, str]
-    pure: frozenset[str]
+    on_conda_forge: dict[str, str]
+    system_tools: tuple[str, ...]
+    large: frozenset[str]
+    published: dict[str, str]
+    retired: dict[str, str]
+    includes: dict[str, str]
+    headers: dict[str, str]
     first_wheels: dict[str, dict[str, str]]
     built_for_torch: tuple[str, ...]
     misnamed: frozenset[str]
@@ -41,8 +50,24 @@ def project_name(text: str) -> str:
     return pip_name(re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-") or "extension")
 
 
+def name_at(address: str, subdir: str | None = None) -> str:
+    """The package in a repository. A folder such as bindings/torch does not name it."""
+    address = address.partition("#")[0]
+    repository = project_name(origins.name_in(address))
+    inner = project_name(subdir.rpartition("/")[2]) if subdir else ""
+    if inner and inner not in _GENERIC_FOLDERS:
+        return inner
+    homes = (one for one in known_packages().values() if one.kind != "shipped" and one.address)
+    known = (one.name for one in homes if project_name(origins.name_in(one.address)) == repository)
+    return next(known, repository)
+
+
 def is_supplied(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in names().supplied)
+
+
+def is_system_tool(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in names().system_tools)
 
 
 def is_built_for_torch(name: str) -> bool:

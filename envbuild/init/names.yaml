@@ -3,31 +3,59 @@
 format: 1
 
 # Imported under the name that they have on pip's index.
-plain: [accelerate, addict, albumentations, click, colorama, cython, datasets, diffusers, easydict,
-  einops, faiss-cpu, fire, ftfy, fvcore, gdown, gradio, h5py, huggingface-hub, imageio, imgaug,
-  iopath, ipdb, ipython, jinja2, joblib, kornia, laspy, lightning, llvmlite, lmdb, loguru, lpips,
-  matplotlib, munch, natsort, networkx, ninja, numba, omegaconf, onnx, onnxruntime, openpyxl,
-  packaging, pandas, plotly, plyfile, prettytable, psutil, pycocotools, pydantic, pyntcloud,
-  pyquaternion, pyrender, pytest, pytorch-lightning, pyvista, regex, requests, rich, safetensors,
-  scipy, seaborn, sentencepiece, setuptools, shapely, six, submitit, sympy, tabulate, tensorboard,
-  tensorboardx, termcolor, thop, tifffile, toml, torch-geometric, torchinfo, torchmetrics, tqdm,
-  transformers, transforms3d, trimesh, typing-extensions, vtk, wandb, yacs]
+plain: [absl-py, accelerate, addict, aiohttp, albumentations, anytree, av, av2, bitsandbytes, black,
+  blobfile, boto3, cachetools, chardet, chumpy, click, cityscapesscripts, cloudpickle, colorama,
+  coloredlogs, colorlog, comet-ml, configargparse, cycler, cython, dacite, datasets, dearpygui,
+  decord, descartes, diffusers, dill, dominate, e3nn, easydict, einops, ema-pytorch, fairscale,
+  faiss-cpu, fastapi, filelock, fire, flask, flatten-dict, fsspec, ftfy, future, fvcore, gdown,
+  geomloss, gin-config, gitpython, gpustat, gradio, h5py, huggingface-hub, icecream, igraph,
+  imageio, imageio-ffmpeg, imgaug, iopath, ipdb, ipython, ipywidgets, jaxtyping, jinja2, joblib,
+  jsonlines, jupyter, kornia, laspy, lightning, llvmlite, lmdb, loguru, lpips, lxml, matplotlib,
+  mayavi, mediapy, meshio, ml-collections, mlflow, mmengine, moviepy, msgpack, msgpack-numpy,
+  multimethod, munch, natsort, networkx, nibabel, ninja, nltk, numba, objaverse, ogb, omegaconf,
+  onnx, onnxruntime, openpyxl, opt-einsum, packaging, pandas, peft, piexif, plotly, plyfile,
+  point-cloud-utils, polyscope, prettytable, progressbar2, protobuf, psutil, ptflops, pyarrow,
+  pybind11, pycocotools, pydantic, pyglet, pyhocon, pykdtree, pymeshfix, pyntcloud, pyquaternion,
+  pyqt5, pyrender, pyrr, pytest, python-box, pytorch-lightning, pytorch-metric-learning,
+  pytorch-msssim, pytz, pyvista, regex, rembg, requests, rich, roma, rtree, safetensors, scipy,
+  seaborn, sentencepiece, setproctitle, setuptools, shapely, sharedarray, shortuuid, simplejson,
+  six, smplx, spacy, submitit, sympy, tabulate, tensorboard, tensorboardx, tensorflow, termcolor,
+  terminaltables, thop, tifffile, tokenizers, toml, torch-ema, torchinfo,
+  torchmetrics, torchnet, torchsummary, tqdm, transformations, transformers, transforms3d, trimesh,
+  typeguard, typer, typing-extensions, tyro, visdom, viser, vtk, wandb, webdataset, wget, xatlas,
+  yacs, yapf, zarr]
 
 # Imported under another name.
 modules:
+  absl: absl-py
   attr: attrs
+  box: python-box
   bs4: beautifulsoup4
   cv2: opencv-python
   dateutil: python-dateutil
   dotenv: python-dotenv
   faiss: faiss-cpu
+  gin: gin-config
+  git: gitpython
+  google: protobuf
   hydra: hydra-core
+  igl: libigl
+  lyft_dataset_sdk: lyft-dataset-sdk
+  mcubes: pymcubes
   mpl_toolkits: matplotlib
+  nuscenes: nuscenes-devkit
   open3d: open3d
+  OpenEXR: openexr
+  OpenGL: pyopengl
   open_clip: open-clip-torch
+  ot: pot
   PIL: pillow
   pkg_resources: setuptools
+  png: pypng
+  progressbar: progressbar2
   pylab: matplotlib
+  quaternion: numpy-quaternion
+  ruamel: ruamel-yaml
   skimage: scikit-image
   sklearn: scikit-learn
   yaml: pyyaml
@@ -40,24 +68,52 @@ renamed:
   open3d-python: open3d
   opencv: opencv-python
   pil: pillow
+  pillow-simd: pillow
   pointnet2-pytorch: pointnet2-ops
   py-opencv: opencv-python
-  pyg: torch-geometric
   pytorch-cluster: torch-cluster
   pytorch-cpu: torch
   pytorch-gpu: torch
+  pytorch-nightly: torch
   pytorch-scatter: torch-scatter
   pytorch-sparse: torch-sparse
   pytorch-spline-conv: torch-spline-conv
+  skimage: scikit-image
   sklearn: scikit-learn
+  torch-nightly: torch
+  yaml: pyyaml
+
+# conda-forge's names for packages of other channels.
+on_conda_forge: {google-sparsehash: sparsehash, openblas-devel: openblas}
 
 # Their versions say nothing of the package that they stand for.
-misnamed: [pil, sklearn]
+misnamed: [pil, pillow-simd, pytorch-nightly, skimage, sklearn, torch-nightly, yaml]
 
-# These run on any Python and change much between releases, so a pin on one always stays.
-pure: [accelerate, albumentations, diffusers, easydict, einops, fvcore, gradio, huggingface-hub,
-  hydra-core, imageio, iopath, kornia, lightning, omegaconf, open-clip-torch, plyfile,
-  pytorch-lightning, timm, torch-geometric, torchmetrics, tqdm, transformers, trimesh, yacs]
+# Taken for an import only if a main script is sure to make it.
+large: [av2, bitsandbytes, lyft-dataset-sdk, mayavi, nuscenes-devkit, pyqt5, spacy, tensorflow]
+
+# Repositories that notes clone, and the same package on pip's index.
+published:
+  cocodataset/cocoapi: pycocotools
+  mcordts/cityscapesscripts: cityscapesscripts
+  dao-ailab/flash-attention: flash-attn
+  nutonomy/nuscenes-devkit: nuscenes-devkit
+  nvidia/minkowskiengine: minkowskiengine
+  octree-nn/ocnn-pytorch: ocnn
+  pytorch/audio: torchaudio
+  pytorch/vision: torchvision
+
+# Modules that their package has dropped, and what takes their place.
+retired:
+  apex.amp: Use torch.cuda.amp, or give apex under `packages` with a `rev` that has apex.amp.
+
+# The start of a header's name, and the conda package that has it.
+includes: {Eigen/: eigen, boost/: libboost-headers, glm/: glm, google/dense_hash: sparsehash,
+  google/sparse_hash: sparsehash, sparsehash/: sparsehash}
+
+# Debian's packages of headers, and conda's.
+headers: {libboost-all-dev: libboost-headers, libboost-dev: libboost-headers, libeigen3-dev: eigen,
+  libglm-dev: glm, libopenblas-dev: openblas, libsparsehash-dev: sparsehash}
 
 # The first release with a Linux wheel for each Python, oldest Python first.
 first_wheels:
@@ -69,7 +125,7 @@ first_wheels:
     3.13: 1.14.1, 3.14: 1.16.1}
 
 # Patterns. A release of one of these goes with certain releases of torch.
-built_for_torch: [flash-attn, torchdata, torchtext, xformers]
+built_for_torch: [torchdata, torchtext]
 
 # Patterns. These come with Python, torch or the toolchain, or belong to another system.
 supplied: [_*, argparse, blas, conda*, cub, cuda-*, cudatoolkit-dev, cudnn, dataclasses, gcc*, gxx*,
@@ -79,6 +135,10 @@ supplied: [_*, argparse, blas, conda*, cub, cuda-*, cudatoolkit-dev, cudnn, data
 
 # Repositories whose packages envbuild has its own copy of.
 originals: [erikwijmans/pointnet2_pytorch, unlimblue/knn_cuda]
+
+# Patterns. Debian packages for compiling, or for the author's own comfort.
+system_tools: [apt-utils, build-essential, bzip2, ca-certificates, cmake, curl, g++*, gcc*, git,
+  htop, make, nano, ninja-build, pkg-config, python3*, sudo, tmux, tree, unzip, vim, wget, zip]
 
 # Debian packages that programs need at run time, by the names that install notes give them.
 apt:
@@ -94,4 +154,5 @@ apt:
   libusb-1.0-0: libusb-1.0-0
   libx11-6: libx11-6
   libxext6: libxext6
+  libxrender-dev: libxrender1
   libxrender1: libxrender1

@@ -19,7 +19,7 @@ from envbuild.plan.planning import BASE_GLIBC
 from envbuild.recipe.dependencies import Dependency
 
 
-def _lacks_wheel(dependency: Dependency, python: str) -> str | None:
+def lacks_wheel(dependency: Dependency, python: str) -> str | None:
     """The first release with a wheel for this Python, if all that is asked for is older."""
     firsts = names().first_wheels.get(dependency.name, {})
     first = firsts.get(python) or next(reversed(firsts.values()), None)
@@ -30,7 +30,7 @@ def _lacks_wheel(dependency: Dependency, python: str) -> str | None:
 def newest_python(dependencies: Iterable[Dependency], among: Iterable[str]) -> str | None:
     """The newest of these for which every pin has a wheel, as far as the table knows."""
     listed = list(dependencies)
-    able = (one for one in among if not any(_lacks_wheel(dependency, one) for dependency in listed))
+    able = (one for one in among if not any(lacks_wheel(dependency, one) for dependency in listed))
     return max(able, key=numbers, default=None)
 
 
@@ -64,24 +64,15 @@ def _unfit(dependency: Dependency, choice: Choice) -> str | None:
     return None
 
 
-def _moved(
-    dependency: Dependency, choice: Choice, *, torch: bool, python: bool
-) -> tuple[str, str] | None:
+def _moved(dependency: Dependency, choice: Choice, *, torch: bool) -> tuple[str, str] | None:
     """A specifier to take the place of the repository's, and why."""
     if not overlap(dependency.specifier, ""):
         return "", "no version meets those bounds"
-    if first := _lacks_wheel(dependency, choice.python):
+    if first := lacks_wheel(dependency, choice.python):
         return f">={first}", f"no earlier release has a wheel for Python {choice.python}"
-    if (
-        not re.fullmatch(r"==[^,]+", dependency.specifier)
-        or dependency.name in names().first_wheels
-    ):
-        return None
-    lowest = f">={dependency.specifier[2:].removesuffix('.*')}"
-    if torch and is_built_for_torch(dependency.name):
-        return lowest, "that release was built for another torch"
-    if python and dependency.name not in names().pure:
-        return lowest, f"that release may not exist for Python {choice.python}"
+    pin = re.fullmatch(r"==([^,]+?)(\.\*)?", dependency.specifier)
+    if pin and torch and is_built_for_torch(dependency.name):
+        return f">={pin[1]}", "that release was built for another torch"
     return None
 
 
@@ -89,7 +80,7 @@ def versions_of(choice: Choice) -> dict[str, str]:
     return {**choice.ready, **{name: one.version for name, one in choice.releases.items()}}
 
 
-def refit(clues: Clues, choice: Choice, *, torch_moved: bool, python_moved: bool) -> None:
+def refit(clues: Clues, choice: Choice, *, torch_moved: bool) -> None:
     versions = versions_of(choice)
     for name, dependency in list(clues.dependencies.items()):
         if why := _unfit(dependency, choice):
@@ -101,7 +92,12 @@ def refit(clues: Clues, choice: Choice, *, torch_moved: bool, python_moved: bool
                 cause = f"moved {dependency.requirement} to {versions[name]}, which fits this torch"
                 clues.changed(cause, dependency.where)
             clues.dependencies[name] = replace(dependency, specifier=f"=={versions[name]}")
-        elif move := _moved(dependency, choice, torch=torch_moved, python=python_moved):
+        elif (variant := choice.variants.get(name)) and not dependency.origin:
+            if not overlap(dependency.specifier, variant.versions):
+                cause = f"moved {dependency.requirement} to the release that fits this torch"
+                clues.changed(cause, dependency.where)
+                clues.dependencies[name] = replace(dependency, specifier="")
+        elif move := _moved(dependency, choice, torch=torch_moved):
             clues.dependencies[name] = moved = replace(dependency, specifier=move[0])
             clues.changed(
                 f"moved {dependency.requirement} to {moved.requirement}: {move[1]}",

@@ -47,7 +47,8 @@ def _pins_without_wheels(plan: Plan, releases: Callable[[str], list[Release]]) -
     pins = [
         one
         for name, (one, *_) in plan.cell.recipe.dependencies.items()
-        if one.specifier and not one.origin and not known_package(name)
+        if one.specifier and not one.origin
+        if not ((known := known_package(name)) and known.follows_torch)
     ]
     changes = {}
     for pin, found in zip(pins, run_all(releases, [p.name for p in pins], PARALLEL), strict=True):

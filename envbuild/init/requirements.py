@@ -1,16 +1,16 @@
 """Read what pip and conda are told to install, in a file or on a command line."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from envbuild.catalog.search import known_package
 from envbuild.compat.builds import CPU
 from envbuild.core.document import Text, shown
-from envbuild.core.errors import InputError
+from envbuild.core.errors import InputError, Location
 from envbuild.core.secrets import redact, redact_index
 from envbuild.init.clues import Clues, cuda_in
-from envbuild.init.names import is_on_index, is_supplied, pip_name, project_name
+from envbuild.init.names import is_on_index, is_supplied, name_at, names, pip_name, project_name
 from envbuild.init.repository import Repository
 from envbuild.plan.choice import USUAL_PYTHON
 from envbuild.plan.contents import applies
@@ -22,6 +22,14 @@ INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
 FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
 _CUDA_PACKAGES = ("cudatoolkit", "pytorch-cuda", "cuda", "cuda-version", "cuda-toolkit")
 _MAX_INCLUDES = 16
+# Stands for the project at the top until its setup.py is read.
+ITSELF = "this-repository"
+# The folders in which conda's packages were built.
+_CONDA_BUILD = re.compile(r"/work(/dist/\S*)?/?$|conda|croot|feedstock|/ci\w*/|/tmp/build/|:/b/")
+
+
+def is_path(word: str) -> bool:
+    return bool(re.fullmatch(r"\.[^:]*|[^:@;<>= ]*(/[^:@;<>= ]*|\.whl|\.tar\.gz|\.zip)", word))
 
 
 @dataclass
@@ -32,20 +40,31 @@ class Requirements:
     # What the repository calls itself.
     own_names: set[str] = field(default_factory=set)
 
-    def file(self, name: str, *, constraints: bool = False, depth: int = 0) -> None:
+    def try_reading(self, read: Callable[["Requirements", str], None], name: str) -> None:
+        try:
+            if name not in self.seen:
+                read(self, name)
+        except InputError as error:
+            where = Location(name, error.where.line if error.where else None)
+            self.clues.not_placed(f"the file was skipped: {error.cause}", where, error.fix)
+        self.seen.add(name)
+
+    def file(
+        self, name: str, *, constraints: bool = False, depth: int = 0, for_conda: bool = False
+    ) -> None:
         if name in self.seen:
             return
         self.seen.add(name)
         lines = list(self.repository.lines(name))
         # `conda list --export`, saved under pip's name.
-        if any("conda create --name" in line for line in lines[:3]):
+        if for_conda or any("conda create --name" in line for line in lines[:3]):
             self.conda_list([line for line in lines if line and not line.startswith("#")])
             return
         for line in lines:
             self.line(line, constraints=constraints, depth=depth)
 
     def line(self, written: Text, *, constraints: bool = False, depth: int = 0) -> None:
-        line = re.sub(r"(^|\s)#.*", "", written).strip()
+        line = re.sub(r"(^|\s)#.*", "", written).strip().rstrip(";,")
         line = re.sub(r"^(-e|--editable)[ =]*", "", line)
         if option := re.fullmatch(r"(--[\w-]+|-\w)[ =]*(.*)", line):
             self.option(option[1], Text.at(option[2].strip("'\""), written.where), depth)
@@ -76,54 +95,79 @@ class Requirements:
                 cause = f"the index {redact_index(value)} is not part of a recipe"
                 self.clues.not_placed(cause, where, fix)
 
-    def package(self, line: Text, *, constraints: bool = False) -> None:
-        # A freeze of a conda environment names the folders in which conda built.
-        if frozen := re.match(r"([\w.-]+) *@ *file://", line):
-            self._if_imported(Dependency(pip_name(frozen[1]), line.where))
-            return
-        if re.fullmatch(r"\.[^:]*|[^:@;<>= ]*(/[^:@;<>= ]*|\.whl|\.tar\.gz|\.zip)", line):
-            self._local(line)
-            return
+    def package(
+        self, line: Text, *, constraints: bool = False, any_version: bool = False
+    ) -> str | None:
+        """Gives the name of the package that was added."""
+        if frozen := re.match(r"([\w.-]+) *(?:@ *(file://.*)|== *0\.0\.0$)", line):
+            self._frozen(Dependency(pip_name(frozen[1]), line.where), frozen[2] or "")
+            return None
+        if is_path(line):
+            return self.local(line)
         try:
             dependency = requirement(values.word(line))
             pinned = re.search(
                 r"==(3\.\d+)", self.clues.dependencies.get("python", dependency).specifier
             )
             if not applies(dependency, pinned[1] if pinned else USUAL_PYTHON):
-                return
+                return None
         except InputError as error:
             # A message cuts a long line short, after which its credentials are not recognised.
             masked = f"{shown(redact(line))} is not a requirement"
             self.clues.not_placed(error.cause if redact(line) == line else masked, line.where)
-            return
-        dependency = replace(dependency, marker="")
+            return None
+        dependency, origin = replace(dependency, marker=""), dependency.origin
+        if any_version and not (origin and origin.kind == "git"):
+            dependency, origin = replace(dependency, specifier="", origin=None), None
+        if origin and origin.kind == "git" and origins.is_address(line) and "egg=" not in line:
+            dependency = replace(dependency, name=name_at(origin.address, origin.subdir))
         if dependency.name == "python":
             self.clues.add_python(dependency.specifier, dependency.where)
+        elif dependency.name in _CUDA_PACKAGES:
+            self._cuda(dependency.name, dependency.specifier, dependency.where)
         elif constraints and dependency.name != "torch":
             self._if_imported(dependency)
-        elif dependency.origin and dependency.origin.kind == "path":
-            self._local(Text.at(dependency.origin.address, line.where))
+        elif origin and origin.kind == "path":
+            return self.local(Text.at(origin.address, line.where))
         else:
-            self.clues.add(dependency)
+            return self.clues.add(dependency)
+        return None
+
+    def _cuda(self, name: str, version: str, where: Location) -> None:
+        if exact := re.match(r"=*(\d+\.\d)", version):
+            self.clues.add_cuda(exact[1], where)
+        else:
+            self.clues.left_out(f"{name}: CUDA comes with torch", where)
+
+    def _frozen(self, dependency: Dependency, folder: str) -> None:
+        """`pip freeze` names a folder for what conda built, and for what the author did."""
+        known = known_package(dependency.name)
+        is_public = not known.from_source if known else is_on_index(dependency.name)
+        if _CONDA_BUILD.search(folder) or is_public:
+            self._if_imported(dependency)
+        elif not is_supplied(dependency.name):
+            self.clues.local_builds.setdefault(dependency.name, dependency.where)
 
     def _if_imported(self, dependency: Dependency) -> None:
         self.clues.if_imported.setdefault(dependency.name, dependency)
 
-    def _local(self, line: Text) -> None:
+    def local(self, line: Text) -> str | None:
         """A project or a wheel in the repository. Extensions are also found by their setup.py."""
         repository, path = self.repository, line.partition("[")[0]
         places = [repository.beside(file, path) for file in ("", line.where.file)]
-        if places[0] == ".":  # the repository itself, which runs from where it is
-            return
         if found := next(filter(repository.is_installable, places), None):
             origin = Origin("path", Text.at(found, line.where))
-            self.clues.add(
-                Dependency(project_name(origins.name_in(found)), line.where, origin=origin)
-            )
-        else:
+            name = project_name(origins.name_in(found)) if found != "." else ITSELF
+            # Its setup.py may give it another name, and two folders may share theirs.
+            earlier = self.clues.dependencies.get(name)
+            if earlier and earlier.origin and earlier.origin.address != found:
+                name = project_name(found)
+            return self.clues.add(Dependency(name, line.where, origin=origin))
+        if places[0] != ".":  # the repository itself runs from where it is
             cause = f"{shown(line)} is no project in the folder"
             fix = "If it is a submodule, run `git submodule update --init`, then init --force."
             self.clues.not_placed(cause, line.where, fix)
+        return None
 
     def conda_list(self, lines: Iterable[Text]) -> None:
         """An export lists every library of its author's system, and only what is used counts."""
@@ -147,18 +191,18 @@ class Requirements:
         except InputError:
             dependency = Dependency(name, where)
         if name in _CUDA_PACKAGES:
-            if exact := re.match(r"=*(\d+\.\d)", spec.version):
-                clues.add_cuda(exact[1], where)
+            self._cuda(name, spec.version, where)
         elif name == "cpuonly":
             clues.add_cuda(CPU, where)
         elif name == "python":
             clues.add_python(dependency.specifier, where)
         elif name == "torch":
-            clues.add(dependency)
+            clues.add(replace(dependency, name=spec.name))
             clues.add_cuda(cuda_in(f"{spec.build} {spec.name}"), where)
         elif exported and spec.build != "pypi_0" and not known_package(name):
             self._if_imported(dependency)
         elif is_on_index(name) or spec.build == "pypi_0":
             clues.add(dependency)
         elif not is_supplied(name) and not is_supplied(spec.name):
-            clues.conda.setdefault(spec.name, replace(spec, build=""))
+            renamed = names().on_conda_forge.get(spec.name, spec.name)
+            clues.conda.setdefault(renamed, replace(spec, name=renamed, build=""))

@@ -12,11 +12,15 @@ from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
 from envbuild.doctor.host import local_gpus
 from envbuild.init.fit import fit
+from envbuild.init.history import day_in_history, day_of_torch, git_says
 from envbuild.init.repository import Repository
 from envbuild.init.survey import survey
+from envbuild.init.usage import usage_of
 from envbuild.init.writing import read_back, recipe_text
 from envbuild.plan.check import check_plan
+from envbuild.plan.choice import BuildQuery
 from envbuild.plan.planning import plan_cell
+from envbuild.port.breaks import find_uses
 from envbuild.recipe import values
 from envbuild.recipe.loader import FOLDER_FILES, Cell
 
@@ -32,8 +36,13 @@ class Written:
     # What was changed, what could not be placed, and what `check` says of the result.
     findings: list[Finding]
 
+    @property
+    def summary(self) -> str:
+        device = f"CUDA {self.cuda}" if self.cuda else "CPU only"
+        return f"{self.file}: torch {self.torch}, {device}, Python {self.python}"
 
-def _target(names: Sequence[str], driver: str | None) -> tuple[tuple[Gpu, ...], str | None]:
+
+def target_of(names: Sequence[str], driver: str | None) -> tuple[tuple[Gpu, ...], str | None]:
     """This machine's driver counts only together with this machine's GPUs."""
     if names:
         gpus = values.gpus(Items(Text.at(name, Location("--gpu")) for name in names))
@@ -58,11 +67,15 @@ def init(
         if os.path.lexists(existing) and not force:
             fix = "Pass --force to replace it."
             raise InputError("a recipe is already here", fix, Location(str(existing)))
-    targets, driver = _target(gpus, driver)
+    targets, driver = target_of(gpus, driver)
     cpu = False if targets else True if gpus else None
-    clues = survey(Repository(folder), cpu=cpu)
-    choice = fit(clues, targets, driver, cpu=cpu)
-    text = recipe_text(clues, choice, targets, driver)
+    repository = Repository(folder, git_says(folder, "remote", "get-url", "origin").strip())
+    usage = usage_of(repository)
+    clues = survey(repository, usage, cpu=cpu)
+    day = day_in_history(repository) or day_of_torch(clues.specifier("torch"))
+    uses = [use for use in find_uses(folder) if use.file in usage.files]
+    choice = fit(clues, uses, day, BuildQuery(gpus=targets, driver=driver), cpu=cpu)
+    text = recipe_text(clues, choice, targets, driver, day)
     # Read back before it is written, so that no file is left that envbuild itself refuses.
     recipe = read_back(text, file)
     plan = plan_cell(Cell(folder.name, folder.resolve() / file.name, recipe))

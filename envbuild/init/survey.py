@@ -1,89 +1,80 @@
 """Read a whole repository into clues."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from envbuild.catalog.search import known_package
-from envbuild.core.document import Text
-from envbuild.core.errors import InputError, Location
-from envbuild.init import code, instructions, manifests
+from envbuild.core.errors import Location
+from envbuild.init import code, extensions, manifests, prose
 from envbuild.init.clues import Clues
-from envbuild.init.names import pip_name, project_name, providers
+from envbuild.init.commands import commands_in
+from envbuild.init.documents import Line, documents, lines_of, lines_of_script, links
+from envbuild.init.imports import add_imports
+from envbuild.init.instructions import Instructions
 from envbuild.init.repository import Repository
 from envbuild.init.requirements import Requirements
-from envbuild.recipe.dependencies import Dependency
-from envbuild.recipe.origins import Origin
+from envbuild.init.usage import Need, Usage
 
 _SIDE_LISTS = r".*(?<![a-z])(dev|develop|docs?|tests?|lint|optional)(?![a-z]).*"
-_NOTES = (
-    r"(docs?/)?(readme|install|installation|setup|getting[_-]started)([._-]\w+)?(\.(md|rst|txt))?"
-)
 _SCRIPTS = r"(scripts?/|docker/)?(dockerfile|(install|setup|env|requirements)[\w-]*\.sh)"
+_ENVIRONMENT = r"[\w.-]*(env|conda)[\w.-]*\.ya?ml"
 # In the order of trust.
-_READERS: tuple[tuple[str, Callable[[Requirements, str], None]], ...] = (
-    (r"(envs?/)?[\w.-]*(env|conda)[\w.-]*\.ya?ml", manifests.read_environment),
+_LISTS = (
+    (rf"(envs?/)?{_ENVIRONMENT}", manifests.read_environment),
     (r"[\w.-]*requirements?[\w.-]*\.txt|requirements/[\w.-]+\.txt", Requirements.file),
     (r"pyproject\.toml", manifests.read_pyproject),
     (r"setup\.cfg", manifests.read_setup_cfg),
-    (_NOTES, instructions.read_commands),
-    (_SCRIPTS, instructions.read_commands),
-    (_NOTES, instructions.read_prose),
 )
 
 
-def _read_files(reader: Requirements) -> None:
+def _read_lists(reader: Requirements) -> None:
     repository = reader.repository
     aside = set(repository.matching(_SIDE_LISTS))
-    for pattern, read in _READERS:
+    for pattern, read in _LISTS:
         for name in sorted(repository.matching(pattern), key=len):
-            if name.startswith("envbuild.") or (name in aside and read is Requirements.file):
-                continue
-            try:
-                read(reader, name)
-            except InputError as error:
-                where = Location(name, error.where.line if error.where else None)
-                reader.clues.not_placed(f"the file was skipped: {error.cause}", where, error.fix)
-    for name in repository.matching(r".*requirements?[\w.-]*\.txt"):
+            if not (name.startswith("envbuild.") or (name in aside and read is Requirements.file)):
+                reader.try_reading(read, name)
+
+
+def _installs(line: Line) -> bool:
+    return any(" install " in f"{command.text} " for command in commands_in(line.text))
+
+
+def _read_notes(reader: Requirements, aside: Requirements) -> None:
+    repository = reader.repository
+    notes = {name: list(lines_of(repository, name)) for name in documents(repository)}
+    lines = [line for each in notes.values() for line in each]
+    # Where the authors have a section for it, what they install elsewhere is for something else.
+    has_section = any(line.section == "install" and _installs(line) for line in lines)
+    for each in notes.values():
+        Instructions(reader, aside).read(
+            replace(line, section="aside") if has_section and line.section == "other" else line
+            for line in each
+        )
+    for name in sorted(repository.matching(_SCRIPTS), key=len):
         if name not in reader.seen:
-            cause = "it was not read: it is for development, or for a part of the project"
-            reader.clues.not_placed(cause, Location(name))
+            Instructions(reader, aside).read(lines_of_script(repository, name))
+    for section in ("install", "other"):
+        prose.read_versions(reader.clues, (line for line in lines if line.section == section))
+    prose.read_lists(reader.clues, (line for line in lines if line.section == "install"))
+    prose.read_versions(aside.clues, (line for line in lines if line.section == "aside"))
+    linked = {target for name in notes for target in links(repository, name)}
+    for name in repository.matching(rf"(.*/)?({_ENVIRONMENT}|[\w.-]*requirements?[\w.-]*\.txt)"):
+        if name in linked and name not in reader.seen:
+            _read_for_versions(reader, name)
+        elif name.endswith(".txt") and name not in reader.seen | aside.seen:
+            cause = "this list: it is for development, or for a part of the project"
+            reader.clues.left_out(cause, Location(name))
 
 
-def _add_project(reader: Requirements, project: code.Project, *, cpu: bool) -> None:
-    clues, name = reader.clues, project.name
-    # An install line knew only the folder, and setup.py has the name.
-    paths = [
-        key
-        for key, dependency in clues.dependencies.items()
-        if _is_folder(dependency, project.folder)
-    ]
-    asked = [clues.dependencies.pop(key) for key in paths]
-    if project.extensions or asked or project.folder == ".":
-        for line in project.requires:
-            reader.package(line)
-    if project.folder == ".":
-        reader.own_names.add(name)
-    known = known_package(name)
-    if known and known.kind == "shipped" and (cpu or not known.cuda):
-        if project.extensions or asked:
-            clues.changed(f"{name} is envbuild's own copy, which needs no GPU", project.where)
-            clues.add(Dependency(name, project.where))
-    elif cpu and project.cuda_only:
-        clues.dependencies.pop(name, None)  # a freeze lists it, but it is not the index's package
-        cause = f"the extension {name} was left out: it builds only with CUDA"
-        clues.not_placed(cause, project.where, "Give a GPU with --gpu to build it.")
-    elif project.extensions or asked:
-        if project.is_nameless and name in clues.dependencies:  # two folders of one name
-            name = project_name(project.folder.replace("/", "-"))
-        earlier = clues.dependencies.get(name)
-        if earlier and earlier.origin and earlier.origin.kind == "path":
-            cause = f"{name} was left out: {earlier.origin.address} has the same name"
-            clues.not_placed(cause, project.where)
-        else:
-            origin = Origin("path", Text.at(project.folder, project.where))
-            clues.dependencies[name] = Dependency(
-                name, project.where, origin=origin, port=bool(project.extensions)
-            )
+def _read_for_versions(reader: Requirements, name: str) -> None:
+    """A list that is only linked to tells which versions its authors had."""
+    other = Requirements(reader.repository, Clues())
+    other.try_reading(
+        Requirements.file if name.endswith(".txt") else manifests.read_environment, name
+    )
+    reader.clues.fill_in(other.clues)
+    listed = {**other.clues.if_imported, **other.clues.dependencies}
+    reader.clues.if_imported = {**listed, **reader.clues.if_imported}
 
 
 def _drop_own_names(reader: Requirements) -> None:
@@ -91,67 +82,59 @@ def _drop_own_names(reader: Requirements) -> None:
     dependencies = reader.clues.dependencies
     for name in sorted(reader.own_names - {"python", "torch"}):
         if name in dependencies and not dependencies[name].origin and not known_package(name):
-            reader.clues.changed(
-                f"{name} was left out: it is this repository", dependencies.pop(name).where
+            reader.clues.left_out(f"{name}: it is this repository", dependencies.pop(name).where)
+
+
+def _drop_homeless(clues: Clues) -> None:
+    """Packages that the authors built themselves. The index's of that name is a stranger's."""
+    for name, dependency in list(clues.dependencies.items()):
+        known = known_package(name)
+        if known and known.kind == "paper" and not dependency.origin:
+            cause = f"{name} was left out: each paper has its own copy, and this one is not here"
+            clues.not_placed(
+                cause, dependency.where, "Add it under `packages`, by `git` or `path`."
             )
+            del clues.dependencies[name]
+    for name, where in clues.local_builds.items():
+        listed = clues.dependencies.get(name)
+        if not (listed and listed.origin):
+            taken = "the catalog's is taken in its place" if listed else "it was left out"
+            cause = f"{name} was built from a folder on its author's machine, so {taken}"
+            clues.not_placed(cause, where, "Name its source under `packages`, by `git` or `path`.")
 
 
-def _report_unbuilt(reader: Requirements, projects: list[code.Project]) -> None:
-    """Code that compiles at import, and that no setup.py builds ahead of time."""
-    clues = reader.clues
-    built = [one for one in projects if one.extensions]
-    for where in code.compiles_at_import(reader.repository):
-        if not any(one.folder == "." or where.file.startswith(f"{one.folder}/") for one in built):
-            cause = "this compiles at import, and the environment will have no compiler"
-            clues.not_placed(cause, where, "Give it a setup.py, then run init --force.")
+def _compiles_at_run_time(repository: Repository, usage: Usage) -> Location | None:
+    if usage.need("triton") > Need.SIDE:
+        return usage.modules["triton"].where
+    built = [one for one in code.projects(repository) if one.extensions and one.folder != "."]
+    for where in code.compiles_at_run_time(repository):
+        is_built_ahead = any(where.file.startswith(f"{one.folder}/") for one in built)
+        if where.file in usage.files and not is_built_ahead:
+            return where
+    return None
 
 
-def _is_folder(dependency: Dependency, folder: str) -> bool:
-    return bool(
-        dependency.origin
-        and dependency.origin.kind == "path"
-        and dependency.origin.address == folder
-    )
-
-
-def _add_import(clues: Clues, module: str, where: Location, own: set[str]) -> None:
-    known = providers(module)
-    candidates = [*known, pip_name(module)]
-    # opencv-python-headless and onnxruntime-gpu stand in for the package that they are named for.
-    listed = (*clues.dependencies, *clues.conda)
-    if any(
-        name == one or (name.startswith(f"{one}-") and one != "torch")
-        for one in candidates
-        for name in listed
-    ):
-        return
-    if frozen := next(
-        (clues.if_imported[one] for one in candidates if one in clues.if_imported), None
-    ):
-        clues.add(frozen)
-    elif known and (module not in own or known_package(known[0])):
-        clues.add(Dependency(known[0], where))
-    elif module not in own:
-        fix = "If the code needs it, add its package under `pip` or `packages`."
-        clues.not_placed(f"{module} is imported, and its package is not known", where, fix)
-
-
-def survey(repository: Repository, *, cpu: bool | None) -> Clues:
+def survey(repository: Repository, usage: Usage, *, cpu: bool | None) -> Clues:
     """`cpu` is None when the repository's own word decides."""
     clues = Clues()
-    reader = Requirements(repository, clues)
-    _read_files(reader)
+    reader, aside = Requirements(repository, clues), Requirements(repository, Clues())
+    extensions.report_empty_submodules(repository, clues)
+    _read_lists(reader)
+    aside.seen |= reader.seen
+    _read_notes(reader, aside)
+    clues.fill_in(aside.clues)
     projects = code.projects(repository)
-    for project in projects:
-        _add_project(reader, project, cpu=clues.cuda == "cpu" if cpu is None else cpu)
+    extensions.add_projects(
+        reader, projects, usage, cpu=clues.cuda == "cpu" if cpu is None else cpu
+    )
+    extensions.report_cmake_modules(repository, clues, projects)
     _drop_own_names(reader)
-    _report_unbuilt(reader, projects)
-    built = {module for project in projects if project.extensions for module in project.modules}
-    own = code.own_modules(repository)
-    for module, where in code.imports(repository).items():
-        if module not in built:
-            _add_import(clues, module, where, own)
-    for name, dependency in clues.dependencies.items():
-        if name in clues.if_imported and not (dependency.specifier or dependency.origin):
-            clues.dependencies[name] = replace(clues.if_imported[name], extras=dependency.extras)
+    built = {one for project in projects for one in (*project.modules, *project.packages)}
+    add_imports(clues, aside.clues, usage, built, code.own_modules(repository))
+    for finding in aside.clues.findings:
+        if finding.code == "not-placed" and finding not in clues.findings:
+            where = Location(finding.file or ".", finding.line)
+            clues.left_out(f"a step of a side task: {finding.cause}", where)
+    _drop_homeless(clues)
+    clues.compiles_at_run_time = _compiles_at_run_time(repository, usage)
     return clues

@@ -12,6 +12,7 @@ from envbuild.core.document import parse_document
 from envbuild.core.errors import Location
 from envbuild.core.report import Finding
 from envbuild.init.clues import Clues
+from envbuild.init.history import Day
 from envbuild.init.seal import sealed
 from envbuild.plan.choice import BuildQuery, Choice, choose
 from envbuild.plan.contents import tied_to_torch
@@ -19,7 +20,11 @@ from envbuild.recipe import values
 from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.model import Recipe, read_recipe
 
-_HEADINGS = {"changed": "Changed from what the repository says:", "not-placed": "Not placed:"}
+_HEADINGS = {
+    "not-placed": "Not placed:",
+    "changed": "Changed from what the repository says:",
+    "left-out": "Not needed:",
+}
 _MOST_COMMENTS = 100
 # Marks a package that no main script needs.
 OPTIONAL = "(optional)"
@@ -37,15 +42,15 @@ def _scalar(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
-def _line(text: str, where: Location) -> str:
-    return f"{text:<34}  # {_printable(str(where))}"
+def _line(text: str, comment: Location | str) -> str:
+    return f"{text:<34}  # {_printable(str(comment))}"
 
 
 def with_comment(line: str, requirement: str | None, comment: str) -> str:
     """An item of a list, with another requirement or as a comment itself."""
     item, _, earlier = line.partition("  # ")
     item = f"  - {_scalar(requirement)}" if requirement else f"  # {item.strip()}"
-    return f"{item:<34}  # {earlier}; {_printable(comment)}"
+    return _line(item, f"{earlier}; {comment}")
 
 
 def read_back(text: str, file: Path) -> Recipe:
@@ -54,11 +59,15 @@ def read_back(text: str, file: Path) -> Recipe:
 
 def _package(dependency: Dependency) -> str:
     if (origin := dependency.origin) is None:
-        return _scalar(dependency.specifier.removeprefix("=="))
+        return _scalar(dependency.specifier.removeprefix("==") or "any")
     address = f"./{origin.address}" if origin.kind == "path" and origin.address != "." else None
     details = {origin.kind: address or origin.address, "rev": origin.rev, "subdir": origin.subdir}
     parts = [f"{key}: {_scalar(value)}" for key, value in details.items() if value]
-    return "{" + ", ".join([*parts, *(["port: true"] if dependency.port else [])]) + "}"
+    parts += ["port: true"] if dependency.port else []
+    for key, words in (("headers", dependency.headers), ("arguments", dependency.arguments)):
+        parts += [f"{key}: [{', '.join(map(_scalar, words))}]"] if words else []
+    variables = ", ".join(f"{name}: {_scalar(value)}" for name, value in dependency.env.items())
+    return "{" + ", ".join([*parts, *([f"env: {{{variables}}}"] if variables else [])]) + "}"
 
 
 def _section(key: str, lines: Iterable[str]) -> list[str]:
@@ -79,7 +88,9 @@ def _comments(findings: list[Finding]) -> Iterator[str]:
             yield f"#   and {len(chosen) - _MOST_COMMENTS} more"
 
 
-def recipe_text(clues: Clues, choice: Choice, gpus: tuple[Gpu, ...], driver: str | None) -> str:
+def recipe_text(
+    clues: Clues, choice: Choice, gpus: tuple[Gpu, ...], driver: str | None, day: Day | None
+) -> str:
     build = choice.build
     lines = [
         "# `envbuild make .` builds it; `envbuild run .` works in it.",
@@ -99,16 +110,26 @@ def recipe_text(clues: Clues, choice: Choice, gpus: tuple[Gpu, ...], driver: str
         lines.append("# gpus: [RTX 4090]   # with none, extensions compile for all of torch's")
     if driver:
         lines.append(f"driver: {_scalar(driver)}")
+    if day:
+        lines.append(_line(f"as_of: {day.date}", day.why))
+    lines += ["", "project: ."]
+    if where := clues.compiles_at_run_time:
+        lines.append(_line("dev: true", f"{where} compiles while it runs"))
+
+    def item(name: str, text: str, where: Location) -> str:
+        return _line(
+            f"  - {_scalar(text)}", where if name in clues.required else f"{where} {OPTIONAL}"
+        )
+
     compiled, plain = [], []
     for name, dependency in sorted(clues.dependencies.items()):
-        if dependency.origin or ((known := known_package(name)) and known.kind != "index"):
+        if dependency.origin or ((known := known_package(name)) and known.follows_torch):
             compiled.append(_line(f"  {_scalar(name)}: {_package(dependency)}", dependency.where))
         else:
-            plain.append(_line(f"  - {_scalar(dependency.requirement)}", dependency.where))
+            plain.append(item(name, dependency.requirement, dependency.where))
     conda = (spec for name, spec in sorted(clues.conda.items()) if name not in clues.dependencies)
-    lines += ["", "project: ."]
     lines += _section("packages", compiled)
     lines += _section("pip", plain)
-    lines += _section("conda", (_line(f"  - {_scalar(str(one))}", one.where) for one in conda))
+    lines += _section("conda", (item(one.name, str(one), one.where) for one in conda))
     lines += _section("apt", (_line(f"  - {name}", at) for name, at in sorted(clues.apt.items())))
     return sealed("\n".join(lines) + "\n")

@@ -7,6 +7,7 @@ import yaml
 
 from envbuild.init.run import Written, init
 from envbuild.plan.check import check_recipe
+from envbuild.plan.planning import load_plan
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Result:
     @property
     def packages(self):
         return self.recipe.get("packages", {})
+
+    @property
+    def plan(self):
+        return load_plan(str(self.written.file))
 
     def said(self, code):
         findings = (one for one in self.written.findings if one.code == code)

@@ -32,7 +32,7 @@ certifi @ file:///C:/b/certifi
 pytorch3d @ git+https://github.com/facebookresearch/pytorch3d.git@v0.7.2
 torch-scatter==2.0.9+pt112cu113
 spconv-cu113==2.1.21
-xformers==0.0.16
+torchtext==0.13.1
 https://example.org/viewer-1.0-cp38-cp38-win_amd64.whl
 https://example.org/tools-1.0-py3-none-any.whl
 h5py==3.1.0 \\

@@ -22,10 +22,16 @@ def test_an_old_set_moves_to_a_new_gpu_and_says_why(initialised):
     tied = [result.packages[name] for name in ("torchvision", "pytorch3d", "torch-scatter")]
     assert tied == ["0.23.0", "0.7.9", "2.1.2"]
     assert result.pip == [
-        *("h5py>=3.1.0", "numpy>=1.19.3", "opencv-python>=4.1", "scikit-learn"),
-        *("timm==0.4.5", "xformers>=0.0.16"),
+        *("h5py==3.1.0", "numpy>=1.19.3", "opencv-python>=4.1", "scikit-learn"),
+        *("timm==0.4.5", "torchtext>=0.13.1"),
     ]
-    assert "spconv-cu113 was left out: it is for CUDA 11" in result.said("not-placed")
+    assert "spconv-cu126" in " ".join(result.plan.pip)
+
+
+def test_a_wheel_that_is_built_for_one_torch_moves_with_it(initialised):
+    result = initialised({"requirements.txt": "torch==1.13.1\nxformers==0.0.16"}, "H100")
+    assert "moved xformers==0.0.16 to the release that fits this torch" in result.said("changed")
+    assert "xformers==0.0.23.post1" in result.plan.pip
 
 
 def test_a_set_that_works_is_left_alone(initialised):

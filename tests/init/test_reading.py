@@ -17,16 +17,17 @@ def test_a_freeze_from_windows(initialised):
         "knn-cuda": "0.2",
         "pointnet2-ops": "3.0.0",
         "pytorch3d": "0.7.2",
+        "spconv": "2.1.21",
         "tools": {"url": "https://example.org/tools-1.0-py3-none-any.whl"},
         "torch-scatter": "2.0.9",
         "torchvision": "0.13.1",
     }
     assert result.pip == [
         *("h5py==3.1.0", "numpy==1.19.2", "opencv-python>=4.1", "scikit-learn"),
-        *("spconv-cu113==2.1.21", "timm==0.4.5", "xformers==0.0.16"),
+        *("timm==0.4.5", "torchtext==0.13.1"),
     ]
     dead = "requirements.txt:8: knn-cuda is envbuild's own copy, because its link is dead"
-    assert result.said("changed") == dead
+    assert dead in result.said("changed")
     assert f"#   {dead}\n" in result.text
     assert "requirements.txt:2: the index https://mirror.example" in result.said("not-placed")
     assert "requirements.txt:19: viewer was left out" in result.said("not-placed")
@@ -63,7 +64,7 @@ def test_a_conda_export_gives_only_what_the_code_uses(initialised):
     assert result.pip == ["absl-py==0.13.0", "einops", "numpy==1.20.1", "pillow==8.2.0"]
     assert result.packages == {"pytorch3d": "0.7.6"}
     assert "conda" not in result.recipe
-    assert "environment.yml:14: my-paper was left out: it is this repo" in result.said("changed")
+    assert "environment.yml:14: left out my-paper: it is this repo" in result.said("left-out")
 
 
 def test_a_written_environment_with_submodules(initialised):
@@ -103,7 +104,7 @@ def test_install_lines(initialised):
     others = {"pytorch3d", "torch-cluster", "torch-sparse", "torchvision"}
     assert set(result.packages) == {"pointnet2-ops", *others}
     assert (result.pip, result.recipe["apt"]) == (["torch-geometric"], ["libgl1"])
-    assert result.said("not-placed") == "README.md:5: the system packages gcc-7 were left out"
+    assert "README.md:5: left out the system packages gcc-7" in result.said("left-out")
 
 
 def test_a_dockerfile(initialised):
@@ -178,11 +179,12 @@ def test_on_a_cpu_only_extensions_that_can_build_are_kept(initialised):
     assert "emd/setup.py:3: the extension emd-ext was left out" in result.said("not-placed")
 
 
-def test_compiled_code_that_will_be_missing_is_reported(initialised):
+def test_code_that_compiles_while_it_runs_gets_the_compilers(initialised):
     jit = "import torch\nfrom torch.utils.cpp_extension import load\n"
-    assert "ops.py:2: this compiles at import" in initialised({"ops.py": jit}).said("not-placed")
+    for source in (jit, "import triton", "net = torch.compile(net)"):
+        assert initialised({"train.py": source}).recipe["dev"] == "true"
     built = {"ops/jit.py": jit, "ops/setup.py": setup_py("ops", "ops")}
-    assert initialised(built).said("not-placed") == ""
+    assert "dev" not in initialised(built | {"train.py": "import ops.jit"}).recipe
 
 
 def test_damaged_files_are_named_and_the_rest_is_read(initialised):

@@ -1,0 +1,98 @@
+"""`lock` and `make` on what init wrote, with the real solvers and an index on loopback."""
+
+import json
+import shutil
+
+import pytest
+
+from envbuild.init.run import init
+from envbuild.init.seal import sealed, unedited_body
+from tests import tiny
+from tests.resolve.dated_index import publish, publish_sdist
+from tests.support import envbuild, envbuild_json, write_files
+
+PINS = "python==3.9\ntorch==2.3.1+cpu\n"
+NATIVE = "cp39-cp39-manylinux2014_x86_64"
+
+
+@pytest.fixture
+def paper(tmp_path, mirror, torch_index, monkeypatch):
+    """Writes a repository and its recipe. A lock beside it spares conda's and Debian's solves."""
+    monkeypatch.setenv("ENVBUILD_TORCH_INDEX", torch_index)
+    monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.url}/simple")
+    for version in ("1.26", "2.0"):
+        publish(mirror, "numpy", version, "2020-01-01")
+
+    def write(requirements, source):
+        write_files(tmp_path, {"requirements.txt": PINS + requirements, "train.py": source})
+        shutil.copy(tiny.LOCK, tmp_path / "neighbour.lock.json")
+        recipe = init(tmp_path, gpus=["cpu"]).file
+        # The stand-in for torch is on PyTorch's index, and init would take conda-forge's.
+        recipe.write_text(sealed(f"{unedited_body(recipe)}torch_from: pytorch\n"))
+        return recipe
+
+    return write
+
+
+def wheels(recipe):
+    lock = json.loads(recipe.with_suffix(".lock.json").read_text())
+    return {one["name"]: one["version"] for one in lock["wheels"] if one["name"] != "torch"}
+
+
+def test_the_least_is_loosened_or_left_out_and_the_recipe_says_why(paper, mirror):
+    publish(mirror, "einops", "1", "2020-01-01", "numpy>=2")
+    publish(mirror, "viewer", "1", "2020-01-01", "numpy<2")
+    publish(mirror, "plots", "1", "2020-01-01", "numpy<2")
+    publish(mirror, "plots", "2", "2021-01-01")
+    publish(mirror, "meshes", "1", "2020-01-01")
+    publish(mirror, "meshes", "2", "2021-01-01")
+    publish_sdist(mirror, "masks", "1", "2020-01-01")
+    for version in "23":
+        publish(mirror, "masks", version, "2021-01-01", tags=NATIVE)
+    recipe = paper("einops==1\nviewer\nplots==1\nmeshes==1\nmasks==1\nabsent", "import einops")
+    shown = envbuild("lock", recipe).stderr
+    assert wheels(recipe) == {
+        "einops": "1",
+        "masks": "2",
+        "meshes": "1",
+        "numpy": "2.0",
+        "plots": "2",
+    }
+    for said in (
+        "left absent out: there is no such package",
+        "left viewer out: it conflicts with einops==1",
+        "changed plots==1 to plots: it conflicts with einops==1",
+        "changed masks==1 to masks==2: no earlier release has a wheel for Python 3.9",
+    ):
+        assert said in recipe.read_text() and said in shown
+    assert "# requirements.txt:4 (optional); left viewer out" in recipe.read_text()
+    assert envbuild_json("check", recipe)["environments"][0]["locked"]
+
+
+def test_of_required_packages_the_one_that_ends_every_conflict_is_loosened(paper, mirror):
+    for name in ("einops", "tqdm"):
+        publish(mirror, name, "1", "2020-01-01", "numpy>=2")
+    recipe = paper("einops==1\ntqdm==1\nnumpy==1.26", "import einops, tqdm, numpy")
+    envbuild("lock", recipe)
+    assert wheels(recipe) == {"einops": "1", "numpy": "2.0", "tqdm": "1"}
+    assert recipe.read_text().count("; changed") == 1
+
+
+@pytest.mark.parametrize("is_edited", [True, False], ids=["edited", "required"])
+def test_what_cannot_be_repaired_names_its_line_and_changes_nothing(paper, is_edited):
+    recipe = paper("absent==1", "" if is_edited else "import absent")
+    recipe.write_text(text := recipe.read_text() + "# mine\n" * is_edited)
+    error = envbuild_json("lock", recipe, expect=1)["error"]
+    assert "- absent==1 " in text.splitlines()[error["line"] - 1]
+    assert "absent was not found" in error["cause"]
+    assert recipe.read_text() == text
+    assert not recipe.with_suffix(".lock.json").exists()
+
+
+@pytest.mark.full
+def test_an_unknown_conda_package_is_named_with_its_line(lab):
+    lab.write()
+    lab.recipe.write_text(lab.recipe.read_text()[:-1] + ',\n"conda": ["envbuild-lacks-this"]}')
+    error = json.loads(lab("lock", "--json", expect=1).stdout)["error"]
+    assert error["line"] == 2
+    assert "`envbuild-lacks-this` was not found on conda-forge" in error["cause"]
