@@ -11,6 +11,10 @@ Gpus = Annotated[
     list[str] | None,
     typer.Option("--gpu", metavar="NAME", help='A target GPU, such as "RTX 4090" or sm_86.'),
 ]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option("--gpu", metavar="NAME", help="A target GPU, or cpu. Default: nvidia-smi's."),
+]
 Driver = Annotated[
     str | None, typer.Option(metavar="VERSION", help="The target's NVIDIA driver, such as 535.54.")
 ]

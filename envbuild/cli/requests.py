@@ -40,6 +40,7 @@ def make_requests(
     locked: bool = False,
     offline: bool = False,
     files: Sequence[Path] | None = None,
+    port: bool = False,
 ) -> list["Request"]:
     """One request for each recipe, and for each cell of a matrix."""
     from envbuild.pipeline.request import Request
@@ -53,11 +54,15 @@ def make_requests(
         locked,
         offline,
         tuple(files or ()),
+        port,
     )
     requests: dict[str, Request] = {}
     for argument in dict.fromkeys(recipes):
         for cell in load_cells(argument):
             request = Request(plan_with_lock(cell), argument, options, *rest)
+            if port and not request.plan.project:
+                cause = f"--port edits a project's code, and {cell.name} names no project"
+                raise InputError(cause, "Add `project: .` to the recipe.")
             if requests.setdefault(request.name, request).plan.file != cell.file:
                 raise InputError(f"two recipes are named {cell.name}", "Give one another `name`.")
     return list(requests.values())

@@ -35,6 +35,10 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
         check_names(request)
         findings = require_possible(request.plan, allow_ptx=options.allow_ptx)
         whole = current_lock(request, downloader)
+        if request.port and target.project:
+            from envbuild.pipeline.breaks import port_project
+
+            port_project(target.project, whole)
         lock, facts = select(whole, request.without, request.sources), local_facts(request)
         for name, path in request.sources.items():
             facts[name] = replace(facts.get(name, Local()), given=path)
@@ -59,8 +63,12 @@ def make(request: Request) -> Made:
         if made := record.recall():
             note(f"{request.name} is up to date")
             return made
-        from envbuild.pipeline.steps import run_steps  # costs more to import than the check takes
+        # These cost more to import than the check takes.
+        from envbuild.pipeline.breaks import report_breaks
+        from envbuild.pipeline.steps import run_steps
 
+        if project := build.target.project:
+            findings = [*findings, *report_breaks(project, build.lock, request.command("--port"))]
         made = run_steps(build, findings, seconds)
         if made.report.status == "passed":
             record.keep(made)

@@ -23,6 +23,8 @@ class Request:
     offline: bool = False
     # Folders that are searched for the lock's files before the network is.
     files: tuple[Path, ...] = ()
+    # Edit the project's Python for the locked versions.
+    port: bool = False
 
     @property
     def plan(self) -> Plan:

@@ -71,6 +71,13 @@ def _find(argument: str, folder: Path, asker: Path | None = None) -> Path | None
     return next(others, files[0] if files else None)
 
 
+def lacks_recipe(argument: str) -> bool:
+    """Whether it names a folder, and no recipe."""
+    path = os.path.expanduser(argument)
+    is_bare = not any(os.path.lexists(os.path.join(path, name)) for name in FOLDER_FILES)
+    return os.path.isdir(path) and is_bare and _find(argument, Path()) is None
+
+
 def _not_found(argument: str, folder: Path, where: Location | None) -> InputError:
     if argument and os.path.isdir(folder / argument):
         cause = f"the folder {shown(argument)} has no {FOLDER_FILES[0]}"

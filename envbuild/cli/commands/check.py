@@ -12,9 +12,9 @@ def command(
 ) -> None:
     """Refuse a recipe that cannot work, before anything is downloaded."""
     from envbuild.cli.output import print_findings, print_json, say
-    from envbuild.plan.check import check_recipe
+    from envbuild.pipeline.check import check_with_project
 
-    verdicts = list(check_recipe(recipe, gpus=gpus or (), driver=driver, allow_ptx=allow_ptx))
+    verdicts = check_with_project(recipe, gpus=gpus or (), driver=driver, allow_ptx=allow_ptx)
     ok = all(verdict.ok for verdict in verdicts)
     if json:
         findings = [finding for verdict in verdicts for finding in verdict.findings]

@@ -3,15 +3,12 @@ from typing import Annotated
 
 import typer
 
-from envbuild.cli.options import Driver, Json
+from envbuild.cli.options import Driver, Json, Targets
 
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The repository.")] = Path(),
-    gpus: Annotated[
-        list[str] | None,
-        typer.Option("--gpu", metavar="NAME", help="A target GPU, or cpu. Default: nvidia-smi's."),
-    ] = None,
+    gpus: Targets = None,
     driver: Driver = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing recipe.")] = False,
     json: Json = False,
@@ -25,6 +22,5 @@ def command(
         print_json(written)
     else:
         print_findings(written.findings)
-        device = f"CUDA {written.cuda}" if written.cuda else "CPU only"
-        say(f"wrote {written.file}: torch {written.torch}, {device}, Python {written.python}")
+        say(f"wrote {written.summary}")
     raise typer.Exit(0 if written.ok else 1)

@@ -7,7 +7,14 @@ from envbuild.cli import options
 
 
 def command(
-    recipes: Annotated[list[str], typer.Argument(help="Shipped recipes' names, or paths.")],
+    recipes: Annotated[
+        list[str], typer.Argument(help="Shipped recipes' names, paths, or a repository's folder.")
+    ],
+    gpus: options.Targets = None,
+    driver: options.Driver = None,
+    port: Annotated[
+        bool, typer.Option("--port", help="Edit the project's code for the locked versions.")
+    ] = False,
     out: options.Out = Path("dist"),
     engine: options.Engine = None,
     without: options.Without = None,
@@ -50,6 +57,7 @@ def command(
     from envbuild.bundle.sizes import parse_size
     from envbuild.cli.reports import show_results
     from envbuild.pipeline.build import Options, Packing
+    from envbuild.pipeline.first_recipe import ensure_recipe
     from envbuild.pipeline.make import make_each
 
     packing = Packing(parse_size(split) if split else None, since, wheels_only, with_sources)
@@ -63,8 +71,10 @@ def command(
         rebuild_check,
         image=not no_image,
     )
+    for argument in recipes:
+        ensure_recipe(argument, gpus or (), driver, writes=not locked)
     requests = make_requests(
-        recipes, how, without, sources, locked=locked, offline=offline, files=files
+        recipes, how, without, sources, locked=locked, offline=offline, files=files, port=port
     )
     if slurm:
         from envbuild.pipeline.slurm import make_on_slurm

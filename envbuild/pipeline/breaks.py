@@ -1,0 +1,58 @@
+"""What the locked versions break in the project's own Python: say so, or mend it on request."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from envbuild.compat.versions import leading
+from envbuild.core.errors import Location
+from envbuild.core.events import note, step, warn
+from envbuild.core.report import Finding
+from envbuild.lock.model import Lock
+from envbuild.lock.provided import installed_versions
+from envbuild.plan.locks import Planned
+from envbuild.port.breaks import find_uses, findings, plan_fixes
+from envbuild.scan.reach import reach
+
+_MOST_SHOWN = 10
+
+
+def _versions(lock: Lock) -> dict[str, str]:
+    fixed = {"python": leading(lock.python, 3), "torch": leading(lock.torch.version, 3)}
+    return installed_versions(lock) | fixed
+
+
+def _breaks(project: Path, versions: Mapping[str, str]) -> list[Finding]:
+    """In the files that a script reaches. They are warnings: the line may never run."""
+    uses = find_uses(project) if project.is_dir() else []
+    if not findings(uses, versions):
+        return []
+    reached = reach(project).files()
+    found = findings((use for use in uses if use.file in reached), versions)
+    return [one.model_copy(update={"severity": "warning"}) for one in found]
+
+
+def foreseen_breaks(planned: Planned) -> list[Finding]:
+    """Before locking, only Python's and torch's versions are known."""
+    plan, lock = planned.plan, planned.lock
+    versions = _versions(lock) if lock else {"python": plan.python, "torch": plan.torch}
+    return _breaks(plan.project, versions) if plan.project else []
+
+
+def report_breaks(project: Path, lock: Lock, command: str) -> list[Finding]:
+    """`command` is the one that mends them."""
+    found = _breaks(project, _versions(lock))
+    for finding in found[:_MOST_SHOWN]:
+        warn(f"{Location(finding.file or '.', finding.line)}: {finding.cause}")
+    if found:
+        more = f"and {len(found) - _MOST_SHOWN} more; " * (len(found) > _MOST_SHOWN)
+        warn(f"{more}`{command}` mends what it can in the checkout")
+    return found
+
+
+def port_project(project: Path, lock: Lock) -> None:
+    with step("port"):
+        port = plan_fixes(project, _versions(lock))
+        port.write()
+    for line in (line for file in port.changed for line in file.diff_text().splitlines()):
+        note(line)
+    note(f"changed {len(port.changed)} of the checkout's files")
