@@ -28,12 +28,13 @@ _FEW_OPTIONS = 8
 
 EXAMPLES = {
     "envbuild": [
-        "envbuild make ./my-paper",
+        "envbuild make ./my-paper --gpu A100",
         "envbuild run ./my-paper -- python train.py",
         "envbuild make --help",
     ],
     "make": [
         "envbuild make cpu-pt200",
+        "envbuild make ./my-paper --gpu A100 --port",
         "envbuild make paper.yaml --no-image --split 4G",
     ],
     "run": ["envbuild run paper.yaml", "envbuild run . --data ~/datasets -- python train.py"],
