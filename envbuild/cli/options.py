@@ -6,14 +6,16 @@ from typing import Annotated, Literal
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Recipe = Annotated[str, typer.Argument(help="A shipped recipe's name, or a path.")]
+Recipe = Annotated[str, typer.Argument(help="A recipe file, its folder, or a shipped name.")]
 Gpus = Annotated[
     list[str] | None,
     typer.Option("--gpu", metavar="NAME", help='A target GPU, such as "RTX 4090" or sm_86.'),
 ]
 Targets = Annotated[
     list[str] | None,
-    typer.Option("--gpu", metavar="NAME", help="A target GPU, or cpu. Default: nvidia-smi's."),
+    typer.Option(
+        "--gpu", metavar="NAME", help="A GPU such as A100, or cpu. Default: this machine's."
+    ),
 ]
 Driver = Annotated[
     str | None, typer.Option(metavar="VERSION", help="The target's NVIDIA driver, such as 535.54.")
@@ -23,7 +25,7 @@ AllowPtx = Annotated[
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the outputs go.")]
 Without = Annotated[
-    list[str] | None, typer.Option(metavar="PKG", help="Leave out a package built from source.")
+    list[str] | None, typer.Option(metavar="PKG", help="Leave this package out of the build.")
 ]
 Sources = Annotated[
     list[str] | None,
@@ -49,11 +51,12 @@ Split = Annotated[
     str | None, typer.Option(metavar="SIZE", help="Cut the bundle into volumes, such as 4G.")
 ]
 Since = Annotated[
-    Path | None, typer.Option(metavar="OLD", help="Bundle only what the bundle OLD lacks.")
+    Path | None,
+    typer.Option(metavar="OLD", help="Bundle only the files that the bundle OLD lacks."),
 ]
 WheelsOnly = Annotated[
-    bool, typer.Option("--wheels-only", help="Bundle a plain wheelhouse for your own Python.")
+    bool, typer.Option("--wheels-only", help="Bundle only the wheels, for your own Python.")
 ]
 WithSources = Annotated[
-    bool, typer.Option("--with-sources", help="Add what it takes to recompile offline.")
+    bool, typer.Option("--with-sources", help="Add sources and compilers, to rebuild offline.")
 ]

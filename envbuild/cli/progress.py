@@ -1,5 +1,6 @@
 """Show events on standard error: a line for each step, and progress bars on a terminal."""
 
+import sys
 import threading
 from typing import TYPE_CHECKING
 
@@ -32,12 +33,12 @@ class Display:
                 terminal.print(f"warning: {text}", style="yellow", soft_wrap=True)
             case Notice(text):
                 terminal.print(f"  {text}", soft_wrap=True)
-            case Progress(name, done, total) if terminal.is_terminal:
+            case Progress(name, done, total) if sys.stderr.isatty():
                 from envbuild.core.files import human_size
 
                 amount = f"{human_size(done)} of {human_size(total)}"
                 self._draw(name, done, total, amount, is_over=done >= total)
-            case FilesCompiled(package, done, total, is_over) if terminal.is_terminal:
+            case FilesCompiled(package, done, total, is_over) if sys.stderr.isatty():
                 self._draw(package, done, total, _files_done(event), is_over=is_over)
             case FilesCompiled():
                 self._log(event)

@@ -19,13 +19,13 @@ def command(
         typer.Option(
             "--in",
             metavar="ENV",
-            help="Judge a wheel as if installed in this prefix, bundle or image.",
+            help="Check a wheel as if installed in this prefix, bundle or image.",
         ),
     ] = None,
     allow_ptx: AllowPtx = False,
     as_json: Json = False,
 ) -> None:
-    """Tell whether it will run on a GPU, without the GPU and without running it."""
+    """Check that binaries would load and run on a GPU, without running them."""
     from envbuild.audit.model import Target
     from envbuild.audit.run import audit
     from envbuild.catalog.search import needing_device_code
@@ -42,6 +42,6 @@ def command(
         if result.coverage:
             print_table(*result.table())
         print_findings(result.findings)
-        unjudged = "" if gpus else "; device code was not judged, as no --gpu was given"
+        unjudged = "" if gpus else "; GPU code was not checked, as no --gpu was given"
         say(f"{status}: {result.binaries} binaries read{unjudged}")
     raise typer.Exit(1 if result.failed else 0)

@@ -18,7 +18,7 @@ def command(
     with_sources: options.WithSources = False,
     json: options.Json = False,
 ) -> None:
-    """Write the offline bundle alone, with no image and no smoke test."""
+    """Write only the offline bundle, and do not test it."""
     from envbuild.cli.requests import one_request, require_linux
 
     require_linux()

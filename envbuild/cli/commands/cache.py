@@ -10,10 +10,10 @@ def command(
         Literal["show", "prune", "verify"], typer.Argument(help="One of show, prune and verify.")
     ] = "show",
     older_than: Annotated[
-        float, typer.Option(metavar="DAYS", min=0, help="Prune what went unused this long.")
+        float, typer.Option(metavar="DAYS", min=0, help="Prune entries unused for this long.")
     ] = 30,
     everything: Annotated[
-        bool, typer.Option("--all", help="Prune all that is not in use.")
+        bool, typer.Option("--all", help="Prune every entry that is not in use.")
     ] = False,
     json: options.Json = False,
 ) -> None:

@@ -8,7 +8,7 @@ from envbuild.cli import options
 def command(
     recipe: options.Recipe,
     upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Forget the last lock, and take the newest of all.")
+        bool, typer.Option("--upgrade", help="Ignore the last lock, and choose again.")
     ] = False,
     allow_ptx: options.AllowPtx = False,
     json: options.Json = False,

@@ -8,7 +8,7 @@ from envbuild.cli import options
 
 def command(
     recipes: Annotated[
-        list[str], typer.Argument(help="Shipped recipes' names, paths, or a repository's folder.")
+        list[str], typer.Argument(help="A repository's folder, a recipe file, or a shipped name.")
     ],
     gpus: options.Targets = None,
     driver: options.Driver = None,
@@ -39,9 +39,11 @@ def command(
     with_sources: options.WithSources = False,
     rebuild_check: Annotated[
         bool,
-        typer.Option("--rebuild-check", help="Build again from nothing, and show what differs."),
+        typer.Option("--rebuild-check", help="Build twice, and fail if any file differs."),
     ] = False,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Build each recipe as a job.")] = False,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Build each recipe as a Slurm job.")
+    ] = False,
     partition: Annotated[
         str | None, typer.Option(metavar="NAME", help="The partition for --slurm.")
     ] = None,
@@ -50,7 +52,7 @@ def command(
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Check, lock, compile, build an image and a bundle, and prove them."""
+    """Build an environment as an image and an offline bundle, and test it."""
     from envbuild.cli.requests import make_requests, require_linux
 
     require_linux()

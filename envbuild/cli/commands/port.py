@@ -24,7 +24,7 @@ def command(
     write: Annotated[bool, typer.Option("--write", help="Change the files.")] = False,
     json: Json = False,
 ) -> None:
-    """Move old extensions and Python code to a newer torch. Prints a diff."""
+    """Show or make the edits that old code needs for a newer torch."""
     import sys
 
     from envbuild.cli.output import print_findings, print_json, say

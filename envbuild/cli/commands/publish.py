@@ -32,7 +32,7 @@ def command(
     allow_ptx: options.AllowPtx = False,
     as_json: options.Json = False,
 ) -> None:
-    """Send a proven image to a registry, or write it as an archive, a SIF or a squashfs."""
+    """Send a tested image to a registry, or write it as a tar, a SIF or a squashfs."""
     from envbuild.cli.output import print_json, say
     from envbuild.cli.requests import one_request, require_linux
     from envbuild.core.files import human_size

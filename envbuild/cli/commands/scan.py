@@ -15,7 +15,7 @@ def command(
     folder: Annotated[
         Path, typer.Argument(metavar="[DIR]", help="A folder, a script or a notebook.")
     ] = Path(),
-    fix: Annotated[bool, typer.Option("--fix", help="Rewrite it to run on either device.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Rewrite it to run on a CPU too.")] = False,
     sarif: Annotated[bool, typer.Option("--sarif", help="Print the result as SARIF.")] = False,
     json: Json = False,
 ) -> None:

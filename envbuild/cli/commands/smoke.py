@@ -27,7 +27,7 @@ def command(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Prove an environment by running real work in it."""
+    """Test an environment by running real work in it."""
     from envbuild.core.errors import InputError
 
     if partition is not None and not slurm:
