@@ -1,0 +1,112 @@
+"""The manual is complete, its links and commands are valid, and its tutorial works."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from envbuild.cli.app import app
+from envbuild.store.place import cache_root
+from tests.bundle.small import fake_programs
+from tests.cluster.slurm import running_slurm
+from tests.support import ENVBUILD, ROOT, remove_images
+
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
+FENCED = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(text, language):
+    return [body for kind, body in FENCED.findall(text) if kind == language]
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
+
+
+def test_one_page_lists_exactly_the_variables_that_exist():
+    def named_in(files):
+        texts = (file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc")
+        return {name.decode() for text in texts for name in re.findall(rb"ENVBUILD_[A-Z]\w*", text)}
+
+    folders = ("envbuild", "templates", "catalog", "scripts", "benchmarks")
+    of_product = named_in(file for folder in folders for file in (ROOT / folder).rglob("*"))
+    listed = named_in([ROOT / "docs/variables.md"])
+    assert "ENVBUILD_CACHE" in of_product and of_product - listed == set()
+    assert listed - of_product - named_in((ROOT / "tests").rglob("*.py")) == set()
+
+
+@each_page
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    def exists(link):
+        name, _, anchor = link.partition("#")
+        if not (file := page.parent / name if name else page).exists():
+            return False
+        headings = re.findall(r"(?m)^#+ (.*)", prose(file)) if anchor else [""]
+        return anchor in (re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings)
+
+    links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))
+    assert [link for link in links if not exists(link)] == []
+
+
+@each_page
+def test_every_envbuild_command_uses_options_that_exist(page):
+    commands = typer.main.get_command(app).commands
+    for line in re.findall(r"(?m)^envbuild [a-z].*", "".join(blocks(page.read_text(), "sh"))):
+        _, name, *words = shlex.split(line.rstrip("\\").partition(" -- ")[0], comments=True)
+        known = {flag for one in commands[name].params for flag in one.opts + one.secondary_opts}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+
+
+def run_script(commands, folder, **variables):
+    argv, env = ["bash", "-ec", "".join(commands)], os.environ | variables
+    result = subprocess.run(argv, cwd=folder, env=env, input="", capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.full
+def test_the_tutorial_leads_from_a_repository_to_a_job_with_no_network(tmp_path):
+    text = (ROOT / "docs/tutorial.md").read_text()
+    at_home, on_cluster = (blocks(part, "sh") for part in text.split("Log in to the cluster."))
+    (answer,) = blocks(text, "text")
+    for name in ("home", "cluster", "bin"):
+        (tmp_path / name).mkdir()
+    fake_programs(tmp_path / "bin", envbuild=f'HOME={Path.home()} exec {shlex.join(ENVBUILD)} "$@"')
+    path = f"{tmp_path}/bin:{os.environ['PATH']}"
+    try:
+        shown = run_script(
+            at_home, ROOT, HOME=str(tmp_path / "home"), PATH=path, ENVBUILD_CACHE=str(cache_root())
+        )
+    finally:
+        remove_images("envbuild/my-paper")
+    assert "my-paper passed" in shown and answer in shown
+
+    for name in ("my-paper.tar", "code.tar.gz"):
+        shutil.move(tmp_path / "home/my-paper/dist" / name, tmp_path / "cluster")
+    shutil.rmtree(tmp_path / "home")
+    with running_slurm() as slurm:  # its nodes have only loopback
+        home = str(tmp_path / "cluster")
+        assert run_script(on_cluster, home, HOME=home, **slurm.variables).endswith(answer)
+
+
+@pytest.mark.full
+def test_envbuild_itself_installs_from_a_folder_of_wheels(tmp_path):
+    *_, collect, install = blocks((ROOT / "docs/install.md").read_text(), "sh")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    run_script([collect.replace("envbuild-wheels", f"{tmp_path}/envbuild-wheels")], ROOT, PATH=path)
+    commands = [install, "envbuild check cpu-pt200"]
+    shown = run_script(commands, tmp_path, PATH=path, HOME=str(tmp_path), PYTHONPATH="")
+    assert "cpu-pt200 is fine" in shown
