@@ -59,9 +59,6 @@ breaks:
       cgi: Use html, email or urllib.parse.
 
   - package: setuptools
-    since: 70
-    gone: {pkg_resources.packaging: Import packaging itself.}
-  - package: setuptools
     since: 82
     gone: {pkg_resources: 'Use importlib.metadata, importlib.resources or packaging.'}
 
@@ -100,8 +97,10 @@ breaks:
     gone:
       torch.autograd.gradcheck.zero_gradients: Set each tensor's grad to None.
   - package: torch
-    since: 1.13
+    since: 1.11
     renamed: {torch._six.PY37: {to: 'True'}}
+  - package: torch
+    since: 1.13
     gone:
       torch.solve: Use torch.linalg.solve(A, B), which takes the arguments the other way round and gives only the solution.
       torch.lstsq: Use torch.linalg.lstsq(A, B), which takes the arguments the other way round.

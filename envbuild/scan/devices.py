@@ -67,12 +67,27 @@ class Devices:
                 return "named" if self._holds_device(_parameter_of(node, parent), node) else None
             case ast.Dict(keys, values) if node in values:
                 key = keys[values.index(node)]
+                if key and is_gpu_string(key):  # a map_location, from saved devices to new ones
+                    return self.use(parent)
                 named = isinstance(key, ast.Constant) and is_device_name(str(key.value))
                 return "named" if named else None
             case ast.Return():
                 function = self._tree.scope(node)
                 return "named" if is_device_name(getattr(function, "name", "")) else None
         return self._argument(node)
+
+    def is_backend(self, node: ast.AST) -> bool:
+        """Whether `node` is kept as the backend of torch.distributed, in a variable or a default."""
+        match parent := self._tree.parent(node):
+            case ast.Assign([target]) | ast.AnnAssign(target):
+                names = [label(target)]
+            case ast.arguments():
+                names = [_parameter_of(node, parent).arg]
+            case ast.keyword("default") if isinstance(call := self._tree.parent(parent), ast.Call):
+                names = [str(flag.value) for flag in call.args if isinstance(flag, ast.Constant)]
+            case _:
+                return False
+        return any(name.lower().endswith("backend") for name in names)
 
     def _holds_device(self, target: ast.AST, value: ast.AST) -> bool:
         name = label(target)

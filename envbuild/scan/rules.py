@@ -51,7 +51,8 @@ _CUDA_CLUE = re.compile(
     re.MULTILINE,
 )
 _OTHER_CLUE = re.compile(
-    rf"{VISIBLE_DEVICES}|pin_memory|nccl|NCCL|device_ids"
+    rf"{VISIBLE_DEVICES}|pin_memory|nccl|NCCL|device_ids|[%/]\s*[\w.]*device_count"
+    r"|\.to\(\s*[\w.]*(?i:rank|gpu_id)\b"
     r"|device\s*[=(]\s*\d|\.to\(\s*\d|torch[\w.]* import[^)]{0,300}?\bload\b"
 )
 _LOAD = re.compile(r"(?<!json)(?<!yaml)(?<!pickle)(?<!\bnp)\.\s*load\b")

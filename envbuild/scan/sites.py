@@ -45,6 +45,8 @@ class Finder:
         match node:
             case ast.expr() if is_gpu_string(node):
                 return self._device_string(node)
+            case ast.Constant("nccl") if self._devices.is_backend(node):
+                return _backend(node)
             case ast.Call():
                 return self._method(node) or self._call(node)
             case ast.Attribute() | ast.Name() | ast.Constant():
@@ -81,7 +83,7 @@ class Finder:
         if not isinstance(call.func, ast.Attribute):
             return None
         name, receiver = call.func.attr, call.func.value
-        if name == "to" and call.args and _is_index(call.args[0]):
+        if name == "to" and call.args and (_is_index(call.args[0]) or _is_rank(call.args[0])):
             return _gpu_index(call.args[0])
         if name not in ("cuda", "pin_memory"):
             return None
@@ -113,6 +115,9 @@ class Finder:
         if function.endswith(".init_process_group") and call.args:
             return _backend(call.args[0])
         name, is_cuda = _SUBMODULE.subn("", function)
+        if is_cuda and name == "device_count" and _divides(call, self._tree.parent(call)):
+            cause = "this divides by the number of GPUs, which is 0 without one"
+            return Site(call, "cuda-call", cause, Change("either", call, "1"), idle=True)
         if not is_cuda or name not in CUDA_CALLS:
             return None
         if name == "device" and [*map(ast.unparse, call.args)] == ["-1"]:
@@ -264,6 +269,20 @@ def _is_constant(node: ast.expr, value: object) -> bool:
 
 def _is_index(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and type(node.value) is int
+
+
+def _is_rank(node: ast.expr) -> bool:
+    """A process's number, which `to` takes for that of a GPU."""
+    return _is_dotted_name(node) and label(node).lower() in ("rank", "local_rank", "gpu_id")
+
+
+def _divides(node: ast.expr, parent: ast.AST | None) -> bool:
+    match parent:
+        case ast.BinOp(left, ast.Mod() | ast.Div() | ast.FloorDiv(), right) if right is node:
+            return not isinstance(left, ast.JoinedStr) and not isinstance(
+                getattr(left, "value", 0), str
+            )
+    return False
 
 
 def _is_super(node: ast.expr) -> bool:

@@ -28,6 +28,16 @@ LOCATION = f'map_location=None if {GPU} else "cpu"'
         ("torch.sin(x.cuda()).cuda()", f"torch.sin(x.cuda() if {GPU} else x).to({EITHER})"),
         ("s = x.storage().cuda()", f"s = x.storage().cuda() if {GPU} else x.storage()"),
         ("x.to('cuda:0', torch.half)", f"x.to('cuda:0' if {GPU} else 'cpu', torch.half)"),
+        ("x.to(rank)", f'x.to(rank if {GPU} else "cpu")'),
+        ('def f(backend="nccl"): pass', f'def f(backend="nccl" if {GPU} else "gloo"): pass'),
+        (
+            "n = 8 // torch.cuda.device_count()",
+            f"n = 8 // (torch.cuda.device_count() if {GPU} else 1)",
+        ),
+        (
+            'map_location = {"cuda:0": "cuda:1"}',
+            f'map_location = {{"cuda:0": "cuda:1" if {GPU} else "cpu"}}',
+        ),
         ('x.to(d or "cuda")', f"x.to(d or ({EITHER}))"),
         ('x.to(("cuda"))', f"x.to(({EITHER}))"),
         (
