@@ -71,6 +71,12 @@ def _whole() -> Catalog:
     return own_catalog() + _read_catalog(shipped("catalog"))
 
 
+def entry_files(name: str) -> list[Path]:
+    """The file of this name in each entry that has one. The user's entries come first."""
+    folders = [*own_files("ENVBUILD_CATALOG", "catalog"), shipped("catalog")]
+    return [file for folder in folders for file in sorted(folder.glob(f"*/{name}"))]
+
+
 def by_name(entries: Iterable[KnownPackage]) -> dict[str, KnownPackage]:
     """And by each of their other names."""
     return {

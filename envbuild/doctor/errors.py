@@ -33,6 +33,14 @@ _HARMLESS = re.compile(
     r"^\s*(?:raise|except|class|assert|def|#)\b|^\s*\d+ \||Warning:|: (?:warning|note):"
     r"|dependency resolver does not"
 )
+# Code that only warns of a failure goes on, and then trips over what it did not get.
+_FOLLOW_ON = re.compile(r"\bNoneType\b|\b(?:Name|UnboundLocal)Error:")
+_COMPLAINT = re.compile(
+    r"(?i)\b(?:failed to|unable to|could ?n[o']t|can ?n?[o']t|not (?:found|installed|available)"
+    r"|is missing|no module named|no such file|does not exist|please install)\b"
+)
+_NO_COMPLAINT = re.compile(r"^\s*(?:File |raise |assert |#|print\(|warn)|could not find ninja")
+_LINES_ABOVE = 200
 _DETAIL = re.compile(r"\s*(?:\d+\s)?\||\s+\S")
 _MANGLED = re.compile(r"\b_Z\w{1,1000}")
 _WIDTH = 400
@@ -47,6 +55,21 @@ def is_error(line: str) -> bool:
 
 def is_real_error(line: str) -> bool:
     return is_error(line) and not _MESSENGER.search(line[:2000])
+
+
+def complaint_before(lines: Sequence[str], index: int) -> str:
+    """If the error at `index` is of a kind that follows from another: the complaint above it."""
+    if not _FOLLOW_ON.search(lines[index][:2000]):
+        return ""
+    above = lines[max(index - _LINES_ABOVE, 0) : index]
+    found = [
+        at
+        for at, line in enumerate(above)
+        if _COMPLAINT.search(line[:2000]) and not _NO_COMPLAINT.search(line[:2000])
+    ]
+    # Of a run of complaints, the first gives the reason.
+    starts = [at for at in found if at - 1 not in found]
+    return f"{shown([above[starts[-1]]])}\n...\n" if starts else ""
 
 
 def around(lines: Sequence[str], index: int) -> str:

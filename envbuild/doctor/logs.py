@@ -107,14 +107,14 @@ class _Causes:
 def _hits(signature: Signature, text: str, sample: bytes) -> Iterator[Hit]:
     for phrase in signature.phrases:
         if phrase.may_be_in(sample):
-            yield from phrase.hits(text, signature.where)
+            yield from signature.hits(phrase, text)
 
 
 def _roots(sightings: Sequence[_Sighting]) -> Iterable[_Sighting]:
-    """Drop what another sighting explains; of the rest, the earliest sure one leads."""
+    """Drop what follows from another sighting. Errors come first, in the log's order."""
     explained = {code for sighting in sightings for code in sighting.signature.explains}
     roots = [each for each in sightings if each.signature.code not in explained] or sightings
-    if any(each.signature.severity == "error" for each in roots):
+    if any(each.signature.severity == "error" and not each.signature.fallback for each in roots):
         roots = [each for each in roots if not each.signature.fallback]
     return sorted(roots, key=lambda each: (each.signature.severity != "error", each.line))
 
@@ -140,4 +140,5 @@ class _FirstError:
 
 def _first(lines: Sequence[str], *, real: bool) -> str:
     wanted = errors.is_real_error if real else errors.is_error
-    return next((errors.around(lines, at) for at, line in enumerate(lines) if wanted(line)), "")
+    at = next((at for at, line in enumerate(lines) if wanted(line)), None)
+    return "" if at is None else errors.complaint_before(lines, at) + errors.around(lines, at)

@@ -5,11 +5,12 @@ A phrase is the message's own text. `{name}` takes one word and `...` skips a li
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise, product
 
 from pycxxfilt import itanium_demangle
 
@@ -19,11 +20,15 @@ FIELD = re.compile(r"\{(\w+)\}")
 _WILDCARD = re.compile(r"(\{\w+\}|\.\.\.)")
 _LONGEST_WORD = 1000
 _LONGEST_SKIP = 300
+# A word at the end of a line may or may not go on in the next one.
+_MOST_READINGS = 8
 _QUOTES = re.compile(r"""\\["']|["'`\u2018-\u201f«»「」]""")
 _ORDINARY = re.compile(r"[a-z]{3,}")
 # As in JSON logs and notebooks, but not in the path bin\nvcc.
 _ESCAPED_BREAK = re.compile(r"\\n(?![a-z])")
 _PUNCTUATION = ".,;:!()[]{}<>*"
+
+Words = Mapping[str, str]
 
 
 def searchable(lines: Iterable[str]) -> str:
@@ -55,7 +60,7 @@ class Hit:
 
     start: int
     end: int
-    words: Mapping[str, str]
+    words: Words
 
 
 class Phrase:
@@ -87,8 +92,13 @@ class Phrase:
         pattern = "".join(text + gap for text, gap in zip(fixed, [*gaps, ""], strict=True))
         return re.compile(pattern, re.IGNORECASE | re.DOTALL)
 
-    def hits(self, text: str, shapes: Mapping[str, re.Pattern[str]]) -> Iterator[Hit]:
-        """Each occurrence in searchable `text` whose words have the given shapes."""
+    def hits(
+        self,
+        text: str,
+        shapes: Mapping[str, re.Pattern[str]],
+        look_up: Callable[[Words], Words | None] | None = None,
+    ) -> Iterator[Hit]:
+        """Each occurrence in searchable `text` whose words have the shapes and can be looked up."""
         inner = [wildcard[1:-1] for wildcard in self._wildcards if wildcard != "..."]
         for match in self._regex.finditer(text):
             start, end = match.span()
@@ -100,13 +110,13 @@ class Phrase:
                 readings[self._before] = _ending(text[max(start - _LONGEST_WORD, 0) : start])
             if self._after:
                 readings[self._after] = _beginning(text[end : end + _LONGEST_WORD])
-            words: dict[str, str] = {}
-            for name, candidates in readings.items():
-                if (chosen := _choose(name, candidates, shapes.get(name))) is None:
+            fitting = (_fitting(name, each, shapes.get(name)) for name, each in readings.items())
+            for choice in islice(product(*fitting), _MOST_READINGS):
+                words = dict(ChainMap(*choice))
+                more = look_up(words) if look_up else {}
+                if more is not None:
+                    yield Hit(start, end, {**words, **more})
                     break
-                words |= chosen
-            else:
-                yield Hit(start, end, words)
 
 
 def _beginning(text: str) -> list[str]:
@@ -119,18 +129,22 @@ def _ending(text: str) -> list[str]:
     return list(accumulate(reversed(word.rsplit("\n", 30)), lambda tail, part: part + tail))
 
 
-def _choose(name: str, readings: list[str], shape: re.Pattern[str] | None) -> dict[str, str] | None:
-    """The shortest reading that has the shape, with the shape's named groups."""
-    words = list(dict.fromkeys(reading.strip(_PUNCTUATION) for reading in readings))
+def _bare(word: str) -> str:
+    """Without the punctuation around it. A relative path keeps its dots."""
+    word = word.rstrip(_PUNCTUATION)
+    return word if word.startswith(("./", "../")) else word.lstrip(_PUNCTUATION)
+
+
+def _fitting(name: str, readings: list[str], shape: re.Pattern[str] | None) -> list[dict[str, str]]:
+    """The readings that have the shape, shortest first, each with the shape's named groups."""
+    words = list(dict.fromkeys(_bare(reading) for reading in readings))
     if name == "symbol":
         # An ordinary word on the next line can pass for more arguments: "done" is four types.
         steps = pairwise(["", *words])
         likely = [word for less, word in steps if not _ORDINARY.fullmatch(word, len(less))]
         readable = (demangled(word.partition("@")[0]) for word in [*reversed(likely), *words])
         words = next(([symbol] for symbol in readable if symbol), words)
-    for word in filter(None, words):
-        if shape is None:
-            return {name: word}
-        if match := shape.fullmatch(word):
-            return {name: word, **match.groupdict("")}
-    return None
+    if shape is None:
+        return [{name: word} for word in words if word]
+    matches = filter(None, map(shape.fullmatch, filter(None, words)))
+    return [{name: match[0], **match.groupdict("")} for match in matches]

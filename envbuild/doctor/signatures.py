@@ -1,18 +1,20 @@
-"""The known errors: rows of YAML in `data/`, and the user's own."""
+"""The known errors: rows of YAML in `data/`, in the catalog's entries, and the user's own."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from envbuild.catalog.search import entry_files
 from envbuild.core.document import read_document
 from envbuild.core.report import Finding
 from envbuild.core.secrets import redact
 from envbuild.core.tables import Row, own_files, parse_row
-from envbuild.doctor.phrases import FIELD, Phrase, searchable, squeezed
+from envbuild.doctor.lookups import LOOKUPS
+from envbuild.doctor.phrases import FIELD, Hit, Phrase, searchable, squeezed
 
 _SHIPPED = Path(__file__).with_name("data")
 _LONGEST_SHOWN = 300
@@ -32,6 +34,7 @@ class Signature(Row):
     explains: Texts = ()
     severity: Literal["error", "warning"] = "error"
     fallback: bool = False
+    lookup: str | None = None
     cause: str
     fix: str
 
@@ -43,12 +46,22 @@ class Signature(Row):
     def _every_word_is_caught(self) -> Self:
         if unused := set(self.where).difference(*(phrase.fields for phrase in self.phrases)):
             raise ValueError(f"`where` names {min(unused)}, but no phrase has it")
+        if self.lookup is not None and self.lookup not in LOOKUPS:
+            raise ValueError(f"`lookup` must be one of {', '.join(LOOKUPS)}")
         for text, phrase in zip(self.says, self.phrases, strict=True):
             shapes = (self.where[name] for name in phrase.fields if name in self.where)
             caught = set(phrase.fields).union(*(shape.groupindex for shape in shapes))
+            if self.lookup:
+                _, takes, gives = LOOKUPS[self.lookup]
+                if caught.isdisjoint(takes):
+                    raise ValueError(f"the lookup needs {{{takes[0]}}}, which {text!r} lacks")
+                caught.update(gives)
             if missing := set(FIELD.findall(self.cause + self.fix)) - caught:
                 raise ValueError(f"{{{min(missing)}}} is used, but {text!r} does not have it")
         return self
+
+    def hits(self, phrase: Phrase, text: str) -> Iterator[Hit]:
+        return phrase.hits(text, self.where, LOOKUPS[self.lookup].find if self.lookup else None)
 
     def fits_context(self, squeezed_log: str) -> bool:
         def present(texts: tuple[str, ...]) -> bool:
@@ -81,7 +94,9 @@ def load_signatures() -> tuple[Signature, ...]:
 
 @cache
 def _shipped() -> tuple[Signature, ...]:
-    return tuple(row for path in sorted(_SHIPPED.glob("*.yaml")) for row in _read(path))
+    """A library's own rows are special cases, so they precede the general ones."""
+    files = [*entry_files(_File.section), *sorted(_SHIPPED.glob("*.yaml"))]
+    return tuple(row for path in files for row in _read(path))
 
 
 def _read(path: Path) -> list[Signature]:

@@ -193,7 +193,7 @@ def torch_release(torch: str) -> Version:
 def load_rules(folder: Path, torch: str) -> Rules:
     """The rules that hold for this torch. The project's own come first."""
     release = torch_release(torch)
-    path, shipped = folder / PROJECT_RULES, _shipped()
+    path, shipped = folder / PROJECT_RULES, shipped_rules()
     own = _parse(path) if path.is_file() else Rules()
     return Rules(
         cpp=tuple(rule for rule in own.cpp + shipped.cpp if Version(rule.since) <= release),
@@ -205,7 +205,7 @@ def load_rules(folder: Path, torch: str) -> Rules:
 
 
 @cache
-def _shipped() -> Rules:
+def shipped_rules() -> Rules:
     return _parse(Path(__file__).with_name("rules.yaml"))
 
 

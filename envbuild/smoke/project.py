@@ -20,7 +20,9 @@ def _explained(fields: dict[str, Any]) -> Problem:
     # Only the probe knows that a missing module is the checkout's own.
     if problem.status == "failed" and not problem.is_own:
         for finding in explain(f"{problem.output}\n{problem.error}")[:1]:
-            return replace(problem, cause=finding.cause, advice=finding.fix)
+            # "No module named x" needs no explanation, only the name of x's package.
+            cause = "" if finding.code == "missing-module" else finding.cause
+            return replace(problem, cause=cause, advice=finding.fix)
     return problem
 
 

@@ -1,4 +1,4 @@
-# A log for each cause, as the tools word it. `names` is text that the cause must hold.
+# A log for each cause, as the tools word it. The cause must hold `names`, and the fix `advises`.
 - code: torch-version-abi
   names: "c10::cuda::SetDevice(int)"
   log: |
@@ -122,3 +122,118 @@
 - {code: offline-set-incomplete, log: "$ pip install --no-index --find-links wheels tqdm\nERROR: No matching distribution found for tqdm"}
 - {code: package-not-on-index, names: source only, log: "No matching distribution found for pointnet2_ops"}
 - {code: package-not-on-index, names: own index, log: "ERROR: No matching distribution found for torch==1.12.0+cu113"}
+- {code: missing-system-lib, advises: "apt: [libsm6]", log: "ImportError: libSM.so.6: cannot open shared object file: No such file or directory"}
+- {code: missing-system-lib, advises: apt-file, log: "ImportError: libodd.so.3: cannot open shared object file: No such file or directory"}
+- {code: other-python, names: Python 3.8, log: "ImportError: libpython3.8.so.1.0: cannot open shared object file: No such file or directory"}
+- {code: library-cannot-be-mapped, names: ../ops/nms.so, log: "ImportError: ../ops/nms.so: failed to map segment from shared object"}
+- {code: library-damaged, log: "OSError: /work/lib/libvoxel.so: invalid ELF header"}
+- {code: two-openmp-runtimes, log: "OMP: Error #15: Initializing libiomp5.so, but found libomp.so already initialized."}
+- {code: cpu-too-old, log: "job.sh: line 9: 4411 Illegal instruction (core dumped) python train.py"}
+- code: absurd-allocation
+  names: compiled for another GPU
+  advises: compile it for this GPU
+  log: |
+    count, image = _C.splat(*arguments)
+    torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 50331648.25 GiB. GPU 0 has a total capacity of 39.50 GiB
+- {code: absurd-allocation, names: all points, log: "return torch._C._nn.cdist(a, b)\nRuntimeError: CUDA out of memory. Tried to allocate 3725.29 GiB"}
+- {code: gpu-out-of-memory, log: "image = _C.splat(*arguments)\nRuntimeError: CUDA out of memory. Tried to allocate 12.50 GiB"}
+- {code: gpu-out-of-memory, log: "image = _C.splat(*arguments)\nRuntimeError: CUDA out of memory. Tried to allocate 1024.00 MiB"}
+- {code: index-out-of-range-on-gpu, log: "RuntimeError: CUDA error: device-side assert triggered\nRuntimeError: CUBLAS_STATUS_EXECUTION_FAILED"}
+- {code: illegal-memory-access, log: "RuntimeError: CUDA error: an illegal memory access was encountered"}
+- {code: cuda-library-fails, log: "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED"}
+- {code: cuda-after-fork, log: "RuntimeError: Cannot re-initialize CUDA in forked subprocess."}
+- {code: too-many-ranks, log: "ncclInvalidUsage: Duplicate GPU detected : rank 1 and rank 0 both on CUDA device 3000"}
+- {code: port-in-use, log: "RuntimeError: The server socket has failed to bind to [::]:29500 (errno: 98 - Address already in use)."}
+- {code: host-out-of-memory, log: "RuntimeError: DataLoader worker (pid 77) is killed by signal: Killed."}
+- {code: too-many-open-files, log: "RuntimeError: received 0 items of ancdata"}
+- code: no-display
+  advises: xvfb-run
+  log: |
+    GLFW Error: X11: Failed to open display :7
+    Traceback (most recent call last):
+      File "show.py", line 8, in <module>
+    AttributeError: 'NoneType' object has no attribute 'point_size'
+- {code: no-display, log: "qt.qpa.xcb: could not connect to display\nqt.qpa.plugin: Could not load the Qt platform plugin \"xcb\" in \"\""}
+- {code: qt-plugin, log: "qt.qpa.plugin: Could not load the Qt platform plugin \"xcb\" in \"/venv/cv2/qt/plugins\""}
+- {code: no-opengl, log: "[F glutil.cpp:300] eglInitialize() failed"}
+- code: no-nvcc
+  log: |
+    setup.py:40: UserWarning: fast_scan was requested, but nvcc was not found.
+    NameError: name 'toolkit_version' is not defined
+- {code: no-nvcc, log: "CMake Error at CMakeLists.txt:4 (project):\n  No CMAKE_CUDA_COMPILER could be found."}
+- {code: no-nvcc, log: "RuntimeError: Could not find nvcc, please set CUDA_HOME"}
+- {code: no-compiler, log: "error: command 'x86_64-linux-gnu-gcc' failed: No such file or directory"}
+- {code: no-compiler, log: "gcc: fatal error: cannot execute 'cc1plus': execvp: No such file or directory"}
+- {code: missing-cuda-headers, names: CCCL, log: "cuda_fp16.h:130:10: fatal error: nv/target: No such file or directory"}
+- {code: missing-header, names: GLM, advises: git submodule update, log: "splat.h:4:10: fatal error: glm/vec3.hpp: No such file or directory"}
+- {code: missing-header, advises: "headers: [sparsehash]", log: "grid.h:2:10: fatal error: google/dense_hash_set: No such file or directory"}
+- {code: missing-header, advises: libeigen3-dev, log: "icp.cpp:1:10: 致命错误：Eigen/Core：没有那个文件或目录"}
+- {code: missing-header, names: Boost, log: "icp.cpp:1:10: fatal error: 'boost/any.hpp' file not found"}
+- {code: missing-header, advises: numpy.get_include(), log: "wrap.c:2:10: fatal error: numpy/ndarrayobject.h: No such file or directory"}
+- {code: missing-header, names: another version of torch, log: "a.cu:1:10: fatal error: ATen/ceil_div.h: No such file or directory"}
+- {code: missing-header, names: relative path, log: "a.cpp:1:10: fatal error: group.h: No such file or directory"}
+- {code: gcc-too-old, log: "a.cpp:1:10: fatal error: filesystem: No such file or directory"}
+- {code: python-too-new, log: "tree.c:196:12: fatal error: longintrepr.h: No such file or directory"}
+- {code: missing-include, names: <cstdint>, advises: envbuild port, log: "tiles.h(9): error: identifier \"uint64_t\" is undefined"}
+- {code: missing-include, names: <cstdint>, log: "tiles.h:9:6: error: 'uintptr_t' in namespace 'std' does not name a type"}
+- {code: missing-include, names: <cfloat>, log: "knn.cu(80): error: identifier \"FLT_MAX\" is undefined"}
+- {code: missing-include, names: <thrust/unique.h>, log: "map.cu(31): error: namespace \"thrust\" has no member \"unique\""}
+- {code: missing-include, names: <numeric>, advises: patches, log: "a.cpp:7:8: error: ‘iota’ is not a member of ‘std’"}
+- {code: numpy2-c-api, log: "wrap.cpp:9:20: error: cannot convert ‘PyObject*’ {aka ‘_object*’} to ‘const PyArrayObject*’"}
+- {code: linker-lacks-driver-stub, advises: stubs folder (lib/stubs with conda) on LIBRARY_PATH, log: "ld: cannot find -lcuda\ncollect2: error: ld returned 1 exit status"}
+- {code: missing-link-library, names: "CUDA's libcudart.so", log: "compiler_compat/ld: cannot find -lcudart: No such file or directory"}
+- {code: missing-link-library, advises: libopenblas-dev, log: "/usr/bin/ld: cannot find -lopenblas"}
+- {code: missing-link-library, names: libodd.so, log: "/usr/bin/ld: cannot find -lodd"}
+- {code: missing-cmake-package, advises: "headers: [eigen]", log: "CMake Error at CMakeLists.txt:9 (find_package):\n  Could not find a package configuration file provided by \"Eigen3\" with any of"}
+- {code: missing-cmake-package, names: Odd, log: "CMake Error at Handle.cmake:230 (message):\n  Could NOT find Odd (missing: ODD_DIR)"}
+- {code: cmake-too-new, log: "Compatibility with CMake < 3.5 has been removed from CMake."}
+- {code: windows-line-ends, log: "build.sh: line 2: $'\\r': command not found"}
+- {code: empty-submodule, names: third_party/knn, log: "ERROR: Directory 'third_party/knn' is not installable. Neither 'setup.py' nor 'pyproject.toml' found."}
+- {code: requirements-conflict, log: "ERROR: ResolutionImpossible: for help visit the documentation"}
+- {code: conda-package-not-found, log: "Solving environment: failed\nResolvePackageNotFound:\n  - zlib==1.2.11=h7b6447c_3"}
+- {code: wheel-for-another-python, log: "ERROR: ops-1.0-cp37-cp37m-linux_x86_64.whl is not a supported wheel on this platform."}
+- {code: wrong-python, log: "ERROR: Package 'ops' requires a different Python: 3.8.18 not in '>=3.10'"}
+- {code: dead-package-name, log: "The 'sklearn' PyPI package is deprecated, use 'scikit-learn'"}
+- {code: missing-program, names: colmap, log: "sh: 1: colmap: not found"}
+- code: folder-hides-package
+  names: the source folder /home/ada/paper/meshops, which lacks the compiled module _C
+  log: "ImportError: cannot import name '_C' from 'meshops' (/home/ada/paper/meshops/__init__.py)"
+- {code: folder-hides-package, log: "ModuleNotFoundError: No module named 'utils.grid'; 'utils' is not a package"}
+- {code: folder-hides-package, names: datasets, log: "ImportError: cannot import name 'Scans' from 'datasets' (unknown location)"}
+- {code: compiled-part-missing, names: meshops, log: "ImportError: cannot import name '_C' from 'meshops' (/venv/site-packages/meshops/__init__.py)"}
+- {code: compiled-part-missing, names: mmcv was installed without, log: "ModuleNotFoundError: No module named 'mmcv._ext'"}
+- {code: compiled-part-missing, log: "ModuleNotFoundError: No module named 'voxel_cuda'"}
+- {code: compiled-part-missing, names: libse3.so, log: "FileNotFoundError: Could not find /venv/site-packages/se3/lib/libse3.so"}
+- {code: compiled-part-missing, log: "UserWarning: Failed to load custom C++ ops.\nNameError: name '_C' is not defined"}
+- {code: removed-python-api, names: numpy 1.24, advises: Write float, log: "AttributeError: module 'numpy' has no attribute 'float'."}
+- {code: removed-python-api, advises: collections.abc.Mapping, log: "ImportError: cannot import name 'Mapping' from 'collections' (/usr/lib/python3.11/collections/__init__.py)"}
+- {code: removed-python-api, advises: timm before 0.8, log: "ModuleNotFoundError: No module named 'timm.models.layers.helpers'"}
+- {code: removed-python-api, names: pyyaml 6, log: "TypeError: load() missing 1 required positional argument: 'Loader'"}
+- {code: removed-python-api, names: torch 2.7, log: "TypeError: ReduceLROnPlateau.__init__() got an unexpected keyword argument 'verbose'"}
+- {code: pickle-from-numpy2, log: "ModuleNotFoundError: No module named 'numpy._core'"}
+- {code: python-too-old, log: "TypeError: 'type' object is not subscriptable"}
+- {code: local-rank-spelling, log: "main.py: error: unrecognized arguments: --local-rank=0"}
+- {code: weights-only-default, names: torch 2.6, advises: weights_only=False, log: "WeightsUnpickler error: Unsupported global: GLOBAL argparse.Namespace"}
+- {code: checkpoint-damaged, log: "_pickle.UnpicklingError: invalid load key, 'v'."}
+- {code: checkpoint-mismatch, log: "RuntimeError: Error(s) in loading state_dict for PointNet:"}
+- {code: weights-not-offline, log: "huggingface_hub.errors.LocalEntryNotFoundError: An error happened while trying to locate the file"}
+- {code: protobuf-too-new, log: "TypeError: Descriptors cannot be created directly."}
+- {code: version-refused, names: MMCV 2.2.0, log: "AssertionError: MMCV==2.2.0 is used but incompatible."}
+- {code: missing-module, advises: "Add opencv-python to", log: "ModuleNotFoundError: No module named 'cv2'"}
+- {code: missing-module, advises: "Add torch-scatter to the recipe, under `packages:`", log: "ModuleNotFoundError: No module named 'torch_scatter'"}
+- {code: missing-module, advises: "Add scikit-learn to", log: "ModuleNotFoundError: No module named 'sklearn'"}
+- {code: missing-module, names: lab_tools, log: "ModuleNotFoundError: No module named 'lab_tools'"}
+- {code: other-version, names: lab.graphics, log: "ModuleNotFoundError: No module named 'lab.graphics'"}
+- {code: other-version, names: has no build_net, log: "ImportError: cannot import name 'build_net' from 'lab.models' (/venv/site-packages/lab/models.py)"}
+- {code: spconv-major-version, names: spconv 1, log: "ImportError: cannot import name 'VoxelGeneratorV2' from 'spconv.utils' (/venv/site-packages/spconv/utils/__init__.py)"}
+- {code: spconv-major-version, log: "AttributeError: module 'spconv' has no attribute 'SparseSequential'"}
+- {code: spconv-wrong-build, log: "ValueError: can't find suitable algorithm for 0"}
+- {code: spconv-empty-input, log: "RuntimeError: CUDA kernel launch blocks must be positive, but got N= 0"}
+- {code: namesake-installed, log: "ImportError: This is the kaolin placeholder wheel"}
+- {code: mmcv-major-version, log: "ModuleNotFoundError: No module named 'mmcv.runner'"}
+- {code: open3d-old-names, log: "AttributeError: module 'open3d' has no attribute 'read_point_cloud'"}
+- {code: tinycudann-needs-gpu, log: "OSError: Unknown compute capability. Ensure PyTorch with CUDA support is installed."}
+- {code: other-rasterizer-fork, log: "TypeError: GaussianRasterizationSettings.__new__() got an unexpected keyword argument 'antialiasing'"}
+- {code: flash-attn-gpu-too-old, log: "RuntimeError: FlashAttention only supports Ampere GPUs or newer."}
+- {code: xformers-mismatch, log: "WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions."}
+- {code: mamba-conv1d-mismatch, log: "TypeError: causal_conv1d_fwd(): incompatible function arguments."}

@@ -15,7 +15,7 @@ from envbuild.core.errors import InputError
 from envbuild.core.files import CHUNK
 from envbuild.doctor.logs import diagnose, explain, first_error
 from envbuild.doctor.signatures import load_signatures
-from tests.support import envbuild, envbuild_json
+from tests.support import envbuild, envbuild_json, write_files
 
 CASES = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_text(encoding="utf-8"))
 SYMBOL = "ImportError: ops.so: undefined symbol: _ZN3c104cuda9SetDeviceEi\n"
@@ -66,6 +66,7 @@ def test_the_root_cause_alone_is_named_however_the_log_arrives(case):
     [finding] = explain(case["log"])
     assert finding.code == case["code"]
     assert case.get("names", "") in finding.cause
+    assert case.get("advises", "") in finding.fix
     for log in disguises(case["log"]):
         assert codes(log) == [case["code"]], log
 
@@ -90,7 +91,12 @@ def test_fixes_name_real_commands_and_options():
         "KeyError: 'points'",
         "Segmentation fault (core dumped)",
         "ninja: build stopped: subcommand failed.",
-        "ModuleNotFoundError: No module named 'torch'",
+        "Triton is not available. Error caught was: No module named 'triton'",
+        "-- Could NOT find OpenMP_C (missing: OpenMP_C_FLAGS)",
+        "ops.cpp:3:1: error: 'points' was not declared in this scope",
+        "g++: fatal error: ops.o: No such file or directory",
+        "TypeError: forward() got an unexpected keyword argument 'verbose'",
+        "AttributeError: 'Config' object has no attribute 'float'",
         "No CUDA runtime is found, using CUDA_HOME='/usr/local/cuda'",
         "UserWarning: The detected CUDA version (11.8) has a minor version mismatch",
         "Attempted to use ninja as the BuildExtension backend but we could not find ninja.",
@@ -218,6 +224,34 @@ def test_first_errors_of_each_tool(error):
     assert first_error(f"running build\n{error}\n{after}\n") == error
 
 
+@pytest.mark.parametrize(
+    "error", ["NameError: name 'grid' is not defined", "TypeError: 'NoneType' object is not callable"]
+)
+def test_a_follow_on_error_comes_after_the_complaint_that_led_to_it(error):
+    complaints = "W: the voxel library could not be loaded\nW: failed to start\n"
+    log = f"old run: cache not found\nepoch 1\n{complaints}epoch 2\n{error}\n"
+    assert first_error(log) == f"W: the voxel library could not be loaded\n...\n{error}"
+    assert first_error(f"epoch 1\n{error}") == error
+    assert first_error(f"{complaints}KeyError: 1") == "KeyError: 1"
+
+
+def test_a_general_cause_gives_way_to_a_specific_one():
+    missing = "ModuleNotFoundError: No module named 'fast_ops'\n"
+    assert codes(missing) == ["missing-module"]
+    assert codes(missing + SYMBOL) == ["torch-version-abi"]
+
+
+@pytest.mark.heavy
+def test_an_entry_of_the_users_catalog_brings_its_signatures(tmp_path):
+    row = "{code: old-scans, says: module lab has no attribute scans, cause: Gone., fix: Use 1.0.}"
+    files = {"lab/package.yaml": "format: 1\nmodules: [lab]"}
+    write_files(tmp_path, files | {"lab/signatures.yaml": f"format: 1\nsignatures: [{row}]"})
+    log = "AttributeError: module 'lab' has no attribute 'scans'"
+    assert codes(log) == ["other-version"]
+    shown = envbuild("doctor", "-", input=log, env={"ENVBUILD_CATALOG": str(tmp_path)}).stdout
+    assert "[old-scans]" in shown
+
+
 def test_without_a_real_error_the_complaint_or_the_end_is_shown():
     complaint = "error: command 'cc' failed with exit code 1"
     assert first_error(f"a\n{complaint}\nb\n") == complaint
@@ -294,6 +328,8 @@ def test_a_users_row_wins(tmp_path, monkeypatch):
         ("says: a, where: {b: c}, cause: b, fix: c", "no phrase"),
         ("say: a, cause: b, fix: c", "say:"),
         ("says: a, cause: b", "fix:"),
+        ("says: a, lookup: b, cause: b, fix: c", "must be one of"),
+        ("says: 'a {b}', lookup: library, cause: b, fix: c", "needs {header}"),
     ],
 )
 def test_a_bad_row_is_named_by_its_line(tmp_path, monkeypatch, row, cause):

@@ -206,15 +206,17 @@ signatures:
 
   - code: missing-system-lib
     says: *not-loaded
-    where: {library: 'libGL\.so\.1'}
-    cause: A wheel, usually open3d or OpenCV, needs the system's {library}, which pip cannot install.
-    fix: "Add `apt: [libgl1]` to the recipe, or install that package (mesa-libGL on Red Hat systems)."
+    where: {library: '(.*/)?lib(?P<link>[\w.+-]+)\.so[\d.]*'}
+    lookup: runtime-library
+    cause: A binary needs {library}, a part of {title}. It is a system library, which pip cannot install.
+    fix: "Add `apt: [{apt}]` to the recipe, or install that Debian or Ubuntu package."
 
-  - code: missing-system-lib
+  - code: other-python
     says: *not-loaded
-    where: {library: 'lib(glib|gthread)-2\.0\.so\.0'}
-    cause: A wheel, usually OpenCV, needs the system's {library}, which pip cannot install.
-    fix: "Add `apt: [libglib2.0-0]` to the recipe, or install that package."
+    where: {library: 'libpython(?P<python>\d\.\d+)m?\.so[\d.]*'}
+    cause: A binary is linked to {library}, the library of Python {python}, and the loader does not find it.
+    fix: >-
+      Use Python {python}. If you already do, add the environment's lib folder to LD_LIBRARY_PATH.
 
   - code: missing-system-lib
     says: *not-loaded
@@ -271,6 +273,36 @@ signatures:
       Use a newer build of it, or run in the image (`envbuild run RECIPE`), whose glibc is older.
       `patchelf --clear-execstack FILE` repairs an installed copy.
 
+  - code: library-cannot-be-mapped
+    says: ["{library}: failed to map segment from shared object"]
+    cause: >-
+      The system refuses to load {library}. Either its disk is mounted with `noexec`, as external
+      and shared disks often are, or the process has reached its limit of virtual memory.
+    fix: See `findmnt -T FILE` and `ulimit -v`. Move the environment and the checkout to another disk.
+
+  - code: library-damaged
+    says: ["{library}: invalid ELF header", "{library}: file too short", "{library}: wrong ELF class"]
+    cause: >-
+      {library} is no library for this system. It was cut short, is a Git LFS pointer or a link that
+      became a text file, or was built for another platform.
+    fix: Delete the file and install or build it again. `envbuild audit PREFIX` checks every binary.
+
+  - code: two-openmp-runtimes
+    says: ["OMP: Error #15", "MKL_THREADING_LAYER=INTEL is incompatible with"]
+    cause: Two OpenMP libraries were loaded into one process, typically one by NumPy's MKL and one by torch.
+    fix: >-
+      Set MKL_THREADING_LAYER=GNU (in a recipe, under `env:`), or take NumPy and torch from the same
+      place.
+
+  - code: cpu-too-old
+    says: ["Illegal instruction (core dumped)", "Fatal Python error: Illegal instruction", "signal SIGILL"]
+    cause: >-
+      A binary uses instructions that this processor lacks. It was compiled with -march=native on
+      another machine, or is a wheel that needs AVX.
+    fix: >-
+      Find the module with `python -X faulthandler`. If you compile it, remove -march=native;
+      `envbuild port DIR` shows where that flag is set.
+
   - code: numpy2-abi
     says:
       - "compiled using NumPy 1.x cannot be run in"
@@ -301,6 +333,7 @@ signatures:
     says: ["{outer}-packages/ ... File {home}/.local/lib/python"]
     where: {outer: '(?!.*/\.local/).*', home: '.+'}
     severity: warning
+    explains: [removed-python-api, other-version]
     cause: >-
       The traceback leaves the environment for {home}/.local, so a package from the home folder
       took the place of the environment's. Apptainer mounts it by default.

@@ -30,6 +30,8 @@ signatures:
       - "Error in {function}: invalid device function"
       - "no kernel image is available for execution on the device ... .cu:"
       - "no kernel image is available for execution on the device ... /pytorch3d/"
+      - "cuda execution failed with error 98"
+      - "cuda execution failed with error 209"
       - "_C.{function}( ... no kernel image is available"
       - "_ext.{function}( ... no kernel image is available"
     unless: ["/aten/src/"]
@@ -182,12 +184,116 @@ signatures:
       `envbuild scan DIR` finds a fixed CUDA_VISIBLE_DEVICES; delete it. If there is none, check the
       host with `envbuild doctor`.
 
+  - code: absurd-allocation
+    says: &absurd
+      - "Tried to allocate {size} GiB"
+      - "Tried to allocate more than {size} memory"
+    where: &absurd-size {size: '\d{4,}(\.\d+)?|1EB'}
+    with: &in-extension ["= _C.", "return _C.", "_ext.", "_backend.", "_cuda.forward", "rasterize_gaussians"]
+    explains: [gpu-out-of-memory]
+    cause: &garbage-size >-
+      An extension asks for far more memory than any GPU has, so the size is garbage. Most often the
+      extension was compiled for another GPU: its kernels failed unnoticed, and it read their
+      unwritten result. Smaller batches cannot help.
+    fix: &rebuild-for-gpu >-
+      Delete the extension's build folder and compile it for this GPU: list the GPU under `gpus:`
+      and run `envbuild make RECIPE`. `envbuild audit PREFIX --gpu NAME` shows what it was built for.
+
+  - code: absurd-allocation
+    says: ["numel: integer multiplication overflow", "Storage size calculation overflowed"]
+    with: *in-extension
+    cause: *garbage-size
+    fix: *rebuild-for-gpu
+
+  - code: absurd-allocation
+    says: *absurd
+    where: *absurd-size
+    explains: [gpu-out-of-memory]
+    cause: >-
+      One tensor would take far more memory than any GPU has. Either the code compares all points
+      with all points or makes a grid with far too many cells, or the size came from an extension
+      that was compiled for another GPU.
+    fix: >-
+      Print the shapes at the traceback's last line, and check the units of the coordinates. If the
+      shapes are garbage, run `envbuild audit PREFIX --gpu NAME`.
+
   - code: gpu-out-of-memory
     says: ["CUDA out of memory", "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"]
     cause: The GPU's memory ran out.
     fix: >-
       Use smaller batches or fewer points, and see with nvidia-smi what else runs there. If use
       grows with each step, a result is kept with its graph: detach it, or use torch.no_grad().
+
+  - code: index-out-of-range-on-gpu
+    says: ["device-side assert triggered", "cudaErrorAssert"]
+    explains: [cuda-library-fails, illegal-memory-access]
+    cause: >-
+      A kernel found an index or a label out of range, such as a class number that is not below the
+      number of classes. The traceback may point at a later line.
+    fix: Run with CUDA_LAUNCH_BLOCKING=1 to see the right line, and check the range of its indices.
+
+  - code: illegal-memory-access
+    says: ["an illegal memory access was encountered", "cudaErrorIllegalAddress", "Cuda error: 700"]
+    fallback: true
+    explains: [cuda-library-fails]
+    cause: >-
+      A kernel read or wrote outside its memory. With an extension, the usual reasons are a tensor
+      that is on the CPU or on another GPU than the current one, an index out of range, and a build
+      for another GPU.
+    fix: >-
+      Run with CUDA_LAUNCH_BLOCKING=1 to see the right line. Choose the GPU with
+      CUDA_VISIBLE_DEVICES, and check the build with `envbuild audit PREFIX --gpu NAME`.
+
+  - code: cuda-library-fails
+    says:
+      - "the GPU program failed to execute"
+      - "{library}_STATUS_EXECUTION_FAILED"
+      - "{library}_STATUS_NOT_INITIALIZED"
+      - "{library}_STATUS_INTERNAL_ERROR"
+      - "{library}_STATUS_ARCH_MISMATCH"
+      - "{library}_STATUS_MAPPING_ERROR"
+      - "CUFFT_INTERNAL_ERROR"
+      - "Unable to find a valid cuDNN algorithm"
+      - "was unable to find an engine to execute this computation"
+    fallback: true
+    cause: >-
+      One of NVIDIA's libraries failed on the GPU. If that happens at the first step, torch's CUDA is
+      probably older than the GPU, or a system CUDA is mixed in. Later on, the GPU's memory is
+      probably full.
+    fix: >-
+      Run `envbuild check RECIPE --gpu NAME` for the first reason, `envbuild doctor` for the second,
+      and nvidia-smi for the third.
+
+  - code: cuda-after-fork
+    says: ["Cannot re-initialize CUDA in forked subprocess"]
+    cause: A worker that was made by `fork` uses the GPU, after its parent had already started CUDA.
+    fix: Keep the data set's code on the CPU, or give the DataLoader multiprocessing_context="spawn".
+
+  - code: too-many-ranks
+    says: ["Duplicate GPU detected"]
+    cause: Two processes of a distributed run were given the same GPU, which NCCL refuses.
+    fix: Start at most one process for each GPU, and call torch.cuda.set_device(local_rank) in each.
+
+  - code: port-in-use
+    says: ["Address already in use", "EADDRINUSE"]
+    cause: Another process holds the port, often an earlier or a second distributed run.
+    fix: End that run, or choose another port; torchrun takes --master_port.
+
+  - code: host-out-of-memory
+    says:
+      - "is killed by signal: Killed"
+      - "oom-kill event"
+      - "oom_kill event"
+      - "DefaultCPUAllocator: can't allocate memory"
+      - "DefaultCPUAllocator: not enough memory"
+      - "Unable to allocate ... for an array with shape"
+    cause: The machine's main memory, or the share of it that the job was given, ran out.
+    fix: Use fewer DataLoader workers or smaller clouds, or ask for more memory (Slurm's --mem).
+
+  - code: too-many-open-files
+    says: ["Too many open files", "received 0 items of ancdata"]
+    cause: The process reached its limit of open files. Each tensor from a DataLoader worker holds one.
+    fix: Raise the limit with `ulimit -n 65536`, or clone the tensors that you keep from a batch.
 
   - code: shm-too-small
     says:
@@ -224,3 +330,54 @@ signatures:
     fix: >-
       Delete that file, under TORCH_EXTENSIONS_DIR, ~/.cache/torch_extensions or the package's own
       build folder. `envbuild make RECIPE` compiles such packages ahead of time.
+
+  - code: no-display
+    says:
+      - "DISPLAY environment variable is missing"
+      - "no $DISPLAY environment variable"
+      - "Failed to open display"
+      - "cannot open display"
+      - "could not connect to display"
+      - "couldn't connect to display"
+      - "cannot connect to X server"
+      - "bad X server connection"
+      - "NoSuchDisplayException"
+      - "Failed to initialize GLFW"
+      - "as headless is currently running"
+    explains: [qt-plugin, no-opengl]
+    cause: The code opens a window, and there is no display, as on a server or in a container.
+    fix: >-
+      Turn the viewer off and save the result to a file, or start the command with `xvfb-run -a`
+      (`apt: [xvfb, xauth]` in a recipe). pyrender can also draw with PYOPENGL_PLATFORM=egl, and
+      matplotlib with MPLBACKEND=Agg.
+
+  - code: qt-plugin
+    says: ["Could not load the Qt platform plugin"]
+    cause: >-
+      Qt cannot start its window plugin. Either opencv-python's own copy of Qt clashes with PyQt's,
+      or the display or its X libraries are missing.
+    fix: Use opencv-python-headless in place of opencv-python. With no display, set QT_QPA_PLATFORM=offscreen.
+
+  - code: no-opengl
+    says:
+      - "baseOperation = eglInitialize"
+      - "eglInitialize() failed"
+      - "eglInitialize failed"
+      - "eglGetDisplay() failed"
+      - "EGL_NOT_INITIALIZED"
+      - "Unable to load EGL library"
+      - "Unable to load OpenGL library"
+      - "egl.py ... Invalid device ID"
+      - "MESA-LOADER: failed to open"
+      - "libGL error: failed to load driver"
+      - "Failed to create OpenGL context"
+      - "Could not create GL context"
+      - "GLX: Failed to create context"
+      - "cannot import name OSMesaCreateContextAttribs"
+    cause: >-
+      OpenGL could not start. Its libraries are missing, or the container or node was given only the
+      computing part of NVIDIA's driver.
+    fix: >-
+      Add `apt: [libegl1, libgl1]`, and start Docker with NVIDIA_DRIVER_CAPABILITIES=all. To draw on
+      the CPU, add libosmesa6 and set PYOPENGL_PLATFORM=osmesa. nvdiffrast's RasterizeCudaContext
+      needs no OpenGL.

@@ -99,12 +99,51 @@ signatures:
       - "command {nvcc} failed: No such file"
       - "{nvcc}: 没有那个文件或目录"
       - "{nvcc}: 未找到命令"
-      - "nvcc binary could not be located"
-    where: {nvcc: '(.*/)?nvcc'}
+      - "{nvcc} binary could not be located"
+      - "{nvcc} was not found"
+      - "{nvcc} is not found"
+      - "{nvcc} not found"
+      - "{nvcc} is not available"
+      - "{nvcc} executable not found"
+      - "not find {nvcc}"
+      - "not find the {nvcc}"
+      - "Failed to find {nvcc}"
+      - "Unable to find {nvcc}"
+      - "unable to execute {nvcc}"
+      - "Permission denied: {nvcc}"
+      - "CUDA_HOME is not set"
+      - "CUDA_HOME does not exist"
+      - "No CUDA toolkit found"
+      - "No CMAKE_CUDA_COMPILER could be found"
+      - "CUDA_TOOLKIT_ROOT_DIR not found"
+      - "Specify CUDA_TOOLKIT_ROOT_DIR"
+      - "Could NOT find CUDA (missing"
+      - "/bin/nvcc, -V] ... NoneType and str"
+    where: {nvcc: '(?i)(.*/)?nvcc'}
     cause: >-
       The build finds no nvcc. torch's packages do not include one, CUDA_HOME must be a single
       folder, and a CPU build of torch ignores it.
     fix: Name the package under `packages:` in a recipe with `cuda:`; `envbuild make RECIPE` brings nvcc.
+
+  - code: no-compiler
+    says:
+      - "command {compiler} failed: No such file"
+      - "unable to execute {compiler}: No such file"
+      - "No such file or directory: {compiler}"
+      - "{compiler}: not found"
+      - "{compiler}: command not found"
+      - "{compiler}: No such file or directory"
+      - "[which, {compiler}] returned non-zero"
+      - "error trying to exec cc1plus"
+      - "cannot execute cc1plus"
+      - "No working C++ compiler"
+      - "Failed to find C compiler"
+      - "No CMAKE_CXX_COMPILER could be found"
+    where: {compiler: '(.*[/-])?(gcc|g\+\+|c\+\+|cc)(-\d+)?'}
+    cause: The C or C++ compiler that the code calls is not installed, or CC or CXX names a missing one.
+    fix: >-
+      Install gcc and g++ of one version (build-essential on Debian). `envbuild make RECIPE` brings
+      its own compilers for everything under `packages:`.
 
   - code: gcc-too-new
     says:
@@ -207,7 +246,7 @@ signatures:
   - code: missing-cuda-headers
     says: *no-header
     where:
-      header: '(cuda|cuda_(runtime|runtime_api|fp16|bf16)|cu(sparse|blas|solver|rand|fft|dnn)\w*|(thrust|cub|crt)/[\w/]+)'
+      header: '(cuda|cuda_(runtime|runtime_api|fp\d+|bf16|profiler_api)|cu(sparse|blas|solver|rand|fft|dnn)\w*|(thrust|cub|crt|nvtx3)/[\w/]+|nv(rtc|ToolsExt)|cooperative_groups)'
       reason: '(?!In$|At$|note|warning)\D.*'
     cause: >-
       The compiler does not find CUDA's {header} header. torch's own headers need those of cuBLAS,
@@ -216,11 +255,186 @@ signatures:
       Install the toolkit's -dev packages and add their include folder to CPATH (with conda,
       targets/x86_64-linux/include). `envbuild make RECIPE` compiles with a full set.
 
+  - code: python-too-new
+    says:
+      - "module pkgutil has no attribute ImpImporter"
+      - "No module named distutils"
+      - "fatal error: longintrepr.h"
+      - "PyThreadState ... has no member named exc_type"
+      - "has no member named tp_print"
+    cause: The package is older than this Python, which has removed a part that the package needs.
+    fix: Set `python:` to a version of the package's own time, or allow a newer release. Generate Cython's C files again.
+
   - code: missing-python-headers
     says: *no-header
     where: {header: Python, reason: '\D.*'}
     cause: Python's C headers are not installed.
     fix: Install the system's python3-dev, or use `envbuild make RECIPE`, whose Python has them.
+
+  - code: missing-cuda-headers
+    says: &header-not-found
+      - "fatal error: {header}: {reason}"
+      - "fatal error: {header} file not found"
+      - "致命错误: {header}: {reason}"
+      - "schwerwiegender Fehler: {header}: {reason}"
+      - "erreur fatale: {header}: {reason}"
+      - "error fatal: {header}: {reason}"
+      - "фатальная ошибка: {header}: {reason}"
+      - "cannot open source file {header}"
+      - "Cannot open include file: {header}: {reason}"
+    where: {header: 'nv/target|cuda/[\w/]+'}
+    cause: The compiler does not find {header}, a header of CUDA's C++ library (CCCL).
+    fix: >-
+      Install the cuda-cccl package of the same version as nvcc. `envbuild make RECIPE` compiles
+      with a full set.
+
+  - code: missing-header
+    says: *header-not-found
+    lookup: library
+    cause: The compiler does not find {header}, a header of {title}.
+    fix: >-
+      If the repository carries {title} as a submodule, run `git submodule update --init --recursive`.
+      Otherwise give the package `headers: [{conda}]` in the recipe, or install Debian's {dev}.
+
+  - code: missing-header
+    says: *header-not-found
+    where: {header: '(?P<package>numpy|pybind11)/.+'}
+    cause: The compiler does not find {header}, a header that comes with the Python package {package}.
+    fix: >-
+      Install {package} before the build (`build_requires: [{package}]` in a recipe), and add
+      {package}.get_include() to the extension's include_dirs.
+
+  - code: missing-header
+    says: *header-not-found
+    where: {header: '(torch|ATen|c10)/.+'}
+    cause: >-
+      The compiler does not find torch's {header}. The code was written for another version of
+      torch, or is compiled without torch's extension builder.
+    fix: Try `envbuild port DIR`, and otherwise set `torch:` to the version that the authors name.
+
+  - code: gcc-too-old
+    says: *header-not-found
+    where: {header: 'filesystem|optional|variant|string_view|charconv|span|concepts'}
+    cause: The host's gcc is too old to have the standard header <{header}>.
+    fix: Point CC and CXX at a newer gcc, or use `envbuild make RECIPE`, which brings its own.
+
+  - code: missing-header
+    says: *header-not-found
+    where: {header: '[\w./+-]+\.(h|hh|hpp|hxx|cuh|inl)|[\w.-]+(/[\w.-]+)+(?<!\.[cod])(?<!\.cu)(?<!\.cpp)'}
+    cause: >-
+      The compiler does not find {header}. It belongs to a library that is not installed or to an
+      empty git submodule, or setup.py names its folder by a relative path, which ninja does not follow.
+    fix: >-
+      Run `git submodule update --init --recursive`. If the file is in the repository,
+      `envbuild make RECIPE` resolves relative paths. If not, name its library's conda-forge package
+      under the package's `headers:`.
+
+  - code: missing-include
+    says: &undeclared
+      - "namespace {namespace} has no member {name}"
+      - "{name} is not a member of {namespace}"
+      - "{name} in namespace {namespace} does not name a"
+      - "no member named {name} in namespace {namespace}"
+      - "no type named {name} in namespace {namespace}"
+      - "identifier {name} is undefined"
+      - "{name} was not declared in this scope"
+      - "{name} has not been declared"
+      - "{name} does not name a type"
+      - "unknown type name {name}"
+      - "use of undeclared identifier {name}"
+      - "{name} 在此作用域中尚未声明"
+      - "{name} 不是一个类型名"
+    lookup: ported-include
+    cause: &not-included >-
+      The code uses {name} without including <{header}>. Older compilers and older CUDA versions
+      brought that header in through others.
+    fix: >-
+      Add `#include <{header}>` to the file. `envbuild port DIR --write` does that, and so does
+      `port: true` on the package.
+
+  - code: missing-include
+    says: *undeclared
+    lookup: include
+    cause: *not-included
+    fix: Add `#include <{header}>` to the file. In a recipe, `patches:` can do that to a copy.
+
+  - code: numpy2-c-api
+    says:
+      - "cannot convert PyObject* ... to const PyArrayObject*"
+      - "has no member named subarray"
+      - "has no member named elsize"
+      - "NPY_IN_ARRAY was not declared"
+    cause: The extension uses parts of NumPy's C interface that NumPy 2 changed.
+    fix: Put "numpy<2" under `pip:`. `envbuild port DIR --write` mends the common cases.
+
+  - code: linker-lacks-driver-stub
+    says: &not-linked ["cannot find -l{link}", "unable to find library -l{link}", "找不到 -l{link}"]
+    where: {link: 'cuda|nvidia-ml'}
+    cause: >-
+      The link needs the driver's lib{link}.so, which containers, login nodes and conda's linker do
+      not see.
+    fix: >-
+      For the build, put the toolkit's lib64/stubs folder (lib/stubs with conda) on LIBRARY_PATH, and
+      never on LD_LIBRARY_PATH. `envbuild make RECIPE` links against these stubs.
+
+  - code: missing-link-library
+    says: *not-linked
+    where: {link: 'cu(dart|devrt|dadevrt|blas|sparse|solver|rand|fft|dnn)\w*|nv(rtc|ToolsExt)'}
+    cause: >-
+      The linker does not find CUDA's lib{link}.so. The toolkit's -dev package is missing, or the
+      build looks in lib64 while conda installs into lib.
+    fix: Put the folder that has the file on LIBRARY_PATH. `envbuild make RECIPE` compiles with a full set.
+
+  - code: missing-link-library
+    says: *not-linked
+    lookup: library
+    cause: The linker does not find lib{link}.so, a library of {title}.
+    fix: &give-headers "Give the package `headers: [{conda}]` in the recipe, or install Debian's {dev}."
+
+  - code: missing-link-library
+    says: *not-linked
+    where: {link: '[\w.+-]+'}
+    cause: The linker does not find lib{link}.so. A package for running programs often lacks that name.
+    fix: >-
+      Install the library's -dev package, or name its conda-forge package under the package's
+      `headers:` in the recipe.
+
+  - code: missing-cmake-package
+    says: &no-cmake-package
+      - "Could not find a package configuration file provided by {cmake}"
+      - "(message): Could NOT find {cmake}"
+    with: [CMake Error]
+    lookup: library
+    cause: CMake does not find {title}.
+    fix: *give-headers
+
+  - code: missing-cmake-package
+    says: *no-cmake-package
+    with: [CMake Error]
+    cause: CMake does not find the package {cmake}.
+    fix: Install {cmake} with its development files, and put its folder on CMAKE_PREFIX_PATH.
+
+  - code: cmake-too-new
+    says: ["Compatibility with CMake < 3.5 has been removed"]
+    cause: CMake 4 refuses a project that asks for a version before 3.5.
+    fix: 'Set CMAKE_POLICY_VERSION_MINIMUM=3.5 (in a recipe, under the package''s `env:`), or use "cmake<4".'
+
+  - code: windows-line-ends
+    says: ['\r: command not found', "^M: bad interpreter", 'bash\r: No such file', 'python\r: No such file']
+    explains: [empty-submodule, missing-program]
+    cause: The script has Windows line ends, so the shell takes the carriage return for part of each line.
+    fix: Clone the repository again on Linux, or run `dos2unix` on the script.
+
+  - code: empty-submodule
+    says:
+      - "Directory {path} is not installable"
+      - "{path} does not appear to be a Python project"
+      - "The source directory {path} does not contain a CMakeLists.txt"
+      - "{path}, needed by ... missing and no known rule to make it"
+    cause: >-
+      The build needs {path}, which is missing or empty. As a rule it is a git submodule, which a
+      plain clone or a ZIP file leaves out.
+    fix: Run `git submodule update --init --recursive` in a clone. If there is no submodule, check the path.
 
   - code: jit-needs-ninja
     says: ["Ninja is required to load C++ extensions", "No such file or directory: ninja"]
@@ -358,3 +572,38 @@ signatures:
     fix: >-
       Check the name and the version, and that `python:` is one the package supports. One that
       exists only as source goes under `packages:` with `git:` or `path:`.
+
+  - code: requirements-conflict
+    says: ["ResolutionImpossible", "No solution found when resolving", "UnsatisfiableError", "Could not solve for environment specs"]
+    cause: No set of versions meets all the requirements. The lines around this one name those that clash.
+    fix: >-
+      Loosen one of those pins. `envbuild init DIR` reads the repository's lists into a recipe, in
+      which locking can loosen them.
+
+  - code: conda-package-not-found
+    says: ["ResolvePackageNotFound", "PackagesNotFoundError"]
+    cause: >-
+      conda's channels lack a listed package. An exported environment pins builds of its author's
+      system and day, and some packages are only on pip's index.
+    fix: Remove the build strings from the list, or let `envbuild init DIR` turn the list into a recipe.
+
+  - code: wheel-for-another-python
+    says: ["{wheel} is not a supported wheel on this platform"]
+    cause: "{wheel} was built for another Python version or another system, as the end of its name shows."
+    fix: Set `python:` to the version in that name (cp310 is 3.10), or build the package from its source.
+
+  - code: wrong-python
+    says: ["requires a different Python", "Cannot install on Python version"]
+    cause: The package does not support this version of Python.
+    fix: Set `python:` in the recipe to a version that the message allows, or choose another release.
+
+  - code: dead-package-name
+    says: ["The sklearn PyPI package is deprecated"]
+    cause: The package named sklearn only refuses to install. The library is called scikit-learn.
+    fix: Write scikit-learn in its place. `envbuild init DIR` does that for a repository's requirements.
+
+  - code: missing-program
+    says: ["{program}: command not found", "{program}: not found", "No such file or directory: {program}"]
+    where: {program: 'cmake|make|git|colmap|ffmpeg|blender|wget|curl|unzip|swig|pkg-config|xvfb-run'}
+    cause: The code runs the program {program}, which is not installed or not on PATH.
+    fix: Add the package that has {program} to the recipe, under `conda:` or `apt:`.
