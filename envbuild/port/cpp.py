@@ -53,7 +53,9 @@ def port_cpp(draft: Draft, code: Code, path: Path, project: Project, rules: Rule
 
 def _is_chosen(code: Code, site: Site, rule: CppRule) -> bool:
     """Whether a conditional already picks between this construct and its successor."""
-    names = {*_NAME.findall(site.matched)[:1], *_NAME.findall(rule.to or "")[:1]}
+    # A pattern's `to` may hold \1, so only its edit has the successor's whole name.
+    successor = site.edits[0].text if rule.pattern and rule.to else rule.to or ""
+    names = {*_NAME.findall(site.matched)[:1], *_NAME.findall(successor)[:1]}
     return any(
         _CHOOSES.search(line)
         or (rule.unless and re.search(rule.unless, line))

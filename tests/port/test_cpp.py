@@ -59,6 +59,7 @@ def test_constructs_are_rewritten(ported, old, new):
         "#ifndef AT_CHECK\n#define AT_CHECK TORCH_CHECK\n#endif\nvoid f() { AT_CHECK(a); }\n",
         "#ifdef TORCH_CHECK\n#define C TORCH_CHECK\n#else\n#define C AT_CHECK\n#endif\n",
         "#if TORCH_VERSION_MINOR < 11\n#include <THC/THC.h>\nTHCState* s;\n#endif\n",
+        "#ifndef TORCH_CHECK_EQ\n#define TORCH_CHECK_EQ(a, b) CHECK_EQ(a, b)\n#endif\n",
         "#if 0\nTHCudaTensor* t;\n#endif\n",
         "int THCCeilDiv(int a, int b) { return a; }\nint c = THCCeilDiv(1, 2);\n",
         "#include <glog/logging.h>\nvoid f() { CHECK_EQ(a, b); }\n",
