@@ -77,7 +77,7 @@ class Devices:
         return self._argument(node)
 
     def is_backend(self, node: ast.AST) -> bool:
-        """Whether `node` is kept as the backend of torch.distributed, in a variable or a default."""
+        """Whether `node` is stored as torch.distributed's backend, in a variable or a default."""
         match parent := self._tree.parent(node):
             case ast.Assign([target]) | ast.AnnAssign(target):
                 names = [label(target)]

@@ -76,11 +76,12 @@ class Checkout:
         return INIT in self.entries(folder)
 
     def installable(self, package: str) -> list[str]:
-        """The folders below the root that have a setup.py and this package."""
+        """The folders below the root with this package, and a setup.py beside it or inside it."""
+        above = (posixpath.split(folder) for folder in self._projects)
         return [
             folder
-            for folder in self._projects
-            if package in self.entries(folder) and self.is_package(f"{folder}/{package}")
+            for folder in (*self._projects, *(one for one, name in above if name == package))
+            if folder and package in self.entries(folder) and self.is_package(f"{folder}/{package}")
         ]
 
     def homes_of(self, module: str) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envbuild.scan.reach_checkout import INIT, Checkout, Module
-from envbuild.scan.reach_source import FALLBACK, GUARDED, PathEdit, Statement
+from envbuild.scan.reach_source import FALLBACK, GUARDED, IN_FUNCTION, PathEdit, Statement
 from envbuild.scan.reach_values import UNKNOWN
 
 # Where `setup.py develop` or PYTHONPATH has Python look, after the script's own search path.
@@ -106,7 +106,8 @@ class Walk:
             yield from self._follow(file, name, step, optional)
 
     def _edit_path(self, edit: PathEdit) -> None:
-        self._is_open = self._is_open or UNKNOWN in edit.folder
+        # A function that does this is as a rule loading a settings file from a temporary folder.
+        self._is_open |= UNKNOWN in edit.folder and edit.when.optional != IN_FUNCTION
         # A relative entry counts from where the user stands: beside the script, or at the root.
         for start in (posixpath.dirname(self._start), ""):
             folder = self._checkout.folder_at(edit.folder, start)

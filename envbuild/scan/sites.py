@@ -182,7 +182,7 @@ class Finder:
         makes_tensor = function.startswith("torch.") and function.count(".") == 1
         if keyword.arg == "device" and _is_index(value):
             return _gpu_index(value) if makes_tensor or label(call) == "to" else None
-        if keyword.arg == "backend" and function.endswith(".init_process_group"):
+        if keyword.arg == "backend":
             return _backend(value)
         if keyword.arg == "pin_memory" and makes_tensor and _is_constant(value, True):
             cause = "pin_memory=True fails without a GPU"

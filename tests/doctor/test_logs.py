@@ -225,7 +225,8 @@ def test_first_errors_of_each_tool(error):
 
 
 @pytest.mark.parametrize(
-    "error", ["NameError: name 'grid' is not defined", "TypeError: 'NoneType' object is not callable"]
+    "error",
+    ["NameError: name 'grid' is not defined", "TypeError: 'NoneType' object is not callable"],
 )
 def test_a_follow_on_error_comes_after_the_complaint_that_led_to_it(error):
     complaints = "W: the voxel library could not be loaded\nW: failed to start\n"

@@ -69,6 +69,7 @@ FOUND = {
     "cuda-call": [
         "torch.cuda.synchronize()",
         "args.dist_backend = 'nccl'",
+        "getattr(utils, launcher)(port, backend='nccl')",
         "def start(launcher, backend='nccl'): pass",
         "parser.add_argument('--dist-backend', default='nccl')",
         "gpu = rank % torch.cuda.device_count()",

@@ -197,6 +197,18 @@ def test_a_folder_is_not_always_the_module_of_its_name(project):
     assert found.outside()["fast"].root == "fast"
 
 
+def test_a_package_with_its_setup_py_inside_is_to_be_installed(project):
+    found = project(
+        {
+            "train.py": "import sys, grid, viewer\ndef load(folder):\n sys.path.insert(0, folder)",
+            "libs/grid/setup.py": "",
+            "libs/grid/__init__.py": "import einops",
+            "scripts/viewer.py": "",
+        }
+    )
+    assert split(found)[0] == {"grid", "einops", "viewer"}
+
+
 def test_a_chain_deeper_than_the_stack(project):
     files = {f"m{number}.py": f"import m{number + 1}" for number in range(1200)}
     assert split(project({**files, "train.py": f"import m0{GUARD}"}))[0] == {"m1200"}

@@ -97,7 +97,8 @@ class Importer:
 
     def _each(self, script: Script, imports: Iterable[Import]) -> list[Problem]:
         """A package that the checkout carries for installing is proven as installed."""
-        carried = tuple({f"{one.root}/" for one in script.imports if one.root and not one.is_own})
+        installed = (one for one in script.imports if one.root and not one.is_own)
+        carried = tuple({f"{one.root}/{one.top}/" for one in installed})
         found = []
         for one in imports:
             if one.file.startswith(carried) or not one.is_worth_trying:
