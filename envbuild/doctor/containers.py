@@ -12,7 +12,7 @@ _HOST_ENGINE = "Until then `make` uses the host engine."
 
 
 def check_docker(*, has_gpu: bool) -> tuple[HostCheck, HostCheck]:
-    # `local_gpus` shares this module's importer, and should not wait for the SDK to load.
+    # Imported late, so that callers of `local_gpus` do not wait for Docker's SDK to load.
     from envbuild.engine.daemon import describe, is_rootless
 
     if isinstance(info := describe(), str):

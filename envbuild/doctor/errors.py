@@ -73,7 +73,7 @@ def complaint_before(lines: Sequence[str], index: int) -> str:
 
 
 def around(lines: Sequence[str], index: int) -> str:
-    """The error at `index` with the frame that raised it, or the source that it quotes."""
+    """The error at `index`, with the frame that raised it, or the source that it quotes."""
     line = lines[index]
     start, end = index, index + 1
     for back in range(1, min(index, 4) + 1):

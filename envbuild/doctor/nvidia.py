@@ -26,7 +26,7 @@ class LocalGpu:
     capability: str = ""
 
     def identify(self) -> Gpu:
-        """The tables' GPU of this name, unless they lack it or the driver knows better."""
+        """The known GPU of this name, unless it is unknown or the driver disagrees."""
         if not self.capability:
             return find_gpu(self.name)
         reported = find_gpu(self.capability)

@@ -43,7 +43,7 @@ def squeezed(text: str) -> str:
 
 
 def outline(text: str) -> bytes:
-    """The form in which a quick test tells whether a phrase can be present."""
+    """The text without case, spaces or digits, for a quick test of whether a phrase is in it."""
     return without_digits(squeezed(text))
 
 

@@ -38,7 +38,7 @@ class Break(NameRule):
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """Those that a file must hold to use the name."""
+        """The words that a file must contain if it uses the name."""
         return frozenset(re.findall(r"\w+", f"{self.name} {self.keyword or ''}"))
 
     @property

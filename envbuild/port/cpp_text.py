@@ -37,7 +37,7 @@ class Directive:
     start: int
     end: int
     word: str
-    # Those that hold after it.
+    # The conditions that hold after the directive.
     conditions: Conditions
 
 

@@ -30,7 +30,7 @@ class Draft:
         self._flags: list[tuple[int, Finding]] = []
 
     def edit(self, edits: Iterable[Edit]) -> None:
-        """Apply edits that were worked out on the present text. Of two that overlap, the first."""
+        """Apply edits that were worked out on the present text. If two overlap, the first wins."""
         pieces: list[str] = []
         before: list[OffsetRange] = []
         after: list[OffsetRange] = []
@@ -94,7 +94,7 @@ def starts_line(text: str, offset: int) -> bool:
 
 
 def separator(text: str, offset: int, inline: str) -> str:
-    """What parts a new statement from the one at `offset`: a line end and its indentation."""
+    """What separates a new statement from the one at `offset`: a line end and its indentation."""
     return "\n" + text[space_before(text, offset) : offset] if starts_line(text, offset) else inline
 
 

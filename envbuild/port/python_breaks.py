@@ -22,7 +22,7 @@ def port_breaks(
 ) -> list[Edit]:
     """`eager`: also mend what other releases break, if the edited code runs on all of them."""
     sites = find_sites(script, rows)
-    # A module's import can go only with all its uses, whichever release took each of them.
+    # A module's import can be removed only if all its uses are mended, whatever broke each.
     modules = tuple(f"{site.name}." for site in sites if site.row.applies(versions))
     chosen = [
         site

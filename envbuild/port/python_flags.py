@@ -33,7 +33,7 @@ def port_flags(draft: Draft, script: Script, rules: Sequence[FlagRule]) -> list[
 def _groups_that_stay(
     script: Script, removed: set[ast.expr], rules: Sequence[FlagRule]
 ) -> Iterator[str]:
-    """Those of which torch's builder gets a flag that can only be reported."""
+    """The groups of flags in which one flag reaches torch's builder and cannot be removed."""
     for node in script.nodes:
         if not isinstance(node, ast.Constant) or node in removed or not _may_be_flag(script, node):
             continue

@@ -172,7 +172,7 @@ class _Flow:
         raise _Needed
 
     def _parameter(self, call: ast.Call, argument: ast.AST) -> str | None:
-        """That of the script's own function which takes this argument."""
+        """The parameter that takes this argument, if the function is the script's own."""
         for node in self._script.nodes:
             if isinstance(node, ast.FunctionDef) and node.name == getattr(call.func, "id", None):
                 positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]

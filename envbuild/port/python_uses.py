@@ -23,7 +23,7 @@ class Site:
 
 
 def rows_for(text: str, path: Path, top: Path, rows: Sequence[Break]) -> list[Break]:
-    """Those that the text may use, less those of modules that the project has itself."""
+    """The rows that the text may use, except those about modules that the project has itself."""
     words = set(_WORD.findall(text))
     folders = {top} if (path.parent / "__init__.py").exists() else {top, path.parent}
 

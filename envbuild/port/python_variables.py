@@ -19,7 +19,7 @@ _RUNS_PROGRAM = re.compile(r"subprocess\.|os\.(system|popen|exec|spawn)|distutil
 
 
 def variables_read(names: Iterable[str], texts: Collection[str]) -> set[str]:
-    """Those that some Python text names other than to assign to."""
+    """The variables that some Python file mentions other than to assign to them."""
     readings = {name: re.compile(rf"""\b{re.escape(name)}\b(?!["']\]\s*=[^=])""") for name in names}
     return {name for name, reading in readings.items() if any(map(reading.search, texts))}
 
@@ -69,7 +69,7 @@ def _variable(script: Script, node: ast.AST) -> str:
 
 
 def _is_set_once(script: Script, name: str) -> bool:
-    """Of two assignments the last wins, but of two defaults the first."""
+    """The last of two assignments wins, but the first of two calls of setdefault would win."""
     stores = [
         node
         for node in script.nodes

@@ -67,7 +67,7 @@ class CppRule(Rule):
     helper: Annotated[str, AfterValidator(_helper_text)] = ""
     unless: Expression | None = None
     unless_included: Expression | None = None
-    # Texts, parted by |, of which a file must hold one. They spare most files the pattern.
+    # Texts separated by |. The pattern is tried only on a file that contains one of them.
     clue: str = ""
     # Whether the replacement is C as well as C++.
     also_c: bool = False

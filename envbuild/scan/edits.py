@@ -10,7 +10,7 @@ from envbuild.scan.tree import Tree
 from envbuild.scan.visibility import Visibility
 
 AVAILABLE = "torch.cuda.is_available()"
-# Weaker, since it is true of a CUDA build with no GPU, but it does not start CUDA.
+# This test does not start CUDA. It is weaker, since it is also true of a CUDA build with no GPU.
 BUILT = "torch.backends.cuda.is_built()"
 
 _TAKES_ANY_EXPRESSION = (

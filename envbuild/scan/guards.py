@@ -81,7 +81,7 @@ class Guards:
 
     @cached_property
     def _uses_of_helpers(self) -> dict[str, list[ast.AST]]:
-        """Only a private function's callers are all in sight."""
+        """Only for a private function can all the callers be seen in this file."""
         uses: dict[str, list[ast.AST]] = defaultdict(list)
         for node in self._tree.nodes:
             if isinstance(node, ast.Name | ast.Attribute) and _PRIVATE.match(label(node)):

@@ -12,7 +12,7 @@ _TOP_MARKS = (".git", ".hg", "envbuild.yaml")
 
 
 def neighbours(root: Path, suffixes: Collection[str], *, limit: int) -> Iterator[Path]:
-    """Those of the repository; without one, of the folder or package and the folder above it."""
+    """The repository's files. Outside one: those of the folder or package, and the folder above."""
     root = root.resolve()
     shared = _shared_folders()
     folder = root if root.is_dir() else root.parent
@@ -32,7 +32,7 @@ def _is_top(folder: Path) -> bool:
 
 
 def _shared_folders() -> set[Path]:
-    """What lies below these is no one project, and may be huge."""
+    """Such a folder holds more than one project, and may be huge."""
     names = (os.path.expanduser("~"), tempfile.gettempdir(), os.sep)
     return {Path(name).resolve() for name in names}
 

@@ -112,7 +112,7 @@ def _kinds(checkout: Checkout) -> dict[str, str]:
 
 
 def _main_scripts(checkout: Checkout, scripts: dict[str, str]) -> list[str]:
-    """Without one that trains or tests, whatever else the project offers is what it is for."""
+    """The scripts that train or test. If there are none, the next best kind of script is used."""
 
     def of_kind(kind: str) -> list[str]:
         return [file for file in scripts if scripts[file] == kind]

@@ -37,7 +37,7 @@ class Checkout:
         self._sources: dict[str, Source] = {}
         lines = self.read(".gitignore").decode(errors="replace").split()
         self._ignored = [line.rstrip("*").rstrip("/") for line in lines if line[0] not in "#!"]
-        # Shallow files first: they speak for the whole project.
+        # Files near the root come first, because they say most about the whole project.
         self.files = sorted(self._walk("")[0], key=lambda name: (name.count("/"), name))
         self._projects = [
             posixpath.join(posixpath.dirname(file), inner).rstrip("/")

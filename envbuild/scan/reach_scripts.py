@@ -85,7 +85,7 @@ def candidates(checkout: Checkout) -> tuple[list[str], set[str]]:
 
 
 def kind_of(checkout: Checkout, file: str, *, documented: bool) -> str | None:
-    """Of a file that no other imports, or that is documented. None if it is no script."""
+    """The kind of script that the file is, or None if it is no script."""
     source, (folder, name) = checkout.source(file), posixpath.split(file)
     imported = {getattr(step, "module", "") for step in source.steps}
     in_package = bool(folder) and checkout.is_package(folder)

@@ -34,7 +34,7 @@ def literal(node: ast.AST | None) -> object:
 
 
 class Values:
-    """Told of a file's assignments in order. A relative path stays relative."""
+    """Follows a file's assignments in their order. A relative path stays relative."""
 
     def __init__(self, path: str) -> None:
         self._path = path

@@ -14,7 +14,7 @@ from envbuild.scan.reach_values import UNKNOWN
 # Where `setup.py develop` or PYTHONPATH has Python look, after the script's own search path.
 ROOTS = ("", "src")
 _WEAKEST = (GUARDED, FALLBACK)
-# Modules of the standard library that the walking Python may lack.
+# Modules of the standard library that the Python which runs this code may lack.
 OTHER_STANDARD = {
     *("distutils", "imp", "cgi", "cPickle", "urllib2", "StringIO", "Queue", "__builtin__"),
     *("winreg", "msvcrt", "__main__"),
@@ -45,12 +45,12 @@ class Import(NamedTuple):
 
     @property
     def is_worth_trying(self) -> bool:
-        """Not if it is there for another Python, or in case that another import fails."""
+        """False for an import that serves another Python, or that stands in for a failed one."""
         return self.optional != FALLBACK and not (self.optional and self.top in OTHER_STANDARD)
 
 
 class Walk:
-    """Required imports come first, so each file is reached for its best reason."""
+    """Required imports are followed first, so a file is optional only if nothing requires it."""
 
     def __init__(self, checkout: Checkout, start: str, optional: str) -> None:
         self._checkout, self._start = checkout, start
@@ -64,7 +64,7 @@ class Walk:
         self._later: list[tuple[str, str, Statement, str]] = []
 
     def run(self, more: Iterable[tuple[str, Statement]] = ()) -> Walk:
-        """`more` are imports that other files than Python's make for it."""
+        """`more` are the imports that settings files, such as Hydra's, make for the script."""
         optional = self.files[self._start]
         self._drain(self._enter(self._start, self.name, optional))
         for file, statement in more:

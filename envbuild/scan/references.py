@@ -41,7 +41,7 @@ def is_called(tree: Tree, node: ast.AST) -> bool:
 
 
 def reach(starts: Mapping[str, Origin], leads: Mapping[str, Collection[str]]) -> dict[str, Origin]:
-    """Every name that the starts lead to, each with the origin of one start that does."""
+    """Every name reachable from the starts, with the origin of one start that reaches it."""
     reached = dict(starts)
     pending = sorted(starts)
     while pending:

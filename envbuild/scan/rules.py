@@ -15,7 +15,7 @@ CODES: dict[str, tuple[Severity, str]] = {
     "not-scanned": ("warning", "A file or a cell that cannot be read as Python"),
 }
 
-# Functions of torch.cuda, with what stands for each on a CPU. None: that takes a person.
+# Functions of torch.cuda, each with its replacement on a CPU, or None if there is no such thing.
 CUDA_CALLS: dict[str, str | None] = {
     **dict.fromkeys(
         """init ipc_collect set_device set_per_process_memory_fraction set_rng_state

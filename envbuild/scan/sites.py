@@ -32,7 +32,7 @@ class Finder:
         self._foreign = bool(tree.imported & OTHER_FRAMEWORKS) and "torch" not in tree.imported
 
     def sites(self) -> Iterator[Site]:
-        """Outermost first. What an outer change will guard needs no change of its own."""
+        """The sites, outermost first. One that an outer change will guard needs no change."""
         covered: set[ast.AST] = set()
         for node in () if self._foreign else self._tree.nodes:
             if node in covered:
@@ -195,7 +195,7 @@ class Finder:
 
 
 def _same_as_to(call: ast.Call) -> bool:
-    """A variable may hold None, which is this GPU to `cuda` and no move at all to `to`."""
+    """Not with a variable: for None, `cuda` moves to the current GPU and `to` does nothing."""
     devices = [*call.args, *(each.value for each in call.keywords if each.arg == "device")]
     fixed = all(_is_index(device) or is_gpu_string(device) for device in devices)
     known = all(each.arg in ("device", "non_blocking", "memory_format") for each in call.keywords)

@@ -37,7 +37,7 @@ def uses_torchscript(tree: Tree) -> bool:
 
 
 class TorchScript:
-    """A model can be put together in any way, so one compiled module stands for all of them."""
+    """If any module is compiled, every module may be, since a model can hold any of them."""
 
     def __init__(self, modules: Iterable[Module]) -> None:
         # What is compiled along with each name. An attribute's name starts with a dot.

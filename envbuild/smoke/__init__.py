@@ -1,1 +1,1 @@
-"""Prove an environment by running it."""
+"""Test an environment by running code in it."""

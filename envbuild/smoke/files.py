@@ -7,7 +7,7 @@ from envbuild.smoke.probe.envbuild_probe.spec import CARRIED, LIBRARIES, SPEC_FI
 
 PROBE = Path(__file__).resolve().parent / "probe"
 ENTRY = "smoke.py"
-# The probe walks the checkout itself, so that a bundle can prove one that has changed since.
+# The probe walks the checkout itself, so a bundle can test a checkout that has changed since.
 _REACH = sorted((PROBE.parent.parent / "scan").glob("reach*.py"))
 
 Modules = Mapping[str, Sequence[str]]
@@ -22,7 +22,7 @@ def probe_files(
     if_present: Modules | None = None,
     gpu_modules: Sequence[str] = (),
 ) -> dict[str, bytes]:
-    """By relative path. A package with no modules is proven by those that its metadata lists."""
+    """The files by relative path. If a package has no modules here, its metadata lists them."""
     spec = Spec(_lists(imports), cuda, list(commands), _lists(if_present or {}), list(gpu_modules))
     paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
     return {

@@ -43,7 +43,7 @@ def explained_project(check: Check) -> Check:
 
 
 def excusing(check: Check, without: Sequence[str]) -> Check:
-    """What needs a package that the user left out is skipped."""
+    """Count an import as skipped if it needs a package that --without left out."""
     names = set(map(canonicalize_name, without))
 
     def excused(fields: dict[str, Any]) -> Problem:

@@ -1,4 +1,4 @@
-"""Take the network, and the right to change a folder, from this process alone."""
+"""Cut this process off from the network, and make the checkout read-only for it."""
 
 from __future__ import annotations
 

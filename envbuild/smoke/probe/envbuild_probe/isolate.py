@@ -163,7 +163,7 @@ def run_apart(
             while waiting and len(running) < width:
                 index, function = waiting.pop(0)
                 running[index] = Process(function, scratch, timeout)
-            # No pipe can tell of a crash: a check's own children would hold it open.
+            # A closed pipe cannot signal a crash, because the check's children would hold it open.
             time.sleep(0.01)
             for index, process in list(running.items()):
                 outcome = process.poll()

@@ -86,7 +86,7 @@ def _rows(chosen: list[Check], outcomes: dict[Check, Outcome]) -> list[dict[str,
         # A path that is not UTF-8 would make the JSON unreadable.
         row.update(_encodable(row))
     for row in [row for row in rows if "sampled" in row["data"]][1:]:
-        row["data"] = {}  # one picture is enough
+        row["data"] = {}  # the report draws only one sample
     return rows
 
 

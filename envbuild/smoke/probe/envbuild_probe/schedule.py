@@ -22,7 +22,7 @@ from .model import CPU, CUDA, FAILED, NEEDS_GPU, PASSED, SKIPPED, Check, Outcome
 from .suite import Suite
 
 MOST_AT_ONCE = 4
-# Reading gigabytes from a cold network file system is slow, and no hang.
+# Reading gigabytes from a cold network file system is slow, and must not count as a hang.
 IMPORT_ALLOWANCE = 4
 
 # How packages written for CUDA alone refuse a tensor on the CPU.

@@ -16,7 +16,7 @@ CARRIED = "envbuild_probe/carried"
 
 @dataclass(frozen=True)
 class Spec:
-    # Each declared package and the modules that prove it. None given: read its metadata.
+    # Each declared package with the modules to import. If none is given, its metadata lists them.
     imports: dict[str, list[str]]
     cuda: str | None
     commands: list[str]
@@ -39,7 +39,7 @@ def _is_modules(value: object) -> bool:
 
 
 def read_spec(folder: Path) -> Spec:
-    """An empty one if there is no such file; ValueError if it cannot be understood."""
+    """The spec is empty if there is no file. Raises ValueError if the file is damaged."""
     try:
         fields = json.loads((folder / SPEC_FILE).read_bytes())
     except FileNotFoundError:

@@ -57,7 +57,7 @@ class Suite:
 
 
 def is_present(module: str) -> bool:
-    """Without importing it. A bare folder of that name does not count."""
+    """Whether the module exists, without importing it. A folder with no code does not count."""
     found = find_spec(module)
     return found is not None and found.origin not in (None, "namespace")
 

@@ -1,1 +1,1 @@
-"""The checks. Each takes a device, and passes by returning; `catalog` says when it applies."""
+"""The checks. Each takes a device and passes by returning. suite.py says when each applies."""

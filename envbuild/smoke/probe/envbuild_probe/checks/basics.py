@@ -19,7 +19,7 @@ def check_torch(spec: Spec) -> Outcome:
     cuda = torch.version.cuda
     build = f"torch {torch.__version__} for {f'CUDA {cuda}' if cuda else 'the CPU'}"
     if spec.cuda:
-        # A build serves every minor version of its CUDA.
+        # A torch build runs with every minor version of its major CUDA version.
         fits = cuda and cuda.split(".")[0] == spec.cuda.split(".")[0]
         expect(fits, f"the recipe asks for CUDA {spec.cuda}, but {torch.__file__} is {build}")
     return Outcome(reason=build)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..isolate import ending
 from ..model import Outcome, Skipped, expect
 
-# Automake's and Meson's convention.
+# The exit code that means "skipped", as in Automake and Meson.
 SKIP_CODE = 77
 
 

@@ -1,4 +1,4 @@
-"""KNN and farthest-point sampling, held to plain Python.
+"""KNN and farthest-point sampling, compared with answers computed in plain Python.
 
 Each library is brought to one form. KNN takes points (B, N, 3) and queries (B, M, 3), and gives
 indices and squared distances (or None), each [B][M][k]. Sampling gives indices, [B][count].

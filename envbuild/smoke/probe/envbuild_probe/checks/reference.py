@@ -25,7 +25,7 @@ def squared(a: Point, b: Point) -> float:
 
 
 def torus(count: int, seed: int = 0) -> Cloud:
-    """Its hole keeps points from the origin, where pointnet2_ops never samples."""
+    """The hole keeps the points away from the origin, where pointnet2_ops never samples."""
     source = random.Random(seed)
     cloud = []
     for _ in range(count):
@@ -57,7 +57,7 @@ def _expect_indices(what: str, indices: Sequence[int], count: int, cloud: Cloud)
 def verify_neighbours(
     what: str, cloud: Cloud, query: Point, k: int, indices: list[int], squares: Point | None
 ) -> None:
-    """With `squares`, the squared distances, the nearest must come first. Without, any order."""
+    """If the squared distances (`squares`) are given, the nearest neighbour must come first."""
     _expect_indices(what, indices, k, cloud)
     distances = [squared(query, point) for point in cloud]
     if squares is None:
@@ -80,7 +80,7 @@ def verify_neighbours(
 
 
 def verify_sample(what: str, cloud: Cloud, count: int, indices: list[int]) -> None:
-    """Point 0 is first, and each later one is as far as any from all before it."""
+    """The sample starts at point 0, and each later point is the farthest from the earlier ones."""
     _expect_indices(what, indices, count, cloud)
     expect(indices[0] == 0, f"{what}: sampling starts at point {indices[0]}, and should at 0")
     gaps = [math.inf] * len(cloud)

@@ -38,7 +38,7 @@ def _fps(way: Any, points: Any) -> object:
 def _operations(
     libraries: dict[str, dict[str, Any]], outcomes: dict[Check, Outcome], device: str
 ) -> dict[str, Callable[[], None]]:
-    """Those whose own check has not failed: one that crashes must not take others with it."""
+    """The operations whose own check has not failed. One that crashes would hide the others."""
     import torch
 
     offered: list[tuple[str, str, Callable[[Any], object]]] = [("convolution", "torch", _convolve)]
@@ -61,7 +61,7 @@ def _operations(
     operations: dict[str, Callable[[], None]] = {}
     for name, module, operation in offered:
         if name not in unfit:
-            # An import is no part of a first call.
+            # Import first, so that the import is not timed as part of the first call.
             importlib.import_module(module)
             operations[name] = partial(call, operation)
     if not operations:

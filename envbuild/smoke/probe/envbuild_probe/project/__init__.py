@@ -1,1 +1,1 @@
-"""Prove a checkout: make the imports of its entry scripts, without running them."""
+"""Test a checkout: make the imports of its entry scripts, without running the scripts."""

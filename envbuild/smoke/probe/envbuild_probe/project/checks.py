@@ -93,7 +93,7 @@ def _file_in(scratch: Path) -> Path:
 
 
 def _groups(scripts: Sequence[Script]) -> list[list[Script]]:
-    """Scripts to which every name means the same file share a process, and so its imports."""
+    """Scripts with the same search path share a process, so each module is imported only once."""
     groups: dict[object, list[Script]] = {}
     for script in scripts:
         paths = frozenset(folder for one in script.imports for folder in one.path)
@@ -103,7 +103,7 @@ def _groups(scripts: Sequence[Script]) -> list[list[Script]]:
 
 
 def _suspects(group: list[Script], proofs: dict[str, Proof]) -> list[Script]:
-    """Those whose fault may come from sharing, as when two scripts register one name."""
+    """The scripts that may have failed only by sharing a process, as when two register one name."""
     known = set(proofs[group[0].file].problems)
     return [
         script
@@ -142,7 +142,7 @@ def _run(
 
 
 def _distinct(problems: Sequence[Problem]) -> list[Problem]:
-    """A missing module once, however many files import it."""
+    """List a missing module only once, however many files import it."""
     first: dict[object, Problem] = {}
     for problem in problems:
         first.setdefault(problem.missing or problem, problem)

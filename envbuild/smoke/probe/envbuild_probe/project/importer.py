@@ -1,4 +1,4 @@
-"""Make the imports of scripts that share a search path, in the process that is spent on them."""
+"""Make the imports of a group of scripts that share a search path, in a process of their own."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 
 @dataclass
 class Proof:
-    """Of one script."""
+    """What trying the imports of one script showed."""
 
     problems: list[Problem] = field(default_factory=list)
-    # Of the imports that it can do without.
+    # The problems of the imports that the script can do without.
     optional: list[Problem] = field(default_factory=list)
-    # The checkout's folders that it needs on PYTHONPATH.
+    # The checkout's folders that the script needs on PYTHONPATH.
     roots: list[str] = field(default_factory=list)
 
 
@@ -73,7 +73,7 @@ class Importer:
         direct = [one for one in sure if one.file == script.file or one.file not in script.files]
         proof.problems = self._each(script, direct)
         if proof.problems:
-            # A module stops at its first fault. The imports after that one are still to be proven.
+            # A module stops at its first fault. Its later imports still have to be tried.
             done = {getattr(module, "__dict__", {}).get("__file__") for module in _modules()}
             rest = (one for one in sure if os.path.join(self.root, one.file) not in done)
             proof.problems = list(dict.fromkeys(proof.problems + self._each(script, rest)))
@@ -83,7 +83,7 @@ class Importer:
         return proof
 
     def _add_roots(self, script: Script) -> list[str]:
-        """Where the project is not installed, its users set PYTHONPATH."""
+        """Add the folders that the users of a project that is not installed put on PYTHONPATH."""
         roots: list[str] = []
         for top, root in {(one.top, one.root) for one in script.imports if one.is_own}:
             folder = os.path.join(self.root, root or "").rstrip("/")
@@ -96,7 +96,7 @@ class Importer:
         return roots
 
     def _each(self, script: Script, imports: Iterable[Import]) -> list[Problem]:
-        """A package that the checkout carries for installing is proven as installed."""
+        """Try each import. A package that the checkout carries is tested in its installed form."""
         installed = (one for one in script.imports if one.root and not one.is_own)
         carried = tuple({f"{one.root}/{one.top}/" for one in installed})
         found = []
@@ -112,7 +112,7 @@ class Importer:
         return list(dict.fromkeys(filter(None, found)))
 
     def _add_path(self, folders: Sequence[str]) -> None:
-        """The edits that the script would have made by now. It ranks its own folder among them."""
+        """Edit sys.path as the script would have by now. `folders` includes the script's own."""
         own = folders.index(self.scripts[0].folder)
         for rank, folder in enumerate(folders):
             path = os.path.join(self.root, folder).rstrip("/")
@@ -144,7 +144,7 @@ class Importer:
         return None
 
     def _watch_imports(self) -> None:
-        """Every first import passes through this function, and no public hook sees one end."""
+        """Wrap importlib's private loader, because no public hook tells when an import ends."""
         bootstrap: Any = sys.modules["importlib._bootstrap"]
         load = bootstrap._find_and_load
         bootstrap._find_and_load = lambda name, *rest: self._watched(name, load, *rest)

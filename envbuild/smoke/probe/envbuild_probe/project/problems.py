@@ -33,7 +33,7 @@ MEND_IT = "Mend that line, or choose package versions that it works with."
 
 
 class Stopped(BaseException):
-    """In place of an import that ended an earlier process. No `except Exception` may hide it."""
+    """Raised in place of an import that killed an earlier process. It evades `except Exception`."""
 
     def __init__(self, how: str, output: str) -> None:
         super().__init__(how)
