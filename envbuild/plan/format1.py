@@ -58,7 +58,9 @@ def sources_question(plan: Plan) -> str:
     build = f"{plan.choice.build} {plan.python} {plan.glibc}"
 
     def choice(source: SourcePlan) -> str:
-        return source.specifier + build if source.kind == "wheels" else source.rev or ""
+        if source.kind == "wheels":
+            return source.specifier + build
+        return source.rev or (source.kind == "git" and plan.cell.recipe.as_of) or ""
 
     return key_of(
         sorted((one.name, one.kind, mask_credentials(one.address), choice(one)) for one in pinned),

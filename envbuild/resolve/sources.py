@@ -25,8 +25,12 @@ from envbuild.wheels.sources import obtain
 
 
 def _commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
+    address, day = location(plan, wanted), plan.cell.recipe.as_of
     try:
-        commit = git.find_commit(downloader, location(plan, wanted), wanted.rev)
+        if day and not (wanted.rev or wanted.commit):
+            commit = git.commit_of_day(downloader, address, day)
+        else:
+            commit = git.find_commit(downloader, address, wanted.rev)
     except git.Unreachable:
         if wanted.commit:
             return wanted.commit

@@ -66,12 +66,22 @@ def find_commit(downloader: Downloader, url: str, rev: str | None) -> str | None
             return found[name]
     if not re.fullmatch(r"[0-9a-f]{4,39}", rev):
         return None
+    return _ask_history(downloader, url, "rev-parse", "-q", "--verify", f"{rev}^{{commit}}")
+
+
+def commit_of_day(downloader: Downloader, url: str, day: str) -> str | None:
+    """Where the default branch stood that day; where it stands now, if it is younger."""
+    head = find_commit(downloader, url, None)  # also the quick test of the address
+    before = f"--before={day}T23:59:59Z"
+    return _ask_history(downloader, url, "rev-list", "-1", "--first-parent", before, "HEAD") or head
+
+
+def _ask_history(downloader: Downloader, url: str, *command: str) -> str | None:
     with downloader.cache.scratch("git") as clone:
         result = _git("clone", "--quiet", "--bare", "--filter=tree:0", "--", url, clone)
         if result.returncode:
             raise Unreachable(f"{url} cannot be cloned ({_complaint(result)})", _FIX)
-        result = _git("-C", clone, "rev-parse", "-q", "--verify", f"{rev}^{{commit}}")
-        return result.stdout.strip() or None
+        return _git("-C", clone, *command).stdout.strip() or None
 
 
 def _check_out(url: str, commit: str, folder: Path) -> None:

@@ -5,10 +5,15 @@ import json
 import pytest
 
 from envbuild.core.events import Notice, listening
+from envbuild.plan.format1 import sources_question
+from envbuild.plan.planning import load_plan
 from envbuild.resolve.pip import PipSolver, Question
+from envbuild.resolve.sources import pin_source
 from envbuild.store.downloads import Downloader
 from envbuild.store.indexes import ListedFile, Page
+from tests import tiny
 from tests.resolve.dated_index import publish, publish_sdist, use_index
+from tests.support import commit_all, write_files, write_recipe
 
 pytestmark = pytest.mark.heavy
 
@@ -101,3 +106,24 @@ def test_the_sklearn_that_refuses_is_passed_over(mirror, locked):
     publish(mirror, "sklearn", "0.0", None)
     publish_sdist(mirror, "sklearn", "0.0.post12", None, code="raise SystemExit('deprecated')")
     assert locked(None, "viewer") == {"viewer": "1", "sklearn": "0.0"}
+
+
+def test_a_repository_with_no_rev_is_pinned_at_the_commit_of_the_day(
+    tmp_path, empty_cache, monkeypatch
+):
+    def pinned(**fields):
+        plan = load_plan(str(write_recipe(tmp_path / "r.yaml", **tiny.FIELDS | fields)))
+        pin = pin_source(plan, plan.sources[0], None, Downloader(empty_cache))
+        return days[pin.commit], sources_question(plan)
+
+    folder, days = tmp_path / "ops", {}
+    for day in ("2021-06-01", "2022-06-01", "2023-06-01"):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+        commit_all(write_files(folder, {"setup.py": f"# {day}"}), day)
+        days[(folder / ".git/refs/tags" / day).read_text().strip()] = day
+    head = {"ops": {"git": folder.as_uri()}}
+    asked = ("2022-06-01", "2022-05-31", "2020-01-01")
+    commits, questions = zip(*(pinned(packages=head, as_of=day) for day in asked), strict=True)
+    assert commits == ("2022-06-01", "2021-06-01", "2023-06-01") and len(set(questions)) == 3
+    tagged = {"ops": {"git": folder.as_uri(), "rev": "2023-06-01"}}
+    assert pinned(packages=tagged, as_of="2022-06-01")[0] == "2023-06-01"
