@@ -46,7 +46,7 @@ def hold_back(clues: Clues, uses: list[Use], choice: Choice, day: Day | None) ->
     _keep_pkg_resources(clues, choice, day)
     for name in sorted({use.package for use in uses} - {"python", "torch", "torchvision"}):
         asked = clues.dependencies.get(name)
-        if asked is None or asked.origin:
+        if asked is None or asked.origin or name in choice.variants:
             continue
         for use in to_avoid(uses, name, asked.specifier, day):
             bounded = joined(asked, Dependency(name, asked.where, f"<{use.since}"))

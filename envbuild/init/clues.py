@@ -149,7 +149,7 @@ class Clues:
         origin = dependency.origin
         home = "/".join(origin.public_address.lower().split("/")[-2:]) if origin else ""
         name = names().published.get(home)
-        if not (origin and name) or (origin.rev and not home.startswith("pytorch/")):
+        if not (origin and name) or (origin.rev and name not in names().never_from_git):
             return dependency
         self.changed(f"{name} comes from pip's index, in place of {home}", dependency.where)
         return Dependency(name, dependency.where)

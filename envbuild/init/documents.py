@@ -60,6 +60,11 @@ def documents(repository: Repository) -> list[str]:
     return found
 
 
+def is_about_installing(name: str) -> bool:
+    """By its name, and unlike the page of one data set or one model."""
+    return bool(re.fullmatch(_NOTES, name, re.IGNORECASE) or _INSTALLING.search(name))
+
+
 def _heading(line: str, following: str) -> tuple[int, str] | None:
     if marked := re.match(r"(#{1,6}) *(\S.*)|<h([1-6])[^>]*>(.*)", line):
         return len(marked[1] or "") or int(marked[3]), marked[2] or marked[4]
@@ -86,7 +91,7 @@ def lines_of(repository: Repository, name: str) -> Iterator[Line]:
     headings: dict[int, str] = {}
     title, section = "", _section(name, {}, "")
     in_code = by_prose = by_comment = False
-    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+    for previous, line, following in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
         is_indented = written[min(line.where.line or 1, len(written)) - 1][:4] in ("    ", "\t")
         if fence := re.match(r"(?:[-*>] *|\d+\. *)?(```|~~~)(?!.*\1) *(\w?)", line):
             # One that names a language opens a block, even if the last was never closed.
@@ -95,7 +100,8 @@ def lines_of(repository: Repository, name: str) -> Iterator[Line]:
             continue
         if in_code or (is_indented and line.startswith("#")):
             if not line or line.startswith("#"):
-                by_comment = bool(_OPTIONAL.search(line))
+                goes_on = by_comment and line.startswith("#") and previous.startswith("#")
+                by_comment = goes_on or bool(_OPTIONAL.search(line))
         elif heading := _heading(line, following):
             level, text = heading
             is_title = level == 1 and not headings and not _INSTALLING.search(text[:20])

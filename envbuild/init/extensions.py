@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from envbuild.catalog.search import known_package
@@ -16,6 +17,8 @@ from envbuild.init.usage import Need, Usage
 from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.origins import Origin
 from envbuild.scan.reach_source import GUARDED
+
+_FETCH_SUBMODULES = "Run `git submodule update --init --recursive`, then `envbuild init --force`."
 
 
 def _is_folder(dependency: Dependency, folder: str) -> bool:
@@ -89,12 +92,14 @@ def add_projects(reader: Requirements, projects: list[Project], usage: Usage, *,
     any_named = any(
         _is_folder(d, one.folder) for d in clues.dependencies.values() for one in projects
     )
+    empty = list(_empty_submodules(reader.repository))
     for project in projects:
         # An install line knew only the folder, and setup.py has the name.
         paths = [k for k, one in clues.dependencies.items() if _is_folder(one, project.folder)]
         asked = [clues.dependencies.pop(key) for key in paths]
         is_top = project.folder == "."
         is_imported = not is_top and usage.need(*project.packages) == Need.ALWAYS
+        lacks_files = any(folder.startswith(f"{project.folder}/") for folder in empty)
         if is_top:
             reader.own_names.add(project.name)
         if is_top and not project.extensions:  # it runs from where it is
@@ -102,6 +107,9 @@ def add_projects(reader: Requirements, projects: list[Project], usage: Usage, *,
                 reader.package(line)
         elif not (asked or project.extensions or is_imported):
             continue
+        elif lacks_files and usage.need(*project.modules, *project.packages) < Need.ALWAYS:
+            cause = f"the extension {project.name} was left out: it holds an empty submodule"
+            clues.not_placed(cause, project.where, _FETCH_SUBMODULES)
         elif not asked and (
             why := _why_needless(
                 project, projects, reader.repository, usage, others_are_named=any_named
@@ -117,11 +125,17 @@ def add_projects(reader: Requirements, projects: list[Project], usage: Usage, *,
             clues.dependencies[name] = replace(dependency, headers=tuple(sorted(clues.headers)))
 
 
+def _empty_submodules(repository: Repository) -> Iterator[Text]:
+    for file in repository.matching(r"(.*/)?\.gitmodules"):
+        for line in repository.lines(file):
+            path = re.fullmatch(r"path *= *(.+)", line)
+            if path and repository.is_empty(folder := repository.beside(file, path[1])):
+                yield Text.at(folder, line.where)
+
+
 def report_empty_submodules(repository: Repository, clues: Clues) -> None:
-    for line in repository.lines(".gitmodules") if ".gitmodules" in repository.files else ():
-        if (path := re.fullmatch(r"path *= *(.+)", line)) and repository.is_empty(path[1]):
-            fix = "Run `git submodule update --init --recursive`, then `envbuild init --force`."
-            clues.not_placed(f"the submodule {path[1]} is empty", line.where, fix)
+    for folder in _empty_submodules(repository):
+        clues.not_placed(f"the submodule {folder} is empty", folder.where, _FETCH_SUBMODULES)
 
 
 def report_cmake_modules(repository: Repository, clues: Clues, projects: list[Project]) -> None:

@@ -1,6 +1,7 @@
 """Add what the code imports and no list names, and judge which packages it can do without."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from envbuild.init.usage import Need, Usage, Use
 from envbuild.recipe.dependencies import CondaSpec, Dependency
 
 _BUILD_SUFFIX = r"-(headless|gpu|cpu|cu\w+|full|lite|nightly|binary)"
+# A file with this many pins was not written by hand.
+_FREEZE = 30
 
 
 def _stem(name: str) -> str:
@@ -61,7 +64,7 @@ def _add_import(clues: Clues, aside: Clues, module: str, use: Use, own: set[str]
 
 def add_imports(clues: Clues, aside: Clues, usage: Usage, built: set[str], own: set[str]) -> None:
     """`built` are the modules of the repository's projects, and `own` those of all its files."""
-    gone = _drop_retired(clues, usage)
+    gone = _drop_retired(clues, usage) | _drop_unused(clues, usage)
     for module, use in usage.modules.items():
         is_there = module in built or provider_among(module, (*clues.dependencies, *clues.conda))
         if use.need and not is_there and module not in gone:
@@ -94,3 +97,20 @@ def _drop_retired(clues: Clues, usage: Usage) -> set[str]:
             clues.not_placed(f"{top} was left out: it no longer has {module}", where, fix)
             gone.add(top)
     return gone
+
+
+def _drop_unused(clues: Clues, usage: Usage) -> set[str]:
+    """A freeze has all that its author ever tried, and some of that takes hours to build."""
+    pinned = {k: one for k, one in clues.dependencies.items() if one.specifier.startswith("==")}
+    pins = Counter(one.where.file for one in pinned.values())
+    used = {provider_among(module, pinned) for module in usage.modules}
+    used |= {name for module in usage.modules for name in names().undeclared.get(module, ())}
+    unused = {
+        name
+        for name, one in pinned.items()
+        if pins[one.where.file] >= _FREEZE and _is_costly(name) and name not in used
+    }
+    for name in sorted(unused):
+        cause = f"{name}, which is large or compiles: a freeze lists it, and no file imports it"
+        clues.left_out(cause, clues.dependencies.pop(name).where)
+    return unused

@@ -116,6 +116,8 @@ class Instructions:
             elif option:
                 if not command.is_one_of_several:
                     reader.option(option, word)
+            elif re.fullmatch(r"[^=]*\*[^=]*", value) and self._shell.clone_at(self._shell.folder):
+                continue  # the wheel that the clone's build wrote
             elif is_path(value) or self._is_project(value):
                 added.append(self._install(word))
             else:

@@ -4,26 +4,28 @@ format: 1
 
 # Imported under the name that they have on pip's index.
 plain: [absl-py, accelerate, addict, aiohttp, albumentations, anytree, av, av2, bitsandbytes, black,
-  blobfile, boto3, cachetools, chardet, chumpy, click, cityscapesscripts, cloudpickle, colorama,
-  coloredlogs, colorlog, comet-ml, configargparse, cycler, cython, dacite, datasets, dearpygui,
-  decord, descartes, diffusers, dill, dominate, e3nn, easydict, einops, ema-pytorch, fairscale,
-  faiss-cpu, fastapi, filelock, fire, flask, flatten-dict, fsspec, ftfy, future, fvcore, gdown,
-  geomloss, gin-config, gitpython, gpustat, gradio, h5py, huggingface-hub, icecream, igraph,
-  imageio, imageio-ffmpeg, imgaug, iopath, ipdb, ipython, ipywidgets, jaxtyping, jinja2, joblib,
-  jsonlines, jupyter, kornia, laspy, lightning, llvmlite, lmdb, loguru, lpips, lxml, matplotlib,
-  mayavi, mediapy, meshio, ml-collections, mlflow, mmengine, moviepy, msgpack, msgpack-numpy,
-  multimethod, munch, natsort, networkx, nibabel, ninja, nltk, numba, objaverse, ogb, omegaconf,
-  onnx, onnxruntime, openpyxl, opt-einsum, packaging, pandas, peft, piexif, plotly, plyfile,
+  blobfile, boto3, botocore, cachetools, chardet, chumpy, cityscapesscripts, click, cloudpickle,
+  colorama, coloredlogs, colorlog, comet-ml, configargparse, cycler, cython, dacite, datasets,
+  dearpygui, decord, deepspeed, descartes, diffusers, dill, dominate, e3nn, easydict, einops,
+  ema-pytorch, fairscale, faiss-cpu, fastapi, filelock, fire, flask, flatten-dict, fsspec, ftfy,
+  future, fvcore, gdown, geomloss, gin-config, gitpython, gpustat, gradio, gym, h5py,
+  huggingface-hub, icecream, igraph, imageio, imageio-ffmpeg, imgaug, iopath, ipdb, ipython,
+  ipywidgets, jax, jaxtyping, jinja2, joblib, jsonlines, jupyter, kapture, kornia, laspy, lightning,
+  llvmlite, lmdb, loguru, lpips, lxml, mako, matplotlib, mayavi, mediapy, meshio, ml-collections,
+  mlflow, mmengine, moderngl, motmetrics, moviepy, msgpack, msgpack-numpy, multimethod, munch,
+  natsort, networkx, nibabel, ninja, nltk, numba, objaverse, ogb, omegaconf, onnx, onnxruntime,
+  openpyxl, opt-einsum, packaging, panda3d, pandas, peft, piexif, plotly, plyfile,
   point-cloud-utils, polyscope, prettytable, progressbar2, protobuf, psutil, ptflops, pyarrow,
-  pybind11, pycocotools, pydantic, pyglet, pyhocon, pykdtree, pymeshfix, pyntcloud, pyquaternion,
-  pyqt5, pyrender, pyrr, pytest, python-box, pytorch-lightning, pytorch-metric-learning,
-  pytorch-msssim, pytz, pyvista, regex, rembg, requests, rich, roma, rtree, safetensors, scipy,
-  seaborn, sentencepiece, setproctitle, setuptools, shapely, sharedarray, shortuuid, simplejson,
-  six, smplx, spacy, submitit, sympy, tabulate, tensorboard, tensorboardx, tensorflow, termcolor,
-  terminaltables, thop, tifffile, tokenizers, toml, torch-ema, torchinfo,
-  torchmetrics, torchnet, torchsummary, tqdm, transformations, transformers, transforms3d, trimesh,
-  typeguard, typer, typing-extensions, tyro, visdom, viser, vtk, wandb, webdataset, wget, xatlas,
-  yacs, yapf, zarr]
+  pybind11, pybullet, pycocotools, pydantic, pyglet, pyhocon, pykdtree, pymeshfix, pyntcloud,
+  pynvml, pyqt5, pyquaternion, pyrender, pyrr, pysdf, pytest, python-box, pytorch-lightning,
+  pytorch-metric-learning, pytorch-msssim, pytz, pyvista, pyviz3d, regex, rembg, requests, rich,
+  roma, rtree, safetensors, scipy, seaborn, sentencepiece, setproctitle, setuptools, shapely,
+  sharedarray, shortuuid, simplejson, six, smplx, spacy, strictyaml, submitit, sympy, tabulate,
+  tensorboard, tensorboard-logger, tensorboardx, tensorflow, tensorpack, termcolor, terminaltables,
+  thop, tifffile, tokenizers, toml, torch-ema, torchdiffeq, torchinfo, torchmetrics, torchnet,
+  torchsummary, tqdm, traitlets, transformations, transformers, transforms3d, trimesh, typeguard,
+  typer, typing-extensions, tyro, visdom, viser, vtk, wandb, webdataset, wget, xatlas, yacs, yapf,
+  zarr]
 
 # Imported under another name.
 modules:
@@ -31,6 +33,7 @@ modules:
   attr: attrs
   box: python-box
   bs4: beautifulsoup4
+  collada: pycollada
   cv2: opencv-python
   dateutil: python-dateutil
   dotenv: python-dotenv
@@ -40,9 +43,12 @@ modules:
   google: protobuf
   hydra: hydra-core
   igl: libigl
+  Imath: openexr
   lyft_dataset_sdk: lyft-dataset-sdk
   mcubes: pymcubes
+  mmseg: mmsegmentation
   mpl_toolkits: matplotlib
+  nuimages: nuscenes-devkit
   nuscenes: nuscenes-devkit
   open3d: open3d
   OpenEXR: openexr
@@ -90,7 +96,21 @@ on_conda_forge: {google-sparsehash: sparsehash, openblas-devel: openblas}
 misnamed: [pil, pillow-simd, pytorch-nightly, skimage, sklearn, torch-nightly, yaml]
 
 # Taken for an import only if a main script is sure to make it.
-large: [av2, bitsandbytes, lyft-dataset-sdk, mayavi, nuscenes-devkit, pyqt5, spacy, tensorflow]
+large: [av2, bitsandbytes, cumm, cupy, deepspeed, jax, jaxlib, lyft-dataset-sdk, mayavi,
+  nuscenes-devkit, pykeops, pyqt5, spacy, spconv, tensorflow, tensorflow-gpu, tensorrt]
+
+# Modules that import these packages without requiring them.
+undeclared:
+  mamba_ssm: [causal-conv1d]
+  mmdet: [mmcv, mmcv-full]
+  mmdet3d: [mmcv, mmcv-full, spconv, minkowskiengine]
+  mmseg: [mmcv, mmcv-full]
+  torch_geometric: [pyg-lib, torch-cluster, torch-scatter, torch-sparse, torch-spline-conv]
+
+# On import, each of these packages refuses any but a narrow range of the one before the colon.
+asserted_by:
+  mmcv: [mmdet, mmdet3d, mmsegmentation]
+  mmcv-full: [mmdet, mmdet3d, mmsegmentation]
 
 # Repositories that notes clone, and the same package on pip's index.
 published:
@@ -102,6 +122,10 @@ published:
   octree-nn/ocnn-pytorch: ocnn
   pytorch/audio: torchaudio
   pytorch/vision: torchvision
+  traveller59/spconv: spconv
+
+# Of those, the ones whose old commits cannot be built for another torch.
+never_from_git: [spconv, torchaudio, torchvision]
 
 # Modules that their package has dropped, and what takes their place.
 retired:
@@ -121,6 +145,8 @@ first_wheels:
     3.13: 2.1.0, 3.14: 2.3.2}
   open3d: {3.7: 0.8, 3.8: 0.10, 3.9: 0.14.1, 3.10: 0.16.0, 3.11: 0.18.0, 3.12: 0.19.0,
     3.13: 0.20.0, 3.14: 0.20.0}
+  tensorflow: {3.7: 1.13.1, 3.8: 2.2.0, 3.9: 2.5.0, 3.10: 2.8.0, 3.11: 2.12.0, 3.12: 2.16.1,
+    3.13: 2.20.0}
   scipy: {3.7: 1.1.0, 3.8: 1.3.2, 3.9: 1.5.4, 3.10: 1.7.2, 3.11: 1.9.2, 3.12: 1.11.2,
     3.13: 1.14.1, 3.14: 1.16.1}
 
@@ -137,8 +163,10 @@ supplied: [_*, argparse, blas, conda*, cub, cuda-*, cudatoolkit-dev, cudnn, data
 originals: [erikwijmans/pointnet2_pytorch, unlimblue/knn_cuda]
 
 # Patterns. Debian packages for compiling, or for the author's own comfort.
-system_tools: [apt-utils, build-essential, bzip2, ca-certificates, cmake, curl, g++*, gcc*, git,
-  htop, make, nano, ninja-build, pkg-config, python3*, sudo, tmux, tree, unzip, vim, wget, zip]
+system_tools: [apt-utils, bmon, build-essential, bzip2, ca-certificates, checkinstall, cmake,
+  coreutils, curl, g++*, gcc*, gfortran, git, htop, iotop, less, make, nano, ninja-build,
+  openssh-*, pkg-config, python3*, rsync, screen, software-properties-common, sudo, tmux, tree,
+  unzip, vim, wget, zip, zsh]
 
 # Debian packages that programs need at run time, by the names that install notes give them.
 apt:

@@ -10,6 +10,7 @@ from packaging.tags import compatible_tags, cpython_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envbuild.compat.versions import admits, leading, numbers, overlap
+from envbuild.core.document import Text
 from envbuild.core.platform import PLATFORM
 from envbuild.init.clues import Clues, is_wheel
 from envbuild.init.names import is_built_for_torch, names
@@ -17,6 +18,7 @@ from envbuild.plan.choice import Choice
 from envbuild.plan.contents import active_bounds
 from envbuild.plan.planning import BASE_GLIBC
 from envbuild.recipe.dependencies import Dependency
+from envbuild.recipe.origins import Origin
 
 
 def lacks_wheel(dependency: Dependency, python: str) -> str | None:
@@ -76,6 +78,16 @@ def _moved(dependency: Dependency, choice: Choice, *, torch: bool) -> tuple[str,
     return None
 
 
+def _asserted_by(clues: Clues, dependency: Dependency, fitting: str) -> str | None:
+    """A pinned package that would refuse the release that fits torch."""
+    is_exact = re.fullmatch(r"==[\w.]+", dependency.specifier) and not dependency.origin
+    if not is_exact or admits(dependency.specifier, fitting):
+        return None
+    users = names().asserted_by.get(dependency.name, frozenset()).intersection(clues.dependencies)
+    pinned = (name for name in sorted(users) if clues.specifier(name).startswith("=="))
+    return next(pinned, None)
+
+
 def versions_of(choice: Choice) -> dict[str, str]:
     return {**choice.ready, **{name: one.version for name, one in choice.releases.items()}}
 
@@ -87,6 +99,12 @@ def refit(clues: Clues, choice: Choice, *, torch_moved: bool) -> None:
             fix = "Add a build of it that suits the recipe."
             clues.not_placed(f"{name} was left out: {why}", dependency.where, fix)
             del clues.dependencies[name]
+        elif name in versions and (asserting := _asserted_by(clues, dependency, versions[name])):
+            version = Text.at(dependency.specifier.removeprefix("=="), dependency.where)
+            cause = f"kept {dependency.requirement}, as {asserting} may refuse a later one"
+            clues.changed(f"{cause}; it is ported, and untested with this torch", dependency.where)
+            origin = Origin("sdist", version)
+            clues.dependencies[name] = replace(dependency, specifier="", origin=origin, port=True)
         elif name in versions and not dependency.origin:
             if not admits(dependency.specifier, versions[name]):
                 cause = f"moved {dependency.requirement} to {versions[name]}, which fits this torch"

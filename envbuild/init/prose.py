@@ -64,6 +64,7 @@ def read_lists(clues: Clues, lines: Iterable[Line]) -> None:
         is_requirement = re.match(r"[<>=~]", item[3] or "") and not item[4]
         if name in ("python", "torch", "cuda"):
             continue
+        is_requirement = is_requirement or (line.is_code and not item[4])
         if is_requirement and is_on_index(name) and name not in clues.dependencies:
             clues.add(dependency)
         elif dependency.specifier or is_on_index(name):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from envbuild.catalog.search import known_package
 from envbuild.compat.builds import CPU
@@ -79,7 +80,9 @@ class Requirements:
         if option in FILE_OPTIONS:
             places = (self.repository.beside(file, value) for file in (where.file, ""))
             name = next((one for one in places if one in self.repository.files), None)
-            if name and depth < _MAX_INCLUDES:
+            if not name and (meant := get_close_matches(value, sorted(self.seen), 1, cutoff=0.95)):
+                self.clues.changed(f"took {meant[0]} for {value}, which is not there", where)
+            elif name and depth < _MAX_INCLUDES:
                 self.file(name, constraints=option in FILE_OPTIONS[2:], depth=depth + 1)
             else:
                 why = (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from envbuild.catalog.search import known_package
 from envbuild.core.errors import Location
 from envbuild.init.clues import Clues
 
@@ -32,7 +33,9 @@ def carry_over(
             env={**env, **dependency.env},
             arguments=dependency.arguments or tuple(arguments),
         )
-    lost = [one for one in options if one not in arguments]
+    known = known_package(name)
+    usual = [word for words in known.arguments.values() for word in words] if known else []
+    lost = [one for one in options if one not in (*arguments, *usual)]
     lost += [variable for variable in variables if variable not in env]
     if lost and dependency:
         cause = f"the build settings {', '.join(lost)} were not carried over to {name}"

@@ -7,7 +7,14 @@ from envbuild.core.errors import Location
 from envbuild.init import code, extensions, manifests, prose
 from envbuild.init.clues import Clues
 from envbuild.init.commands import commands_in
-from envbuild.init.documents import Line, documents, lines_of, lines_of_script, links
+from envbuild.init.documents import (
+    Line,
+    documents,
+    is_about_installing,
+    lines_of,
+    lines_of_script,
+    links,
+)
 from envbuild.init.imports import add_imports
 from envbuild.init.instructions import Instructions
 from envbuild.init.repository import Repository
@@ -42,6 +49,10 @@ def _installs(line: Line) -> bool:
 def _read_notes(reader: Requirements, aside: Requirements) -> None:
     repository = reader.repository
     notes = {name: list(lines_of(repository, name)) for name in documents(repository)}
+    general = [line for name in filter(is_about_installing, notes) for line in notes[name]]
+    if any(line.section == "install" and _installs(line) for line in general):
+        for name in [name for name in notes if not is_about_installing(name)]:
+            notes[name] = [replace(line, section="aside") for line in notes[name]]
     lines = [line for each in notes.values() for line in each]
     # Where the authors have a section for it, what they install elsewhere is for something else.
     has_section = any(line.section == "install" and _installs(line) for line in lines)

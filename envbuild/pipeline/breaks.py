@@ -1,5 +1,6 @@
 """What the locked versions break in the project's own Python: say so, or mend it on request."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,7 +19,9 @@ _MOST_SHOWN = 10
 
 def _versions(lock: Lock) -> dict[str, str]:
     fixed = {"python": leading(lock.python, 3), "torch": leading(lock.torch.version, 3)}
-    return installed_versions(lock) | fixed
+    installed = installed_versions(lock)
+    plain = {re.sub(r"-cu\d+$", "", name): version for name, version in installed.items()}
+    return plain | installed | fixed
 
 
 def _breaks(project: Path, versions: Mapping[str, str]) -> list[Finding]:

@@ -334,3 +334,20 @@ breaks:
   - package: huggingface-hub
     since: 0.26
     gone: {huggingface_hub.cached_download: Use hf_hub_download.}
+
+  - package: tensorflow
+    since: 2.0
+    gone:
+      tensorflow.Session: Import tensorflow.compat.v1 in its place, and call its disable_v2_behavior().
+      tensorflow.placeholder: Import tensorflow.compat.v1 in its place, and call its disable_v2_behavior().
+      tensorflow.summary.FileWriter: Import tensorflow.compat.v1 in its place, and call its disable_v2_behavior().
+
+  # Not renamed: the code around these also assigns to `features`, which spconv 2 refuses.
+  - package: spconv
+    since: 2.0
+    gone:
+      spconv.SparseConvTensor: Import spconv.pytorch in its place, and write x = x.replace_feature(y) for x.features = y.
+      spconv.SparseModule: Import spconv.pytorch in its place, and write x = x.replace_feature(y) for x.features = y.
+      spconv.SparseSequential: Import spconv.pytorch in its place, and write x = x.replace_feature(y) for x.features = y.
+      spconv.utils.VoxelGenerator: Use spconv.pytorch.utils.PointToVoxel.
+      spconv.utils.VoxelGeneratorV2: Use spconv.pytorch.utils.PointToVoxel.

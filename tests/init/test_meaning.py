@@ -317,3 +317,71 @@ def test_with_no_history_the_date_is_that_of_its_torch(initialised):
     files = {"requirements.txt": "torch==2.1.2\ndiffusers==0.11.1", "a.py": "import diffusers"}
     assert initialised(files).recipe["as_of"] == "2024-01-30"
     assert "as_of" not in initialised({"requirements.txt": "torch>=2.1"}).recipe
+
+
+def test_a_comment_of_several_lines_makes_its_block_optional(initialised):
+    notes = code("pip install einops", "# Optional: add", "# - a viewer", "pip install viser")
+    assert initialised({"README.md": f"## Installation\n{notes}"}).pip == ["einops"]
+
+
+def test_the_page_of_one_data_set_installs_only_what_a_main_script_needs(initialised):
+    files = {
+        "README.md": "[Roads](docs/ROADS.md)\n## Installation\n" + code("pip install einops"),
+        "docs/ROADS.md": "## Prerequisites\n" + code("pip install roads-devkit h5py==3.9.0"),
+        "train.py": "import h5py",
+    }
+    assert initialised(files).pip == ["einops", "h5py==3.9.0"]
+
+
+def test_a_block_of_bare_names_is_a_list(initialised):
+    notes = "## Installation\n" + code("opencv-python", "mayavi (to look at it)", "done")
+    assert initialised({"README.md": notes}).pip == ["opencv-python"]
+
+
+def test_a_misspelt_list_is_no_warning(initialised):
+    files = {"README.md": code("pip install -r requirement.txt"), "requirements.txt": "einops"}
+    [finding] = initialised(files).written.findings
+    assert (finding.severity, finding.line) == ("note", 2)
+
+
+def test_a_freeze_loses_what_is_costly_and_never_imported(initialised):
+    costly = "torch==2.1.2\npytorch3d==0.7.5\ntensorflow-gpu==2.8.0\ntorch-scatter==2.1.2\n"
+    files = {"requirements.txt": costly, "train.py": "import torch_geometric"}
+    assert "pytorch3d" in initialised(files).packages
+    files["requirements.txt"] += "".join(f"small{number}==1.0\n" for number in range(30))
+    result = initialised(files)
+    assert list(result.packages) == ["torch-scatter"] and "small0==1.0" in result.pip
+    assert ":3: left out tensorflow-gpu, which is large" in result.said("left-out")
+
+
+def test_an_old_commit_of_a_library_that_only_its_wheels_can_replace(initialised):
+    notes = code(
+        "git clone https://example.org/traveller59/spconv.git",
+        "cd spconv && git checkout 1234567",
+        "python setup.py bdist_wheel",
+        "cd ./dist && pip install *",
+    )
+    result = initialised({"INSTALL.md": notes, "net.py": "import spconv\nspconv.SparseModule"})
+    assert (result.packages, result.said("not-placed")) == ({"spconv": "any"}, "")
+
+
+def test_a_version_that_another_pin_asserts_does_not_move_with_torch(initialised):
+    listed = "torch==1.9.1\nmmcv-full==1.4.0\n"
+    assert initialised({"requirements.txt": listed}, "H100").packages["mmcv-full"] == "1.7.2"
+    result = initialised({"requirements.txt": f"{listed}mmdet==2.14.0"}, "H100")
+    assert result.packages["mmcv-full"] == {"sdist": "1.4.0", "port": "true"}
+    assert "as mmdet may refuse a later one" in result.said("changed")
+
+
+def test_options_that_the_catalog_gives_anyway_are_not_missed(initialised):
+    line = (
+        "pip install git+https://example.org/NVIDIA/MinkowskiEngine --install-option=--force_cuda"
+    )
+    assert initialised({"README.md": code(line)}).said("not-placed") == ""
+
+
+def test_an_extension_with_an_empty_submodule_is_built_only_if_required(initialised):
+    files = {"mlp/setup.py": setup_py("mlp", "_mlp"), "mlp/.gitmodules": "path = deps/tiles"}
+    result = initialised(files | {"train.py": "def fast():\n    import _mlp"})
+    assert result.packages == {} and "mlp/deps/tiles is empty" in result.said("not-placed")
+    assert "mlp" in initialised(files | {"train.py": "import _mlp"}).packages
