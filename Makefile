@@ -6,7 +6,7 @@ READY := .venv/ready
 # Last, so that the system's own programs win.
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: demo test test-fast test-full test-upstream test-gpu lint bench tools
+.PHONY: demo test test-fast test-full test-upstream test-gpu lint bench bench-gpu tools
 
 ## Build cpu-pt200: an image, an offline bundle and a report, proven by the smoke test.
 demo: $(READY)
@@ -31,6 +31,10 @@ test-upstream: $(READY)
 ## Needs a GPU, and a PYTHON that has torch. Uses neither Docker nor the network.
 test-gpu:
 	$(PYTHON) scripts/test_gpu.py
+
+## Needs the same, and times the operators beside their peers.
+bench-gpu:
+	$(PYTHON) scripts/test_gpu.py --bench
 
 lint: $(READY)
 	$(BIN)/ruff check .

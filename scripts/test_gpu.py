@@ -78,7 +78,9 @@ def main() -> None:
     parser.add_argument(
         "--rehearse", action="store_true", help="go on without a GPU, and skip what needs one"
     )
-    rehearse = parser.parse_args().rehearse
+    parser.add_argument("--bench", action="store_true", help="time the operators instead")
+    asked = parser.parse_args()
+    rehearse = asked.rehearse
     variables = build_variables(rehearse)
     with tempfile.TemporaryDirectory(prefix="envbuild-test-gpu-") as folder:
         probe, tests = copy_probe(Path(folder, "probe")), ROOT / "extensions" / "tests"
@@ -86,6 +88,8 @@ def main() -> None:
             "the extensions' tests": ["-m", "unittest", "discover", "-b", tests],
             "the smoke probe": [probe] if rehearse else [probe, "--require-gpu"],
         }
+        if asked.bench:
+            runs = {"the benchmark": [ROOT / "benchmarks/gpu_ops.py", *["--rehearse"] * rehearse]}
         site = Path(folder, "site")
         site.mkdir()
         for package in PACKAGES:

@@ -26,6 +26,7 @@ from envbuild.wheels.build import (
     should_hold_device_code,
     stage,
     wheel_key,
+    without_kernels,
 )
 from envbuild.wheels.job import Job
 from envbuild.wheels.metadata import read_metadata
@@ -61,7 +62,7 @@ class Compiling:
             first = [self._keys.get(one.name) or one.digest for one in self._built_first(job)]
             self._keys[job.name] = wheel_key(job, self._key, build.target.architectures, first)
         self._pending = [
-            stage(job, build.lock.torch.version, work / job.name)
+            self._stage(job)
             for job in sources
             if not build.cache.reserve(KIND, self._keys[job.name])
         ]
@@ -70,6 +71,12 @@ class Compiling:
     @property
     def needs_toolchain(self) -> bool:
         return any(staged.project.compiles for staged in self._pending)
+
+    def _stage(self, job: Job) -> Staged:
+        lock = self._lock
+        staged = stage(job, lock.torch.version, self._work / job.name)
+        is_optional = job.source.kind == "shipped" and job.name not in lock.device_code
+        return without_kernels(staged) if is_optional and not lock.toolchain.nvcc else staged
 
     def _built_first(self, job: Job) -> list[Job]:
         return [one for one in self._build.jobs if one.name in job.source.build_after]

@@ -3,7 +3,7 @@
 import json
 import shutil
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
@@ -74,6 +74,12 @@ def stage(job: Job, torch: str, folder: Path) -> Staged:
         for left in () if job.source.version else findings:
             warn(f"{job.name}: {left.file}:{left.line}: {left.cause}")
     return Staged(job, folder, top, read_project(top, job.name, job.where))
+
+
+def without_kernels(staged: Staged) -> Staged:
+    """One of envbuild's own packages, which is plain Python when it has no csrc."""
+    shutil.rmtree(staged.top / "csrc")
+    return replace(staged, project=replace(staged.project, compiles=False, has_cuda=False))
 
 
 def _failure(job: Job, log: Path) -> EnvbuildError:

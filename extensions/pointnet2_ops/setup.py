@@ -7,7 +7,8 @@ from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CppExtension, C
 
 MODULE = "pointnet2_ops._kernels"
 SOURCES = ["csrc/module.cpp", "csrc/cpu.cpp"]
-HEADERS = ["csrc/jobs.h"]
+CUDA_SOURCES = ["csrc/cuda.cu", "csrc/fast.cu"]
+HEADERS = ["csrc/jobs.h", "csrc/gpu.cuh"]
 
 # Neither compiler may fuse a multiplication with an addition: CPU and GPU then round alike and
 # choose the same points. The C++ standard and the architectures are left to torch.
@@ -26,7 +27,7 @@ def kernels():
     if CUDA_HOME is None:
         raise SystemExit("No CUDA toolkit was found. Set CUDA_HOME to the one that holds bin/nvcc.")
     return CUDAExtension(
-        MODULE, [*SOURCES, "csrc/cuda.cu"], define_macros=[("WITH_CUDA", None)], **options
+        MODULE, SOURCES + CUDA_SOURCES, define_macros=[("WITH_CUDA", None)], **options
     )
 
 

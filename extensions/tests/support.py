@@ -2,7 +2,9 @@
 
 import inspect
 import io
+import os
 import unittest
+from unittest import mock
 
 import numpy as np
 import torch
@@ -55,6 +57,15 @@ def export_to_onnx(module, *inputs):
     has_two_exporters = "dynamo" in inspect.signature(torch.onnx.export).parameters
     by_tracing = {"dynamo": False} if has_two_exporters else {}
     torch.onnx.export(module, inputs, io.BytesIO(), **by_tracing)
+
+
+class WithFastKernels:
+    """Mixed into a TestCase, in front."""
+
+    def setUp(self):
+        patch = mock.patch.dict(os.environ, ENVBUILD_FAST_KERNELS="1")
+        patch.start()
+        self.addCleanup(patch.stop)
 
 
 class OnDevice:

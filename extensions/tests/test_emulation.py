@@ -1,78 +1,31 @@
-"""csrc/cuda.cu on CPU threads, through the package's own binding and Python code.
+"""pointnet2_ops's CUDA kernels on CPU threads, through the package's own binding and Python code.
 
 This proves the kernels' logic, barriers and launch shapes. It proves nothing of nvcc or a GPU.
 """
 
 import functools
-import importlib.util
 import mmap
-import re
-import shutil
-import subprocess
-import sysconfig
-import tempfile
 import unittest
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import test_searches
 import torch
-from pointnet2_ops import _ext, _kernels
-from support import scattered
+from emulating import SMALL_GRID, STREAM, emulated, failures_of, require_a_compiler
+from pointnet2_ops import _ext, _fast, _kernels
+from support import on_a_grid, scattered
 
-HERE = Path(__file__).resolve().parent
-CSRC = HERE.parent / "pointnet2_ops" / "csrc"
-PYTHON_HEADERS = Path(sysconfig.get_paths()["include"])
-STREAM = 0x1234567890  # kStream in emulation/cuda_runtime.h
 MAP_NORESERVE = 0x4000
+WITH_REDUCTIONS = "#if __CUDA_ARCH__ >= 800", "#if 1"
 
-# Few enough blocks that small input already takes each one round its loop again.
-SMALL_GRID = "kMostBlocks = 65535", "kMostBlocks = 2"
-
-
-def setUpModule():
-    global folder
-    if not shutil.which("g++"):
-        raise unittest.SkipTest("g++ is not installed")
-    if not (PYTHON_HEADERS / "Python.h").exists():
-        raise unittest.SkipTest("Python's headers are not installed")
-    folder = Path(tempfile.mkdtemp())
-    compile_("-c", CSRC / "module.cpp", CSRC / "cpu.cpp")
-
-
-def tearDownModule():
-    shutil.rmtree(folder)
-
-
-def compile_(*arguments):
-    flags = ["-std=c++17", "-fPIC", "-pthread", "-ffp-contract=off", "-DWITH_CUDA"]
-    flags += [f"-I{path}" for path in (HERE / "emulation", CSRC, PYTHON_HEADERS)]
-    subprocess.run(["g++", *flags, *map(str, arguments)], cwd=folder, check=True)
-
-
-@functools.lru_cache(maxsize=None)
-def emulated_kernels(*edits):
-    source = (CSRC / "cuda.cu").read_text()
-    for old, new in edits:
-        if source.count(old) != 1:
-            raise LookupError(f"cuda.cu must hold {old!r} exactly once")
-        source = source.replace(old, new)
-    own = Path(tempfile.mkdtemp(dir=folder))
-    (own / "cuda.cpp").write_text(re.sub(r"(\w+)<<<(.+)>>>\(", r"launch(\1, \2, ", source))
-    # Each build keeps its own globals, and its own C++ library: the environment's may be too old.
-    private = "-static-libstdc++", "-Wl,--exclude-libs,ALL", "-fno-gnu-unique"
-    compile_("-shared", *private, own / "cuda.cpp", "module.o", "cpu.o", "-o", own / "kernels.so")
-    spec = importlib.util.spec_from_file_location("_kernels", own / "kernels.so")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+setUpModule = require_a_compiler
+emulated_kernels = functools.partial(emulated, "pointnet2_ops")
 
 
 def run_on_stream(kernel, arrays, *sizes):
     for array in arrays:
         # Whatever the kernel fails to write must not be right by luck of the allocator.
-        if array.dtype == torch.int32:
+        if array is not None and array.dtype == torch.int32:
             array.fill_(-7)
     kernel(0, STREAM, *arrays, *sizes)
 
@@ -90,6 +43,41 @@ class Emulated(test_searches.Searches, unittest.TestCase):
 
 class EmulatedOnASmallGrid(Emulated):
     edits = (SMALL_GRID,)
+
+
+class Fast(Emulated):
+    edits = (SMALL_GRID,)
+    most_in_registers = _fast.MOST_IN_REGISTERS
+
+    def setUp(self):
+        super().setUp()
+        patch = mock.patch.multiple(
+            _fast, is_wanted=lambda _: True, MOST_IN_REGISTERS=self.most_in_registers
+        )
+        patch.start()
+        self.addCleanup(patch.stop)
+
+    def test_more_slots_than_a_warp_has_lanes(self):
+        self.check_balls(scattered(1, 300, 3), scattered(1, 5, 3, seed=1), 0.8, 70)
+
+
+class FastInBuckets(Fast):
+    edits = (SMALL_GRID, WITH_REDUCTIONS)
+    most_in_registers = 0
+
+    def test_many_samples_pass_over_most_buckets(self):
+        for make in scattered, on_a_grid:
+            self.check_sampling(make(1, 1100, 3), 130)
+
+    def test_buckets_with_several_points_for_each_lane(self):
+        two_warps = "kSamplingThreads = kWarp * kWarp", "kSamplingThreads = 2 * kWarp"
+        with mock.patch.object(_ext, "_kernels", emulated_kernels(*self.edits, two_warps)):
+            self.check_sampling(scattered(1, 5000, 3), 40)
+
+    def test_the_order_keeps_near_points_together(self):
+        cloud = torch.tensor(scattered(1, 4096, 3))
+        ordered = cloud[0, _fast.morton_order(cloud)[0]]
+        self.assertLess((ordered[1:] - ordered[:-1]).norm(dim=1).mean(), 0.2)  # unordered: 1.3
 
 
 class Launches(unittest.TestCase):
@@ -118,16 +106,19 @@ class Launches(unittest.TestCase):
 
 
 class BrokenKernels(unittest.TestCase):
-    def assert_caught(self, test, *edits):
-        case = Emulated(test)
-        case.edits = edits
-        result = case.run(unittest.TestResult())
-        self.assertEqual(result.errors, [])
-        self.assertEqual(len(result.failures), 1)
+    def assert_caught(self, test, *edits, kind=Emulated):
+        self.assertEqual(failures_of(kind(test), *edits), 1)
+
+    def test_a_box_that_is_taken_to_be_farther_than_it_is(self):
+        test, edit = (
+            "test_many_samples_pass_over_most_buckets",
+            ("return nearest <", "return 4 * nearest <"),
+        )
+        self.assert_caught(test, edit, kind=FastInBuckets)
 
     def test_a_barrier_that_holds_only_a_warp(self):
         self.assert_caught(
-            "test_sampling_beyond_a_block", ("__syncthreads();", "highest_in_warp(0);")
+            "test_sampling_beyond_a_block", ("__syncthreads();\n", "highest_in_warp(0);\n")
         )
 
     def test_a_reduction_that_forgets_warps(self):

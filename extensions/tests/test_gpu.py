@@ -5,7 +5,7 @@ import unittest
 import torch
 from knn_cuda import KNN
 from pointnet2_ops.pointnet2_utils import ball_query, furthest_point_sample, three_nn
-from support import needs_gpu, needs_two_gpus, scattered
+from support import WithFastKernels, needs_gpu, needs_two_gpus, scattered
 
 
 def all_searches(xyz):
@@ -63,3 +63,15 @@ class OnGpu(unittest.TestCase):
             self.assertEqual(torch.cuda.current_device(), 0)
         self.assertEqual({result.device.index for result in results}, {1})
         self.assert_as_on_the_cpu(results, self.xyz)
+
+
+class FastOnGpu(WithFastKernels, OnGpu):
+    def test_a_large_cloud_can_be_sampled_in_a_graph(self):
+        xyz = torch.tensor(scattered(2, 20000, 3))
+        static, graph = torch.rand_like(xyz, device="cuda"), torch.cuda.CUDAGraph()
+        furthest_point_sample(static, 50)
+        with torch.cuda.graph(graph):
+            chosen = furthest_point_sample(static, 50)
+        static.copy_(xyz)
+        graph.replay()
+        self.assertTrue(torch.equal(chosen.cpu(), furthest_point_sample(xyz, 50)))

@@ -6,7 +6,16 @@ import knn_cuda
 import numpy as np
 import torch
 from knn_cuda import KNN, _search, knn
-from support import OnDevice, export_to_onnx, nearest, needs_gpu, needs_tracer, on_a_grid, scattered
+from support import (
+    OnDevice,
+    WithFastKernels,
+    export_to_onnx,
+    nearest,
+    needs_gpu,
+    needs_tracer,
+    on_a_grid,
+    scattered,
+)
 
 
 class Neighbours(OnDevice):
@@ -122,6 +131,11 @@ class OnCpu(Neighbours, unittest.TestCase):
 @needs_gpu
 class OnGpu(Neighbours, unittest.TestCase):
     device = "cuda"
+
+
+@needs_gpu
+class FastOnGpu(WithFastKernels, OnGpu):
+    pass
 
 
 class Interface(unittest.TestCase):

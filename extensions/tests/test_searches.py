@@ -9,6 +9,7 @@ from pointnet2_ops import _ext, _kernels
 from pointnet2_ops.pointnet2_utils import ball_query, furthest_point_sample, three_nn
 from support import (
     OnDevice,
+    WithFastKernels,
     export_to_onnx,
     furthest,
     in_ball,
@@ -131,6 +132,16 @@ class OnCpu(AtFullSize, unittest.TestCase):
 @needs_gpu
 class OnGpu(AtFullSize, unittest.TestCase):
     device = "cuda"
+
+
+@needs_gpu
+class FastOnGpu(WithFastKernels, OnGpu):
+    def test_sampling_around_the_size_that_registers_hold(self):
+        for points in 8191, 8192, 8193, 33000:
+            self.check_sampling(on_a_grid(2, points, 3), 140)
+
+    def test_a_scene_of_a_million_points(self):
+        self.check_sampling(scattered(1, 1_000_000, 3), 200)
 
 
 class Interface(unittest.TestCase):

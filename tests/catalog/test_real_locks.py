@@ -14,7 +14,10 @@ pytestmark = pytest.mark.full
 
 ENTRIES = sorted({entry.name for entry in known_packages().values()} - {"torch", "numpy"})
 TORCHES = ("1.13.1", "2.1.2", "2.4.1", "2.8.0")
-REFUSED = {("emd", torch): "namesake" for torch in TORCHES}
+REFUSED = {
+    **{("emd", torch): "namesake" for torch in TORCHES},
+    ("torchmcubes", "1.13.1"): "package-mismatch",
+}
 
 
 @pytest.fixture(scope="module")

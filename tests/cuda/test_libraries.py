@@ -58,7 +58,7 @@ def test_the_ready_wheels_work(tmp_path, torch):
 
 @pytest.mark.parametrize(
     ("checks", "torch"),
-    [(SMALL, MIDDLE), (MINKOWSKI, OLD), (MINKOWSKI, NEW), (MMDET3D, NEW)],
+    [(SMALL, MIDDLE), (MINKOWSKI, OLD), (MINKOWSKI, NEW), (MMDET3D, MIDDLE)],
     ids=["six small ones", "MinkowskiEngine on CUDA 11", "MinkowskiEngine on CUDA 12.8", "mmcv"],
 )
 def test_the_sources_compile_with_cuda(tmp_path, checks, torch):
@@ -68,5 +68,5 @@ def test_the_sources_compile_with_cuda(tmp_path, checks, torch):
 
 
 def test_mmdet3d_takes_the_mmcv_of_conda_forge(tmp_path):
-    fields = {"python": "3.10", "torch": "2.1.2", "torch_from": "conda-forge", "gpus": "cpu"}
-    proven(tmp_path, MMDET3D, **fields, conda=["mmcv"], packages=["mmdet3d"])
+    fields = {"python": "3.11", "torch": "2.0.0", "torch_from": "conda-forge", "gpus": "cpu"}
+    proven(tmp_path, MMDET3D, **fields, conda=["mmcv"], packages=["mmdet3d==1.2.0"])

@@ -64,3 +64,9 @@ def test_the_gpu_script_rehearses_on_the_cpu(cpu_prefix):
     assert result.returncode == 0, result.stdout
     assert re.search(r"fps pointnet2_ops +cpu +passed", result.stdout)
     assert result.stdout.endswith("It proves no GPU.\n")
+
+
+def test_the_gpu_benchmark_rehearses_on_the_cpu(cpu_prefix):
+    result = run(cpu_prefix / "bin" / "python", ROOT / "benchmarks/gpu_ops.py", "--rehearse")
+    assert result.returncode == 0, result.stdout
+    assert re.search(r"KNN for a rehearsal \| \S+ ms \| cdist and topk", result.stdout)

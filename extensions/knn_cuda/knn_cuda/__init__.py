@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from torch import Tensor, nn
 
+from knn_cuda import _kernel
 from knn_cuda._opaque import call_opaquely
 from knn_cuda._search import nearest
 from knn_cuda._version import __version__
@@ -48,7 +49,9 @@ def _neighbours(ref: Tensor, query: Tensor, k: int, transpose_mode: bool) -> tup
     ref, query = ref.float(), query.float()
     if not batched:
         ref, query = ref.unsqueeze(0), query.unsqueeze(0)
-    if transpose_mode:
+    if _kernel.can_find(ref, k, transpose_mode):
+        dist, idx = _kernel.nearest(ref, query, k, transpose_mode)
+    elif transpose_mode:
         dist, idx = nearest(ref.transpose(1, 2), query.transpose(1, 2), k)
     else:
         dist, idx = (found.transpose(1, 2).contiguous() for found in nearest(ref, query, k))

@@ -1,39 +1,8 @@
-// The CUDA kernels. Keep them out of anonymous namespaces: nvcc names those after the source's
-// path and its own process id, and builds would no longer repeat.
+// The plain CUDA kernels.
 
-#include <cuda_runtime.h>
-
-#include "jobs.h"
+#include "gpu.cuh"
 
 namespace pointnet2 {
-
-constexpr int kWarp = 32;
-constexpr unsigned kWholeWarp = 0xffffffffu;
-constexpr int kSamplingThreads = kWarp * kWarp;  // one warp can combine the results of all
-constexpr int kQueryThreads = 128;
-constexpr int kMostBlocks = 65535;
-
-// A point's gap above its inverted index. The highest bid is the first of the widest gaps.
-using Bid = long long;
-constexpr Bid kNoBid = INT64_MIN;
-
-__device__ inline Bid bid_of(float gap, int64_t index) {
-  return __float_as_int(gap) * (Bid{1} << 32) + (INT32_MAX - index);
-}
-
-__device__ inline int32_t bidder(Bid bid) {
-  return INT32_MAX - static_cast<int32_t>(bid & INT32_MAX);
-}
-
-__device__ inline Bid higher(Bid one, Bid other) { return one > other ? one : other; }
-
-// All 32 lanes must call this, and all get the result.
-__device__ inline Bid highest_in_warp(Bid bid) {
-  for (int lanes = kWarp / 2; lanes > 0; lanes /= 2) {
-    bid = higher(bid, __shfl_xor_sync(kWholeWarp, bid, lanes));
-  }
-  return bid;
-}
 
 // A block of whole warps samples one cloud at a time. Each gap belongs to a single thread.
 __global__ void __launch_bounds__(kSamplingThreads) sample_furthest_points(Sampling job) {
@@ -85,17 +54,6 @@ __device__ inline void answer_rows(const Job& job) {
 __global__ void query_balls(BallQuery job) { answer_rows(job); }
 
 __global__ void find_three_nearest(ThreeNearest job) { answer_rows(job); }
-
-// How many groups of `size` hold `items`, up to `most`.
-static unsigned groups(int64_t items, int size, int most) {
-  const int64_t needed = (items + size - 1) / size;
-  return static_cast<unsigned>(needed < most ? needed : most);
-}
-
-static const char* launch_error() {
-  const cudaError_t error = cudaGetLastError();
-  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
-}
 
 const char* run_on_gpu(const Sampling& job, void* stream) {
   const unsigned blocks = groups(job.clouds, 1, kMostBlocks);

@@ -23,6 +23,15 @@ struct Sampling {
   int64_t clouds, points, samples;
 };
 
+// Sampling by a faster kernel. With `order`, the cloud may be of any size.
+struct FastSampling {
+  const float* xyz;      // (clouds, points, 3)
+  const int64_t* order;  // (clouds, points), or null: any permutation, best one of near points
+  float* sorted;         // (clouds, points, 4), scratch beside `order`: x, y, z and the gap
+  int32_t* chosen;       // (clouds, samples)
+  int64_t clouds, points, samples;
+};
+
 struct BallQuery {
   const float* xyz;      // (clouds, points, 3)
   const float* centres;  // (clouds, queries, 3)
@@ -30,6 +39,8 @@ struct BallQuery {
   int64_t clouds, points, queries, slots;
   float radius;
 };
+
+struct FastBallQuery : BallQuery {};
 
 struct ThreeNearest {
   const float* xyz;      // (clouds, points, 3)
@@ -47,6 +58,8 @@ void run_on_cpu(const ThreeNearest& job, int threads);
 const char* run_on_gpu(const Sampling& job, void* stream);
 const char* run_on_gpu(const BallQuery& job, void* stream);
 const char* run_on_gpu(const ThreeNearest& job, void* stream);
+const char* run_on_gpu(const FastSampling& job, void* stream);
+const char* run_on_gpu(const FastBallQuery& job, void* stream);
 
 HOST_DEVICE float squared_length(float x, float y, float z) { return x * x + y * y + z * z; }
 

@@ -18,6 +18,8 @@ namespace {
 
 template <class Element>
 int address(PyObject* tensor, void* field) {
+  *static_cast<Element**>(field) = nullptr;
+  if (tensor == Py_None) return 1;
   PyObject* number = PyObject_CallMethod(tensor, "data_ptr", nullptr);
   if (number == nullptr) return 0;
   *static_cast<Element**>(field) = static_cast<Element*>(PyLong_AsVoidPtr(number));
@@ -31,13 +33,7 @@ int size(PyObject* number, void* field) {
 }
 
 template <class Job>
-PyObject* run(const Job& job, int threads, PyObject* stream) {
-  if (stream == Py_None) {
-    Py_BEGIN_ALLOW_THREADS
-    run_on_cpu(job, threads);
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
-  }
+PyObject* launch(const Job& job, PyObject* stream) {
 #ifdef WITH_CUDA
   void* handle = PyLong_AsVoidPtr(stream);
   if (PyErr_Occurred()) return nullptr;
@@ -54,6 +50,15 @@ PyObject* run(const Job& job, int threads, PyObject* stream) {
 #endif
 }
 
+template <class Job>
+PyObject* run(const Job& job, int threads, PyObject* stream) {
+  if (stream != Py_None) return launch(job, stream);
+  Py_BEGIN_ALLOW_THREADS
+  run_on_cpu(job, threads);
+  Py_END_ALLOW_THREADS
+  Py_RETURN_NONE;
+}
+
 PyObject* furthest_point_sampling(PyObject*, PyObject* arguments) {
   int threads;
   PyObject* stream;
@@ -65,10 +70,23 @@ PyObject* furthest_point_sampling(PyObject*, PyObject* arguments) {
   return parsed ? run(job, threads, stream) : nullptr;
 }
 
+// Only for the GPU.
+PyObject* fast_sampling(PyObject*, PyObject* arguments) {
+  int threads;
+  PyObject* stream;
+  FastSampling job;
+  const bool parsed = PyArg_ParseTuple(
+      arguments, "iOO&O&O&O&O&O&O&", &threads, &stream, &address<const float>, &job.xyz,
+      &address<const int64_t>, &job.order, &address<float>, &job.sorted, &address<int32_t>,
+      &job.chosen, &size, &job.clouds, &size, &job.points, &size, &job.samples);
+  return parsed ? launch(job, stream) : nullptr;
+}
+
+template <class Job>
 PyObject* ball_query(PyObject*, PyObject* arguments) {
   int threads;
   PyObject* stream;
-  BallQuery job;
+  Job job;
   const bool parsed = PyArg_ParseTuple(
       arguments, "iOO&O&O&O&O&O&O&f", &threads, &stream, &address<const float>, &job.xyz,
       &address<const float>, &job.centres, &address<int32_t>, &job.found, &size, &job.clouds, &size,
@@ -89,7 +107,9 @@ PyObject* three_nn(PyObject*, PyObject* arguments) {
 
 PyMethodDef functions[] = {
     {"furthest_point_sampling", furthest_point_sampling, METH_VARARGS, nullptr},
-    {"ball_query", ball_query, METH_VARARGS, nullptr},
+    {"fast_sampling", fast_sampling, METH_VARARGS, nullptr},
+    {"ball_query", ball_query<BallQuery>, METH_VARARGS, nullptr},
+    {"fast_ball_query", ball_query<FastBallQuery>, METH_VARARGS, nullptr},
     {"three_nn", three_nn, METH_VARARGS, nullptr},
     {},
 };

@@ -10,7 +10,7 @@ from typing import Callable
 import torch
 from torch import Tensor
 
-from pointnet2_ops import _kernels  # after torch, which loads the CUDA runtime that it needs
+from pointnet2_ops import _fast, _kernels  # after torch, which loads the CUDA runtime
 from pointnet2_ops._checks import COORDINATES, INDICES, VALUES, check_count, check_tensors
 
 
@@ -22,8 +22,12 @@ def furthest_point_sampling(xyz: Tensor, npoint: int) -> Tensor:
     if chosen.numel() > 0:
         if points == 0:
             raise RuntimeError(f"cannot sample {npoint} points from clouds that have none")
-        arrays = xyz.transpose(1, 2).contiguous(), xyz.new_empty((clouds, points)), chosen
-        _run(_kernels.furthest_point_sampling, arrays, clouds, points, npoint)
+        if _fast.is_wanted(xyz):
+            kernel, arrays = _kernels.fast_sampling, _fast.sampling_arrays(xyz)
+        else:
+            kernel = _kernels.furthest_point_sampling
+            arrays = xyz.transpose(1, 2).contiguous(), xyz.new_empty((clouds, points))
+        _run(kernel, (*arrays, chosen), clouds, points, npoint)
     return chosen
 
 
@@ -35,7 +39,8 @@ def ball_query(new_xyz: Tensor, xyz: Tensor, radius: float, nsample: int) -> Ten
     found = xyz.new_empty((clouds, queries, nsample), dtype=torch.int32)
     if found.numel() > 0:
         arrays = xyz.contiguous(), new_xyz.contiguous(), found
-        _run(_kernels.ball_query, arrays, clouds, points, queries, nsample, radius)
+        kernel = _kernels.fast_ball_query if _fast.is_wanted(xyz) else _kernels.ball_query
+        _run(kernel, arrays, clouds, points, queries, nsample, radius)
     return found
 
 
@@ -104,7 +109,7 @@ def _for_each_channel(idx: Tensor, features: Tensor) -> Tensor:
     return idx.long().unsqueeze(1).expand(-1, features.shape[1], *idx.shape[1:])
 
 
-def _run(kernel: Callable[..., None], arrays: tuple[Tensor, ...], *sizes: float) -> None:
+def _run(kernel: Callable[..., None], arrays: tuple, *sizes: float) -> None:
     if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
         # The exporter cannot see the kernel, and would record its output as uninitialised memory.
         raise RuntimeError(f"{kernel.__name__} has no ONNX operator: compute it outside the model")

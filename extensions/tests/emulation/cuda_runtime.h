@@ -1,4 +1,4 @@
-// As much of CUDA as csrc/cuda.cu uses, on the CPU. Every CUDA thread is a real thread, barriers
+// As much of CUDA as the kernels use, on the CPU. Every CUDA thread is a real thread, barriers
 // really block, and a grid's blocks run one after another.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <algorithm>
 #include <thread>
 #include <vector>
 
@@ -36,20 +37,45 @@ inline cudaError_t last_error;
 
 inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
 
-inline long long __shfl_xor_sync(unsigned, long long value, int lanes) {
-  static thread_local int turn = 0;
-  Warp& warp = all_warps[threadIdx.x / 32];
-  turn ^= 1;
-  warp.offered[turn][threadIdx.x % 32] = value;
-  pthread_barrier_wait(&warp.barrier);
-  return warp.offered[turn][threadIdx.x % 32 ^ lanes];
-}
+inline void __syncwarp() { pthread_barrier_wait(&all_warps[threadIdx.x / 32].barrier); }
 
-inline int __float_as_int(float value) {
-  int bits;
-  memcpy(&bits, &value, sizeof bits);
+template <class To, class From>
+To same_bits(From value) {
+  To bits{};
+  memcpy(&bits, &value, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
   return bits;
 }
+
+// Gives what every lane of the warp offered.
+inline const long long* exchange(long long value) {
+  static thread_local int turn = 0;
+  long long* offered = all_warps[threadIdx.x / 32].offered[turn ^= 1];
+  offered[threadIdx.x % 32] = value;
+  __syncwarp();
+  return offered;
+}
+
+template <class Value>
+Value __shfl_xor_sync(unsigned, Value value, int lanes) {
+  return same_bits<Value>(exchange(same_bits<long long>(value))[threadIdx.x % 32 ^ lanes]);
+}
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  const long long* votes = exchange(vote);
+  unsigned all = 0;
+  for (int lane = 0; lane < 32; ++lane) all |= static_cast<unsigned>(votes[lane]) << lane;
+  return all;
+}
+
+inline int __reduce_max_sync(unsigned, int value) {
+  const long long* values = exchange(value);
+  return static_cast<int>(*std::max_element(values, values + 32));
+}
+
+inline int __float_as_int(float value) { return same_bits<int>(value); }
+inline float __int_as_float(int bits) { return same_bits<float>(bits); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline cudaError_t cudaGetLastError() {
   const cudaError_t error = last_error;
@@ -62,10 +88,10 @@ inline const char* cudaGetErrorString(cudaError_t error) {
                                                 : "invalid resource handle";
 }
 
-// Stands for kernel<<<blocks, threads, 0, stream>>>(job).
-template <class Job>
-void launch(void (*kernel)(Job), unsigned blocks, unsigned threads, int, cudaStream_t stream,
-            Job job) {
+// Stands for kernel<<<blocks, threads, 0, stream>>>(job...).
+template <class... Job>
+void launch(void (*kernel)(Job...), unsigned blocks, unsigned threads, int, cudaStream_t stream,
+            Job... job) {
   if (blocks == 0 || threads == 0 || threads > 1024 || threads % 32 != 0) {
     last_error = cudaErrorInvalidConfiguration;
     return;
@@ -85,7 +111,7 @@ void launch(void (*kernel)(Job), unsigned blocks, unsigned threads, int, cudaStr
     running.emplace_back([=] {
       threadIdx = {thread};
       for (blockIdx = {0}; blockIdx.x < blocks; ++blockIdx.x) {
-        kernel(job);
+        kernel(job...);
         pthread_barrier_wait(&between_blocks);
       }
     });
