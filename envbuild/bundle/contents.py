@@ -69,6 +69,7 @@ def bundle_contents(
         platform=PLATFORM,
         conda=[package for package, _ in conda],
         installer=f"tools/{lock.installer.file}",
+        slim=environment.slim,
         records=RECORDS,
         longest_prefix=LONGEST_PREFIX,
         needed_kb=needed // 1024,
@@ -122,7 +123,7 @@ def _shared_members(environment: Environment, manifest: Manifest) -> Iterator[Me
     yield from (_locked("wheels", wheel, environment.path(wheel)) for wheel in wheels)
     yield from (text_member(name, content) for name, content in environment.probe.items())
     yield text_member("requirements.txt", requirements_text(wheels))
-    yield text_member("lock.json", dump_lock(environment.lock))
+    yield text_member("lock.json", dump_lock(environment.locked))
     yield text_member("sbom.cdx.json", sbom(environment))
     readme = render("bundle/README.txt", manifest=manifest, platform=PLATFORM, records=RECORDS)
     yield text_member("README.txt", readme)

@@ -3,7 +3,8 @@
 import shutil
 import tarfile
 import zipfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import zstandard
@@ -60,18 +61,19 @@ def join_components(new: Path) -> None:
             part.unlink()
 
 
+@contextmanager
+def zstd_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    # With one worker, compression overlaps with reading and ignores the number of cores.
+    compressor = zstandard.ZstdCompressor(LEVEL, threads=1)
+    with (
+        compressor.stream_writer(path.open("wb")) as stream,
+        tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar,
+    ):
+        yield tar
+
+
 def _divide(old: Path, payload: Path, info: Path) -> None:
-    with ExitStack() as stack:
-
-        def writer(path: Path) -> tarfile.TarFile:
-            # With one worker, compression overlaps with bzip2 and ignores the number of cores.
-            compressor = zstandard.ZstdCompressor(LEVEL, threads=1)
-            stream = stack.enter_context(compressor.stream_writer(path.open("wb")))
-            return stack.enter_context(
-                tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT, encoding="utf-8")
-            )
-
-        payload_tar, info_tar = writer(payload), writer(info)
+    with zstd_tar(payload) as payload_tar, zstd_tar(info) as info_tar:
         for archive, member in stream_conda_component(old):
             # A hard link has to follow its target in the same tar.
             place = member.linkname if member.islnk() else member.name

@@ -19,3 +19,5 @@ class Target:
     project: Path | None = None
     # The packages that --without leaves out.
     without: tuple[str, ...] = ()
+    # The compute capabilities whose device code is kept. Empty: all of it is.
+    slim_for: tuple[int, ...] = ()

@@ -46,7 +46,7 @@ def variables(cuda: str | None) -> dict[str, str]:
 def _metadata(environment: Environment, cache: Cache) -> Layer:
     files = {
         **environment.probe,
-        "lock.json": dump_lock(environment.lock).encode(),
+        "lock.json": dump_lock(environment.locked).encode(),
         "sbom.cdx.json": sbom(environment),
     }
     nodes = {f"{METADATA[1:]}/{name}": tree.Content(data) for name, data in files.items()}

@@ -30,6 +30,7 @@ def sbom(environment: Environment, debian: Iterable[DebianPackage] | None = None
         (*_components(environment), *(_debian(package, lock.debian_suite) for package in system)),
         key=lambda component: component["purl"],
     )
+    _mark_slimmed(components, environment)
     tool = {"type": "application", "name": "envbuild", "version": envbuild.__version__}
     document = {
         "bomFormat": "CycloneDX",
@@ -43,6 +44,20 @@ def sbom(environment: Environment, debian: Iterable[DebianPackage] | None = None
         "components": components,
     }
     return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def _mark_slimmed(components: list[Component], environment: Environment) -> None:
+    if not (slim := environment.slim):
+        return
+    lock, original = environment.lock, slim.original
+    pairs = zip((*lock.conda, *lock.wheels), (*original.conda, *original.wheels), strict=True)
+    published = {new.sha256: old for new, old in pairs if new.sha256 != old.sha256}
+    for component in components:
+        if old := published.get(component.get("hashes", [{}])[0].get("content")):
+            component["pedigree"] = {
+                "ancestors": [_component(old, component["purl"], None)],
+                "notes": f"Device code for GPUs other than {slim.architectures} was removed.",
+            }
 
 
 def _components(environment: Environment) -> Iterator[Component]:

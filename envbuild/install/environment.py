@@ -22,6 +22,20 @@ class Piece:
 
 
 @dataclass(frozen=True)
+class Slim:
+    """How an environment's files differ from the locked ones."""
+
+    # The lock with the files as their makers published them.
+    original: Lock
+    # The compute capabilities whose device code is kept.
+    capabilities: tuple[int, ...]
+
+    @property
+    def architectures(self) -> str:
+        return " ".join(f"sm_{sm}" for sm in self.capabilities)
+
+
+@dataclass(frozen=True)
 class Environment:
     name: str
     lock: Lock
@@ -39,6 +53,12 @@ class Environment:
     # The smoke probe by relative path, with `smoke.py` at its top.
     probe: Mapping[str, bytes]
     compilers: tuple[Piece, ...] = ()
+    slim: Slim | None = None
+
+    @property
+    def locked(self) -> Lock:
+        """The lock that it can be built from again."""
+        return self.slim.original if self.slim else self.lock
 
     def path(self, file: File) -> Path:
         """The file on disk, under its own name. Never edit it: it belongs to the cache."""

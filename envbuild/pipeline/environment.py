@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from envbuild.bundle.repack import repacked
@@ -16,13 +17,14 @@ from envbuild.dev.commands import dev_variables
 from envbuild.dev.pieces import dev_checks, dev_pieces
 from envbuild.engine.image import Layer
 from envbuild.image.layers import Layers
-from envbuild.install.environment import Environment, Piece
+from envbuild.install.environment import Environment, Piece, Slim
 from envbuild.lock.model import File
 from envbuild.pipeline import identity
 from envbuild.pipeline.build import Build
 from envbuild.pipeline.compile import Compiling
 from envbuild.pipeline.download import installed_files
 from envbuild.pipeline.space import require_space
+from envbuild.slim.locked import slim_lock
 from envbuild.smoke.files import probe_files
 from envbuild.store.micromamba import unpack_micromamba
 from envbuild.toolchain.unpack import toolchain_files, unpack_toolchain
@@ -34,6 +36,9 @@ from envbuild.wheels.requirements import unmet_requirements
 def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
     """Return the environment, and the warnings that arose while it was built."""
     lock, cache, target = build.lock, build.cache, build.target
+    if target.slim_for and build.options.packing and build.options.packing.with_sources:
+        cause = "--with-sources carries the locked files whole, which `slim: true` does not"
+        raise InputError(cause, "Drop one of the two.")
     with cache.scratch("build") as scratch:
         compiling = Compiling(build, scratch / "work")
         needs_toolchain = compiling.needs_toolchain or lock.dev.parts
@@ -42,6 +47,11 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         with step("download"):
             paths = build.downloader.fetch_all(files)
         micromamba = unpack_micromamba(cache, paths[lock.micromamba.sha256], lock.micromamba.sha256)
+        slim = Slim(lock, target.slim_for) if target.slim_for else None
+        if slim:
+            with step("slim"):
+                lock, slim_paths = slim_lock(cache, lock, paths, slim.capabilities)
+            build, paths = replace(build, lock=lock), paths | slim_paths
         with step("unpack"):
             core, toolchain = _unpack(build, compiling, paths, micromamba)
         wheels = compiling.wheels(core, toolchain)
@@ -64,6 +74,7 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         },
         gpus=target.gpus,
         driver=lowest_driver(lock.torch.cuda) if lock.torch.cuda else None,
+        slim=slim,
         probe=_probe(build, wheels, described),
         compilers=_compilers(build, paths, micromamba) if lock.dev.parts else (),
     )
@@ -129,5 +140,6 @@ def _probe(
         commands=commands,
         checks=lock.checks | dev_checks(lock),
         gpu_modules=lock.gpu_modules,
+        slim_for=build.target.slim_for,
     )
     return files | {identity.FILE: build.identity.model_dump_json().encode()}

@@ -32,7 +32,9 @@ class Identity(Record):
     ) -> "Identity":
         """`recipe` are the hashes by which a lock knows its recipe."""
         return cls(
-            recipe=key_of(list(recipe), target.name, dict(target.variables), target.gpus),
+            recipe=key_of(
+                list(recipe), target.name, dict(target.variables), target.gpus, *target.slim_for
+            ),
             smoke=key_of(target.smoke),
             # A lock of format 1 takes its checks from the catalog, which an upgrade may change.
             lock=lock and key_of(lock.model_dump(exclude={"checks"}, exclude_defaults=True)),

@@ -37,7 +37,8 @@ class Request:
 
     @property
     def target(self) -> Target:
-        plan = self.plan
+        plan, recipe = self.plan, self.plan.cell.recipe
+        slim_for = {gpu.sm for gpu in recipe.gpus or ()} if recipe.slim and plan.cuda else set()
         return Target(
             self.name,
             plan.gpus,
@@ -47,6 +48,7 @@ class Request:
             plan.smoke,
             plan.project,
             self.without,
+            slim_for=tuple(sorted(slim_for)),
         )
 
     def command(self, *added: str) -> str:

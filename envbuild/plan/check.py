@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from envbuild.catalog.search import known_package
 from envbuild.compat.builds import Build, newest_torch
 from envbuild.compat.cuda import is_released, nvcc_for, toolkit
-from envbuild.compat.gpus import find_gpus
+from envbuild.compat.gpus import Gpu, find_gpus
 from envbuild.compat.versions import leading, numbers, overlap, within
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
@@ -145,6 +145,19 @@ def _sources(plan: Plan, dependencies: dict[str, Dependency]) -> Iterator[Proble
             yield source.name, "upstream-file-gone", "error", cause, fix
 
 
+def _slim(plan: Plan, gpus: Sequence[Gpu]) -> Iterator[Problem]:
+    recipe = plan.cell.recipe
+    if not (recipe.slim and plan.cuda):
+        return
+    kept = {gpu.sm for gpu in recipe.gpus or ()}
+    if not kept:
+        cause = "`slim` keeps the device code for `gpus`, and the recipe names none"
+        yield "slim", "slim-lacks-gpu", "error", cause, "Add `gpus`, or remove `slim`."
+    elif others := ", ".join(str(gpu) for gpu in gpus if gpu.sm not in kept):
+        cause = f"`slim` removes the device code for {others}"
+        yield "slim", "slim-lacks-gpu", "error", cause, "Add it to `gpus`, or remove `slim`."
+
+
 def _placed(finding: Finding, where: Location) -> Finding:
     return finding.model_copy(update={"file": where.file, "line": where.line})
 
@@ -166,6 +179,7 @@ def check_plan(
         *_versions(plan, recipe, dependencies),
         *_tables(recipe, choice),
         *_sources(plan, dependencies),
+        *_slim(plan, query.gpus),
         *name_problems(plan, dependencies),
         *gpu_problems(plan, query),
         *untested_variants(plan),

@@ -40,9 +40,10 @@ _READERS: Mapping[str, values.Reader] = {
     "project": origins.path,
     "as_of": values.day,
     "dev": values.flag,
+    "slim": values.flag,
 }
 # `smoke: true` is a command, `project: latest` a folder, and `dev: true` an answer.
-_LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",)}
+_LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",), "slim": ("",)}
 _LISTS = ("packages", "pip", "conda", "apt")
 KEYS = (*_READERS, *_LISTS[:3])
 MAX_PACKAGES = 2000
@@ -88,6 +89,8 @@ class Recipe:
     as_of: str | None = None
     # The compilers stay in the environment.
     dev: bool | None = None
+    # Device code is kept only for `gpus`.
+    slim: bool | None = None
     # A name has several entries when they differ in their markers or add to each other.
     dependencies: Mapping[str, tuple[Dependency, ...]] = field(default_factory=dict)
     conda: Mapping[str, CondaSpec] = field(default_factory=dict)

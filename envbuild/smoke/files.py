@@ -21,9 +21,17 @@ def probe_files(
     checks: Mapping[str, str],
     if_present: Modules | None = None,
     gpu_modules: Sequence[str] = (),
+    slim_for: Sequence[int] = (),
 ) -> dict[str, bytes]:
     """The files by relative path. If a package has no modules here, its metadata lists them."""
-    spec = Spec(_lists(imports), cuda, list(commands), _lists(if_present or {}), list(gpu_modules))
+    spec = Spec(
+        _lists(imports),
+        cuda,
+        list(commands),
+        _lists(if_present or {}),
+        list(gpu_modules),
+        [f"sm_{sm}" for sm in slim_for],
+    )
     paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
     return {
         **{path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths},

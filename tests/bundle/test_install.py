@@ -8,6 +8,7 @@ import pytest
 from envbuild.bundle.install import install_bundle
 from envbuild.bundle.pack import write_bundle
 from envbuild.core.errors import EnvbuildError, InputError
+from envbuild.install.environment import Slim
 from tests.bundle.small import fake_programs, flip, run, snapshot, untar
 from tests.bundle.trips import assert_equals_image
 
@@ -134,7 +135,7 @@ def cuda_folder(small, cache, tmp_path_factory):
     """Damaged, so that a host which passes the checks stops at the next one."""
     torch = small.lock.torch.model_copy(update={"cuda": "12.1"})
     cuda = replace(small, driver="525.60.13", lock=small.lock.model_copy(update={"torch": torch}))
-    out = tmp_path_factory.mktemp("cuda")
+    cuda, out = replace(cuda, slim=Slim(cuda.lock, (80, 90))), tmp_path_factory.mktemp("cuda")
     folder = untar(write_bundle(cuda, cache, out)[0].path, out)
     (folder / "SHA256SUMS").unlink()
     return folder
@@ -152,12 +153,17 @@ def cuda_folder(small, cache, tmp_path_factory):
         ({"nvidia_smi": "echo 525.60.09"}, [], "has 525.60.09"),
         ({"nvidia_smi": "echo 470.182.03"}, ["--ignore-driver"], "SHA256SUMS is missing"),
         ({"nvidia_smi": "echo 525.105.08; echo 525.105.08"}, [], "SHA256SUMS is missing"),
+        ({"gpus": "echo 8.6"}, [], "only for sm_80 sm_90, but this machine's GPU is sm_86"),
+        ({"gpus": "echo 7.5; echo 8.0"}, [], "SHA256SUMS is missing"),
+        ({"gpus": "echo Field is not valid"}, [], "SHA256SUMS is missing"),
         ({"nvidia_smi": "echo 535.54"}, [], "SHA256SUMS is missing"),
         ({"nvidia_smi": "echo It has failed", "cat": "exit 1"}, [], "warning: no NVIDIA driver"),
     ],
 )
 def test_the_host_is_checked(cuda_folder, tmp_path, programs, options, said):
-    env = fake_programs(tmp_path / "bin", **{"nvidia_smi": "echo 580.1", **programs})
+    programs = {"nvidia_smi": "echo 580.1", "gpus": "echo 9.0", **programs}
+    programs["nvidia_smi"] = f"case $1 in *cap) gpus ;; *) {programs['nvidia_smi']} ;; esac"
+    env = fake_programs(tmp_path / "bin", **programs)
     assert said in install(cuda_folder, tmp_path / "env", *options, env=env, expect=1)
     assert not (tmp_path / "env").exists()
 

@@ -61,10 +61,12 @@ def overlay(folder, faults):
     return write_files(folder, {"sitecustomize.py": f"FAULTS = {plants!r}\n{SITECUSTOMIZE}"})
 
 
-def probe_in(folder, *, imports=None, cuda=None, commands=()):
+def probe_in(folder, *, imports=None, cuda=None, commands=(), **more):
     return write_files(
         folder,
-        probe_files(imports=imports or {}, cuda=cuda, commands=commands, checks=library_checks()),
+        probe_files(
+            imports=imports or {}, cuda=cuda, commands=commands, checks=library_checks(), **more
+        ),
     )
 
 

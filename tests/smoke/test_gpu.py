@@ -34,6 +34,14 @@ def test_a_gpu_that_is_seen_but_does_not_work_fails(python, tmp_path):
     assert results["matmul", "cuda"]["reason"] == "`gpu` failed"
 
 
+def test_a_slim_environment_names_the_gpu_that_it_lacks(python, tmp_path):
+    code = "is_available = lambda: True; get_device_capability = lambda: (8, 6)"
+    path = [overlay(tmp_path, [CUDA_BUILD, Fault("", "", "torch.cuda", code)])]
+    probe = probe_in(tmp_path / "probe", slim_for=[90])
+    results = run_probe(python, tmp_path, *only("gpu"), probe=probe, path=path)
+    assert "has code only for sm_90. This GPU is sm_86" in results["gpu", "cuda"]["reason"]
+
+
 def test_an_old_driver_is_the_reason_for_skipping(python, tmp_path):
     code = "is_available = lambda: warnings.warn('The NVIDIA driver is too old. Update it.')"
     path = [overlay(tmp_path, [CUDA_BUILD, Fault("", "", "torch.cuda", code)])]

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,6 +47,16 @@ def device_findings(
     return [one.model_copy(update={"file": shown(one.file or "")}) for one in findings], coverage
 
 
+def is_served(name: str, fatbins: Mapping[Fatbin, int], sm: int) -> bool:
+    """Whether the binary with this file name has all the code that the audit asks for this GPU."""
+    if rules().cuda_library(name):
+        return reach(fatbins, sm).reached > 0
+    found = reach(general(fatbins), sm)
+    if rules().is_torch(name):
+        return 2 * found.reached > found.total
+    return found.reached == found.total
+
+
 def _units(session: Session) -> Iterator[Unit]:
     environment = session.environment
     nvidia: defaultdict[tuple[str, str], dict[str, Counter[Fatbin]]] = defaultdict(dict)
@@ -76,13 +86,13 @@ def _judge_package(units: list[Unit], gpu: Gpu, target: Target) -> tuple[Verdict
     needed = [pair for pair in reaches if pair[0].is_needed]
     # Binaries that nothing is known to load are often variants, of which the package picks one.
     judged = needed or [min(reaches, key=lambda pair: _BEST_FIRST.index(_verdict(*pair)))]
-    is_served = any(_verdict(*pair) != "none" for pair in judged)
+    is_reached = any(_verdict(*pair) != "none" for pair in judged)
     verdicts: list[Verdict] = []
     findings: dict[str, Finding] = {}
     for unit, found in judged:
         verdict = _verdict(unit, found)
         # Beside binaries that serve this GPU, one for other GPUs alone is a faster path for those.
-        if is_served and found.specialised == found.total and unit.kind == "extension":
+        if is_reached and found.specialised == found.total and unit.kind == "extension":
             finding: Finding | None = _partial(unit, found, gpu)
         else:
             verdicts.append(verdict)

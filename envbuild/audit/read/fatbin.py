@@ -1,6 +1,7 @@
 """List the device code in a `.nv_fatbin` section. Its headers are never compressed."""
 
 from collections import Counter
+from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ _CONTAINER = Struct("<IHHQ")  # magic, version, header size, size of the entries
 _ENTRY = Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, minor, major, sm, flags
 _PTX, _CUBIN = 1, 2  # the other kinds, such as link-time IR, are not run as they are
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
-_ALIGNMENT = 8
+_ALIGNMENT = _SIZE_BYTES = 8
 
 
 class Code(NamedTuple):
@@ -33,17 +34,29 @@ class Code(NamedTuple):
 Fatbin = frozenset[Code]
 
 
-def read_fatbins(section: FileRange) -> Counter[Fatbin]:
-    fatbins: Counter[Fatbin] = Counter()
+class Entry(NamedTuple):
+    """With its header. `code` is None for the kinds that no GPU runs as they are."""
+
+    code: Code | None
+    offset: int
+    size: int
+
+
+def containers(section: FileRange) -> Iterator[tuple[FileRange, FileRange]]:
+    """For each fatbin, the field that states the size of its entries, and those entries."""
     offset = 0
     while (offset := _after_padding(section, offset)) < section.size:
         magic, _, header_size, size = section.unpack(_CONTAINER, offset, "a fatbin's header")
         if magic != _MAGIC or header_size < _CONTAINER.size:
             raise DamagedError(f"byte {offset} of its device code starts no fatbin")
-        if fatbin := _read_entries(section.part(offset + header_size, size, "a fatbin")):
-            fatbins[fatbin] += 1
+        stated = section.part(offset + _CONTAINER.size - _SIZE_BYTES, _SIZE_BYTES, "a fatbin")
+        yield stated, section.part(offset + header_size, size, "a fatbin")
         offset += header_size + size
-    return fatbins
+
+
+def read_fatbins(section: FileRange) -> Counter[Fatbin]:
+    each = (entries_in(entries) for _, entries in containers(section))
+    return Counter(filter(None, (frozenset(one.code for one in e if one.code) for e in each)))
 
 
 def _after_padding(section: FileRange, offset: int) -> int:
@@ -57,19 +70,19 @@ def _after_padding(section: FileRange, offset: int) -> int:
     return offset
 
 
-def _read_entries(entries: FileRange) -> Fatbin:
-    codes = set()
+def entries_in(entries: FileRange) -> Iterator[Entry]:
     offset = 0
     while offset < entries.size:
         kind, header_size, size, minor, major, sm, flags = entries.unpack(
             _ENTRY, offset, "a fatbin's entry"
         )
-        offset += header_size + size
-        if header_size < _ENTRY.size or offset > entries.size:
+        if header_size < _ENTRY.size or offset + header_size + size > entries.size:
             raise DamagedError("a fatbin's entry has an impossible size")
+        code = None
         if kind in (_PTX, _CUBIN):
             if not 10 <= sm < 1000:
                 raise DamagedError(f"a fatbin's entry names the architecture {sm}")
             suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
-            codes.add(Code(sm, suffix, major * 10 + minor if kind == _PTX else None))
-    return frozenset(codes)
+            code = Code(sm, suffix, major * 10 + minor if kind == _PTX else None)
+        yield Entry(code, offset, header_size + size)
+        offset += header_size + size

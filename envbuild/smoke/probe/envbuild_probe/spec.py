@@ -24,6 +24,8 @@ class Spec:
     if_present: dict[str, list[str]] = field(default_factory=dict)
     # Modules that cannot be imported without a GPU.
     gpu_modules: list[str] = field(default_factory=list)
+    # The only architectures that a slim environment has code for, such as sm_90.
+    slim_for: list[str] = field(default_factory=list)
 
     def encode(self) -> bytes:
         fields = {"format": SPEC_FORMAT, **vars(self)}
@@ -54,7 +56,8 @@ def read_spec(folder: Path) -> Spec:
         raise ValueError("`commands` must be a list of texts")
     if cuda is not None and not isinstance(cuda, str):
         raise ValueError("`cuda` must be a version in quotes, or null")
-    gpu_modules = fields.get("gpu_modules", [])
-    if not _is_texts(gpu_modules):
-        raise ValueError("`gpu_modules` must be a list of texts")
-    return Spec(imports or {}, cuda, commands, if_present, gpu_modules)
+    lists = {key: fields.get(key, []) for key in ("gpu_modules", "slim_for")}
+    for key, texts in lists.items():
+        if not _is_texts(texts):
+            raise ValueError(f"`{key}` must be a list of texts")
+    return Spec(imports or {}, cuda, commands, if_present, **lists)

@@ -106,7 +106,7 @@ def suite(
     }
     return Suite(
         torch=Check("import torch", CPU, lambda _: basics.check_torch(spec)),
-        gpu=Check("gpu", CUDA, basics.check_gpu),
+        gpu=Check("gpu", CUDA, partial(basics.check_gpu, spec.slim_for)),
         imports=[
             Check(f"import {name}", CPU, partial(imports.check_import, name, modules, spec))
             for name, modules in declared.items()

@@ -25,7 +25,18 @@ def check_torch(spec: Spec) -> Outcome:
     return Outcome(reason=build)
 
 
-def check_gpu(device: str) -> Outcome:
+def _expect_one_of(slim_for: list[str]) -> None:
+    import torch
+
+    sm = "sm_{}{}".format(*torch.cuda.get_device_capability())
+    expect(
+        sm in slim_for,
+        f"this environment was made with `slim: true`, and has code only for {' '.join(slim_for)}. "
+        f"This GPU is {sm}: add it to `gpus` in the recipe, and make the environment again",
+    )
+
+
+def check_gpu(slim_for: list[str], device: str) -> Outcome:
     import torch
 
     if not torch.version.cuda:
@@ -40,6 +51,8 @@ def check_gpu(device: str) -> Outcome:
             chosen = os.environ["CUDA_VISIBLE_DEVICES"]
             raise Skipped(f"torch sees no GPU (CUDA_VISIBLE_DEVICES is {chosen!r})")
         raise Skipped("torch sees no GPU")
+    if slim_for:
+        _expect_one_of(slim_for)
     expect_close("a sum on the GPU", (torch.ones(4, device=device) + 1).sum(), 8)
     name, count = torch.cuda.get_device_name(), torch.cuda.device_count()
     sm = "sm_{}{}".format(*torch.cuda.get_device_capability())

@@ -1,0 +1,1 @@
+"""Remove the device code for GPUs that the recipe does not name."""
