@@ -32,6 +32,7 @@ WORKING_ROOM = 48 << 20
 DEB_EXPANSION = 5
 SHARED_WITH_INSTALLER = (
     "audit/inside/stack_segment.py",
+    "install/inside/added.py",
     "install/inside/stacks.py",
     "install/inside/unpacking.py",
 )

@@ -16,6 +16,8 @@ _COMMAND_GROUPS = {
     "Take it to other machines": "verify publish render export",
 }
 _OPTION_GROUPS = {
+    "What the command gets": "--data --env --publish",
+    "Packages that you added with pip": "--list-pip --drop-pip",
     "Target machine": "--gpu --driver --glibc --allow-ptx",
     "Packages and their files": "--port --without --source --locked --offline --files",
     "Outputs": "--out --no-image --no-bundle --dockerfile",
@@ -37,7 +39,11 @@ EXAMPLES = {
         "envbuild make ./my-paper --gpu A100 --port",
         "envbuild make paper.yaml --no-image --split 4G",
     ],
-    "run": ["envbuild run paper.yaml", "envbuild run . --data ~/datasets -- python train.py"],
+    "run": [
+        "envbuild run paper.yaml",
+        "envbuild run . --data ~/datasets -- python train.py",
+        "envbuild run . -p 8888 -- jupyter lab",
+    ],
     "list": ["envbuild list"],
     "init": ['envbuild init ./my-paper --gpu A100 --gpu "RTX 4090"'],
     "scan": ["envbuild scan ./my-paper --fix"],

@@ -16,6 +16,7 @@ _INDEX_OPTION = re.compile(r"(?:index[-_]url|find[-_]links|(?<!\S)-[if])[\s='\"]
 # Lower-case words, versions and numbers, as people name folders.
 _PLAIN_PART = re.compile(r"(?:(?:[a-z]{1,13}\d{0,3}|\d{1,10})?(?:[-_.+]|%2B|$))+")
 _SECRET_WORD = re.compile(r"token|secret", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)($|_)", re.I)
 _SHORTEST_TOKEN = 8
 
 # What looks like a token in the paths of this user's mirrors, by host.
@@ -32,6 +33,11 @@ def mask_credentials(text: str) -> str:
     text = _replace_logins(text, lambda _: "***@")
     text = _CONDA_TOKEN.sub("/t/***", text)
     return _QUERY_SECRET.sub(r"\1***", text)
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable seems to hold a password or a token."""
+    return bool(_SECRET_NAME.search(name)) or mask_credentials(value) != value
 
 
 def without_login(url: str) -> str:

@@ -23,7 +23,7 @@ from envbuild.engine import loading
 from envbuild.engine.containers import DockerSandbox, find_gpu_access
 from envbuild.engine.daemon import explained, inspect_image, is_rootless, user, uses_containerd
 from envbuild.engine.image import MARK, Image, Layer
-from envbuild.engine.protocol import EngineName, Launcher, Shared
+from envbuild.engine.protocol import EngineName, Launcher, Port, Session, Shared
 from envbuild.engine.sandbox import SYSTEM_FOLDERS, Sandbox
 
 _ELSEWHERE = Path("/envbuild/here")
@@ -31,10 +31,16 @@ _HOME = "/envbuild/home"
 _CONTAINERD = Path("/var/lib/containerd")
 
 
-def _mount(source: Path, target: Path | str) -> str:
+def _mount(source: Path, target: Path | str, *options: str) -> str:
     line = io.StringIO()  # Docker reads this option as CSV
-    csv.writer(line, lineterminator="").writerow(["type=bind", f"src={source}", f"dst={target}"])
+    fields = ["type=bind", f"src={source}", f"dst={target}", *options]
+    csv.writer(line, lineterminator="").writerow(fields)
     return f"--mount={line.getvalue()}"
+
+
+def _publish(port: Port) -> str:
+    address = f"[{port.address}]" if ":" in port.address else port.address
+    return f"--publish={address}:{port.outside}:{port.inside}"
 
 
 def user_flags(info: Mapping[str, Any]) -> list[str]:
@@ -56,16 +62,14 @@ class DockerImage:
         folders = {**shared.writable, **shared.read_only}
         return DockerSandbox(self.client, self.id, folders, gpu=gpu, read_only=[*shared.read_only])
 
-    def launcher(
-        self, folders: Sequence[Path], home: Path, variables: Mapping[str, str], *, gpus: bool
-    ) -> Launcher:
+    def launcher(self, session: Session, *, gpus: bool) -> Launcher:
         if not shutil.which("docker"):
             raise EnvbuildError(
                 "`run` needs the docker command", "Install it, or use --engine host."
             )
         here = _ELSEWHERE if str(Path.cwd()) in SYSTEM_FOLDERS else Path.cwd()
-        mounts = {here: Path.cwd()} | {folder: folder for folder in folders}
-        gpu = find_gpu_access(self.client, self.id, home) if gpus else None
+        mounts = {here: Path.cwd()} | {folder: folder for folder in session.folders}
+        gpu = find_gpu_access(self.client, self.id, session.home) if gpus else None
         if gpus and not gpu:
             warn("the container gets no GPU; `envbuild doctor` says why")
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -77,9 +81,12 @@ class DockerImage:
                 f"--shm-size={memory // 2}",  # as on the host; 64 MB kills DataLoader workers
                 gpu.flag if gpu else "--env=NVIDIA_VISIBLE_DEVICES=void",
                 *(_mount(source, target) for target, source in mounts.items()),
-                *(_mount(home, _HOME), f"--workdir={here}", f"--env=HOME={_HOME}"),
+                *(_mount(*one) for one in session.shared.writable.items()),
+                *(_mount(*one, "readonly") for one in session.shared.read_only.items()),
+                *(_mount(session.home, _HOME), f"--workdir={here}", f"--env=HOME={_HOME}"),
                 *("--env=CUDA_VISIBLE_DEVICES", "--env=CUDA_DEVICE_ORDER"),
-                *(f"--env={name}={value}" for name, value in variables.items()),
+                *(f"--env={name}" for name in session.variables),
+                *(["--network=host"] if session.host_network else map(_publish, session.ports)),
             ]
         return Launcher([*words, self.id], [*words, "--tty", self.id], list(map(str, mounts)))
 

@@ -1,7 +1,7 @@
 """All that a step may ask of the place where images lie and commands run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -17,6 +17,29 @@ class Shared:
 
     writable: Mapping[Path, str]
     read_only: Mapping[Path, str]
+
+
+@dataclass(frozen=True)
+class Port:
+    """A container's port, and the address and port of this machine that lead to it."""
+
+    address: str
+    outside: int
+    inside: int
+
+
+@dataclass(frozen=True)
+class Session:
+    """What a container gets for a user's own work, beside the current folder."""
+
+    home: Path
+    # These keep their own paths.
+    folders: Sequence[Path] = ()
+    shared: Shared = field(default_factory=lambda: Shared({}, {}))
+    # Their values come from the launcher's own variables, and so show in no list of processes.
+    variables: Sequence[str] = ()
+    ports: Sequence[Port] = ()
+    host_network: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,10 +61,8 @@ class LoadedImage(Protocol):
 
     def sandbox(self, shared: Shared, *, gpus: bool) -> Sandbox: ...
 
-    def launcher(
-        self, folders: Sequence[Path], home: Path, variables: Mapping[str, str], *, gpus: bool
-    ) -> Launcher:
-        """For work as this user in this folder. `folders` keep their own paths."""
+    def launcher(self, session: Session, *, gpus: bool) -> Launcher:
+        """For work as this user in this folder."""
 
 
 class Engine(Protocol):

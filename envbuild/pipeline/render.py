@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from envbuild.cluster.devcontainer import devcontainer
 from envbuild.cluster.files import cluster_files
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
@@ -64,6 +65,7 @@ def render_recipe(request: Request, *, force: bool = False) -> list[Path]:
         files = context_files(make_layers(build, environment))
         texts = {name: text.decode() for name, text in files.items() if isinstance(text, bytes)}
         texts |= cluster_files(request.name, plan.cuda, ci_cells(plan, request.without))
+        texts["devcontainer.json"] = devcontainer(request.name, plan.cuda)
         new = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
         before = _written_before(folder)
         kept = [] if force else _edited(folder, new, before)

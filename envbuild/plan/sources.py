@@ -11,14 +11,13 @@ from envbuild.compat.versions import EVERY
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError
 from envbuild.core.files import key_of, sha256_of
-from envbuild.core.secrets import mask_credentials, without_login
+from envbuild.core.secrets import is_secret, mask_credentials, without_login
 from envbuild.lock.model import MASK, Patch, Source
 from envbuild.plan.model import Plan, SourcePlan
 from envbuild.recipe.dependencies import Dependency
 from envbuild.recipe.loader import Cell
 
 _ADDRESSED = ("git", "url", "wheels")
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)($|_)", re.I)
 
 
 def _from_recipe(file: Path, path: Text) -> str:
@@ -127,12 +126,8 @@ def location(plan: Plan, source: SourcePlan) -> str:
     return str(plan.file.parent / Path(source.address).expanduser()) if on_disk else source.address
 
 
-def _is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) or mask_credentials(value) != value
-
-
 def _public(variables: dict[str, str]) -> dict[str, str]:
-    return {k: MASK if _is_secret(k, value) else value for k, value in sorted(variables.items())}
+    return {k: MASK if is_secret(k, value) else value for k, value in sorted(variables.items())}
 
 
 def with_settings(pin: Source, source: SourcePlan, folder: Path) -> Source:

@@ -92,6 +92,13 @@ def _pip_options() -> dict[str, str]:
     return options
 
 
+def pip_variables() -> dict[str, str]:
+    """How pip reaches its indexes, for a pip that cannot read this user's files."""
+    options = _pip_options()
+    names = ("index-url", "extra-index-url", "trusted-host", "proxy", "cert", "client-cert")
+    return {f"PIP_{one.upper().replace('-', '_')}": options[one] for one in names if one in options}
+
+
 def pip_mirrors() -> Mirrors:
     """pip's index, then its extra ones. `find-links` is left out: a lock must work elsewhere."""
     from pypi_simple import PYPI_SIMPLE_ENDPOINT

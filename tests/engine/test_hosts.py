@@ -16,7 +16,7 @@ import pytest
 from envbuild.engine import containers, loading
 from envbuild.engine.docker import DockerEngine, user_flags
 from envbuild.engine.image import MARK, Image
-from envbuild.engine.protocol import Shared
+from envbuild.engine.protocol import Session, Shared
 from envbuild.image import tars
 from envbuild.install.tree import Content
 from tests.bundle.small import fake_programs, in_namespace
@@ -88,7 +88,7 @@ def test_run_takes_the_way_that_works_with_no_hook_on_this_side(
     desktop = containers.GpuAccess("--gpus=all", {"devices": ["/dev/null:/dev/dxg"]})
     monkeypatch.setenv("PATH", fake_programs(tmp_path / "bin", nvidia_smi=SMI)["PATH"])
     monkeypatch.setattr(containers, "GPU_WAYS", (containers.GpuAccess("--none", {}), desktop))
-    launcher = DockerEngine(docker_client).find(base_image).launcher([], tmp_path, {}, gpus=True)
+    launcher = DockerEngine(docker_client).find(base_image).launcher(Session(tmp_path), gpus=True)
     assert "--gpus=all" in launcher.plain
 
 

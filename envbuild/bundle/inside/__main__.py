@@ -14,6 +14,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+from envbuild.install.inside.added import added_to, packages_in
 from envbuild.install.inside.stacks import clear_executable_stacks
 
 from .inventory import INVENTORY, inventory_of
@@ -63,6 +64,17 @@ def write_inventory(staged: Path, records: Path, prefix: Path) -> None:
     (records / INVENTORY).write_text(json.dumps(inventory, sort_keys=True))
 
 
+def left_behind(staged: Path, prefix: Path) -> list[str]:
+    """With --replace, the earlier environment is still at the prefix."""
+    new = set(packages_in(staged).values())
+    lost = [package.requirement for package in added_to(prefix) if package not in new]
+    notice = (
+        "you added packages to the earlier environment, and the new one lacks them. "
+        f"Put them in the recipe, or install them again:\n  pip install {' '.join(lost)}"
+    )
+    return [notice] if lost else []
+
+
 def main() -> None:
     work, prefix, records_folder = map(Path, sys.argv[1:4])
     cores, compiling = int(sys.argv[4]), sys.argv[5] == "yes"
@@ -75,6 +87,7 @@ def main() -> None:
     shutil.rmtree(work / "pkgs", ignore_errors=True)
     notices = install_wheels([Path(name) for name in manifest["wheels"]], work, prefix, cores)
     notices += supply_libraries(manifest["system"], work, records, cores)
+    notices += left_behind(staged, prefix)
     clear_executable_stacks(staged)
     if compiling:
         sources = sorted((staged / "lib" / PYTHON).rglob("*.py"))

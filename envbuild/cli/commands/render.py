@@ -18,7 +18,7 @@ def command(
     force: Annotated[bool, typer.Option("--force", help="Replace files that you edited.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Write a Dockerfile, and job files for Slurm, Kubernetes and CI."""
+    """Write a Dockerfile, and files for Slurm, Kubernetes, CI and VS Code."""
     from envbuild.cli.requests import one_request, require_linux
 
     require_linux()

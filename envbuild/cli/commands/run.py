@@ -1,10 +1,13 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from envbuild.cli import options
+
+if TYPE_CHECKING:
+    from envbuild.pipeline.request import Request
 
 
 def command(
@@ -15,10 +18,29 @@ def command(
     data: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="Mount a folder, and check it first.")
     ] = None,
+    variables: Annotated[
+        list[str] | None,
+        typer.Option("-e", "--env", metavar="NAME[=VALUE]", help="Set or pass on a variable."),
+    ] = None,
+    ports: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-p",
+            "--publish",
+            metavar="PORT",
+            help="Reach a server from this machine. Also HOST_PORT:PORT, or 0.0.0.0:PORT for all.",
+        ),
+    ] = None,
+    list_pip: Annotated[
+        bool, typer.Option("--list-pip", help="List what you added with pip, and run nothing.")
+    ] = False,
+    drop_pip: Annotated[
+        bool, typer.Option("--drop-pip", help="Remove what you added with pip, and run nothing.")
+    ] = False,
     without: options.Without = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where `make` put the bundle.")] = Path(
-        "dist"
-    ),
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where `make` put the bundle. Default: dist.")
+    ] = None,
     engine: options.Engine = None,
     json: options.Json = False,
 ) -> None:
@@ -27,11 +49,41 @@ def command(
 
     require_linux()
     from envbuild.cli.output import print_json
+    from envbuild.core.errors import InputError
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.run import run_in
+    from envbuild.pipeline.run import Invocation, run_in
+    from envbuild.run.folders import default_out, nearest_recipe
 
-    request = one_request(recipe, Options(out, engine=engine), without)
-    code = run_in(request, words or (), data or (), sys.stderr if json else sys.stdout)
+    how = Options(out or default_out(Path("dist")), engine=engine)
+    request = one_request(nearest_recipe(recipe), how, without)
+    if list_pip or drop_pip:
+        if words:
+            raise InputError("--list-pip and --drop-pip take no command", "Run it afterwards.")
+        _show_layer(request, drop=drop_pip, json=json)
+        return
+    asked = Invocation(words or (), data or (), variables or (), ports or ())
+    code = run_in(request, asked, sys.stderr if json else sys.stdout)
     if json:
         print_json({"name": request.name, "exit_code": code})
     raise typer.Exit(code)
+
+
+def _show_layer(request: "Request", *, drop: bool, json: bool) -> None:
+    from envbuild.cli.output import print_json, print_table, say
+    from envbuild.pipeline.run import pip_layer
+    from envbuild.store.cache import open_cache
+
+    with open_cache() as cache:
+        layer = pip_layer(request, cache)
+        packages = layer.packages()
+        if drop:
+            layer.drop()
+    if json:
+        found = {"name": request.name, "folder": layer.folder, "packages": packages}
+        print_json(found | {"dropped": drop})
+    elif packages:
+        rows = ((one.name, one.version, one.hides or "", one.editable or "") for one in packages)
+        print_table(("package", "version", "locked version", "editable folder"), rows)
+        say("These packages were removed." if drop else f"These packages are in {layer.folder}.")
+    else:
+        say(f"You have added nothing to {request.name} with pip.")

@@ -1,0 +1,1 @@
+"""What `run` sets up around a command: folders, variables, ports and what pip has added."""

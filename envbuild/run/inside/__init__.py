@@ -1,0 +1,1 @@
+"""Runs in the built environment, on Python 3.7 and later."""
