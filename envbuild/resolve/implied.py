@@ -14,7 +14,7 @@ from envbuild.wheels.project import Project
 
 
 def _unplanned(plan: Plan, needs: Iterable[Dependency]) -> Iterator[Dependency]:
-    """Those that pip's index serves wrongly: without CUDA, for another torch, or a namesake."""
+    """Those that pip's index serves wrongly: without CUDA or compilers, or for another torch."""
     recipe = plan.cell.recipe
     names = (*dependencies_of(recipe, plan.python), *recipe.conda)
     planned = {entry.name for entry in map(known_package, names) if entry}
@@ -26,7 +26,8 @@ def _unplanned(plan: Plan, needs: Iterable[Dependency]) -> Iterator[Dependency]:
             cause = f"a package requires {need.name}, and each paper has its own {need.name}"
             fix = f"Name the paper's copy under `packages`, as in `{need.name}: ./{need.name}`."
             raise InputError(cause, fix, need.where)
-        if entry.kind != "torch" and entry.follows_torch and need.name not in entry.builds:
+        is_tied = entry.kind != "torch" and entry.follows_torch and need.name not in entry.builds
+        if is_tied or entry.compiles_at_run_time:
             yield need
 
 
@@ -57,7 +58,8 @@ def with_needs_of_sources(plan: Plan, projects: Mapping[str, Project]) -> Plan |
 def with_needs_of_wheels(plan: Plan, chosen: Iterable[IndexFile]) -> Plan | None:
     """`chosen` is the solver's answer. A wheel that asks for a paper's name means the index's."""
     where = Location(str(plan.file))
-    entries = ((file, known_package(file.name)) for file in chosen)
+    # torch's own Triton would bring gcc to every recipe.
+    entries = ((file, known_package(file.name)) for file in chosen if not file.core)
     needs = (
         Dependency(file.name, where, f"=={file.version}" if entry.kind == "sdist" else "")
         for file, entry in entries

@@ -2,7 +2,9 @@
 
 import pytest
 
+from envbuild.lock.model import IndexFile
 from envbuild.plan.planning import load_plan
+from envbuild.resolve.implied import with_needs_of_wheels
 from tests.support import ROOT, envbuild, forget_tables, write_files, write_recipe
 
 ALL = ("c", "c++", "cuda-headers", "nvcc")
@@ -43,6 +45,15 @@ def test_the_parts(plan, fields, parts):
     assert planned.dev.parts == parts
     assert bool(planned.toolchain.nvcc) == ("cuda-headers" in parts)
     assert ("git" in planned.conda) == bool(fields.get("dev"))
+
+
+def test_a_library_that_another_needs_brings_its_parts_but_torchs_triton_none(plan):
+    def widened(name, core=False):
+        file = {"version": "1", "file": "a.whl", "size": 1, "sha256": "0" * 64, "index": "pypi"}
+        return with_needs_of_wheels(plan(**CUDA), [IndexFile(name=name, core=core, **file)])
+
+    assert widened("pykeops").dev.parts == ("c", "c++", "cuda-headers")
+    assert widened("triton", core=True) is None
 
 
 def test_only_a_true_dev_makes_a_lock_stale(plan):
