@@ -16,6 +16,8 @@ CLEARED = (
     *("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PIP_USER", "VIRTUAL_ENV"),
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"),
 )
+# transformers prefers these to HF_HUB_CACHE, which leads to the assets.
+_OTHER_HUB_CACHES = ("TRANSFORMERS_CACHE", "PYTORCH_TRANSFORMERS_CACHE")
 # The environment's entries lead these lists, and what is harmless of the user's follows.
 LISTS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
@@ -29,11 +31,12 @@ def activate_script(variables: Mapping[str, str]) -> str:
             raise InputError(f"a shell cannot set the variable {name!r}", "Rename it in `env`.")
     path = (f"{PREFIX}/bin", *values.get("PATH", "").split(":"))
     values["PATH"] = ":".join(dict.fromkeys(filter(None, path)))
+    cleared = (*CLEARED, *(_OTHER_HUB_CACHES if "HF_HUB_CACHE" in values else ()))
     return render(
         "bundle/activate",
         platform=PLATFORM,
         records=RECORDS,
-        cleared=[name for name in CLEARED if name not in values],
+        cleared=[name for name in cleared if name not in values],
         variables={name: _word(values[name]) for name in sorted(values) if name not in LISTS},
         first={name: _word(values.get(name, "")) for name in LISTS},
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envbuild.bundle.activate import RECORDS, activate_script
 from envbuild.bundle.alias import LONGEST_PREFIX
+from envbuild.bundle.assets import asset_members
 from envbuild.bundle.footprint import footprint
 from envbuild.bundle.manifest import INSTALL, MANIFEST, SUMS, Kind, Manifest, is_member_name
 from envbuild.bundle.members import Contents, Member, describe, seal, text_member
@@ -46,10 +47,12 @@ def bundle_contents(
     conda = _conda_packages(environment, cache, repack=extra is None)
     conda += run_all(lambda piece: packed(cache, piece), environment.compilers, cores())
     system = list(system_packages(environment))
+    assets = asset_members(environment)
     manifest = _manifest(environment, "bundle").model_copy(
         update={
             "conda": tuple(f"conda/{package.file}" for package, _ in conda),
             "system": tuple(entry for _, entry in system),
+            "assets": {place: member.name for place, member in assets.items()},
             "clears_stacks": True,
         }
     )
@@ -58,12 +61,14 @@ def bundle_contents(
         *(_locked("conda", package, path) for package, path in conda),
         *(_locked("system", package, environment.path(package)) for package, _ in system),
         *_tools(environment, cache),
+        *set(assets.values()),
     ]
     if extra is not None:
         members = _with_sources(members, environment, extra)
     unpacked = [*conda, *((wheel, environment.path(wheel)) for wheel in wheels)]
     needed = WORKING_ROOM + sum(footprint(cache, file, path) for file, path in unpacked)
     needed += DEB_EXPANSION * sum(package.size for package, _ in system)
+    needed += sum(member.size for member in assets.values())
     script = render(
         "bundle/install.sh",
         manifest=manifest,
@@ -92,6 +97,9 @@ def wheelhouse_contents(environment: Environment) -> Contents:
     if environment.compilers:
         warn("a wheelhouse holds no compilers, so the target must have its own")
         environment = replace(environment, compilers=())
+    if environment.lock.assets:
+        warn("a wheelhouse holds no assets; the whole bundle does")
+        environment = replace(environment, lock=environment.lock.model_copy(update={"assets": ()}))
     manifest = _manifest(environment, "wheelhouse")
     return describe(f"{environment.name}.wheels", manifest, _shared_members(environment, manifest))
 

@@ -33,7 +33,9 @@ def delta_contents(new: Contents, since: Path) -> Contents:
         warn(f"the delta is {share:.0%} of the whole bundle: is {since} the right base?")
     base = text_member(SUMS, dump_sums(old_sums)).sha256
     lists = dict.fromkeys(("conda", "wheels", "system", "probe"), ())
-    manifest = new.manifest.model_copy(update={**lists, "kind": "delta", "base": base})
+    manifest = new.manifest.model_copy(
+        update={**lists, "assets": {}, "kind": "delta", "base": base}
+    )
     script = render(
         "bundle/apply.sh",
         manifest=manifest,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.report import Record
@@ -48,6 +48,8 @@ class Manifest(Record):
     wheels: tuple[str, ...] = ()
     system: tuple[SystemPackage, ...] = ()
     probe: tuple[str, ...] = ()
+    # By path in the installed environment, the member to copy there.
+    assets: dict[str, str] = Field(default_factory=dict)
     # Whether install.sh stops libraries asking for an executable stack.
     clears_stacks: bool = False
     # For a delta: the sha256 of its base's SHA256SUMS.

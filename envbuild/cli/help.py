@@ -56,6 +56,7 @@ EXAMPLES = {
     "verify": ["envbuild verify dist/paper.tar"],
     "publish": ["envbuild publish paper.yaml paper.sif"],
     "render": ["envbuild render paper.yaml"],
+    "export": ["envbuild export paper.yaml --format requirements"],
     "doctor": ["envbuild doctor", "envbuild doctor train.log"],
     "cache": ["envbuild cache prune --older-than 7"],
 }

@@ -12,6 +12,7 @@ from envbuild.engine.image import MARK, Image, Layer
 from envbuild.engine.sandbox import METADATA, PREFIX
 from envbuild.image import tars
 from envbuild.image.activation import activation_of
+from envbuild.image.assets import asset_layers
 from envbuild.image.groups import groups
 from envbuild.image.layers import Layers
 from envbuild.image.sbom import sbom
@@ -89,6 +90,7 @@ def assemble(
         *([] if base else maker.apt()),
         *(layer for layer in others if layer not in small),
         *map(maker.piece, environment.compilers),
+        *asset_layers(lock, environment.paths, cache),
         *maker.built(environment.built),
         *small,
         _metadata(environment, cache),

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 import envbuild
 from envbuild.core.files import key_of
 from envbuild.install.environment import Environment
-from envbuild.lock.model import CondaPackage, DebianPackage, File, IndexFile, Source
+from envbuild.lock.model import Asset, CondaPackage, DebianPackage, File, IndexFile, Source
 
 Component = dict[str, Any]
 
@@ -69,6 +69,7 @@ def _components(environment: Environment) -> Iterator[Component]:
             yield _debian(package, lock.debian_suite)
         elif isinstance(package, CondaPackage):
             yield _conda(package)
+    yield from map(_asset, lock.assets)
     yield from (_wheel(wheel, environment.path(wheel)) for wheel in lock.wheels)
     for wheel in environment.built:
         yield _built(wheel, environment.path(wheel), sources.get(canonicalize_name(wheel.name)))
@@ -91,6 +92,20 @@ def _built(wheel: File, path: Path, source: Source | None) -> Component:
     kind = "pypi" if source and source.sdist else "generic"
     purl = _purl(f"{kind}/{canonicalize_name(wheel.name)}", wheel, {"file_name": wheel.file})
     return _component(wheel, purl, _wheel_licence(path), {"built": "true"})
+
+
+def _asset(asset: Asset) -> Component:
+    hashes = {file.path: [{"alg": "SHA-256", "content": file.sha256}] for file in asset.files}
+    version = asset.commit or key_of(hashes)[:12]
+    name = f"huggingface/{asset.name}" if asset.commit else f"generic/{asset.name.split('/')[-1]}"
+    return {
+        "type": "data" if asset.kind in ("url", "path") else "machine-learning-model",
+        "name": asset.name,
+        "version": version,
+        "purl": f"pkg:{quote(name)}@{version}",
+        **({"licenses": [{"license": {"name": asset.license}}]} if asset.license else {}),
+        "components": [{"type": "file", "name": path, "hashes": hashes[path]} for path in hashes],
+    }
 
 
 def _debian(package: DebianPackage, suite: str) -> Component:

@@ -1,8 +1,9 @@
 """What a lock holds: every file by name, size and hash, and channels in place of hosts."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from envbuild.core.report import Record
 
@@ -19,6 +20,21 @@ Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 Module = Annotated[str, StringConstraints(pattern=r"^\w+$")]
 DevPart = Literal["c", "c++", "cuda-headers", "nvcc"]
 CUDA_PARTS: frozenset[DevPart] = frozenset({"cuda-headers", "nvcc"})
+# A model on the Hugging Face hub. Its cache joins the parts with `--`, so no part holds that.
+HUB_NAME = r"(?!.*(--|\.\.))([A-Za-z0-9][\w.-]*/)?\w[\w.-]*"
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether it is relative, stays inside its folder, and fits any Linux file system."""
+    parts = path.split("/")
+    fits = path.isprintable() and all(len(part.encode()) < 256 for part in parts)
+    return fits and not {"", ".", ".."} & set(parts)
+
+
+def _plain(path: str) -> str:
+    if not is_plain_path(path):
+        raise ValueError("it is not a plain relative path")
+    return path
 
 
 def _inside(path: str) -> str:
@@ -133,6 +149,42 @@ class Dev(Locked):
     for_projects: bool = False
 
 
+class AssetFile(Locked):
+    # Within the model, or else where the code looks for it.
+    path: Annotated[str, AfterValidator(_plain)]
+    size: Annotated[int, Field(ge=0)]
+    sha256: Sha256
+
+
+class Asset(Locked):
+    """Weights or other files. The place of one on disk is only in the recipe."""
+
+    kind: Literal["hf", "torch_hub", "url", "path"]
+    name: Annotated[str, AfterValidator(_plain)]
+    # A hash of the recipe's entry, and what of the environment had a say in the choice of files.
+    asked: Sha256
+    chosen_for: str = ""
+    # Without credentials. A model on the hub has none.
+    address: Annotated[str, StringConstraints(pattern=r"^(https?://\S+)?$")] = ""
+    # None is the main branch.
+    revision: Annotated[str, AfterValidator(_plain)] | None = None
+    commit: Commit | None = None
+    license: str | None = None
+    files: Annotated[tuple[AssetFile, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        if (self.kind == "hf") != bool(self.commit and re.fullmatch(HUB_NAME, self.name)):
+            raise ValueError(
+                "a model on the hub, and nothing else, has a model's name and a commit"
+            )
+        return self
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
 class Lock(Locked):
     """`conda` is in the order of installation; the other lists are sorted by name."""
 
@@ -156,6 +208,7 @@ class Lock(Locked):
     sources: tuple[Source, ...]
     toolchain: Toolchain
     dev: Dev = Dev()
+    assets: tuple[Asset, ...] = ()
     debian_suite: Word
     # When the suite was published, as Debian's snapshot archive writes times.
     debian_time: Word

@@ -1,6 +1,6 @@
 """The inputs of every step after locking."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,6 +59,8 @@ class Build:
     options: Options
     downloader: Downloader
     engine: Engine
+    # What a lock cannot hold of its assets: addresses with credentials, and paths on this machine.
+    asset_locations: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

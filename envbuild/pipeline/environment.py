@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from envbuild.assets.downloads import asset_downloads
+from envbuild.assets.layout import asset_checks, asset_variables
 from envbuild.bundle.repack import repacked
 from envbuild.compat.cuda import lowest_driver
 from envbuild.core.errors import InputError
@@ -43,6 +45,7 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         compiling = Compiling(build, scratch / "work")
         needs_toolchain = compiling.needs_toolchain or lock.dev.parts
         files = installed_files(lock) + (toolchain_files(lock) if needs_toolchain else [])
+        files += asset_downloads(lock, build.asset_locations)
         require_space(build, files)
         with step("download"):
             paths = build.downloader.fetch_all(files)
@@ -70,6 +73,7 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         variables={
             **dev_variables(lock.dev, target.architectures),
             **lock.variables,
+            **asset_variables(lock),
             **target.variables,
         },
         gpus=target.gpus,
@@ -138,7 +142,7 @@ def _probe(
         imports=imports,
         cuda=lock.torch.cuda,
         commands=commands,
-        checks=lock.checks | dev_checks(lock),
+        checks=lock.checks | dev_checks(lock) | asset_checks(lock),
         gpu_modules=lock.gpu_modules,
         slim_for=build.target.slim_for,
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from envbuild.assets.pinning import as_on_disk, with_assets
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, step
 from envbuild.core.files import write_whole
@@ -35,7 +36,8 @@ def _solve(
     from envbuild.pipeline.solve import solve  # costs more to import than a current lock takes
 
     with step("lock"):
-        return _save(solve(planned, downloader, given, upgrade=upgrade), planned)
+        lock = solve(planned, downloader, given, upgrade=upgrade)
+        return _save(with_assets(lock, planned.plan.cell, downloader, planned.stored), planned)
 
 
 def local_facts(request: Request) -> dict[str, Local]:
@@ -56,12 +58,24 @@ def local_facts(request: Request) -> dict[str, Local]:
     }
 
 
+def _with_files_on_disk(lock: Lock, request: Request, downloader: Downloader) -> Lock:
+    """An asset on disk may have changed, though the recipe has not."""
+    if (now := as_on_disk(lock, request.plan.cell, downloader.cache)) == lock:
+        return lock
+    if request.locked and (changed := [one.name for one in now.assets if one not in lock.assets]):
+        cause = f"{changed[0]} has changed since it was locked, and --locked forbids locking"
+        fix = f"Restore it, or run `envbuild lock {request.plan.file}`."
+        raise EnvbuildError(cause, fix, Location(str(lock_path(request.plan.cell))))
+    return _save(now, request.planned)
+
+
 def current_lock(request: Request, downloader: Downloader) -> Lock:
     planned, plan = request.planned, request.plan
     if lock := planned.lock:
-        return lock
+        return _with_files_on_disk(lock, request, downloader)
     if planned.stored and planned.keeps_its_files and not request.locked:
-        return _save(completed(planned.stored, plan), planned)
+        lock = completed(planned.stored, plan)
+        return _save(with_assets(lock, plan.cell, downloader, lock), planned)
     if request.locked or request.offline:
         cause = (
             f"{planned.stale}, and {'--locked' if request.locked else '--offline'} forbids locking"
@@ -82,7 +96,7 @@ class LockSummary:
     name: str
     lock: Path
     packages: int
-    # The total size of the environment's conda packages and wheels.
+    # The total size of the environment's conda packages, wheels and assets.
     size: int
 
 
@@ -99,5 +113,6 @@ def lock_recipe(argument: str, *, upgrade: bool, allow_ptx: bool) -> list[LockSu
             lock = _solve(planned, Downloader(cache), {}, upgrade=upgrade)
             files, cell = (*lock.conda, *lock.wheels), planned.plan.cell
             count, size = len(files) + len(lock.sources), sum(file.size for file in files)
+            size += sum(asset.size for asset in lock.assets)
             summaries.append(LockSummary(cell.name, lock_path(cell), count, size))
     return summaries

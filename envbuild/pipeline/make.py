@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from envbuild.assets.pinning import locations_of
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Event, StepFinished, listening, note, warn
 from envbuild.core.report import Finding, Output, Report
@@ -47,7 +48,8 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
             jobs = gather_jobs(lock, facts, target.project, downloader, request.command)
             own = (j for j in jobs if j.source.kind == "path" and j.name not in request.sources)
             identity = Identity.of((whole.recipe, whole.settings), target, whole, own)
-            yield Build(lock, target, jobs, identity, options, downloader, engine), findings
+            assets = locations_of(request.plan.cell)
+            yield Build(lock, target, jobs, identity, options, downloader, engine, assets), findings
 
 
 def make(request: Request) -> Made:

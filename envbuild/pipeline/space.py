@@ -7,6 +7,7 @@ from pathlib import Path
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import human_size
 from envbuild.image import tars
+from envbuild.image.assets import new_asset_layers
 from envbuild.image.groups import Group, groups
 from envbuild.image.layers import group_key
 from envbuild.lock.model import CondaPackage
@@ -44,13 +45,15 @@ def require_space(build: Build, files: Sequence[Download]) -> None:
     lock, cache = build.lock, build.cache
     every = [one for core in (True, False) for one in groups(lock.conda, lock.wheels, core=core)]
     new = [_installed(one) for one in every if not cache.has(tars.KIND, group_key(one, lock))]
+    new += new_asset_layers(lock, cache)
+    assets = sum(asset.size for asset in lock.assets)
     downloads = sum(file.size for file in files if not build.downloader.has(file.sha256))
     if lock.dev.parts and not cache.has(unpack.KIND, unpack.toolchain_key(lock)):
         new.append(_CONDA_GROWTH * sum(package.size for package in lock.toolchain.conda))
     needs = [(cache.root, downloads + sum(new))]
-    needs += build.engine.space_needed(new, sum(map(_installed, every)), cache.root)
+    needs += build.engine.space_needed(new, sum(map(_installed, every)) + assets, cache.root)
     if build.engine.holds_images and not build.options.image:  # the test installs the bundle
         needs.append((cache.root, sum(map(_installed, every))))
     if build.options.packing:
-        needs.append((build.options.out, sum(group.size for group in every)))
+        needs.append((build.options.out, sum(group.size for group in every) + assets))
     _require(needs)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from envbuild.assets.pinning import as_on_disk
 from envbuild.bundle.manifest import INSTALL, MANIFEST
 from envbuild.bundle.reading import open_bundle
 from envbuild.bundle.volumes import volume_path
@@ -91,7 +92,8 @@ def find_built(
     plan, out, planned = request.plan, request.options.out, request.planned
     recipe = (plan.meaning, settings_key(plan.cell))
     sources = _own_sources(request)
-    wanted = Identity.of(recipe, request.target, planned.lock, sources)
+    lock = planned.lock and as_on_disk(planned.lock, plan.cell, cache)
+    wanted = Identity.of(recipe, request.target, lock, sources)
     wanted = wanted if to_test else wanted.model_copy(update={"smoke": None})
     others = []
     for shown, built in _outputs(request.name, out, engine):

@@ -20,6 +20,7 @@ from envbuild.recipe.loader import Cell, load_cells, shipped_recipes
 LockState = Literal["current", "stale", "not yet"]
 _NEW_RECIPE = "the recipe has changed since it was locked"
 _NEW_SETTINGS = "how the recipe builds a package has changed since it was locked"
+_NEW_ASSETS = "the recipe's assets have changed since it was locked"
 
 
 def lock_path(cell: Cell, *, writing: bool = False) -> Path:
@@ -59,8 +60,8 @@ class Planned:
 
     @property
     def keeps_its_files(self) -> bool:
-        """Whether a new lock would differ only in build settings, which needs no solver."""
-        return self.stale == _NEW_SETTINGS
+        """Whether a new lock would differ only in build settings or assets, and needs no solver."""
+        return self.stale in (_NEW_SETTINGS, _NEW_ASSETS)
 
 
 def _has_own_rows(lock: Lock, plan: Plan) -> bool:
@@ -85,6 +86,8 @@ def plan_with_lock(cell: Cell) -> Planned:
         return Planned(
             plan, lock, "one of your catalog entries or bounds has changed since locking"
         )
+    if {one.asked for one in lock.assets} != {one.meaning for one in cell.recipe.assets or ()}:
+        return Planned(plan, lock, _NEW_ASSETS if lock.format > 1 else _NEW_RECIPE)
     same_settings = lock.format == 1 or lock.settings == settings_key(cell)
     return Planned(plan, lock, "" if same_settings else _NEW_SETTINGS)
 

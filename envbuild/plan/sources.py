@@ -28,6 +28,10 @@ def _from_recipe(file: Path, path: Text) -> str:
     return Path(os.path.relpath(folder / written, file.parent)).as_posix()
 
 
+def path_of(cell: Cell, written: Text) -> Path:
+    return cell.file.parent / _from_recipe(cell.file, written)
+
+
 def project_of(cell: Cell) -> Path | None:
     written = cell.recipe.project
     return (
@@ -156,7 +160,7 @@ def with_settings(pin: Source, source: SourcePlan, folder: Path) -> Source:
 
 
 def settings_key(cell: Cell) -> str:
-    """A hash of what the recipe itself says of how its packages are built."""
+    """A hash of what the recipe itself says of how its packages are built, and of its assets."""
 
     def patch_key(path: Text) -> str | None:
         file = cell.file.parent / _from_recipe(cell.file, path)
@@ -175,4 +179,5 @@ def settings_key(cell: Cell) -> str:
         for dependency in dependencies
         if (editable := _is_editable(cell, dependency)) or dependency.changes_source
     )
-    return key_of(sorted(map(key_of, settings)))
+    assets = sorted((asset.meaning, asset.license or "") for asset in cell.recipe.assets or ())
+    return key_of(sorted(map(key_of, settings)), *assets)

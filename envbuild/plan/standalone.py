@@ -3,7 +3,8 @@
 The maker's own may extend others, and its addresses may hold passwords.
 """
 
-from collections.abc import Mapping
+import glob
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import yaml
@@ -13,7 +14,7 @@ from envbuild.compat.builds import CPU
 from envbuild.compat.versions import leading
 from envbuild.core.target import Target
 from envbuild.lock.io import dump_lock
-from envbuild.lock.model import Lock, Source
+from envbuild.lock.model import Asset, Lock, Source
 from envbuild.plan.locking import signed
 from envbuild.plan.planning import load_cell, plan_locked
 from envbuild.recipe.model import NOT_FOR_CONDA
@@ -30,6 +31,26 @@ def _patch_files(source: Source) -> dict[str, bytes]:
 def _package(source: Source, archive: Path) -> dict[str, object]:
     settings = source.model_dump(include={"subdir", "env", "port", "editable"})
     return _filled({"path": archive.name, **settings, "patches": list(_patch_files(source))})
+
+
+def _merged(assets: Iterable[Asset]) -> tuple[Asset, ...]:
+    """`timm: NAME` and `hf: NAME` may have led to one model, which a recipe names only once."""
+    merged: dict[object, Asset] = {}
+    for asset in assets:
+        first = merged.get(key := (asset.kind, asset.name, asset.revision), asset)
+        files = tuple(dict.fromkeys((*first.files, *asset.files)))
+        merged[key] = first.model_copy(update={"files": files})
+    return tuple(merged.values())
+
+
+def _asset(asset: Asset) -> dict[str, object]:
+    """A path need not exist, since --files finds the locked files in the bundle."""
+    if asset.kind == "hf":
+        files = [glob.escape(file.path) for file in asset.files]
+        fields = {"hf": asset.name, "rev": asset.revision, "files": files}
+    else:
+        fields = {asset.kind: asset.address or f"assets/{asset.name}", "to": asset.name}
+    return _filled(fields | {"license": asset.license})
 
 
 def _recipe(lock: Lock, target: Target, archives: Mapping[str, Path]) -> dict[str, object]:
@@ -51,6 +72,7 @@ def _recipe(lock: Lock, target: Target, archives: Mapping[str, Path]) -> dict[st
         "pip": [name + pins.get(name, "") for name in declared],
         "conda": [name for name in conda if name not in lock.imports and not known_package(name)],
         "apt": [package.name for package in lock.apt],
+        "assets": list(map(_asset, lock.assets)),
         "env": dict(target.variables),
         "smoke": list(target.smoke),
     }
@@ -60,6 +82,7 @@ def write_standalone(
     lock: Lock, target: Target, archives: Mapping[str, Path], folder: Path
 ) -> list[Path]:
     """The recipe, its lock and its patches. Each of `archives` is to lie beside them."""
+    lock = lock.model_copy(update={"assets": _merged(lock.assets)})
     files = {name: text for source in lock.sources for name, text in _patch_files(source).items()}
     recipe = f"{target.name}.yaml"
     files[recipe] = yaml.safe_dump(
@@ -67,6 +90,11 @@ def write_standalone(
     ).encode()
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    own = signed(lock, plan_locked(load_cell(str(folder / recipe)), lock))
+    cell = load_cell(str(folder / recipe))
+    assets = tuple(
+        asset.model_copy(update={"asked": request.meaning, "chosen_for": ""})
+        for asset, request in zip(lock.assets, cell.recipe.assets or (), strict=True)
+    )
+    own = signed(lock.model_copy(update={"assets": assets}), plan_locked(cell, lock))
     (path := folder / f"{target.name}.lock.json").write_text(dump_lock(own))
     return [*(folder / name for name in files), path]

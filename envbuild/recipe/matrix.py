@@ -60,7 +60,8 @@ def _label(key: Text, value: Node, recipe: Recipe) -> str:
 def _setting(key: Text, value: Node) -> Setting:
     recipe = read_recipe({key: value})
     subjects = frozenset({*recipe.places, *recipe.dependencies})
-    meaning = repr((recipe.meaning, recipe.gpus, recipe.driver, recipe.env, recipe.smoke))
+    assets = [asset.meaning for asset in recipe.assets or ()]
+    meaning = repr((recipe.meaning, recipe.gpus, recipe.driver, recipe.env, recipe.smoke, assets))
     return Setting(key, value, _label(key, value, recipe), subjects, meaning)
 
 

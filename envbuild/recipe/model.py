@@ -13,6 +13,7 @@ from envbuild.core.document import Fields, Node, Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import key_of
 from envbuild.recipe import origins, values
+from envbuild.recipe.assets import AssetRequest, joined, read_assets
 from envbuild.recipe.dependencies import (
     CondaSpec,
     Dependency,
@@ -39,12 +40,13 @@ _READERS: Mapping[str, values.Reader] = {
     "smoke": values.commands,
     "project": origins.path,
     "as_of": values.day,
+    "assets": read_assets,
     "dev": values.flag,
     "slim": values.flag,
 }
 # `smoke: true` is a command, `project: latest` a folder, and `dev: true` an answer.
 _LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",), "slim": ("",)}
-_LISTS = ("packages", "pip", "conda", "apt")
+_LISTS = ("packages", "pip", "conda", "apt", "assets")
 KEYS = (*_READERS, *_LISTS[:3])
 MAX_PACKAGES = 2000
 ALIASES = {
@@ -87,6 +89,7 @@ class Recipe:
     project: Text | None = None
     # Prefer the releases of this day, written as 2023-09-08.
     as_of: str | None = None
+    assets: tuple[AssetRequest, ...] | None = None
     # The compilers stay in the environment.
     dev: bool | None = None
     # Device code is kept only for `gpus`.
@@ -108,6 +111,7 @@ class Recipe:
         conda = {**parent.conda, **self.conda}
         given |= {
             "apt": tuple(sorted({*(parent.apt or ()), *(self.apt or ())})),
+            "assets": joined(parent.assets, self.assets),
             "env": {**(parent.env or {}), **(self.env or {})},
             "smoke": tuple(dict.fromkeys((*(parent.smoke or ()), *(self.smoke or ())))),
             "conda": {name: spec for name, spec in conda.items() if not spec.dropped},

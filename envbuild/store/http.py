@@ -26,6 +26,8 @@ def get(url: str, transport: Transport, **headers: str) -> requests.Response:
         verify = False
     elif verify is True and not os.environ.get("REQUESTS_CA_BUNDLE"):
         verify = os.environ.get("SSL_CERT_FILE") or True
+    if transport.token:
+        headers["Authorization"] = f"Bearer {transport.token}"
     response = requests.get(
         url,
         headers={"User-Agent": f"envbuild/{__version__}"}

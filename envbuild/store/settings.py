@@ -41,6 +41,8 @@ class Transport:
     client_cert: str | None = None
     proxies: Mapping[str, str] = field(default_factory=dict)
     trusted_hosts: tuple[str, ...] = ()
+    # A bearer token. requests drops it when a redirect leads to another server.
+    token: str | None = field(default=None, repr=False)
 
     def variables(self) -> dict[str, str]:
         """These settings as variables, for programs that read only their environment."""

@@ -92,6 +92,10 @@ def main() -> None:
     if compiling:
         sources = sorted((staged / "lib" / PYTHON).rglob("*.py"))
         run_all(partial(compile_source, staged, prefix), sources, cores, batch=64)
+    for place, member in manifest["assets"].items():
+        copy(Path(member), staged / place)
+        # Projects link to these, and a `torch.save` to the same name must not change them.
+        (staged / place).chmod((staged / place).stat().st_mode & 0o444)
     write_activate(staged, prefix)
     for name in [*manifest["probe"], "lock.json", "sbom.cdx.json", "manifest.json", "SHA256SUMS"]:
         copy(Path(name), records / name)

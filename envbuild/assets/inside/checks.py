@@ -1,0 +1,52 @@
+"""Every asset is in place, and the libraries that load them find them without a network."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+
+from envbuild_assets import ROOT, assets
+from envbuild_probe.library import Skipped, cpu_only, expect
+
+_KINDS = {asset["kind"] for asset in assets()}
+
+
+def _files(device: str) -> None:
+    for asset in assets():
+        for file in asset["files"]:
+            path = ROOT / asset["in"] / file["path"]
+            expect(os.access(path, os.R_OK), f"{path} is missing, or cannot be read")
+            expect(path.stat().st_size == file["size"], f"{path} does not have its locked size")
+
+
+def _expect_own(found: str, wanted: str, variable: str) -> None:
+    is_same = os.path.realpath(found) == os.path.realpath(ROOT / wanted)
+    expect(is_same, f"the library uses {found}, not the locked file. Has {variable} been changed?")
+
+
+def _hub(device: str) -> None:
+    if not find_spec("huggingface_hub"):
+        raise Skipped("the environment has no huggingface_hub")
+    from huggingface_hub import hf_hub_download
+
+    for asset in (one for one in assets() if one["kind"] == "hf"):
+        for path in (file["path"] for file in asset["files"]):
+            found = hf_hub_download(
+                asset["name"], path, revision=asset["revision"], local_files_only=True
+            )
+            _expect_own(found, f"{asset['in']}/{path}", "HF_HUB_CACHE")
+
+
+def _torch_hub(device: str) -> None:
+    import torch.hub
+
+    for asset in (one for one in assets() if one["kind"] == "torch_hub"):
+        found = os.path.join(torch.hub.get_dir(), "checkpoints", asset["name"])
+        _expect_own(found, f"{asset['in']}/{asset['name']}", "TORCH_HOME")
+
+
+check_files = cpu_only(_files)
+if "hf" in _KINDS:
+    check_huggingface = cpu_only(_hub)
+if "torch_hub" in _KINDS:
+    check_torch_hub = cpu_only(_torch_hub)

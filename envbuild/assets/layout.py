@@ -1,0 +1,81 @@
+"""Where assets lie in an environment, and the variables that lead libraries to them."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from envbuild.engine.sandbox import PREFIX
+from envbuild.install.wheels import site_packages
+from envbuild.lock.model import Asset, AssetFile, Lock
+
+ROOT = "share/envbuild/assets"
+# Users run it with `python -m`, and the smoke test's checks run where it is installed.
+MODULE = "envbuild_assets"
+_HUB, _TORCH, _FILES = "huggingface", "torch", "files"
+_INSIDE = Path(__file__).with_name("inside")
+
+# By path: a locked file, or a small one that is written here.
+Places = Mapping[str, AssetFile | bytes]
+
+
+def _model(asset: Asset) -> str:
+    return f"{_HUB}/models--{asset.name.replace('/', '--')}"
+
+
+def _folder(asset: Asset) -> str:
+    if asset.kind == "hf":
+        return f"{_model(asset)}/snapshots/{asset.commit}"
+    return f"{_TORCH}/hub/checkpoints" if asset.kind == "torch_hub" else _FILES
+
+
+def places_of(asset: Asset) -> Places:
+    """From ROOT, as in the libraries' own caches."""
+    places: dict[str, AssetFile | bytes] = {f"{_folder(asset)}/{f.path}": f for f in asset.files}
+    if asset.commit:
+        places[f"{_model(asset)}/refs/{asset.revision or 'main'}"] = asset.commit.encode()
+    return places
+
+
+def asset_places(asset: Asset) -> Places:
+    """From the environment's top."""
+    return {f"{ROOT}/{place}": content for place, content in places_of(asset).items()}
+
+
+def asset_variables(lock: Lock) -> dict[str, str]:
+    kinds, root = {asset.kind for asset in lock.assets}, f"{PREFIX}/{ROOT}"
+    variables: dict[str, str] = {}
+    if "hf" in kinds:
+        # Not HF_HOME, which also holds the token and what the libraries write.
+        variables |= dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), f"{root}/{_HUB}")
+        # Online, the libraries would take the hub's newest commit in place of the locked one.
+        variables |= dict.fromkeys(("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"), "1")
+    if "torch_hub" in kinds:
+        variables["TORCH_HOME"] = f"{root}/{_TORCH}"
+    return variables | ({"ENVBUILD_ASSETS": f"{root}/{_FILES}"} if kinds & {"url", "path"} else {})
+
+
+def shared_places(lock: Lock) -> Places:
+    """From the environment's top: the list of the assets, and the module that reads it."""
+    if not lock.assets:
+        return {}
+    listed = [
+        {**asset.model_dump(include={"kind", "name", "revision", "files"}), "in": _folder(asset)}
+        for asset in lock.assets
+    ]
+    places = {
+        f"{ROOT}/assets.json": json.dumps(listed, indent=1).encode(),
+        f"{site_packages(lock.python)}/{MODULE}.py": (_INSIDE / "command.py").read_bytes(),
+    }
+    hub = [asset for asset in lock.assets if asset.commit]
+    if hub:  # or else older transformers and diffusers try to convert the folder
+        names = ("version.txt", "version_diffusers_cache.txt")
+        places |= {f"{ROOT}/{_HUB}/{name}": b"1" for name in names}
+    # Code that names no revision gets the recipe's, unless the recipe has the main branch too.
+    on_main = {asset.name for asset in hub if not asset.revision}
+    for asset in (one for one in hub if one.name not in on_main):
+        places.setdefault(f"{ROOT}/{_model(asset)}/refs/main", str(asset.commit).encode())
+    return places
+
+
+def asset_checks(lock: Lock) -> dict[str, str]:
+    return {MODULE: (_INSIDE / "checks.py").read_text("utf-8")} if lock.assets else {}

@@ -1,0 +1,40 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envbuild.cli import options
+
+
+class Format(StrEnum):
+    CONDA_LOCK = "conda-lock"
+    PYLOCK = "pylock"
+    REQUIREMENTS = "requirements"
+
+
+def command(
+    recipe: options.Recipe,
+    formats: Annotated[
+        list[Format] | None, typer.Option("--format", help="Write only this format. Default: all.")
+    ] = None,
+    out: options.Out = Path("dist"),
+    without: options.Without = None,
+    locked: options.Locked = False,
+    allow_ptx: options.AllowPtx = False,
+    json: options.Json = False,
+) -> None:
+    """Write the lock as conda-lock.yml, pylock.toml and requirements.txt."""
+    from envbuild.cli.requests import one_request, require_linux
+
+    require_linux()
+    from envbuild.cli.output import print_json, say
+    from envbuild.pipeline.build import Options
+    from envbuild.pipeline.export import export_lock
+
+    request = one_request(recipe, Options(out, None, allow_ptx=allow_ptx), without, locked=locked)
+    exported = export_lock(request, formats or ())
+    if json:
+        print_json(exported)
+    else:
+        say("\n".join(map(str, exported.files)))

@@ -1,0 +1,144 @@
+"""Each format is installed by the tool that reads it."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from uv import find_uv_bin
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.export.contents import public_address
+from envbuild.lock.io import read_lock
+from envbuild.store.addresses import conda_file
+from envbuild.store.cache import open_cache
+from envbuild.store.downloads import Download, Downloader
+from envbuild.store.micromamba import unpack_micromamba
+from envbuild.store.settings import Transport
+from tests.store.mirror import running_mirror
+from tests.support import ROOT, envbuild
+from tests.tiny import LOCK, Lab, setup_script, write_wheel
+
+VERSIONS = "import numpy, torch, ready; print(numpy.__version__, torch.__version__, ready.value)"
+LOCKED = "1.26.4 2.3.1+cpu 7"
+
+
+def run(*argv, expect=0, **options):
+    result = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **options)
+    assert bool(result.returncode) == bool(expect), result.stdout + result.stderr
+    return result.stdout.strip() + (result.stderr if expect else "")
+
+
+@pytest.fixture(scope="module")
+def exported(torch_index, tmp_path_factory):
+    """With a wheel at an address that has a login, and with one of each thing that stays behind."""
+    lab = Lab(tmp_path_factory.mktemp("export"))
+    wheel = write_wheel(lab.folder / "served", "ready", "1.0", {"ready.py": "value = 7"})
+    with running_mirror() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", f"127.0.0.1,{os.environ.get('no_proxy', '')}")
+        server.files[f"/{wheel.name}"] = wheel.read_bytes()
+        address = f"{server.url}/{wheel.name}".replace("//", "//me:hunter2@")
+        files = {"ops/setup.py": setup_script("name='ops'"), "w.pth": "weights"}
+        packages = {"ready": address, "ops": "./ops"}
+        lab.write(files, packages=packages, assets=["./w.pth"], env={"KEY": "hunter2"})
+        result = lab("export", "--json", env={"ENVBUILD_TORCH_INDEX": torch_index})
+        yield lab.out / f"{lab.name}.export", result
+
+
+@pytest.fixture(scope="module")
+def micromamba():
+    package = read_lock(LOCK).micromamba
+    with open_cache() as cache:
+        yield unpack_micromamba(cache, Downloader(cache).fetch(conda_file(package)), package.sha256)
+
+
+@pytest.fixture(scope="module")
+def conda_python(exported, micromamba, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("conda")
+    install = ("install", "--conda", micromamba, "--prefix", folder / "env")
+    env = os.environ | {"MAMBA_ROOT_PREFIX": str(folder / "root"), "PIP_NO_COMPILE": "0"}
+    run(sys.executable, "-m", "conda_lock", *install, exported[0] / "conda-lock.yml", env=env)
+    return folder / "env/bin/python"
+
+
+def test_conda_lock_installs_the_conda_packages_and_the_wheels(conda_python):
+    assert run(conda_python, "-c", VERSIONS) == LOCKED
+    records = (conda_python.parents[1] / "conda-meta").glob("*.json")
+    installed = {json.loads(record.read_text())["fn"] for record in records}
+    assert installed == {package.file for package in read_lock(LOCK).conda}
+
+
+@pytest.mark.parametrize("file", ["pylock.toml", "requirements.txt"])
+def test_uv_and_pip_install_the_wheels_and_check_their_hashes(
+    exported, conda_python, file, tmp_path
+):
+    target = tmp_path / "site"
+    tool = (
+        (find_uv_bin(), "pip", "install", "--python", conda_python, "--no-cache")
+        if file == "pylock.toml"
+        else (conda_python, "-m", "pip", "install", "--no-deps", "--no-compile")
+    )
+    text, torch = (exported[0] / file).read_text(), read_lock(LOCK).wheels[1]
+    (tmp_path / file).write_text(text.replace(torch.sha256, "0" * 64))
+    assert torch.sha256 in run(*tool, "--target", tmp_path / "x", "-r", tmp_path / file, expect=1)
+    run(*tool, "--target", target, "-r", exported[0] / file)
+    assert run(conda_python, "-S", "-c", VERSIONS, cwd=target) == LOCKED
+
+
+def test_each_file_says_what_it_lacks_and_holds_no_secret(exported):
+    folder, result = exported
+    lacks = {"packages built from source": "ops", "assets": "w.pth", "environment variables": "KEY"}
+    assert json.loads(result.stdout)["left_out"] == {kind: [one] for kind, one in lacks.items()}
+    assert "cannot hold packages built from source: ops" in result.stderr
+    for file in ("conda-lock.yml", "pylock.toml", "requirements.txt"):
+        text = (folder / file).read_text()
+        assert "hunter2" not in text
+        assert all(f"# It lacks {kind}: {name}\n" in text for kind, name in lacks.items())
+
+
+def test_pips_formats_say_that_torch_comes_from_conda(tmp_path):
+    words = ("export", "cpu-pt200", "--locked", "--format=requirements", "--format=pylock")
+    assert "only conda-lock.yml can hold" in envbuild(*words, cwd=tmp_path).stderr
+    folder = tmp_path / "dist/cpu-pt200.export"
+    assert sorted(path.name for path in folder.iterdir()) == ["pylock.toml", "requirements.txt"]
+    assert "It lacks conda packages: numpy, pytorch" in (folder / "pylock.toml").read_text()
+    assert tomllib.loads((folder / "pylock.toml").read_text())["requires-python"] == "==3.9.*"
+
+
+@pytest.mark.full
+def test_micromamba_installs_a_shipped_lock(tmp_path, micromamba):
+    envbuild("export", "cpu-pt200", "--locked", "--format=conda-lock", cwd=tmp_path)
+    file = tmp_path / "dist/cpu-pt200.export/conda-lock.yml"
+    lock = read_lock(ROOT / "lockfiles/cpu-pt200.lock.json")
+    assert len(yaml.safe_load(file.read_text())["package"]) == len(lock.conda) + len(lock.wheels)
+    env = os.environ | {"PATH": f"{micromamba.parent}:{os.environ['PATH']}"}
+    run(
+        micromamba,
+        "create",
+        "-y",
+        "-r",
+        tmp_path / "root",
+        "-p",
+        tmp_path / "env",
+        "-f",
+        file,
+        env=env,
+    )
+    code = "import torch, pytorch3d.ops; print(torch.ones(2, 2).matmul(torch.ones(2)).sum().item())"
+    assert run(tmp_path / "env/bin/python", "-c", code) == "4.0"
+
+
+def address_for(*urls):
+    return public_address(Download("a", 1, "0" * 64, lambda: [(url, Transport()) for url in urls]))
+
+
+def test_an_address_loses_its_secret_or_is_refused():
+    assert address_for("https://me:pw@example.org/t/abc-123/c/a") == "https://example.org/c/a"
+    signed = "https://example.org/a?Signature=s3cret"
+    assert address_for(signed, "https://example.com/a#sha256=0") == "https://example.com/a"
+    with pytest.raises(EnvbuildError, match="would give away") as caught:
+        address_for(signed)
+    assert "s3cret" not in str(caught.value)
