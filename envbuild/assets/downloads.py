@@ -44,6 +44,7 @@ def asset_downloads(lock: Lock, locations: Mapping[tuple[str, str], str]) -> lis
             file.sha256,
             partial(_addresses, asset, file, locations.get((asset.asked, file.path))),
             _FIXES.get(asset.kind, _FIX),
+            needs_network=asset.kind != "path",
         )
         for asset in lock.assets
         for file in asset.files

@@ -72,7 +72,7 @@ def _tables(module: ast.Module, name: str) -> Iterator[tuple[str, ast.expr]]:
 
 
 def torchvision_weights(package: Path) -> dict[str, Weights]:
-    """By `ResNet50_Weights.DEFAULT`, and by `resnet50` for what `pretrained=True` loads."""
+    """By `ResNet50_Weights.DEFAULT` or `resnet50.DEFAULT`. `resnet50` is `pretrained=True`."""
     found: dict[str, Weights] = {}
     for module in _modules(package, "torchvision"):
         for name, value in _tables(module, "model_urls"):  # before 0.13
@@ -89,6 +89,9 @@ def torchvision_weights(package: Path) -> dict[str, Weights]:
                 match dict(_entries(decorator)).get("weights"):
                     case ast.Tuple([_, ast.Attribute() as legacy]) if ast.unparse(legacy) in found:
                         found[function.name] = found[ast.unparse(legacy)]
+                        owner = ast.unparse(legacy.value)
+                        for name in [one for one in found if one.startswith(f"{owner}.")]:
+                            found[function.name + name.removeprefix(owner)] = found[name]
     return found
 
 

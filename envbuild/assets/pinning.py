@@ -60,7 +60,8 @@ def _is_blob(file: Path, blob: str) -> bool:
 def _matching(paths: Sequence[str], request: AssetRequest) -> Iterator[str]:
     for pattern in request.files:
         whole = f"{pattern}*" if pattern.endswith("/") else pattern
-        if not (found := [path for path in paths if path == whole or fnmatchcase(path, whole)]):
+        found = [path for path in paths if path == whole or fnmatchcase(path, whole)]
+        if not found and "*" not in pattern:
             near = suggest(pattern, paths, 0.5)
             fix = f"Did you mean {near}?" if near else "Correct `files`."
             raise InputError(f"{request.name} has no file {shown(pattern)}", fix, request.where)
@@ -150,6 +151,8 @@ class _Pinner:
         name, revision = request.name, request.rev or "main"
         model = hub.look_up(name, (earlier and earlier.commit) or revision, request.where)
         paths = sorted(set(_matching(list(model.files), request)))
+        if request.files and not paths:
+            raise InputError(f"no file of {name} matches `files`", "Correct the patterns.")
         paths = paths or needed_files(model.files, safetensors="safetensors" in self._versions)
         if not request.files and paths in ([], ["README.md"]):
             raise InputError(

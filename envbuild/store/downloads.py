@@ -28,6 +28,8 @@ class Download:
     # Called only when the file must be fetched, as finding an address may take a request.
     addresses: Callable[[], Iterable[Address]]
     fix: str = _FIX
+    # False for a file on this machine, which --offline allows.
+    needs_network: bool = True
 
 
 class Downloader:
@@ -118,7 +120,7 @@ class Downloader:
             link_or_copy(path, target)
             if sha256_of(target) == download.sha256:
                 return
-        if self.offline:
+        if self.offline and download.needs_network:
             cause = f"{download.file} is not in the cache, and --offline forbids downloading it"
             raise EnvbuildError(cause, "Name a folder that holds a whole copy with --files DIR.")
         failures = []
@@ -127,7 +129,7 @@ class Downloader:
             if not failure:
                 return
             failures.append(f"\n  {address[0]}: {failure}")
-        reasons = "".join(failures) or " no index offers it"
+        reasons = "".join(failures) or (" no index offers it" if download.needs_network else " it is gone")
         raise EnvbuildError(f"{download.file} could not be downloaded:{reasons}", download.fix)
 
     def _transfer(

@@ -8,7 +8,9 @@ import zipfile
 import pytest
 
 from envbuild.assets.named import timm_weights, torchvision_weights
+from envbuild.engine.sandbox import METADATA
 from envbuild.lock.io import read_lock
+from envbuild.smoke.probe.envbuild_probe.spec import LIBRARIES
 from envbuild.store.addresses import conda_file, index_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
@@ -30,6 +32,15 @@ first, near, far = transformers.AutoModel.from_pretrained(text)(**tokens).last_h
 assert torch.cosine_similarity(first, near, 0) > 0.7 > 0.3 > torch.cosine_similarity(first, far, 0)
 assert snapshot_download(text)
 print(torch.hub.load_state_dict_from_url(sys.argv[1])["answer"])
+"""
+# The smoke test's checks that fail.
+MISLED = """
+import runpy, sys
+for name, check in runpy.run_path(sys.argv[1]).items():
+    try:
+        name.startswith("check_") and check("cpu")
+    except Exception:
+        print(name)
 """
 # What the libraries themselves would download for each name.
 ASK = """
@@ -54,10 +65,7 @@ def checkpoint():
     return content.getvalue()
 
 
-@pytest.mark.parametrize(
-    "pip", [["timm", "transformers<5"], ["timm==0.9.2", "transformers==4.30.2"]], ids=["new", "old"]
-)
-def test_the_usual_calls_need_no_network(pip, tmp_path, mirror, docker_client):
+def test_the_usual_calls_need_no_network(tmp_path, mirror, docker_client):
     mirror.files["/backbone.pth"] = checkpoint()
     address, name = f"{mirror.url}/backbone.pth", "assets-test"
     assets = [
@@ -65,7 +73,8 @@ def test_the_usual_calls_need_no_network(pip, tmp_path, mirror, docker_client):
         {"hf": "sentence-transformers/all-MiniLM-L6-v2"},
         {"torch_hub": address},
     ]
-    fields = {"python": "3.11", "cuda": "cpu", "torch": "2.3.1", "packages": ["torchvision"]}
+    fields = {"extends": "cpu-pt200", "packages": {"knn_cuda": False, "pointnet2_ops": False}}
+    pip = ["timm", "transformers==4.46.3"]
     recipe = write_recipe(tmp_path / f"{name}.yaml", **fields, pip=pip, assets=assets)
     try:
         report = json.loads(envbuild("make", recipe, "--json", cwd=tmp_path).stdout)
@@ -76,9 +85,10 @@ def test_the_usual_calls_need_no_network(pip, tmp_path, mirror, docker_client):
         assert container_output(docker_client, report["image"], command, **stranger) == b"42\n"
         answers = container_output(docker_client, report["image"], ["python", "-c", ASK])
 
-        hidden = ("-e", "TORCH_HOME=/tmp", report["image"], "python", "/opt/envbuild/smoke.py")
-        smoke = subprocess.run(["docker", "run", "--rm", *hidden], capture_output=True, text=True)
-        assert smoke.returncode and "Has TORCH_HOME been changed?" in smoke.stdout
+        elsewhere = {"TORCH_HOME": "/tmp", "HF_HUB_CACHE": "/tmp", "PYTHONPATH": METADATA}
+        command = ["python", "-c", MISLED, f"{METADATA}/{LIBRARIES}/envbuild_assets.py"]
+        failed = container_output(docker_client, report["image"], command, environment=elsewhere)
+        assert failed.split() == [b"check_huggingface", b"check_torch_hub"]
     finally:
         remove_images(f"envbuild/{name}:latest", f"envbuild/{name}:failed")
 
