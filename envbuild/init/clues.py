@@ -21,6 +21,8 @@ from envbuild.recipe.origins import Origin
 _WHEEL = re.compile(r"/[\w.]+-(\d[\w.]*)(?:\+(\w+))?-(?:cp3(\d+))?[^/]*\.whl")
 _ALWAYS_THERE = ("pip", "wheel")
 _BUILD = re.compile(r"(?<![a-z])(?:cu|cuda)[_ ]?(\d{1,2}\.?\d)(?!\d)|(?<![a-z])(cpu)(?![a-z])")
+# One entry of `assets`, as it is written.
+AssetEntry = dict[str, str | tuple[str, ...]]
 
 
 def cuda_in(text: str) -> str | None:
@@ -63,6 +65,7 @@ class Clues:
     # The packages that a main script is sure to import.
     required: set[str] = field(default_factory=set)
     compiles_at_run_time: Location | None = None
+    assets: list[tuple[AssetEntry, Location]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def _report(self, code: str, severity: Severity, cause: str, fix: str, at: Location) -> None:
@@ -89,6 +92,10 @@ class Clues:
 
     def not_placed(self, cause: str, where: Location, fix: str = "") -> None:
         self._report("not-placed", "warning", cause, fix, where)
+
+    def may_download(self, call: str, where: Location) -> None:
+        fix = "Where there is no network, list its files under `assets`, or bring them along."
+        self._report("download", "note", f"`{call}` may download something", fix, where)
 
     def add_cuda(self, cuda: str | None, where: Location) -> None:
         # Notes often list the CPU line first, among others.

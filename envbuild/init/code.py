@@ -44,7 +44,7 @@ class Project:
         return self.extensions == {"CUDAExtension"}
 
 
-def _parse(content: str) -> ast.Module | None:
+def parse_python(content: str) -> ast.Module | None:
     with warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(content)
@@ -57,7 +57,7 @@ def _last_name(node: ast.AST) -> str:
 
 
 def _project(repository: Repository, file: str) -> Project | None:
-    tree = _parse(repository.read(file))
+    tree = parse_python(repository.read(file))
     nodes = list(ast.walk(tree)) if tree else []
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     setup = next((call for call in calls if _last_name(call.func) == "setup"), None)

@@ -11,6 +11,7 @@ from envbuild.core.errors import InputError, Location
 from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
 from envbuild.doctor.host import local_gpus
+from envbuild.init.downloads import add_downloads
 from envbuild.init.fit import fit
 from envbuild.init.history import day_in_history, day_of_torch, git_says
 from envbuild.init.repository import Repository
@@ -72,6 +73,7 @@ def init(
     repository = Repository(folder, git_says(folder, "remote", "get-url", "origin").strip())
     usage = usage_of(repository)
     clues = survey(repository, usage, cpu=cpu)
+    add_downloads(repository, usage, clues)
     day = day_in_history(repository) or day_of_torch(clues.specifier("torch"))
     uses = [use for use in find_uses(folder) if use.file in usage.files]
     choice = fit(clues, uses, day, BuildQuery(gpus=targets, driver=driver), cpu=cpu)

@@ -11,7 +11,7 @@ from envbuild.compat.gpus import Gpu
 from envbuild.core.document import parse_document
 from envbuild.core.errors import Location
 from envbuild.core.report import Finding
-from envbuild.init.clues import Clues
+from envbuild.init.clues import AssetEntry, Clues
 from envbuild.init.history import Day
 from envbuild.init.seal import sealed
 from envbuild.plan.choice import BuildQuery, Choice, choose
@@ -23,6 +23,7 @@ from envbuild.recipe.model import Recipe, read_recipe
 _HEADINGS = {
     "not-placed": "Not placed:",
     "changed": "Changed from what the repository says:",
+    "download": "Downloads that `assets` does not cover:",
     "left-out": "Not needed:",
 }
 _MOST_COMMENTS = 100
@@ -68,6 +69,14 @@ def _package(dependency: Dependency) -> str:
         parts += [f"{key}: [{', '.join(map(_scalar, words))}]"] if words else []
     variables = ", ".join(f"{name}: {_scalar(value)}" for name, value in dependency.env.items())
     return "{" + ", ".join([*parts, *([f"env: {{{variables}}}"] if variables else [])]) + "}"
+
+
+def _asset(entry: AssetEntry) -> str:
+    parts = [
+        f"{key}: {_scalar(one) if isinstance(one, str) else json.dumps(one)}"
+        for key, one in entry.items()
+    ]
+    return "{" + ", ".join(parts) + "}" if parts[1:] else parts[0]
 
 
 def _section(key: str, lines: Iterable[str]) -> list[str]:
@@ -132,4 +141,5 @@ def recipe_text(
     lines += _section("pip", plain)
     lines += _section("conda", (item(one.name, str(one), one.where) for one in conda))
     lines += _section("apt", (_line(f"  - {name}", at) for name, at in sorted(clues.apt.items())))
+    lines += _section("assets", (_line(f"  - {_asset(one)}", at) for one, at in clues.assets))
     return sealed("\n".join(lines) + "\n")

@@ -33,11 +33,12 @@ def _solve(
     planned: Planned, downloader: Downloader, given: Mapping[str, Path], *, upgrade: bool = False
 ) -> Lock:
     """Unless told to upgrade, keep every pin of the last lock that still fits."""
+    from envbuild.pipeline.assets import pin_assets
     from envbuild.pipeline.solve import solve  # costs more to import than a current lock takes
 
     with step("lock"):
         lock = solve(planned, downloader, given, upgrade=upgrade)
-        return _save(with_assets(lock, planned.plan.cell, downloader, planned.stored), planned)
+        return _save(pin_assets(lock, planned.plan.cell, downloader, planned.stored), planned)
 
 
 def local_facts(request: Request) -> dict[str, Local]:
