@@ -29,7 +29,7 @@ app = typer.Typer(
 # The modules of `commands`. `help.py` groups them, and has an example of each.
 _COMMANDS = (
     "make list_ check lock render bundle verify audit smoke run publish init scan port doctor cache"
-    " export"
+    " export schema"
 )
 for _module in _COMMANDS.split():
     _command = importlib.import_module(f"envbuild.cli.commands.{_module}").command

@@ -11,7 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 # What no group names is listed last.
 _COMMAND_GROUPS = {
     "Build and use an environment": "make run list",
-    "Prepare a repository": "init scan port",
+    "Prepare a repository": "init scan port schema",
     "Do one step of the build": "check lock bundle audit smoke",
     "Take it to other machines": "verify publish render export",
 }
@@ -46,6 +46,7 @@ EXAMPLES = {
     ],
     "list": ["envbuild list"],
     "init": ['envbuild init ./my-paper --gpu A100 --gpu "RTX 4090"'],
+    "schema": ["envbuild schema"],
     "scan": ["envbuild scan ./my-paper --fix"],
     "port": ["envbuild port ./my-paper --torch 2.3.1 --write"],
     "check": ['envbuild check paper.yaml --gpu "RTX 5060"'],

@@ -83,6 +83,10 @@ def _index() -> tuple[dict[str, Gpu], dict[str, list[Gpu]]]:
     return exact, loose
 
 
+def gpu_names() -> list[str]:
+    return [gpu.name for gpu in _index()[0].values() if not gpu.arm]
+
+
 def _by_capability(name: str) -> Gpu | None:
     if not (match := _CAPABILITY.fullmatch(name)):
         return None

@@ -14,12 +14,12 @@ from envbuild.core.errors import InputError, Location
 from envbuild.recipe import origins, values
 from envbuild.recipe.origins import Origin
 
-_ORIGINS = ("path", "git", "url", "sdist", "index")
-_KEYS = (
-    *("version", *_ORIGINS, "rev", "subdir"),
+ORIGINS = ("path", "git", "url", "sdist", "index")
+KEYS = (
+    *("version", *ORIGINS, "rev", "subdir"),
     *("env", "patches", "port", "build_requires", "editable", "arguments", "headers"),
 )
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(("tag", "branch", "commit", "ref"), "rev"),
     "subdirectory": "subdir",
     "patch": "patches",
@@ -129,7 +129,7 @@ def _lines(texts: list[Node]) -> list[Text]:
 
 
 def _origin(fields: dict[Text, Node], where: Location) -> Origin | None:
-    given = [key for key in fields if key in _ORIGINS]
+    given = [key for key in fields if key in ORIGINS]
     if len(given) > 1:
         cause = f"a package has one source, and this has {' and '.join(given)}"
         raise InputError(cause, "Keep one of them.", given[1].where)
@@ -195,7 +195,7 @@ def entry(key: Text, value: Node) -> Dependency:
         if values.word(value).lower() in values.NO:
             return replace(dependency, dropped=True)
         return replace(dependency, specifier=values.specifier(values.word(value)))
-    fields = values.keyed(value, _KEYS, _ALIASES)
+    fields = values.keyed(value, KEYS, ALIASES)
     absent = Text.at("", key.where)
 
     def get(name: str) -> Node:

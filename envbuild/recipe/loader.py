@@ -26,7 +26,7 @@ FORMAT = "1"
 MAX_FILES = 8
 MAX_NAME = 100
 FOLDER_FILES = ("envbuild.yaml", "envbuild.yml")
-_FILE_KEYS = ("name", "description", "proven", "extends", "matrix", "format")
+FILE_KEYS = ("name", "description", "proven", "extends", "matrix", "format")
 # What Docker takes as a repository's name; it is also safe as a file's.
 _NAME = re.compile(r"[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*")
 
@@ -103,9 +103,9 @@ def _read(path: Path) -> _File:
         raise InputError(cause, "`envbuild init` writes a recipe from it.", tree.where)
     packages = {key: value for key, value in tree.items() if is_package_key(key)}
     others = Fields({key: value for key, value in tree.items() if key not in packages})
-    fields = values.keyed(others, (*KEYS, *_FILE_KEYS), ALIASES)
-    about = {str(key): node for key, node in fields.items() if key in _FILE_KEYS and node != ""}
-    said = {key: node for key, node in fields.items() if key not in _FILE_KEYS}
+    fields = values.keyed(others, (*KEYS, *FILE_KEYS), ALIASES)
+    about = {str(key): node for key, node in fields.items() if key in FILE_KEYS and node != ""}
+    said = {key: node for key, node in fields.items() if key not in FILE_KEYS}
     recipe = read_recipe(said | packages)
     return _File(path, max(size, recipe.size), about, recipe)
 

@@ -23,7 +23,7 @@ from envbuild.recipe.dependencies import (
     refuse_near_miss,
 )
 
-_READERS: Mapping[str, values.Reader] = {
+READERS: Mapping[str, values.Reader] = {
     "python": values.python,
     "cuda": values.cuda,
     "torch": values.torch,
@@ -47,7 +47,7 @@ _READERS: Mapping[str, values.Reader] = {
 # `smoke: true` is a command, `project: latest` a folder, and `dev: true` an answer.
 _LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",), "slim": ("",)}
 _LISTS = ("packages", "pip", "conda", "apt", "assets")
-KEYS = (*_READERS, *_LISTS[:3])
+KEYS = (*READERS, *_LISTS[:3])
 MAX_PACKAGES = 2000
 ALIASES = {
     "pytorch": "torch",
@@ -105,7 +105,7 @@ class Recipe:
 
     def over(self, parent: "Recipe") -> "Recipe":
         """Lists and mappings add to the parent's; `gpus` and single values replace its."""
-        given: dict[str, Any] = {key: getattr(self, key) for key in _READERS if key in self.places}
+        given: dict[str, Any] = {key: getattr(self, key) for key in READERS if key in self.places}
         if self.gpus and parent.cuda == CPU:
             given.setdefault("cuda", None)
         conda = {**parent.conda, **self.conda}
@@ -250,10 +250,10 @@ def read_recipe(fields: Mapping[Text, Node]) -> Recipe:
         if not (key in _LISTS and isinstance(node, Text) and node.lower() in values.NO)
     }
     for key, (where, node) in keyed.items():
-        if key in _READERS:
+        if key in READERS:
             words = _LEAVING_OPEN.get(key, values.OPEN)
             left_open = isinstance(node, Text) and node.lower() in words
-            draft.given[key] = None if left_open else _READERS[key](node)
+            draft.given[key] = None if left_open else READERS[key](node)
             draft.places[key] = node.where if isinstance(node, Text) else where
     if draft.given.get("torch"):
         where, node = keyed["torch"]

@@ -16,13 +16,21 @@ from envbuild.core.errors import InputError, Location
 YES = ("true", "yes", "on")
 NO = ("false", "no", "off", "none")
 OPEN = ("", "*", "any", "auto", "latest", *YES)
-_NO_DEVICE = (CPU, "cpuonly", "cpu-only", "cpu only", *NO)
+NO_DEVICE = (CPU, "cpuonly", "cpu-only", "cpu only", *NO)
 _NUMBER = "[0-9]{1,4}"
-_TORCH_SOURCES: Mapping[str, TorchSource] = {
+TORCH_SOURCES: Mapping[str, TorchSource] = {
     **dict.fromkeys(("pypi", "pip"), "pypi"),
     **dict.fromkeys(("conda-forge", "conda"), "conda-forge"),
     **dict.fromkeys(("pytorch", "pytorch-index"), "pytorch"),
 }
+# The ways to write each value, in any case. The JSON schema uses these too.
+DAY = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
+PYTHON = rf"(?:python|py|cp|v)?[ =]*3\.?([0-9]{{1,2}})(?:\.({_NUMBER})|\.[*x])?"
+CUDA = r"(?:cuda|cu|v)?[ =-]*([12][0-9]|[7-9])(?:\.?([0-9])(?:\.[0-9]+)?)?(?:\.[*x])?"
+DRIVER = rf"[rv]?([0-9]{{3}}(\.{_NUMBER}){{0,2}})"
+GLIBC = r"(?:glibc|manylinux)?[ _-]?2[._]([1-9][0-9])"
+GCC = r"(?:gcc)?[ -]?([0-9]{1,2})(\.[0-9]+)*"
+IMAGE = r"\w[\w.:/@-]*"
 _OPERATORS = str.maketrans({"\u2264": "<=", "\u2265": ">=", "\u2260": "!="})
 _LONGEST_WORD = 2000
 MAX_CLAUSES = 32
@@ -101,7 +109,7 @@ def flag(node: Node) -> bool:
 
 
 def day(node: Node) -> str:
-    found = _matching(node, r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", "a date", "2023-09-08")
+    found = _matching(node, DAY, "a date", "2023-09-08")
     try:
         return date(*map(int, found.groups())).isoformat()
     except ValueError:
@@ -110,8 +118,7 @@ def day(node: Node) -> str:
 
 
 def python(node: Node) -> str:
-    pattern = rf"(?:python|py|cp|v)?[ =]*3\.?([0-9]{{1,2}})(?:\.({_NUMBER})|\.[*x])?"
-    minor, patch = _matching(node, pattern, "a version of Python 3", '"3.11"').groups()
+    minor, patch = _matching(node, PYTHON, "a version of Python 3", '"3.11"').groups()
     if minor == "1":
         cause = "there is no torch for Python 3.1"
         raise InputError(cause, 'If a tool shortened 3.10, write "3.10" in quotes.', node.where)
@@ -120,10 +127,9 @@ def python(node: Node) -> str:
 
 def cuda(node: Node) -> str:
     """`cpu`, a version or a major version."""
-    if word(node).lower() in _NO_DEVICE:
+    if word(node).lower() in NO_DEVICE:
         return CPU
-    pattern = r"(?:cuda|cu|v)?[ =-]*([12][0-9]|[7-9])(?:\.?([0-9])(?:\.[0-9]+)?)?(?:\.[*x])?"
-    return _dotted(*_matching(node, pattern, "a CUDA version", '"11.8", cu118 or cpu').groups())
+    return _dotted(*_matching(node, CUDA, "a CUDA version", '"11.8", cu118 or cpu').groups())
 
 
 def specifier(value: Text) -> str:
@@ -166,10 +172,10 @@ def torch(node: Node) -> str:
 
 def torch_source(node: Node) -> TorchSource:
     name = re.sub(r"[\s_]", "-", word(node).lower())
-    if name not in _TORCH_SOURCES:
+    if name not in TORCH_SOURCES:
         fix = "Write pypi, conda-forge or pytorch."
         raise InputError(f"torch cannot come from {shown(name)}", fix, node.where)
-    return _TORCH_SOURCES[name]
+    return TORCH_SOURCES[name]
 
 
 def gpus(node: Node) -> tuple[Gpu, ...]:
@@ -177,7 +183,7 @@ def gpus(node: Node) -> tuple[Gpu, ...]:
     found = set()
     for name in words(node, ",;/\n"):
         try:
-            if name.lower() not in _NO_DEVICE:
+            if name.lower() not in NO_DEVICE:
                 found.update(find_gpus(name))
         except InputError as error:
             raise InputError(error.cause, error.fix, error.where or name.where) from None
@@ -186,16 +192,15 @@ def gpus(node: Node) -> tuple[Gpu, ...]:
 
 def driver(node: Node) -> str:
     what = "a driver's version (nvidia-smi shows it as Driver Version, not CUDA Version)"
-    return _matching(node, rf"[rv]?([0-9]{{3}}(\.{_NUMBER}){{0,2}})", what, "535.54.03")[1]
+    return _matching(node, DRIVER, what, "535.54.03")[1]
 
 
 def glibc(node: Node) -> str:
-    pattern = r"(?:glibc|manylinux)?[ _-]?2[._]([1-9][0-9])"
-    return "2." + _matching(node, pattern, "a glibc version", '"2.28" (see `ldd --version`)')[1]
+    return "2." + _matching(node, GLIBC, "a glibc version", '"2.28" (see `ldd --version`)')[1]
 
 
 def gcc(node: Node) -> int:
-    return int(_matching(node, r"(?:gcc)?[ -]?([0-9]{1,2})(\.[0-9]+)*", "a gcc version", "11")[1])
+    return int(_matching(node, GCC, "a gcc version", "11")[1])
 
 
 def nvcc(node: Node) -> str:
@@ -205,7 +210,7 @@ def nvcc(node: Node) -> str:
 
 
 def image(node: Node) -> str:
-    return _matching(node, r"\w[\w.:/@-]*", "an image's name", "example.com/team/image:tag")[0]
+    return _matching(node, IMAGE, "an image's name", "example.com/team/image:tag")[0]
 
 
 def apt(node: Node) -> tuple[str, ...]:
