@@ -93,7 +93,7 @@ class _Module:
                 return text
             case ast.Name(name):
                 found = {getattr(one, "value", None) for one in self._values.get(name, ())}
-                return text if len(found) == 1 and isinstance(text := found.pop(), str) else None
+                return only if len(found) == 1 and isinstance(only := found.pop(), str) else None
             case ast.Attribute(ast.Name("args" | "opt" | "opts"), name):
                 return self._options.defaults.get(name)
         return None

@@ -88,7 +88,7 @@ def _keys(schemas: Mapping[str, Schema], aliases: Mapping[str, str]) -> Schema:
         _names([key, *(alias for alias in aliases if aliases[alias] == key)]): schema
         for key, schema in schemas.items()
     }
-    patterns = spellings | {"^<<$": {}}
+    patterns: Schema = spellings | {"^<<$": {}}
     return {"properties": schemas, "patternProperties": patterns, "additionalProperties": False}
 
 

@@ -129,7 +129,9 @@ class Downloader:
             if not failure:
                 return
             failures.append(f"\n  {address[0]}: {failure}")
-        reasons = "".join(failures) or (" no index offers it" if download.needs_network else " it is gone")
+        reasons = "".join(failures) or (
+            " no index offers it" if download.needs_network else " it is gone"
+        )
         raise EnvbuildError(f"{download.file} could not be downloaded:{reasons}", download.fix)
 
     def _transfer(
