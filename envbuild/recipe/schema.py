@@ -32,6 +32,7 @@ _MEANINGS = {
     "project": "The checkout that this environment is for.",
     "as_of": "Prefer the releases of this day, such as 2023-09-08.",
     "dev": "Keep the compilers, ninja and git in the environment.",
+    "slim": "Remove the device code for GPUs that `gpus` does not name.",
     "assets": "Pretrained weights and other files that travel with the environment.",
     "packages": "Python packages: libraries that envbuild knows, and your own sources.",
     "pip": "Python packages from pip's index.",
