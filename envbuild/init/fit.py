@@ -70,6 +70,10 @@ def _meets(choice: Choice, query: BuildQuery, python: str) -> bool:
 
 
 def _why(query: BuildQuery, choice: Choice) -> str:
+    oldest = min((one.torch for one in builds()), key=numbers)
+    if query.gpus and not overlap(query.torch, f">={oldest}"):
+        gpus = ", ".join(map(str, query.gpus))
+        return f"envbuild has no torch before {oldest}, and this is the nearest set for {gpus}"
     named = [one for one in builds() if one.cuda and admits(query.torch, one.torch)]
     for gpu in query.gpus if named else ():
         if not any(serves(build, (gpu,), None) for build in named):

@@ -139,8 +139,9 @@ includes: {Eigen/: eigen, boost/: libboost-headers, glm/: glm, google/dense_hash
 headers: {libboost-all-dev: libboost-headers, libboost-dev: libboost-headers, libeigen3-dev: eigen,
   libglm-dev: glm, libopenblas-dev: openblas, libsparsehash-dev: sparsehash}
 
-# The first release with a Linux wheel for each Python, oldest Python first.
+# The first release with a Linux wheel that works on each Python, oldest Python first.
 first_wheels:
+  networkx: {3.9: 2.4}  # earlier ones import fractions.gcd
   numpy: {3.7: 1.14.5, 3.8: 1.17.3, 3.9: 1.19.3, 3.10: 1.21.2, 3.11: 1.23.2, 3.12: 1.26.0,
     3.13: 2.1.0, 3.14: 2.3.2}
   open3d: {3.7: 0.8, 3.8: 0.10, 3.9: 0.14.1, 3.10: 0.16.0, 3.11: 0.18.0, 3.12: 0.19.0,

@@ -71,7 +71,7 @@ def _moved(dependency: Dependency, choice: Choice, *, torch: bool) -> tuple[str,
     if not overlap(dependency.specifier, ""):
         return "", "no version meets those bounds"
     if first := lacks_wheel(dependency, choice.python):
-        return f">={first}", f"no earlier release has a wheel for Python {choice.python}"
+        return f">={first}", f"no earlier release has a wheel that works on Python {choice.python}"
     pin = re.fullmatch(r"==([^,]+?)(\.\*)?", dependency.specifier)
     if pin and torch and is_built_for_torch(dependency.name):
         return f">={pin[1]}", "that release was built for another torch"

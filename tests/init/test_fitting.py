@@ -80,3 +80,13 @@ def test_of_two_files_that_disagree_the_surer_wins(initialised):
     assert result.versions[:2] == ("2.3.1", "12.1")
     gives_way = "README.md:1: torch==2.0.1 gives way to torch==2.3.1 of requirements.txt:1"
     assert result.said("changed") == gives_way
+
+
+def test_a_pure_package_that_the_later_python_breaks_moves_too(initialised):
+    files = {"requirements.txt": "torch==1.1.0\nnetworkx>=2.2,<2.3"}
+    assert initialised(files, "H100").pip == ["networkx<2.3,>=2.2"]
+    result = initialised(files, "RTX 5090")
+    assert result.pip == ["networkx>=2.4"]
+    assert "no torch before 1.9.0, and this is the nearest set for RTX 5090" in result.said(
+        "changed"
+    )
