@@ -36,7 +36,8 @@ def with_lines(error: Unresolved, plan: Plan) -> Conflict:
     # The solvers' own sentences hold words, such as `requests`, that are also packages.
     named = re.findall(
         r"(?<![\w.-])([\w.-]+)(?:\[\S*\]|\{[^}]*\})?(?: ?[<>=!~]=?\*?[\d*]|`| was not| does not)"
-        r"|(?:you require|versions? of|and) ([\w.-]+?)[,.]?(?![\w.-])",
+        r"|(?:you require|versions? of|and) ([\w.-]+?)[,.]?(?![\w.-])"
+        r"|(?:package|needed by|provides requested) ([\w.-]+?)(?:-\d[\w.+]*-\w+)?(?![\w.-])",
         error.cause,
     )
     words = {word for pair in named for word in pair}
