@@ -15,8 +15,10 @@ NAMES = [module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__p
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_command_is_offered_and_takes_json(name):
-    assert "--json" in envbuild(name, "--help").stdout
+def test_every_command_takes_json_and_has_an_example(name):
+    text = envbuild(name, "--help").stdout
+    assert "--json" in text and f"\n  envbuild {name}" in text.partition("\nExample")[2]
+    assert max(map(len, text.splitlines())) <= 100 and "list[" not in text
 
 
 def test_an_error_is_json_too(tmp_path):

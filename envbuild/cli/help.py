@@ -44,7 +44,7 @@ EXAMPLES = {
         "envbuild run . --data ~/datasets -- python train.py",
         "envbuild run . -p 8888 -- jupyter lab",
     ],
-    "list": ["envbuild list"],
+    "list": ["envbuild list", "envbuild list --packages"],
     "init": ['envbuild init ./my-paper --gpu A100 --gpu "RTX 4090"'],
     "schema": ["envbuild schema"],
     "scan": ["envbuild scan ./my-paper --fix"],

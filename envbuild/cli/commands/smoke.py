@@ -11,7 +11,7 @@ from envbuild.cli.options import Json, Out
 def command(
     target: Annotated[
         str,
-        typer.Argument(help="A recipe or an output's name, an image, a bundle, or a prefix."),
+        typer.Argument(help="A recipe, an image, a bundle, or an installed environment."),
     ],
     out: Out = Path("dist"),
     require_gpu: Annotated[
@@ -19,7 +19,7 @@ def command(
     ] = False,
     project: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Also import this checkout's modules, not the recipe's."),
+        typer.Option(metavar="DIR", help="Test this checkout instead of the recipe's project."),
     ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Run on each GPU node of Slurm.")] = False,
     partition: Annotated[
