@@ -1,4 +1,4 @@
-"""Pin a recipe's assets. Those that `init` guessed at never stand in the way of a lock."""
+"""Pin a recipe's assets. An asset that `init` guessed never makes locking fail."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from envbuild.store.downloads import Downloader
 
 
 def pin_assets(lock: Lock, cell: Cell, downloader: Downloader, earlier: Lock | None) -> Lock:
-    """In a recipe that no person has edited, an asset that cannot be had becomes a comment."""
+    """In a recipe that no person has edited, an unavailable asset becomes a comment."""
     try:
         return with_assets(lock, cell, downloader, earlier)
     except EnvbuildError as error:

@@ -1,4 +1,4 @@
-"""What the locked versions break in the project's own Python: say so, or mend it on request."""
+"""Report the project's Python that the locked versions break, and fix it under --port."""
 
 import re
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ def _versions(lock: Lock) -> dict[str, str]:
 
 
 def _breaks(project: Path, versions: Mapping[str, str]) -> list[Finding]:
-    """In the files that a script reaches. They are warnings: the line may never run."""
+    """The breaks in files that a script imports. They are warnings: the line may never run."""
     uses = find_uses(project) if project.is_dir() else []
     if not findings(uses, versions):
         return []
@@ -42,13 +42,13 @@ def foreseen_breaks(planned: Planned) -> list[Finding]:
 
 
 def report_breaks(project: Path, lock: Lock, command: str) -> list[Finding]:
-    """`command` is the one that mends them."""
+    """Warn of the breaks, and return them. `command` is the one that fixes them."""
     found = _breaks(project, _versions(lock))
     for finding in found[:_MOST_SHOWN]:
         warn(f"{Location(finding.file or '.', finding.line)}: {finding.cause}")
     if found:
         more = f"and {len(found) - _MOST_SHOWN} more; " * (len(found) > _MOST_SHOWN)
-        warn(f"{more}`{command}` mends what it can in the checkout")
+        warn(f"{more}`{command}` fixes what it can in the checkout")
     return found
 
 

@@ -1,4 +1,4 @@
-"""`make DIR`: write the recipe that a folder lacks, and hold an existing one to the given GPUs."""
+"""`make DIR`: write the recipe that a folder lacks, or check that its recipe fits --gpu."""
 
 from collections.abc import Sequence
 from pathlib import Path

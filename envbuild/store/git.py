@@ -70,7 +70,7 @@ def find_commit(downloader: Downloader, url: str, rev: str | None) -> str | None
 
 
 def commit_of_day(downloader: Downloader, url: str, day: str) -> str | None:
-    """Where the default branch stood that day; where it stands now, if it is younger."""
+    """The default branch's commit on that day, or its latest if the repository is younger."""
     head = find_commit(downloader, url, None)  # also the quick test of the address
     before = f"--before={day}T23:59:59Z"
     return _ask_history(downloader, url, "rev-list", "-1", "--first-parent", before, "HEAD") or head

@@ -16,7 +16,12 @@ class Format(StrEnum):
 def command(
     recipe: options.Recipe,
     formats: Annotated[
-        list[Format] | None, typer.Option("--format", metavar="NAME", help="Write only conda-lock, pylock or requirements. Default: all."),
+        list[Format] | None,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="Write only conda-lock, pylock or requirements. Default: all.",
+        ),
     ] = None,
     out: options.Out = Path("dist"),
     without: options.Without = None,
