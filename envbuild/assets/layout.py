@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from envbuild.engine.sandbox import PREFIX
-from envbuild.install.wheels import site_packages
 from envbuild.lock.model import Asset, AssetFile, Lock
 
 ROOT = "share/envbuild/assets"
 # Users run it with `python -m`, and the smoke test's checks run where it is installed.
 MODULE = "envbuild_assets"
+# Older releases of transformers prefer these to HF_HUB_CACHE, and would miss the assets.
+OTHER_HUB_CACHES = ("TRANSFORMERS_CACHE", "PYTORCH_TRANSFORMERS_CACHE")
 _HUB, _TORCH, _FILES = "huggingface", "torch", "files"
 _INSIDE = Path(__file__).with_name("inside")
 
@@ -58,6 +59,8 @@ def shared_places(lock: Lock) -> Places:
     """From the environment's top: the list of the assets, and the module that reads it."""
     if not lock.assets:
         return {}
+    from envbuild.install.wheels import site_packages  # a build with nothing to do never loads it
+
     listed = [
         {**asset.model_dump(include={"kind", "name", "revision", "files"}), "in": _folder(asset)}
         for asset in lock.assets

@@ -30,6 +30,8 @@ from envbuild.store.cache import Cache
 from envbuild.store.downloads import PARALLEL, Downloader
 from envbuild.store.settings import pip_mirrors
 
+# Each file takes a line of the lock, whose size is limited.
+MAX_FILES = 20_000
 _PAGE_STARTS = (b"<!doctype html", b"<html")
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -47,6 +49,12 @@ def _refuse_stand_in(file: Path, place: str, request: AssetRequest) -> None:
         cause = f"{shown(request.source)} gives a web page, and not the file {place}"
         fix = "Give the address of the file itself, or download it and name it under `path`."
         raise InputError(cause, fix, request.where)
+
+
+def _refuse_too_many(files: int, request: AssetRequest) -> None:
+    if files > MAX_FILES:
+        cause = f"with {request.name}, the assets have more than {MAX_FILES:,} files"
+        raise InputError(cause, "Name fewer, or pack them into one archive.", request.where)
 
 
 def _is_blob(file: Path, blob: str) -> bool:
@@ -98,8 +106,7 @@ class _Pinner:
             raise InputError(f"{cause} is not a usable name or hash", fix, request.where) from None
         except EnvbuildError as error:
             raise type(error)(error.cause, error.fix, error.where or request.where) from None
-        licence = request.license or (asset.license if asset.kind == "hf" else None)
-        settings = {"asked": request.meaning, "chosen_for": chosen_for, "license": licence}
+        settings = {"asked": request.meaning, "chosen_for": chosen_for, "license": request.license}
         return asset.model_copy(update=settings)
 
     def _remote(self, request: AssetRequest, earlier: Asset | None) -> Asset:
@@ -114,11 +121,15 @@ class _Pinner:
 
     def _on_disk(self, request: AssetRequest, earlier: Asset | None) -> Asset:
         path = path_of(self._cell, request.source)
+        if self._cell.file.is_relative_to(path.resolve()):
+            cause = f"{path} holds the recipe, and so its lock and its outputs too"
+            raise InputError(cause, "Name only the files or the folders with the weights.")
         if not (found := files_at(path, request.name)):
             if earlier:  # the cache or --files may still have it
                 return earlier
             cause = f"{path} {'holds no file' if path.exists() else 'does not exist'}"
             raise InputError(cause, "Correct `path`. It starts at the recipe's folder.")
+        _refuse_too_many(len(found), request)
         files = []
         for place, file in sorted(found.items()):
             _refuse_stand_in(file, place, request)
@@ -178,7 +189,7 @@ class _Pinner:
             asked=request.meaning,
             revision=request.rev,
             commit=model.commit,
-            license=model.license,
+            card_license=model.license,
             files=tuple(run_all(pinned, paths, PARALLEL)),
         )
 
@@ -214,7 +225,9 @@ class _Pinner:
 
 def _refuse_clashes(pairs: Sequence[tuple[AssetRequest, Asset]]) -> None:
     taken: dict[str, tuple[object, AssetRequest]] = {}
+    files = 0
     for request, asset in pairs:
+        _refuse_too_many(files := files + len(asset.files), request)
         for place, content in places_of(asset).items():
             mark = content.sha256 if isinstance(content, AssetFile) else content
             claims = {place: mark} | dict.fromkeys(map(str, PurePosixPath(place).parents), "folder")

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from envbuild.assets.layout import OTHER_HUB_CACHES
 from envbuild.core.errors import InputError
 from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
@@ -16,8 +17,6 @@ CLEARED = (
     *("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PIP_USER", "VIRTUAL_ENV"),
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"),
 )
-# transformers prefers these to HF_HUB_CACHE, which leads to the assets.
-_OTHER_HUB_CACHES = ("TRANSFORMERS_CACHE", "PYTORCH_TRANSFORMERS_CACHE")
 # The environment's entries lead these lists, and what is harmless of the user's follows.
 LISTS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
@@ -31,7 +30,7 @@ def activate_script(variables: Mapping[str, str]) -> str:
             raise InputError(f"a shell cannot set the variable {name!r}", "Rename it in `env`.")
     path = (f"{PREFIX}/bin", *values.get("PATH", "").split(":"))
     values["PATH"] = ":".join(dict.fromkeys(filter(None, path)))
-    cleared = (*CLEARED, *(_OTHER_HUB_CACHES if "HF_HUB_CACHE" in values else ()))
+    cleared = (*CLEARED, *(OTHER_HUB_CACHES if "HF_HUB_CACHE" in values else ()))
     return render(
         "bundle/activate",
         platform=PLATFORM,

@@ -96,6 +96,7 @@ def _built(wheel: File, path: Path, source: Source | None) -> Component:
 
 def _asset(asset: Asset) -> Component:
     hashes = {file.path: [{"alg": "SHA-256", "content": file.sha256}] for file in asset.files}
+    licence = asset.license or asset.card_license
     version = asset.commit or key_of(hashes)[:12]
     name = f"huggingface/{asset.name}" if asset.commit else f"generic/{asset.name.split('/')[-1]}"
     return {
@@ -103,7 +104,7 @@ def _asset(asset: Asset) -> Component:
         "name": asset.name,
         "version": version,
         "purl": f"pkg:{quote(name)}@{version}",
-        **({"licenses": [{"license": {"name": asset.license}}]} if asset.license else {}),
+        **({"licenses": [{"license": {"name": licence}}]} if licence else {}),
         "components": [{"type": "file", "name": path, "hashes": hashes[path]} for path in hashes],
     }
 

@@ -147,17 +147,18 @@ class _Module:
                 return {}
             url = self._text(_argument(call, 0, "url"))
             return {"torch_hub": url or "", "to": self._text(place) or ""}
-        if _RUNS_A_COMMAND.fullmatch(name):
-            texts = (one.value for one in ast.walk(call) if isinstance(one, ast.Constant))
-            return {} if any(_DOWNLOADER.search(str(text)) for text in texts) else None
         is_other = name in ("transformers.pipeline", "sentence_transformers.SentenceTransformer")
         return {} if is_other or _OTHER_CALLS.fullmatch(name) else None
 
     def downloads(self) -> Iterator[_Download]:
         calls = (node for node in self._nodes if isinstance(node, ast.Call))
         for call in sorted(calls, key=lambda call: call.lineno):
-            if (entry := self._entry(call, name := self._dotted(call.func))) is not None:
-                where = Location(self._file, call.lineno)
+            name, where = self._dotted(call.func), Location(self._file, call.lineno)
+            if _RUNS_A_COMMAND.fullmatch(name):
+                texts = (str(one.value) for one in ast.walk(call) if isinstance(one, ast.Constant))
+                if tool := _DOWNLOADER.search(" ".join(texts)):
+                    yield _Download(where, tool[0])
+            elif (entry := self._entry(call, name)) is not None:
                 yield _Download(where, name.lstrip("."), _if_valid(entry, where))
 
 

@@ -169,7 +169,9 @@ class Asset(Locked):
     # None is the main branch.
     revision: Annotated[str, AfterValidator(_plain)] | None = None
     commit: Commit | None = None
+    # As the recipe states it, and as the model's card does.
     license: str | None = None
+    card_license: str | None = None
     files: Annotated[tuple[AssetFile, ...], Field(min_length=1)]
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -27,6 +27,7 @@ from envbuild.pipeline.request import Request
 from envbuild.pipeline.smoke import Bundle
 from envbuild.pipeline.targets import find_built
 from envbuild.run import network
+from envbuild.run.assets import link_assets, without_other_caches
 from envbuild.run.folders import data_folders, project_roots
 from envbuild.run.pip_layer import PipLayer
 from envbuild.run.variables import given_variables, inherited_variables
@@ -176,6 +177,10 @@ def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
             place = setup.in_container(built, gpus=bool(request.plan.cuda))
         if data:
             _check_data(place.launcher, data)
+        if (lock := request.planned.lock) and lock.assets:
+            place = replace(place, inherited=without_other_caches(place.inherited, lock))
+            if project and project in folders:
+                link_assets(lock, project, place.launcher, place.prefix)
         has_terminal = sys.stdin and sys.stdin.isatty() and output.isatty()
         words = [
             *(place.launcher.terminal if has_terminal else place.launcher.plain),

@@ -50,7 +50,7 @@ def pins(tmp_path, empty_cache):
 def test_a_model_keeps_its_commit_and_its_files_follow_the_environment(pins, hub):
     commit = hub.push("lab/model", MODEL)
     (asset,) = pins({"hf": "lab/model"})
-    assert (asset.commit, asset.license) == (commit, "mit")
+    assert (asset.commit, asset.card_license) == (commit, "mit")
     assert not hub.storage.requests and "127.0.0.1" not in dump_lock(pins.lock)
     hub.push("lab/model", MODEL | {"model.safetensors": b"newer"})
     assert pins.download().keys() == {"config.json", "pytorch_model.bin"}
@@ -169,6 +169,15 @@ def test_a_folder_on_disk_is_read_anew_and_outlives_its_removal(pins, tmp_path):
     assert pins.download() == {"w/a.pt": b"uno", "w/sub/b.pt": b"two"}
     with pytest.raises(InputError, match="other does not exist"):
         pins({"path": "other"})
+
+
+def test_a_folder_may_hold_neither_the_recipe_nor_too_many_files(pins, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="holds the recipe"):
+        pins({"path": ".", "to": "all"})
+    monkeypatch.setattr("envbuild.assets.pinning.MAX_FILES", 2)
+    write_files(tmp_path, {"w/a": "", "w/b": "", "c": ""})
+    with pytest.raises(InputError, match="with c, the assets have more than 2 files"):
+        pins({"path": "w"}, {"path": "c"})
 
 
 def test_two_assets_cannot_share_a_place(pins, tmp_path):

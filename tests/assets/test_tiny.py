@@ -41,7 +41,7 @@ def carrying(lab, hub, mirror, monkeypatch):
         {"torch_hub": f"{mirror.url}/backbone.pth?token={TOKEN}", "license": "BSD-3-Clause"},
         {"path": "own.pth", "to": "check points/o'wn.pth"},
     ]
-    lab.write({"own.pth": "first"}, assets=assets)
+    lab.write({"own.pth": "first"}, assets=assets, project=".")
     return lab
 
 
@@ -53,6 +53,9 @@ def test_assets_reach_the_image_and_a_delta(carrying, docker_client, hub, tmp_pa
     command, options = ["python", "-c", READ], {"user": "4321", "read_only": True}
     seen = container_output(docker_client, f"envbuild/{lab.name}", command, **options)
     assert seen.split() == [b"model", b"torch", b"first"]
+    opened = """import os
+print(open("check points/o'wn.pth").read(), os.getenv("TRANSFORMERS_CACHE"))"""
+    assert lab.python(opened, env={"TRANSFORMERS_CACHE": lab.folder}) == "first None"
     (lab.out / f"{lab.name}.tar").rename(old)
     assert TOKEN not in made.stdout + made.stderr and TOKEN.encode() not in old.read_bytes()
 
@@ -87,6 +90,11 @@ def test_assets_reach_the_image_and_a_delta(carrying, docker_client, hub, tmp_pa
     writable = f'eval "$(python -m envbuild_assets writable)"; {read} $TORCH_HOME'
     home = f"{project}/.cache/envbuild-assets/torch"
     assert activated(writable) == ["model", "torch", "later", "online", home]
+
+    (prefix / "share/envbuild/assets/torch/hub/checkpoints/backbone.pth").unlink()
+    check = "import runpy; runpy.run_path('libraries/envbuild_assets.py')['check_files']('cpu')"
+    said = activated(f'cd "$0/share/envbuild"; ! python -c "{check}" 2>&1')
+    assert "backbone.pth is missing" in " ".join(said)
 
 
 @pytest.mark.full
