@@ -10,7 +10,7 @@ import pytest
 
 from tests.run.servers import answers, echoing_proxy, free_port, serving
 from tests.support import ENVBUILD, ROOT, envbuild, write_files
-from tests.tiny import setup_script, write_wheel
+from tests.tiny import module_source, setup_script, write_wheel
 
 VARIABLES = "import json, os; print(json.dumps(dict(os.environ)))"
 
@@ -138,3 +138,15 @@ def test_the_devcontainer_builds_and_starts(project):
         assert subprocess.check_output(argv, text=True) == "found\n"
     finally:
         subprocess.run(["docker", "rmi", tag], check=True)
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("docker_client")
+def test_dev_gives_a_shell_to_work_in(make_project):
+    lab = make_project(dev=True)
+    extension = 'name="answer", ext_modules=[Extension("answer", ["answer.cpp"])]'
+    files = {"setup.py": setup_script(extension), "answer.cpp": module_source("answer")}
+    write_files(lab.folder / "ops", files)
+    tools = "for tool in git g++ ninja make less ps curl; do $tool --version; done"
+    lab("run", "--", "sh", "-ec", f"{tools}; pip install --no-index -e ops")
+    assert lab.python("import answer; print(answer.value)") == "42"
