@@ -69,6 +69,11 @@ def test_nvcc_torch_mismatch():
     assert chosen == [None, "11.8", "12.4"]
 
 
+def test_the_gcc_installs_beside_conda_forges_nvcc():
+    """Its packages for CUDA 12.4 refuse gcc 13, although nvcc itself takes it."""
+    assert "gxx_linux-64 11.*" in plan("cuda: 12.4\npointnet2_ops:").toolchain.conda
+
+
 def test_gcc_too_new():
     assert codes(verdict("torch: 2.3.1\ngcc: 13")) == [("gcc-too-new", "error")]
     assert "gxx_linux-64 11.*" in plan("cuda: 11.8\npointnet2_ops:").toolchain.conda

@@ -1,5 +1,6 @@
 # Drivers are from NVIDIA's release notes; gcc and sm from crt/host_config.h and `ptxas --help`.
-# gcc 11 is picked up to CUDA 12.3, because there nvcc with gcc 12 misreads torch's pybind11.
+# gcc 11 is picked up to CUDA 12.4: nvcc with gcc 12 misreads torch's pybind11, and conda-forge's
+# nvcc 12.4 does not install beside gcc 13.
 format: 1
 cuda:
 - {version: 10.2, driver: 440.33, lowest_driver: 440.33, gcc: 8, newest_gcc: 8, nvcc: none,
@@ -29,7 +30,7 @@ cuda:
 - {version: 12.1, driver: 530.30.02, lowest_driver: 525.60.13, gcc: 11, newest_gcc: 12, sm: *hopper}
 - {version: 12.2, driver: 535.54.03, lowest_driver: 525.60.13, gcc: 11, newest_gcc: 12, sm: *hopper}
 - {version: 12.3, driver: 545.23.06, lowest_driver: 525.60.13, gcc: 11, newest_gcc: 12, sm: *hopper}
-- {version: 12.4, driver: 550.54.14, lowest_driver: 525.60.13, gcc: 13, newest_gcc: 13, sm: *hopper}
+- {version: 12.4, driver: 550.54.14, lowest_driver: 525.60.13, gcc: 11, newest_gcc: 13, sm: *hopper}
 - {version: 12.5, driver: 555.42.02, lowest_driver: 525.60.13, gcc: 13, newest_gcc: 13, sm: *hopper}
 - {version: 12.6, driver: 560.28.03, lowest_driver: 525.60.13, gcc: 13, newest_gcc: 13, sm: *hopper}
 - {version: 12.8, driver: 570.26, lowest_driver: 525.60.13, gcc: 13, newest_gcc: 14,
