@@ -135,7 +135,7 @@ signatures:
       - "couldn't find them in the cached files"
       - "download_url_to_file ... urlopen"
     cause: The code downloads pretrained weights when it starts, and cannot reach their server.
-    fix: Download them on a machine with a network, and carry them over with the environment.
+    fix: Name the weights under `assets:` in the recipe, so that the image and the bundle carry them.
 
   - code: protobuf-too-new
     says: ["Descriptors cannot not be created directly", "Descriptors cannot be created directly"]
