@@ -50,7 +50,7 @@ def _addresses(wheels: Sequence[Wheel]) -> list[tuple[File, str]]:
     return run_all(lambda wheel: (wheel.file, wheel.url), wheels, PARALLEL)
 
 
-def conda_lock(lock: Lock, wheels: Sequence[Wheel], downloader: Downloader) -> str:
+def conda_lock(lock: Lock, wheels: Sequence[Wheel], downloader: Downloader, recipe: str) -> str:
     """The format wants each conda package's md5, which only the file itself can give."""
     paths = downloader.fetch_all(map(conda_file, lock.conda))
 
@@ -68,7 +68,7 @@ def conda_lock(lock: Lock, wheels: Sequence[Wheel], downloader: Downloader) -> s
         "content_hash": {PLATFORM.name: key_of([one["hash"] for one in packages])},
         "channels": [{"url": channel, "used_env_vars": []} for channel in channels],
         "platforms": [PLATFORM.name],
-        "sources": [],
+        "sources": [recipe],  # micromamba refuses a file that names none
     }
     document = {"version": 1, "metadata": metadata, "package": packages}
     return yaml.safe_dump(document, sort_keys=False)

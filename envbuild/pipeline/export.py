@@ -65,7 +65,9 @@ def export_lock(request: Request, wanted: Collection[str]) -> Exported:
         wheels, conda_only = wheels_in(lock), _conda_only(request, lock)
         lacks = left_out(lock, list(request.plan.env))
         writers: dict[str, Callable[[], str]] = {
-            "conda-lock": lambda: formats.conda_lock(lock, wheels, downloader),
+            "conda-lock": lambda: formats.conda_lock(
+                lock, wheels, downloader, request.plan.file.name
+            ),
             "pylock": lambda: formats.pylock(lock, wheels),
             "requirements": lambda: formats.requirements(wheels),
         }

@@ -1,5 +1,5 @@
-import os
 import subprocess
+import sys
 
 import pytest
 
@@ -7,15 +7,17 @@ from envbuild.store.place import cache_root
 from tests.support import ENVBUILD, link_cache
 
 SMALL, LARGE = 20_000_000, 1_000_000_000
+# A process starts with its parent's peak, so pytest must not be the parent.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
 
 
 def peak_memory(*argv, **options):
     """In bytes, of the largest process among the command and its children."""
-    with subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL, **options) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0
-    return usage.ru_maxrss * 1024
+    return int(subprocess.check_output([sys.executable, "-ISc", MEASURE, *argv], **options))
 
 
 @pytest.mark.full

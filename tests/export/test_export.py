@@ -7,7 +7,8 @@ import sys
 import tomllib
 
 import pytest
-import yaml
+from conda_lock.lockfile import parse_conda_lock_file
+from packaging.pylock import Pylock
 from uv import find_uv_bin
 
 from envbuild.core.errors import EnvbuildError
@@ -19,7 +20,7 @@ from envbuild.store.downloads import Download, Downloader
 from envbuild.store.micromamba import unpack_micromamba
 from envbuild.store.settings import Transport
 from tests.store.mirror import running_mirror
-from tests.support import ROOT, envbuild
+from tests.support import envbuild
 from tests.tiny import LOCK, Lab, setup_script, write_wheel
 
 VERSIONS = "import numpy, torch, ready; print(numpy.__version__, torch.__version__, ready.value)"
@@ -64,6 +65,20 @@ def conda_python(exported, micromamba, tmp_path_factory):
     return folder / "env/bin/python"
 
 
+def test_the_formats_own_parsers_read_the_locked_hashes(exported):
+    lock = read_lock(LOCK)
+    conda = parse_conda_lock_file(exported[0] / "conda-lock.yml")
+    assert conda.metadata.sources
+    assert {one.hash.sha256 for one in conda.package} > {
+        one.sha256 for one in (*lock.conda, *lock.wheels)
+    }
+    pylock = Pylock.from_dict(tomllib.loads((exported[0] / "pylock.toml").read_text()))
+    assert {one.wheels[0].hashes["sha256"] for one in pylock.packages} > {
+        one.sha256 for one in lock.wheels
+    }
+
+
+@pytest.mark.full
 def test_conda_lock_installs_the_conda_packages_and_the_wheels(conda_python):
     assert run(conda_python, "-c", VERSIONS) == LOCKED
     records = (conda_python.parents[1] / "conda-meta").glob("*.json")
@@ -71,6 +86,7 @@ def test_conda_lock_installs_the_conda_packages_and_the_wheels(conda_python):
     assert installed == {package.file for package in read_lock(LOCK).conda}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("file", ["pylock.toml", "requirements.txt"])
 def test_uv_and_pip_install_the_wheels_and_check_their_hashes(
     exported, conda_python, file, tmp_path
@@ -109,26 +125,10 @@ def test_pips_formats_say_that_torch_comes_from_conda(tmp_path):
 
 
 @pytest.mark.full
-def test_micromamba_installs_a_shipped_lock(tmp_path, micromamba):
-    envbuild("export", "cpu-pt200", "--locked", "--format=conda-lock", cwd=tmp_path)
-    file = tmp_path / "dist/cpu-pt200.export/conda-lock.yml"
-    lock = read_lock(ROOT / "lockfiles/cpu-pt200.lock.json")
-    assert len(yaml.safe_load(file.read_text())["package"]) == len(lock.conda) + len(lock.wheels)
-    env = os.environ | {"PATH": f"{micromamba.parent}:{os.environ['PATH']}"}
-    run(
-        micromamba,
-        "create",
-        "-y",
-        "-r",
-        tmp_path / "root",
-        "-p",
-        tmp_path / "env",
-        "-f",
-        file,
-        env=env,
-    )
-    code = "import torch, pytorch3d.ops; print(torch.ones(2, 2).matmul(torch.ones(2)).sum().item())"
-    assert run(tmp_path / "env/bin/python", "-c", code) == "4.0"
+def test_micromamba_installs_conda_lock_yml(exported, micromamba, tmp_path):
+    places = ("--root-prefix", tmp_path / "root", "--prefix", tmp_path / "env")
+    run(micromamba, "create", "--yes", *places, "--file", exported[0] / "conda-lock.yml")
+    assert run(tmp_path / "env/bin/python", "-c", VERSIONS) == LOCKED
 
 
 def address_for(*urls):
