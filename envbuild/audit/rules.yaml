@@ -76,6 +76,7 @@ optional:
   - "*/nvidia/*"
   - "*/open3d/cuda/*"
   - "*/open3d/cpu/open3d_*_ops.so"
+  - "*/open3d/open3d_*_ops.so"
   - "*/torchaudio/lib/*torchaudio_ffmpeg*.so"
   - "*/torchaudio/lib/*torchaudio_sox.so"
   - "*/torio/lib/*torio_ffmpeg*.so"

@@ -215,9 +215,10 @@ def test_a_mismatch_is_an_error_even_beside_modules_that_load(mini):
     assert_refused(mini, mini.extension(uses=[IS_CUDA]), "other-torch")
 
 
-def test_listed_optional_modules_never_fail_an_audit(mini):
+@pytest.mark.parametrize("operators", ["open3d/cpu/open3d_torch_ops", "open3d/open3d_torch_ops"])
+def test_listed_optional_modules_never_fail_an_audit(mini, operators):
     mini.torch().extension("torio/lib/_torio_ffmpeg6", needs=[mini.absent("libavabsent.so.58")])
-    mini.extension("open3d/cpu/open3d_torch_ops", suffix=".so", uses=[IS_CUDA])
+    mini.extension(operators, suffix=".so", uses=[IS_CUDA])
     result = mini.audit()
     assert [(one.severity, one.package) for one in result.findings] == [("note", "open3d")]
 
