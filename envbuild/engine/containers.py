@@ -19,7 +19,7 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.engine.daemon import FIX, explained, user
 from envbuild.engine.gpus import GPU_DEVICES, chosen_gpus, has_gpu_driver
 from envbuild.engine.sandbox import PREFIX
-from envbuild.engine.watchdog import TIMED_OUT, watched
+from envbuild.engine.watchdog import TIMED_OUT, Running, watched
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class DockerSandbox:
         self._gpu = gpu
         self._shm_size = shm_size
         self._read_only = read_only
+        self._running = Running()
 
     @property
     def prefix(self) -> str:
@@ -98,6 +99,9 @@ class DockerSandbox:
     ) -> int:
         with explained(f"run {self._image}"), log.open("ab", buffering=0) as output:
             return self._attend(self._create(argv, cwd, env), output, timeout)
+
+    def stop(self) -> None:
+        self._running.stop()
 
     def _create(
         self,
@@ -193,7 +197,10 @@ class DockerSandbox:
         status = b""
         try:
             streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
-            with closing(api.attach_socket(container, params=streams)) as socket:
+            with (
+                self._running.command(remove),
+                closing(api.attach_socket(container, params=streams)) as socket,
+            ):
                 api.start(container)
                 timer.start()
                 for stream, data in frames_iter(socket, tty=False):

@@ -14,7 +14,7 @@ from envbuild.engine.gpus import chosen_gpus
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.protocol import EngineName, Shared
 from envbuild.engine.sandbox import PREFIX
-from envbuild.engine.watchdog import TIMED_OUT, watched
+from envbuild.engine.watchdog import TIMED_OUT, Running, watched
 
 _KILLED = 137
 
@@ -47,6 +47,7 @@ class HostSandbox:
     def __init__(self, prefix: Path, variables: Mapping[str, str] | None = None) -> None:
         self._prefix = prefix
         self._variables = variables or {}
+        self._running = Running()
 
     @property
     def prefix(self) -> str:
@@ -87,13 +88,17 @@ class HostSandbox:
                 umask=0o022,
             ) as process,
         ):
-            assert process.stderr
+            assert process.stdin and process.stderr
             try:
-                process.wait(timeout)
+                with self._running.command(process.stdin.close):
+                    process.wait(timeout)
             except subprocess.TimeoutExpired:
                 return TIMED_OUT
             status = process.stderr.read().strip()
         return int(status) if status.isdigit() else _KILLED
+
+    def stop(self) -> None:
+        self._running.stop()
 
 
 class HostEngine:

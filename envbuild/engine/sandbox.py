@@ -35,3 +35,6 @@ class Sandbox(Protocol):
         timeout: float | None = None,
     ) -> int:
         """Run in the shared folder `cwd`, append the output to `log`, and give the exit code."""
+
+    def stop(self) -> None:
+        """End the commands that other threads run here, and refuse new ones."""

@@ -1,6 +1,9 @@
 """Tie a command's life to envbuild's, so that even `kill -9` leaves nothing running."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 
 TIMED_OUT = 124
 
@@ -18,3 +21,30 @@ echo $? >&4
 
 def watched(argv: Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", _SCRIPT, "sh", *argv]
+
+
+class Running:
+    """A sandbox's commands, which another thread may stop."""
+
+    def __init__(self) -> None:
+        self._changing = threading.Lock()
+        self._stoppers: set[Callable[[], object]] = set()
+        self._is_stopped = False
+
+    @contextmanager
+    def command(self, stopper: Callable[[], object]) -> Iterator[None]:
+        with self._changing:
+            if self._is_stopped:
+                raise CancelledError
+            self._stoppers.add(stopper)
+        try:
+            yield
+        finally:
+            with self._changing:
+                self._stoppers.remove(stopper)
+
+    def stop(self) -> None:
+        with self._changing:
+            self._is_stopped = True
+            for stopper in self._stoppers:
+                stopper()

@@ -1,7 +1,9 @@
 """Give a wheel for each source package: from the cache, from the user, or newly built."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from dataclasses import replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
@@ -11,6 +13,7 @@ from envbuild import __version__
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import step
 from envbuild.core.files import remove_tree
+from envbuild.core.parallel import cores, free_memory, run_all
 from envbuild.engine.image import MARK, Image, Layer
 from envbuild.engine.protocol import Shared
 from envbuild.image.assemble import variables
@@ -18,7 +21,7 @@ from envbuild.pipeline.audit import require_working_wheel
 from envbuild.pipeline.build import Build, image_name
 from envbuild.store.addresses import index_file
 from envbuild.toolchain.unpack import MOUNT, unpack_toolchain
-from envbuild.toolchain.variables import Compilers, compilers_key
+from envbuild.toolchain.variables import Compilers, compilers_key, jobs
 from envbuild.wheels.build import (
     KIND,
     Staged,
@@ -36,10 +39,11 @@ from envbuild.wheels.tags import best_wheel
 _LOOK_EVERY = 1
 
 
-def _in_build_order(jobs: list[Job]) -> list[Job]:
-    named = {job.name: job for job in jobs}
+def _in_build_order(sources: list[Job]) -> list[Job]:
+    named = {job.name: job for job in sources}
+    needs = {job.name: job.source.build_after for job in sources}
     try:
-        order = list(TopologicalSorter({j.name: j.source.build_after for j in jobs}).static_order())
+        order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         circle = error.args[1][1:]
         cause = f"{' and '.join(circle)} each need the other for their build"
@@ -52,6 +56,7 @@ class Compiling:
 
     def __init__(self, build: Build, work: Path) -> None:
         self._build, self._lock, self._work = build, build.lock, work
+        self._one_thread = threading.Lock()
         self._given = [job for job in build.jobs if job.is_wheel]
         for job in self._given:
             self._check_given(job)
@@ -148,17 +153,33 @@ class Compiling:
 
         `core` is the layers of the base, Python, torch and NumPy.
         """
-        cache = self._build.cache
         for job in self._given:
             self._audit(job, job.origin, core, expects_cuda=False)
         if self._pending:
             with step("prepare to compile"):
                 compilers = self._open(core, toolchain)
-            for staged in self._pending:
-                with step(f"compile {staged.job.name}"):
-                    make = partial(self._compile, staged, compilers, core)
-                    cache.entry(KIND, self._keys[staged.job.name], make)
+            self._compile_all(compilers, core)
         return {job.name: self._wheel_of(job) for job in self._build.jobs}
+
+    def _compile_all(self, compilers: Compilers, core: Sequence[Layer]) -> None:
+        alone, slots = self._pending, jobs(cores(), free_memory())
+        together = [staged for staged in alone if self._can_share(staged.job)]
+        if min(len(together), slots) > 1:
+            keep = partial(self._keep, replace(compilers, slots=slots), core)
+            run_all(keep, together, slots, on_failure=compilers.sandbox.stop)
+            alone = [staged for staged in alone if staged not in together]
+        for staged in alone:
+            self._keep(compilers, core, staged)
+
+    def _can_share(self, job: Job) -> bool:
+        """Whether it can be built beside others. An image's nvcc would not wait for its turn."""
+        sets_own_jobs = job.source.job_memory or "MAX_JOBS" in job.env
+        return not (sets_own_jobs or job.source.build_after or self._lock.toolchain.image)
+
+    def _keep(self, compilers: Compilers, core: Sequence[Layer], staged: Staged) -> None:
+        with step(f"compile {staged.job.name}"):
+            make = partial(self._compile, staged, compilers, core)
+            self._build.cache.entry(KIND, self._keys[staged.job.name], make)
 
     def _open(self, core: Sequence[Layer], toolchain: Path | None) -> Compilers:
         build, work = self._build, self._work
@@ -173,7 +194,8 @@ class Compiling:
     ) -> None:
         job, lock = staged.job, self._lock
         files = (index_file(file, lock.python) for file in job.source.build_with)
-        needs = list(self._build.downloader.fetch_all(files).values())
+        with self._one_thread:
+            needs = list(self._build.downloader.fetch_all(files).values())
         needs += map(self._wheel_of, self._built_first(job))
         log = self._build.cache.folder("logs") / f"{job.name}-{self._keys[job.name][:12]}.log"
         wheel = build_wheel(staged, lock, compilers, needs, log)
@@ -185,4 +207,5 @@ class Compiling:
         expects_cuda = self._wants_cuda(job) and (
             expects_cuda or job.name in self._lock.device_code
         )
-        require_working_wheel(self._build, job, wheel, core, expects_cuda=expects_cuda)
+        with self._one_thread:
+            require_working_wheel(self._build, job, wheel, core, expects_cuda=expects_cuda)

@@ -13,12 +13,17 @@ from envbuild.core.parallel import cores, free_memory
 from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import PREFIX, Sandbox
+from envbuild.install.wheels import site_packages
 from envbuild.lock.model import Lock
 from envbuild.toolchain.unpack import toolchain_key
 
 # nvcc peaks at 2.6 GB on a file that includes torch/extension.h.
 JOB_MEMORY = 3 << 30
 _SCRIPT = Path(__file__).parent / "inside/compiler.py"
+_SHORTCUTS = Path(__file__).parent / "inside/shortcuts"
+_TAKE_SHORTCUTS = (
+    "import sys; sys.path.append(sys.argv[1]); from shortcuts.run import main; main(*sys.argv[2:])"
+)
 _NAMES = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
 _HEADERS = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"})
 _UNITS = frozenset({".c", ".cc", ".cpp", ".cxx", ".cu"})
@@ -37,6 +42,8 @@ class Compilers:
     # From `compilers_key`.
     key: str
     architectures: tuple[str, ...]
+    # How many compilers may run at once, if several packages are built side by side.
+    slots: int | None = None
 
 
 def compilers_key(lock: Lock, image_id: str | None) -> str:
@@ -151,6 +158,32 @@ def _locked_compilers(lock: Lock, compilers: Compilers, folder: Path, top: Path)
     }
 
 
+def _add_shortcuts(lock: Lock, compilers: Compilers, folder: Path, top: Path) -> None:
+    """Put them in front of the locked compilers' stand-ins."""
+    assert compilers.toolchain
+    tools, prefix, seen = folder / "tools", compilers.sandbox.prefix, compilers.sandbox.seen
+    torch = f"{prefix}/{site_packages(lock.python)}/torch/include"
+    python = f"{prefix}/include/python{lock.python.rpartition('.')[0]}"
+    settings = {
+        "top": seen(top),
+        "search": [f"{prefix}/include"],
+        "torch": [torch, f"{torch}/torch/csrc/api/include", python, f"{python}m"],
+        "cuda": [f"{seen(tools)}/include"],
+        "preprocessor": f"{seen(compilers.toolchain)}/bin/{PLATFORM.conda_triplet}-g++",
+        "shared": seen(compilers.work),
+        "slots": compilers.slots,
+        "light": f"{seen(tools)}/light",
+    }
+    (tools / "shortcuts.json").write_text(json.dumps(settings))
+    shutil.copytree(_SHORTCUTS, tools / "shortcuts", ignore=shutil.ignore_patterns("__pycache__"))
+    start = [f"{prefix}/bin/python", "-IS", "-c", _TAKE_SHORTCUTS, seen(tools)]
+    (tools / "plain").mkdir()
+    for stand_in in (tools / "bin" / name for name in (*_NAMES, "nvcc")):
+        if stand_in.exists():
+            plain = stand_in.rename(tools / "plain" / stand_in.name)
+            _stand_in(stand_in, [*start, seen(tools / "shortcuts.json"), seen(plain)])
+
+
 def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -> dict[str, str]:
     """For the build in `folder`, whose setup.py lies in `top`."""
     here, prefix = compilers.sandbox.seen(folder), compilers.sandbox.prefix
@@ -189,6 +222,7 @@ def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -
             variables["CUDAARCHS"] = architectures.replace(".", "").replace("+PTX", "")
         if not lock.toolchain.image:
             variables |= _locked_compilers(lock, compilers, folder, top)
+            _add_shortcuts(lock, compilers, folder, top)
         else:
             variables |= _image_compilers(lock, compilers, folder, top)
             path.insert(-1, "/usr/local/bin:/usr/bin")  # its own tools fit its compilers

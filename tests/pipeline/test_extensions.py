@@ -7,6 +7,8 @@ import zipfile
 import pytest
 import yaml
 
+from envbuild.core.parallel import cores, free_memory
+from envbuild.toolchain.variables import jobs
 from tests.bundle.small import snapshot, untar
 from tests.support import envbuild, make_in_process, statuses, write_files
 from tests.tiny import Lab, module_source, setup_script
@@ -160,3 +162,26 @@ def test_nvcc_gets_the_environments_headers_and_its_module_a_cuda_runtime(lab, c
     assert [one["verdict"] for one in report["coverage"] if one["package"] == "tiny"] == [
         "machine code"
     ]
+
+
+# It goes on only once the other package's build has started too.
+MEETING = """
+import os, time
+open("{own}.started", "w").close()
+while not os.path.exists("../../{other}/source/{other}.started"):
+    time.sleep(0.1)
+"""
+
+
+@pytest.mark.skipif(jobs(cores(), free_memory()) < 2, reason="this machine has room for one job")
+@pytest.mark.parametrize("engine", ["docker", "host"])
+def test_packages_build_side_by_side_and_a_failure_stops_the_other(lab, request, engine):
+    if engine == "docker":
+        request.getfixturevalue("docker_client")
+    files = {
+        "one/setup.py": MEETING.format(own="one", other="two") + "time.sleep(3600)",
+        "two/setup.py": MEETING.format(own="two", other="one") + "raise SystemExit('error: mine')",
+    }
+    lab.write(files, packages={"one": "./one", "two": "./two"})
+    said = lab("make", "--engine", engine, expect=1, timeout=600).stderr
+    assert "two did not build" in said and "error: mine" in said and "one did not" not in said
