@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks import images, scaling
-from benchmarks.measure import ENVBUILD, Row, run
+from benchmarks import compiling, images, scaling
+from benchmarks.measure import ENVBUILD, Row, installed, run
 from envbuild.core.resources import PACKAGE
 from envbuild.store.place import cache_root
 
@@ -25,26 +25,28 @@ def _script(*argv: object) -> Iterator[Row]:
             yield Row(row["work"], megabytes, unit="MB")
 
 
-def _installed(recipe: str, without: Sequence[str], scratch: Path) -> Path:
-    flags = (f"--without={name}" for name in without)
-    made = json.loads(run(*ENVBUILD, "bundle", recipe, *flags, "--out", scratch, "--json")[1])
-    run("tar", "-xf", made["bundle"][0]["path"], "-C", scratch)
-    run("sh", scratch / made["name"] / "install.sh", "--ignore-driver", scratch / "env")
-    return scratch / "env"
-
-
 def _bundle(recipe: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:
     return _script(sys.executable, HERE / "bundle.py", recipe, scratch, *without)
 
 
 def _point_ops(scratch: Path) -> Iterator[Row]:
-    return _script(_installed(*CPU, scratch) / "bin/python", HERE / "point_ops.py")
+    return _script(installed(*CPU, scratch) / "bin/python", HERE / "point_ops.py")
 
 
 def _audit(scratch: Path) -> Iterator[Row]:
-    prefix = _installed(*CUDA, scratch)
+    prefix = installed(*CUDA, scratch)
     cuobjdump = next(cache_root().glob("toolchains/*/root/bin/cuobjdump"))
     return _script(sys.executable, HERE / "audit.py", prefix, cuobjdump)
+
+
+def _slim(scratch: Path) -> Iterator[Row]:
+    def gigabytes(slim: bool) -> float:
+        fields = {"python": "3.11", "torch": "2.8.0", "gpus": "H100", "slim": slim}
+        (recipe := scratch / "carried.yaml").write_text(json.dumps(fields))
+        made = json.loads(run(*ENVBUILD, "bundle", recipe, "--out", scratch, "--json")[1])
+        return Path(made["bundle"][0]["path"]).stat().st_size / 1e9
+
+    yield Row("A bundle for one GPU", gigabytes(True), "the locked files", gigabytes(False), "GB")
 
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
@@ -53,6 +55,8 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "cpu-bundle": partial(_bundle, *CPU),
     "cuda-bundle": partial(_bundle, *CUDA),
     "point-ops": _point_ops,
+    "compiling": compiling.rows,
+    "slim": _slim,
     "audit": _audit,
     "scaling": scaling.rows,
 }
@@ -64,6 +68,8 @@ def main() -> None:
     parts = parser.parse_args().parts or list(PARTS)
     if unknown := set(parts) - PARTS.keys():
         parser.error(f"{min(unknown)} is none of {', '.join(PARTS)}")
+    if any(part.endswith("-image") for part in parts):
+        images.require_buildkit()
     for folder in (PACKAGE, Path(sys.prefix, "lib")):  # as pip leaves an installed package
         compileall.compile_dir(folder, quiet=2)
     cache_root().parent.mkdir(parents=True, exist_ok=True)

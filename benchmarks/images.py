@@ -138,6 +138,19 @@ def _of_both(contest: Contest) -> Iterator[Row]:
     yield Row("`import torch`, read-only", ours, "Dockerfile", theirs)
 
 
+def require_buildkit() -> None:
+    """Docker's client has it built in up to version 22, and needs a plug-in after that."""
+    command, variables = ["docker", "build", "--help"], os.environ | {"DOCKER_BUILDKIT": "1"}
+    if (
+        "--progress"
+        not in subprocess.run(command, env=variables, capture_output=True, text=True).stdout
+    ):
+        sys.exit(
+            "The Dockerfile that the image parts compare with needs BuildKit, and this Docker "
+            "client has no buildx. Install that plug-in, or name other parts."
+        )
+
+
 def _require_cold(tag: str) -> None:
     def bottom(image: str) -> list[str]:
         return json.loads(run("docker", "inspect", image)[1])[0]["RootFS"]["Layers"][:2]

@@ -1,11 +1,13 @@
 """Time a command, and describe one comparison."""
 
+import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 ENVBUILD = (sys.executable, "-m", "envbuild")
 # Ends its output with the peak of envbuild's own process, without its compilers and Docker.
@@ -54,3 +56,11 @@ def with_peak(*argv: object, env: Mapping[str, str] | None = None) -> tuple[floa
 
 def best(*argv: object, env: Mapping[str, str] | None = None, repeats: int = 5) -> float:
     return min(run(*argv, env=env)[0] for _ in range(repeats))
+
+
+def installed(recipe: str, without: Sequence[str], scratch: Path) -> Path:
+    flags = (f"--without={name}" for name in without)
+    made = json.loads(run(*ENVBUILD, "bundle", recipe, *flags, "--out", scratch, "--json")[1])
+    run("tar", "-xf", made["bundle"][0]["path"], "-C", scratch)
+    run("sh", scratch / made["name"] / "install.sh", "--ignore-driver", scratch / "env")
+    return scratch / "env"

@@ -1,4 +1,4 @@
-"""Build extensions/ against this Python's torch, then run their tests and the probe on the GPU.
+"""Build extensions/ against this Python's torch, and run everything that needs a GPU.
 
 Needs torch, NumPy, setuptools, nvcc and a C++ compiler; no Docker, no network, and none of
 envbuild's dependencies. Nothing is installed: the build lives in a temporary folder.
@@ -68,9 +68,21 @@ def copy_probe(folder: Path) -> Path:
 
 def passes(title: str, arguments: list, site: Path) -> bool:
     print(f"\nRunning {title}", flush=True)
-    search_path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    search_path = os.pathsep.join(
+        filter(None, [str(site), str(ROOT), os.environ.get("PYTHONPATH")])
+    )
     variables = {**os.environ, "PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
     return subprocess.call([sys.executable, *map(str, arguments)], cwd=site, env=variables) == 0
+
+
+def binary_runs(variables: dict, rehearse: bool) -> dict:
+    """The runs that use envbuild's own reading of device code."""
+    runs = {"the audit's verdicts": "gpu_launches.py", "a slim torch": "gpu_slim.py"}
+    if sys.version_info < (3, 11) or variables["FORCE_CUDA"] == "0":
+        print(f"Skipped {' and '.join(runs)}: they need Python 3.11 and a torch with CUDA.")
+        return {}
+    flags = ["--rehearse"] * rehearse
+    return {title: [ROOT / "scripts" / script, *flags] for title, script in runs.items()}
 
 
 def main() -> None:
@@ -88,7 +100,9 @@ def main() -> None:
             "the extensions' tests": ["-m", "unittest", "discover", "-b", tests],
             "the smoke probe": [probe] if rehearse else [probe, "--require-gpu"],
         }
-        if asked.bench:
+        if not asked.bench:
+            runs.update(binary_runs(variables, rehearse))
+        else:
             runs = {"the benchmark": [ROOT / "benchmarks/gpu_ops.py", *["--rehearse"] * rehearse]}
         site = Path(folder, "site")
         site.mkdir()
@@ -97,7 +111,10 @@ def main() -> None:
         failed = [title for title, arguments in runs.items() if not passes(title, arguments, site)]
     if failed:
         sys.exit(f"\nFailed: {' and '.join(failed)}.")
-    print("\nThe rehearsal passed. It proves no GPU." if rehearse else "\nPassed on the GPU.")
+    if rehearse:
+        print("\nThe rehearsal passed. It proves no GPU.")
+    else:
+        print(f"\nPassed on the GPU: {', '.join(runs)}.")
 
 
 if __name__ == "__main__":

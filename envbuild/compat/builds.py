@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from envbuild.compat.gpus import runs_on
+from envbuild.compat.machine_code import runs_on
 from envbuild.compat.versions import Dotted, VersionRanges, admits, numbers, pinned, within
 from envbuild.core.tables import Row, rows
 

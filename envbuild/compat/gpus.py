@@ -5,12 +5,11 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cache
 
+from envbuild.compat.machine_code import JETSON
 from envbuild.core.document import shown, suggest
 from envbuild.core.errors import InputError
 from envbuild.core.tables import Row, rows
 
-# Their machine code runs nowhere else, and no other runs on them.
-_JETSON = frozenset({53, 62, 72, 87, 101, 110})
 _CAPABILITY = re.compile(r"(sm|compute|cc)?[ _-]?([0-9]{1,2})(\.?)([0-9])[af]?(?:\+ptx)?")
 # Around a name: a line of `nvidia-smi -L`, and a count of cards. "2x" before, "x 2" after.
 _AROUND = re.compile(r"^gpu \d+: *| *\(uuid: [^)]*\)$|^\d+ *[x*\u00d7] *| +x *\d$|[*\u00d7] *\d$")
@@ -45,13 +44,6 @@ class Gpu:
 
     def __str__(self) -> str:
         return self.name if self.name.startswith("sm_") else f"{self.name} (sm_{self.sm})"
-
-
-def runs_on(code: int, gpu: int) -> bool:
-    """Whether machine code for one architecture runs on a GPU of another."""
-    if code in _JETSON or gpu in _JETSON:
-        return code == gpu
-    return code // 10 == gpu // 10 and code <= gpu
 
 
 def _squeezed(name: str) -> str:
@@ -94,7 +86,7 @@ def _by_capability(name: str) -> Gpu | None:
     sm = int(major + minor)
     # A bare number may as well be a card's: the GTX 750, or a count.
     if sm >= 30 and (prefix or dot or any(row.sm == sm for row in _index()[0].values())):
-        return Gpu(f"sm_{sm}", sm, sm in _JETSON)
+        return Gpu(f"sm_{sm}", sm, sm in JETSON)
     return None
 
 

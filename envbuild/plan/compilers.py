@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from envbuild.compat.builds import Build
 from envbuild.compat.cuda import compilable, nvcc_for, toolkit
-from envbuild.compat.gpus import Gpu, runs_on
+from envbuild.compat.gpus import Gpu
+from envbuild.compat.machine_code import runs_on
 from envbuild.compat.versions import leading, numbers
 from envbuild.core.platform import PLATFORM
 from envbuild.plan.model import ToolchainPlan

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from envbuild.compat.builds import Build, reach
 from envbuild.compat.cuda import compilable, driver_meets, first_toolkit, lowest_driver, own_driver
-from envbuild.compat.gpus import Gpu, runs_on
+from envbuild.compat.gpus import Gpu
+from envbuild.compat.machine_code import runs_on
 from envbuild.core.report import Finding, Severity
 from envbuild.plan.advice import advice
 from envbuild.plan.choice import BuildQuery, choose, knows, serves

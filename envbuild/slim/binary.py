@@ -1,15 +1,17 @@
 """Slim one library in place. Every fatbin, and every other byte, keeps its offset."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from envbuild.audit.judge.device import is_served
 from envbuild.audit.judge.reach import fits
 from envbuild.audit.read.elf import Elf
-from envbuild.audit.read.fatbin import Code, containers, entries_in, read_fatbins
+from envbuild.audit.read.fatbin import Code, Fatbin, containers, entries_in, read_fatbins
 from envbuild.audit.read.file_range import DamagedError, FileRange
 from envbuild.core.files import CHUNK
+
+# Whether a library with these fatbins has all the code that it needs for a GPU.
+IsServed = Callable[[Mapping[Fatbin, int], int], bool]
 
 
 def chosen(codes: Collection[Code], sm: int) -> set[Code]:
@@ -22,7 +24,7 @@ def chosen(codes: Collection[Code], sm: int) -> set[Code]:
     return {a for a in ready if not any(b.suffix == a.suffix and b.sm > a.sm for b in ready)}
 
 
-def _device_code(file: FileRange) -> FileRange | None:
+def device_code(file: FileRange) -> FileRange | None:
     return Elf(file).sections(b".nv_fatbin")[0] if file.peek(0, 4) == b"\x7fELF" else None
 
 
@@ -39,19 +41,19 @@ def _rewrite(target: FileRange, parts: Iterable[FileRange]) -> int:
     return filled
 
 
-def slim_binary(path: Path, name: str, capabilities: Sequence[int]) -> bool:
-    """Whether anything was removed. `name` is the library's own file name.
+def slim_binary(path: Path, capabilities: Sequence[int], is_served: IsServed) -> bool:
+    """Whether anything was removed.
 
     A library that is damaged, or lacks code for one of the GPUs, stays whole, so that the audit
     still sees its fault.
     """
     with path.open("r+b") as file:
         try:
-            section = _device_code(FileRange.of(file))
+            section = device_code(FileRange.of(file))
             fatbins = read_fatbins(section) if section else {}
         except DamagedError:
             return False
-        if not section or not all(is_served(name, fatbins, sm) for sm in capabilities):
+        if not section or not all(is_served(fatbins, sm) for sm in capabilities):
             return False
         changed = False
         for stated, body in list(containers(section)):

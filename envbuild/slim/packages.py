@@ -10,11 +10,13 @@ import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from conda_package_streaming.package_streaming import stream_conda_component
 
+from envbuild.audit.judge.device import is_served
 from envbuild.bundle.repack import components, join_components, zstd_tar
 from envbuild.core.files import CHUNK, sha256_of
 from envbuild.slim.binary import slim_binary
@@ -31,7 +33,7 @@ def _slimmed(
     for name, content in members:
         with content, (path := scratch / str(len(changed))).open("wb") as copy:
             shutil.copyfileobj(content, copy, CHUNK)
-        if slim_binary(path, posixpath.basename(name), capabilities):
+        if slim_binary(path, capabilities, partial(is_served, posixpath.basename(name))):
             changed[name] = path
     return changed
 

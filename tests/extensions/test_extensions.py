@@ -70,3 +70,10 @@ def test_the_gpu_benchmark_rehearses_on_the_cpu(cpu_prefix):
     result = run(cpu_prefix / "bin" / "python", ROOT / "benchmarks/gpu_ops.py", "--rehearse")
     assert result.returncode == 0, result.stdout
     assert re.search(r"KNN for a rehearsal \| \S+ ms \| cdist and topk", result.stdout)
+
+
+def test_what_the_gpu_scripts_take_from_envbuild_needs_no_library():
+    scripts = "".join(path.read_text() for path in SCRIPT.parent.glob("gpu_*.py"))
+    imports = re.findall(r"(?m)^from envbuild.*", scripts)
+    assert imports
+    subprocess.run([sys.executable, "-S", "-c", "\n".join(imports)], cwd=ROOT, check=True)

@@ -7,11 +7,13 @@ import subprocess
 import tarfile
 import zipfile
 from collections import Counter
+from functools import partial
 
 import pytest
 from conda_package_streaming.extract import extract
 from installer.sources import WheelFile
 
+from envbuild.audit.judge.device import is_served
 from envbuild.audit.read.elf import Elf
 from envbuild.audit.read.fatbin import containers, entries_in
 from envbuild.audit.read.file_range import FileRange
@@ -27,6 +29,10 @@ from tests.bundle.small import describe, make_conda_package, make_wheel
 from tests.support import write_recipe
 
 MANY = "sm_70 sm_80 sm_86 sm_90 sm_90a lto_90 compute_80 compute_90"
+
+
+def slim(path, gpus):
+    return slim_binary(path, gpus, partial(is_served, path.name))
 
 
 def library(path, *fatbins):
@@ -62,24 +68,24 @@ def code_in(path):
 def test_only_what_the_driver_would_load_stays(tmp_path, gpus, kept):
     path = library(tmp_path / "libops.so", MANY, MANY, "sm_60")
     before, size = code_in(path), path.stat().st_size
-    assert slim_binary(path, path.name, gpus)
+    assert slim(path, gpus)
     wanted = {*kept.split(), "None"}  # link-time IR, which a library may compile as it runs
     expected = [(at, {k: v for k, v in each.items() if k in wanted}) for at, each in before]
     assert code_in(path) == expected and path.stat().st_size == size
-    assert not slim_binary(path, path.name, gpus)
+    assert not slim(path, gpus)
 
 
 @pytest.mark.parametrize("name", ["libops.so", "libtorch_cuda.so", "libcublas.so.12"])
 def test_a_library_that_lacks_a_gpu_stays_whole_for_the_audit_to_refuse(tmp_path, name):
     path = library(tmp_path / name, "sm_70 sm_80")
     before = path.read_bytes()
-    assert not slim_binary(path, name, [80, 90]) and path.read_bytes() == before
+    assert not slim(path, [80, 90]) and path.read_bytes() == before
 
 
 def test_a_damaged_library_stays_whole(tmp_path):
     path = link(tmp_path / "libops.so", device=fatbin(MANY) + b"damage" * 9)
     before = path.read_bytes()
-    assert not slim_binary(path, path.name, [80]) and path.read_bytes() == before
+    assert not slim(path, [80]) and path.read_bytes() == before
 
 
 def locked(path):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from envbuild.audit.read.fatbin import Code, Fatbin
-from envbuild.compat.gpus import runs_on
+from envbuild.compat.machine_code import runs_on
 
 
 @dataclass(frozen=True)
