@@ -142,6 +142,7 @@ def test_a_module_for_another_python_counts_unless_it_has_a_twin(mini):
         (["_ARRAY_API", "numpy.core.multiarray"], "2.1.0rc1", ["other-numpy"]),
         (["_ARRAY_API", "numpy.core._multiarray_umath"], "1.26.4", []),
         (["_ARRAY_API", "numpy.core._multiarray_umath", "numpy._core._multi"], "2.0.0", []),
+        (["_ARRAY_API", "numpy.core.multiarray", "a1/numpy-0.19.0/src/array.rs"], "2.4.6", []),
     ],
 )
 def test_numpy_1_against_2(mini, texts, numpy, expected):

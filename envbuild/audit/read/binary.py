@@ -23,7 +23,7 @@ _MACHINES = {
     62: "x86_64",
     183: "aarch64",
 }
-_NUMPY_MARKS = (b"_ARRAY_API", b"numpy.core.", b"numpy._core", b"NumpyVersion")
+_NUMPY_MARKS = (b"_ARRAY_API", b"numpy.core.", b"numpy._core", b"NumpyVersion", b"/numpy-0.")
 _BLOCK = 1 << 22
 
 
@@ -116,6 +116,7 @@ def _needs_numpy_1(constants: FileRange) -> bool:
     """NumPy's headers and pybind11 both fetch `_ARRAY_API` from a module that NumPy 2 renamed.
 
     Code that can run on NumPy 2 holds the new name, or asks for NumPy's version to choose one.
+    Rust's numpy crate has the old name and works all the same. The paths of its sources show it.
     """
     overlap = max(map(len, _NUMPY_MARKS))
     seen: set[bytes] = set()
