@@ -8,5 +8,6 @@ packages:
   torchvision: 0.18.1
   knn_cuda: "0.2"
   pointnet2_ops: 3.0.0
-pip: [open3d, timm, scikit-learn, scipy, pandas, tifffile, tabulate, tqdm, "numpy<2"]
-apt: [libgl1, libgomp1, libudev1, libx11-6]
+# open3d 0.20 would need glibc 2.35, which many clusters lack.
+pip: ["open3d<0.20", timm, scikit-learn, scipy, pandas, tifffile, tabulate, tqdm, "numpy<2"]
+apt: [libgl1, libgomp1, libudev1, libx11-6, libegl1, libidn2-0, libusb-1.0-0]

@@ -7,7 +7,7 @@ import pytest
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.lock.io import read_lock
-from tests.support import commit_all, make_in_process, write_files
+from tests.support import commit_all, forget_tables, make_in_process, write_files
 from tests.tiny import module_source, setup_script, write_wheel
 
 OPS = "name='ops', ext_modules=[Extension('ops', ['ops.c']{})]"
@@ -36,7 +36,9 @@ def build(lab):
 @pytest.fixture
 def catalog(lab, monkeypatch):
     monkeypatch.setenv("ENVBUILD_CATALOG", str(lab.folder / "catalog"))
-    return lambda name, text: write_files(lab.folder / "catalog" / name, {"package.yaml": text})
+    forget_tables()
+    yield lambda name, text: write_files(lab.folder / "catalog" / name, {"package.yaml": text})
+    forget_tables()
 
 
 def test_a_git_entry_gets_its_submodule_subdirectory_and_settings(lab, catalog, monkeypatch):
