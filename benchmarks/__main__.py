@@ -30,7 +30,13 @@ def _bundle(recipe: str, without: Sequence[str], scratch: Path) -> Iterator[Row]
 
 
 def _point_ops(scratch: Path) -> Iterator[Row]:
-    return _script(installed(*CPU, scratch) / "bin/python", HERE / "point_ops.py")
+    python = installed(*CPU, scratch) / "bin/python"
+    yield from _script(python, HERE / "point_ops.py")
+    for name in ("FPS", "KNN", "Ball query"):
+        for points in (100_000, 1_000_000):
+            seconds, megabytes = run(python, HERE / "more_points.py", name, points)[1].split()
+            yield Row(f"{name} among {points:,} points", float(seconds))
+            yield Row(f"{name} among {points:,} points", float(megabytes), unit="MB")
 
 
 def _audit(scratch: Path) -> Iterator[Row]:

@@ -9,11 +9,12 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import ENVBUILD, Row, installed, run
+from benchmarks.measure import Row, installed, run
 from envbuild.cli.requests import one_request
+from envbuild.core.events import Event, StepFinished, listening
 from envbuild.core.parallel import cores
 from envbuild.pipeline.build import Options
-from envbuild.pipeline.make import open_build
+from envbuild.pipeline.make import open_environment
 from envbuild.wheels.job import Job
 
 FIELDS = {"python": "3.11", "torch": "2.4.1", "gpus": ["A100", "RTX 4090", "H100"]}
@@ -81,8 +82,9 @@ def rows(scratch: Path) -> Iterator[Row]:
     cold = {"env": {"CCACHE_DISABLE": "1", "RUN": uuid.uuid4().hex}}
     for work, (name, source) in works.items():
         recipe.write_text(json.dumps(FIELDS | {"packages": {name: source | cold}}))
-        command = ["bundle", recipe, "--wheels-only", "--json", "--out", scratch / "out"]
-        ours = json.loads(run(*ENVBUILD, *command)[1])["seconds"][f"compile {name}"]
-        with open_build(one_request(str(recipe), Options(scratch), ())) as (build, _):
+        events: list[Event] = []
+        request = one_request(str(recipe), Options(scratch, engine="host"), ())
+        with listening(events.append), open_environment(request) as (build, _):
             theirs = _pip_wheel(prefix, build.jobs[0], scratch)
-        yield Row(work, ours, "pip wheel", theirs)
+        steps = {event.name: event.seconds for event in events if isinstance(event, StepFinished)}
+        yield Row(work, steps[f"compile {name}"], "pip wheel", theirs)

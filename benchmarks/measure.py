@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -60,7 +61,10 @@ def best(*argv: object, env: Mapping[str, str] | None = None, repeats: int = 5) 
 
 def installed(recipe: str, without: Sequence[str], scratch: Path) -> Path:
     flags = (f"--without={name}" for name in without)
-    made = json.loads(run(*ENVBUILD, "bundle", recipe, *flags, "--out", scratch, "--json")[1])
-    run("tar", "-xf", made["bundle"][0]["path"], "-C", scratch)
+    command = ["bundle", recipe, *flags, "--engine=host", "--out", scratch, "--json"]
+    made = json.loads(run(*ENVBUILD, *command)[1])
+    run("tar", "-xf", bundle := made["bundle"][0]["path"], "-C", scratch)
+    os.remove(bundle)
     run("sh", scratch / made["name"] / "install.sh", "--ignore-driver", scratch / "env")
+    shutil.rmtree(scratch / made["name"])
     return scratch / "env"
