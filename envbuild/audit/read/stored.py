@@ -10,14 +10,13 @@ from envbuild.audit.read.binary import Binary
 from envbuild.audit.read.fatbin import Code
 from envbuild.audit.read.listing import Listing
 from envbuild.core.files import key_of
+from envbuild.core.resources import code_digest
 from envbuild.store.cache import Cache
-
-# Part of every key. Raise it when the readers learn a new fact or read one differently.
-FORMAT = 2
 
 
 def _key(sha256: str) -> str:
-    return key_of("listing", FORMAT, sha256)
+    """Other readers may find other facts in the same archive."""
+    return key_of("listing", code_digest("audit/read"), sha256)
 
 
 def is_stored(cache: Cache, sha256: str) -> bool:
