@@ -22,11 +22,11 @@ _PLACES: tuple[tuple[str | None, str], ...] = (
     (None, r"(build|conda-meta|etc|man|share/(doc|info|locale|man|zoneinfo)|lib/pkgconfig)/.*"),
     (None, rf"{_SYSROOT}/(etc|sbin|var|usr/(s?bin|libexec|share|lib(64)?/(gconv|locale)))/.*"),
     (None, r".*/(cc1obj|cc1objplus|ccache|plugin/include/.*|install-tools/.*)|.*conda_cos\d.*"),
-    (EXTRAS, r".*(/lto1|-lto-dump|ld\.gold|-dwp|/lib(a|hwa|l|t|ub)san[._].*)"),
+    (EXTRAS, r".*(-lto-dump|ld\.gold|-dwp|/lib(a|hwa|l|t|ub)san[._].*)"),
     ("cuda-headers", r"cuda/lib64|(cuda|targets/[^/]+)/(include(/.*)?|lib(64)?/stubs/libcuda\..*)"),
     ("nvcc", r"(cuda|nvvm|targets)/.*|bin/((__)?nv.*|cu.*|crt/.*|bin2c|fatbinary|ptxas|tileiras)"),
     ("c++", rf".*/(cc1plus|include/c\+\+/.*|lib(std|sup)c\+\+\w*\.a)|{_GNU}/lib/libstdc\+\+.*"),
-    ("c++", rf"bin/(ninja|{_GNU}-[cg]\+\+)"),
+    ("c++", rf"bin/(ninja|{_GNU}-[cg]\+\+)|.*/lto1"),  # KeOps compiles with -flto
     ("c", rf"(bin/{_GNU}-|libexec/gcc/|lib/gcc/|{_GNU}/).*|lib/[^/]+\.(so.*|spec)"),
     ("c", r"share/licenses/.*"),
     (EXTRAS, r".*"),
