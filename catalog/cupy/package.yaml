@@ -13,3 +13,5 @@ variants:
 - {pip: cupy-cuda111, cuda: 11.1, python: -3.12}
 - {pip: cupy-cuda110, cuda: 11.0, python: -3.12}
 - {pip: cupy-cuda102, cuda: 10.2, python: -3.12}
+proof: imported
+proven_with: [2.0]

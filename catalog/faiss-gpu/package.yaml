@@ -7,3 +7,5 @@ variants:
 # These need a CUDA runtime of 12.6 or later, and each torch pins its own.
 - {versions: '>=1.14', cuda: 12.6-, python: 3.10-}
 - {versions: <=1.7.2, cuda: 11-, python: -3.10, sm: -89, requires: [numpy<2]}
+proof: checked
+proven_with: [2.0]

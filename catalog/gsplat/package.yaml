@@ -14,3 +14,5 @@ releases:
 - {version: 1.4.0, rev: v1.4.0, covers: '>=1,<1.5', cuda: 11.6-, sm: 70-, torch: 2.0-, tested: 2.0-2.4}
 - {version: 0.1.13, covers: <1, cuda: 11-, sm: 70-, tested: 1.13-2.2}
 variants: [{cuda: cpu}]
+proof: imported
+proven_with: [2.4]

@@ -5,3 +5,5 @@ address: knn_cuda
 modules: [knn_cuda]
 gone: [unlimblue/KNN_CUDA/releases/]
 releases: [{version: 0.2}]
+proof: checked
+proven_with: [1.9, 2.0, 2.4]

@@ -14,3 +14,5 @@ releases:
    requires: [transformers<5]}
 # Older sdists lack the CUDA sources.
 - {version: 1.2.2, rev: v1.2.2, covers: <2.2.5, cuda: 11.6-, tested: 1.12-2.3, requires: [transformers<5]}
+proof: checked
+proven_with: [2.4]

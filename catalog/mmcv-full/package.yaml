@@ -11,3 +11,4 @@ releases:
 - {version: 1.6.2, covers: <1.7.2, tested: -1.13}
 bounds:
 - {bound: yapf<0.40.2, why: mmcv-full passes `verify` to yapf's FormatCode}
+proof: locked

@@ -5,3 +5,4 @@ requires: [torchvision]
 variants:
 - {versions: '>=3.2', requires: ['mmcv>=2.0.0rc4,<2.2', mmengine<1]}
 - {versions: '>=3,<3.2', requires: ['mmcv>=2.0.0rc4,<2.1', mmengine<1]}
+proof: locked

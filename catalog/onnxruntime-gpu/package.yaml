@@ -1,2 +1,3 @@
 format: 1
 modules: [onnxruntime]
+proof: locked

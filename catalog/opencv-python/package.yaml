@@ -1,3 +1,4 @@
 format: 1
 modules: [cv2]
 apt: [libgl1, libglib2.0-0]
+proof: locked

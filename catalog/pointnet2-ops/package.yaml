@@ -6,3 +6,5 @@ modules: [pointnet2_ops]
 cuda: true
 env: {cuda: {FORCE_CUDA: 1}}
 releases: [{version: 3.0.0}]
+proof: checked
+proven_with: [1.9, 2.0, 2.4]

@@ -1,3 +1,5 @@
 format: 1
 modules: [pykeops]
 compiles_at_run_time: [c++, cuda-headers]
+proof: checked
+proven_with: [2.0]

@@ -5,3 +5,5 @@ overrides: [pyopengl>=3.1.7]
 # EGL draws with no display: through NVIDIA's driver where there is one, else through Mesa.
 apt: [libegl1, libegl-mesa0, libgl1, libgl1-mesa-dri, libglu1-mesa]
 run_env: {PYOPENGL_PLATFORM: egl}
+proof: checked
+proven_with: [2.0]

@@ -13,3 +13,5 @@ variants:
 - {pip: spconv-cu117, cuda: 11.7-, python: -3.11, versions: '>=2.2', requires: [numpy<2]}
 - {pip: spconv-cu113, cuda: 11-, python: -3.11, versions: '>=2', requires: [numpy<2]}
 - {pip: spconv-cu102, cuda: 10.2, python: -3.11, versions: '>=2', requires: [numpy<2]}
+proof: checked
+proven_with: [2.0]

@@ -8,3 +8,4 @@ releases: [{version: 1.6.3}]
 env: {cpu: {FORCE_ONLY_CPU: 1}, cuda: {FORCE_ONLY_CUDA: 1}}
 bounds:
 - {bound: torch-geometric<2.8, why: from 2.8 torch-geometric ignores torch-cluster and needs pyg-lib}
+proof: locked

@@ -1,3 +1,5 @@
 format: 1
 other_names: [pyg]
 modules: [torch_geometric]
+proof: imported
+proven_with: [2.0]

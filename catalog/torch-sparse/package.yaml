@@ -6,3 +6,4 @@ requires: [scipy, torch-scatter]
 releases: [{version: 0.6.18}]
 # Without these it builds for the CPU alone, silently; with FORCE_CUDA, twice.
 env: {cpu: {FORCE_ONLY_CPU: 1}, cuda: {FORCE_ONLY_CUDA: 1}}
+proof: locked

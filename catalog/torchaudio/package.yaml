@@ -1,3 +1,4 @@
 format: 1
 kind: torch
 modules: [torchaudio]
+proof: locked

@@ -8,3 +8,5 @@ variants:
 - {cuda: 13-, sm: 75-}
 - {versions: <1.18}
 - {versions: '>=1.18', sm: 75-}
+proof: checked
+proven_with: [2.0]

@@ -30,3 +30,5 @@ variants:
 - {versions: '>=0.0.17,<=0.0.19', torch: 2.0.0, cuda: 11, python: 3.8-3.10}
 - {versions: ==0.0.16, torch: 1.13.1, cuda: 11, python: 3.7-3.10}
 - {cuda: cpu, versions: <0.0.36}
+proof: imported
+proven_with: [2.0]

@@ -24,15 +24,15 @@ READY = {
     "pyrender": "depth pyrender",
     "pykeops": "search pykeops",
     "fpsample": "sampling fpsample",
-    "torch-geometric": "import torch_geometric",
+    "torch-geometric": "import torch-geometric",
     "timm": "import timm",
 }
 SMALL = {
     "chamferdist": "distance chamferdist",
     "torch-points-kernels": "sampling torch_points_kernels",
     "nerfacc": "weights nerfacc",
-    "gsplat": "import gsplat.csrc",
-    "causal-conv1d": "import causal_conv1d_cuda",
+    "gsplat": "import gsplat",
+    "causal-conv1d": "import causal-conv1d",
     "mamba-ssm": "scan mamba_ssm",
 }
 MINKOWSKI = {"MinkowskiEngine": "convolution MinkowskiEngine"}
