@@ -31,11 +31,13 @@ def _first_beyond_thresholds(code: OwnCode) -> list[int] | None:
 def with_shared_ptx(arguments: list[str], code: OwnCode) -> list[str]:
     """Each architecture takes the PTX of the lowest one for which the code reads the same."""
     targets = {one: _TARGET.fullmatch(one) for one in arguments}
+    wanted = sorted({int(found[1]) for found in targets.values() if found})
+    if len(wanted) < 2 or any(_OTHER_TARGET.match(one) for one in targets if not targets[one]):
+        return arguments
     thresholds = _first_beyond_thresholds(code)
-    if thresholds is None or any(_OTHER_TARGET.match(one) for one in targets if not targets[one]):
+    if thresholds is None:
         return arguments
     borders = [*thresholds, *(10 * first for first in _GENERATIONS)]
-    wanted = sorted({int(found[1]) for found in targets.values() if found})
 
     def lowest(sm: int) -> int:
         return next(low for low in wanted if not any(10 * low < at <= 10 * sm for at in borders))
