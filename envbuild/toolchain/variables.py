@@ -19,12 +19,12 @@ from envbuild.toolchain.unpack import toolchain_key
 
 # nvcc peaks at 2.6 GB on a file that includes torch/extension.h.
 JOB_MEMORY = 3 << 30
-_SCRIPT = Path(__file__).parent / "inside/compiler.py"
-_SHORTCUTS = Path(__file__).parent / "inside/shortcuts"
-_TAKE_SHORTCUTS = (
-    "import sys; sys.path.append(sys.argv[1]); from shortcuts.run import main; main(*sys.argv[2:])"
+_INSIDE = Path(__file__).parent / "inside"
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from inside.compiler import main; main(*sys.argv[2:])"
 )
-_NAMES = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
+_NAMES = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++", "nvcc": "nvcc"}
 _HEADERS = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"})
 _UNITS = frozenset({".c", ".cc", ".cpp", ".cxx", ".cu"})
 _INCLUDED = re.compile(rb'include\s*["<](?:[^">\n]*/)?([^">\n]+)')
@@ -62,16 +62,32 @@ def files_from_outside(folder: Path) -> list[str]:
     return file.read_text(errors="replace").splitlines() if file.exists() else []
 
 
-def _stand_in(path: Path, command: list[str], included: str | None = None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(render("compiler.sh", command=command, included=included))
-    path.chmod(0o755)
+def _shortcuts(lock: Lock, compilers: Compilers, tools: Path, top: Path) -> dict[str, object]:
+    assert compilers.toolchain
+    prefix, seen = compilers.sandbox.prefix, compilers.sandbox.seen
+    torch = f"{prefix}/{site_packages(lock.python)}/torch/include"
+    python = f"{prefix}/include/python{lock.python.rpartition('.')[0]}"
+    return {
+        "top": seen(top),
+        "search": [f"{prefix}/include"],
+        "torch": [torch, f"{torch}/torch/csrc/api/include", python, f"{python}m"],
+        "cuda": [f"{seen(tools)}/include"],
+        "preprocessor": f"{seen(compilers.toolchain)}/bin/{PLATFORM.conda_triplet}-g++",
+        "shared": seen(compilers.work),
+        "slots": compilers.slots,
+        "light": f"{seen(tools)}/light",
+    }
 
 
-def _host_compilers(
-    compilers: Compilers, folder: Path, top: Path, commands: dict[str, list[str]], flags: list[str]
+def _write_stand_ins(
+    lock: Lock,
+    compilers: Compilers,
+    folder: Path,
+    top: Path,
+    commands: dict[str, list[str]],
+    flags: list[str],
 ) -> None:
-    """nvcc runs these too."""
+    """One for each of `commands`. The `flags` are for gcc and g++."""
     sandbox, tools = compilers.sandbox, folder / "tools"
     seen = sandbox.seen
     own = [sandbox.prefix, seen(folder), seen(compilers.toolchain or folder)]
@@ -82,12 +98,20 @@ def _host_compilers(
         "prefix": sandbox.prefix,
         "allowed": own if sandbox.sees_host else None,
         "outside": seen(tools / "outside"),
+        "shortcuts": None if lock.toolchain.image else _shortcuts(lock, compilers, tools, top),
     }
-    start = [f"{sandbox.prefix}/bin/python", "-IS", seen(tools / _SCRIPT.name)]
-    for name, compiler in _NAMES.items():
-        _stand_in(tools / "bin" / name, [*start, seen(tools / "settings.json"), compiler])
-    shutil.copyfile(_SCRIPT, tools / _SCRIPT.name)
+    shutil.copytree(_INSIDE, tools / "inside", ignore=shutil.ignore_patterns("__pycache__"))
     (tools / "settings.json").write_text(json.dumps(settings))
+    (tools / "bin").mkdir()
+    start = [f"{sandbox.prefix}/bin/python", "-IS", "-c", _START, seen(tools)]
+    for name, compiler in _NAMES.items():
+        if compiler in commands:
+            command = [*start, seen(tools / "settings.json"), compiler]
+            included = seen(tools / "included") if compiler == "nvcc" else None
+            (path := tools / "bin" / name).write_text(
+                render("compiler.sh", command=command, included=included)
+            )
+            path.chmod(0o755)
 
 
 def _image_compilers(lock: Lock, compilers: Compilers, folder: Path, top: Path) -> dict[str, str]:
@@ -101,7 +125,7 @@ def _image_compilers(lock: Lock, compilers: Compilers, folder: Path, top: Path) 
     gcc, gxx, rest = answer.read_text(errors="replace").split("\n", 2)
     if not (gcc and gxx):
         raise EnvbuildError(f"{image} has no gcc and g++", "Name one that has as `toolchain`.")
-    _host_compilers(compilers, folder, top, {"gcc": [gcc], "g++": [gxx]}, [])
+    _write_stand_ins(lock, compilers, folder, top, {"gcc": [gcc], "g++": [gxx]}, [])
     if not cuda:
         return {}
     found = re.search(r"\A(.+)/bin/nvcc\n.*release (\d+\.\d+)", rest, re.DOTALL)
@@ -129,7 +153,10 @@ def _locked_compilers(lock: Lock, compilers: Compilers, folder: Path, top: Path)
     flags = [f"-ffile-prefix-map={actual}={shown}" for actual, shown in renamed.items()]
     ccache, programs = f"{root}/bin/ccache", f"{root}/bin/{PLATFORM.conda_triplet}"
     commands = {name: [ccache, f"{programs}-{name}"] for name in ("gcc", "g++")}
-    _host_compilers(compilers, folder, top, commands, flags)
+    if lock.torch.cuda and lock.toolchain.nvcc:
+        nvcc = (toolchain / "cuda/bin/nvcc").parent.resolve().relative_to(toolchain.resolve())
+        commands["nvcc"] = [ccache, f"{root}/{nvcc}/nvcc"]
+    _write_stand_ins(lock, compilers, folder, top, commands, flags)
     for name in ("ar", "ranlib", "strip"):
         (tools / "bin" / name).symlink_to(f"{programs}-{name}")
     variables = {
@@ -143,11 +170,9 @@ def _locked_compilers(lock: Lock, compilers: Compilers, folder: Path, top: Path)
         "CCACHE_NODIRECT": "1",
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
     }
-    if not (lock.torch.cuda and lock.toolchain.nvcc):
+    if "nvcc" not in commands:
         return variables
     (tools / "included").write_text(_included_key(folder / "source"))
-    nvcc = (toolchain / "cuda/bin/nvcc").parent.resolve().relative_to(toolchain.resolve())
-    _stand_in(tools / "bin/nvcc", [ccache, f"{root}/{nvcc}/nvcc"], seen(tools / "included"))
     for name in ("include", "lib64"):
         (tools / name).symlink_to(f"{root}/cuda/{name}")
     return variables | {
@@ -156,32 +181,6 @@ def _locked_compilers(lock: Lock, compilers: Compilers, folder: Path, top: Path)
         # Otherwise nvcc's process id ends up in the symbol table.
         "NVCC_APPEND_FLAGS": "--objdir-as-tempdir",
     }
-
-
-def _add_shortcuts(lock: Lock, compilers: Compilers, folder: Path, top: Path) -> None:
-    """Put them in front of the locked compilers' stand-ins."""
-    assert compilers.toolchain
-    tools, prefix, seen = folder / "tools", compilers.sandbox.prefix, compilers.sandbox.seen
-    torch = f"{prefix}/{site_packages(lock.python)}/torch/include"
-    python = f"{prefix}/include/python{lock.python.rpartition('.')[0]}"
-    settings = {
-        "top": seen(top),
-        "search": [f"{prefix}/include"],
-        "torch": [torch, f"{torch}/torch/csrc/api/include", python, f"{python}m"],
-        "cuda": [f"{seen(tools)}/include"],
-        "preprocessor": f"{seen(compilers.toolchain)}/bin/{PLATFORM.conda_triplet}-g++",
-        "shared": seen(compilers.work),
-        "slots": compilers.slots,
-        "light": f"{seen(tools)}/light",
-    }
-    (tools / "shortcuts.json").write_text(json.dumps(settings))
-    shutil.copytree(_SHORTCUTS, tools / "shortcuts", ignore=shutil.ignore_patterns("__pycache__"))
-    start = [f"{prefix}/bin/python", "-IS", "-c", _TAKE_SHORTCUTS, seen(tools)]
-    (tools / "plain").mkdir()
-    for stand_in in (tools / "bin" / name for name in (*_NAMES, "nvcc")):
-        if stand_in.exists():
-            plain = stand_in.rename(tools / "plain" / stand_in.name)
-            _stand_in(stand_in, [*start, seen(tools / "shortcuts.json"), seen(plain)])
 
 
 def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -> dict[str, str]:
@@ -222,7 +221,6 @@ def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -
             variables["CUDAARCHS"] = architectures.replace(".", "").replace("+PTX", "")
         if not lock.toolchain.image:
             variables |= _locked_compilers(lock, compilers, folder, top)
-            _add_shortcuts(lock, compilers, folder, top)
         else:
             variables |= _image_compilers(lock, compilers, folder, top)
             path.insert(-1, "/usr/local/bin:/usr/bin")  # its own tools fit its compilers

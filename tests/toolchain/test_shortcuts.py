@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.toolchain.inside import shortcuts
-from envbuild.toolchain.inside.shortcuts.run import quick_arguments
+from envbuild.toolchain import inside
+from envbuild.toolchain.inside.shortcuts.choice import quick_arguments, without_pythons_debugging
 from tests.bundle.small import fake_programs
 from tests.support import write_files
 
@@ -21,9 +21,19 @@ HEADERS = {
         namespace torch { using namespace at; }
         const int depth = 1;
     """,
+    "torch/csrc/utils/pybind.h": """
+        #pragma once
+        #include <torch/types.h>
+        namespace pybind11 {
+        template <class T> struct type_caster { enum { works = 1 }; };
+        template <> struct type_caster<at::Tensor> { enum { works = 2 }; };
+        template <class T> int cast(T) { return type_caster<T>::works; }
+        }
+    """,
     "torch/extension.h": """
         #pragma once
         #include <torch/types.h>
+        #include <torch/csrc/utils/pybind.h>
         #include <math.h>
         #define HAS_AUTOGRAD 1
         typedef int (*callback)(int);
@@ -34,7 +44,7 @@ HEADERS = {
         inline int operator+(at::Tensor, int) { return 2; }
     """,
 }
-CALL = "from shortcuts.run import main; import sys; main(*sys.argv[1:])"
+CALL = "from inside.compiler import main; import sys; main(*sys.argv[1:])"
 
 
 @pytest.fixture
@@ -47,13 +57,20 @@ def settings(tmp_path):
     return {**folders, **includes, "preprocessor": "g++", "slots": None}
 
 
-def through_shortcuts(settings, compiler, *arguments):
+def write_settings(shortcuts, compiler):
+    top = shortcuts["top"]
+    commands = {"g++": [str(compiler)], "true": ["/bin/true"]}
+    plain = {"top": top, "prefix": top, "flags": [], "allowed": None, "commands": commands}
+    Path(top, "settings.json").write_text(json.dumps(plain | {"shortcuts": shortcuts}))
+
+
+def through_shortcuts(settings, *arguments):
     file = Path(settings["top"], "settings.json")
     if not file.exists():
-        file.write_text(json.dumps(settings))
-    command = [sys.executable, "-Bc", CALL, file, compiler, *arguments]
-    inside = Path(shortcuts.__file__).parents[1]
-    return subprocess.run(command, cwd=inside, capture_output=True, text=True, timeout=60)
+        write_settings(settings, shutil.which("g++"))
+    command = [sys.executable, "-Bc", CALL, file, "g++", *arguments]
+    above = Path(inside.__file__).parents[1]
+    return subprocess.run(command, cwd=above, capture_output=True, text=True, timeout=60)
 
 
 def answer_and_headers(settings, code, *flags):
@@ -62,7 +79,7 @@ def answer_and_headers(settings, code, *flags):
     main = "int main() { return answer(); }"
     write_files(top, {"a.cpp": f"#include <torch/extension.h>\n{code}\n{main}\n"})
     arguments = [f"-I{top}/include", *flags, "-MD", "-c", top / "a.cpp", "-o", top / "a.o"]
-    result = through_shortcuts(settings, shutil.which("g++"), *arguments)
+    result = through_shortcuts(settings, *arguments)
     assert result.returncode == 0, result.stderr
     subprocess.run(["g++", top / "a.o", "-o", top / "a"], check=True)
     is_heavy = f"{top}/include/torch/extension.h" in (top / "a.d").read_text()
@@ -76,6 +93,7 @@ def answer_and_headers(settings, code, *flags):
         "int answer() { return 2; } // pick, HAS_AUTOGRAD",
         # Without math.h this would be the abs of integers.
         "#include <cstdlib>\nint answer() { return abs(-0.5) * 4; }",
+        "int answer() { return pybind11::cast(torch::Tensor()); }",
     ],
 )
 def test_code_that_needs_only_tensors_gets_the_light_header(settings, code):
@@ -91,12 +109,18 @@ def test_code_that_needs_only_tensors_gets_the_light_header(settings, code):
         "int answer() { return torch::nn::get(); }",
         '#include "own.h"',
         '#define OWN "own.h"\n#include OWN',
-        "namespace pybind11 {}\nint answer() { return 2; }",
     ],
-    ids=["overload", "macro", "hiding name", "own header", "computed header", "pybind11"],
+    ids=["overload", "macro", "hiding name", "own header", "computed header"],
 )
 def test_code_whose_meaning_would_change_keeps_the_heavy_header(settings, tmp_path, code):
     write_files(tmp_path, {"own.h": "int answer() { return pick(torch::Tensor(), 0); }"})
+    assert answer_and_headers(settings, code) == (2, "heavy")
+
+
+def test_bindings_keep_the_heavy_header_if_it_has_a_converter_of_its_own(settings, tmp_path):
+    with (tmp_path / "include/torch/extension.h").open("a") as header:
+        header.write("template <> struct pybind11::type_caster<float> { enum { works = 2 }; };")
+    code = "int answer() { return pybind11::cast(1.0f); }"
     assert answer_and_headers(settings, code) == (2, "heavy")
 
 
@@ -114,7 +138,7 @@ def test_a_file_that_fails_with_a_shortcut_is_compiled_plainly(settings):
 def test_a_real_error_is_shown_once(settings, tmp_path):
     write_files(tmp_path, {"a.cpp": "#include <torch/extension.h>\nint one = absent;"})
     arguments = [f"-I{tmp_path}/include", "-c", tmp_path / "a.cpp"]
-    result = through_shortcuts(settings, shutil.which("g++"), *arguments)
+    result = through_shortcuts(settings, *arguments)
     assert result.returncode == 1 and result.stderr.count("error:") == 1
 
 
@@ -123,10 +147,15 @@ def test_the_switch_turns_them_off(settings, monkeypatch):
     assert answer_and_headers(settings, "int answer() { return 2; }") == (2, "heavy")
 
 
-def test_only_pythons_own_debugging_is_dropped(settings, tmp_path):
-    write_files(tmp_path, {"a.cpp": ""})
-    rest = ["-fwrapv", "-c", f"{tmp_path}/a.cpp", "-g"]
-    assert quick_arguments(["-DNDEBUG", "-g", *rest], settings) == ["-DNDEBUG", *rest]
+def test_only_pythons_own_debugging_is_dropped():
+    rest = ["-fwrapv", "-c", "a.cpp", "-g"]
+    assert without_pythons_debugging(["-DNDEBUG", "-g", *rest]) == ["-DNDEBUG", *rest]
+
+
+def test_an_error_is_not_compiled_again_for_the_sake_of_debugging(settings, tmp_path):
+    write_files(tmp_path, {"a.cpp": "int one = absent;"})
+    result = through_shortcuts(settings, "-DNDEBUG", "-g", "-fwrapv", "-c", tmp_path / "a.cpp")
+    assert result.returncode == 1 and "shortcut" not in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -159,11 +188,11 @@ def test_gpus_share_ptx_only_where_the_code_reads_the_same(settings, tmp_path, c
 
 @pytest.mark.parametrize("slots", [1, 2])
 def test_no_more_compilers_run_than_there_are_slots(settings, tmp_path, slots):
-    nested = f"{sys.executable} -Bc '{CALL}' {tmp_path}/settings.json /bin/true"
+    nested = f"{sys.executable} -Bc '{CALL}' {tmp_path}/settings.json true"
     log = tmp_path / "log"
     fake_programs(tmp_path, cc=f"echo 1 >>{log}; {nested} && sleep 0.3; echo -1 >>{log}")
-    (tmp_path / "settings.json").write_text(json.dumps(settings | {"slots": slots}))
+    write_settings(settings | {"slots": slots}, tmp_path / "cc")
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: through_shortcuts(settings, tmp_path / "cc"), range(4)))
+        list(pool.map(lambda _: through_shortcuts(settings), range(4)))
     changes = list(map(int, log.read_text().split()))
     assert len(changes) == 8 and max(sum(changes[:end]) for end in range(8)) <= slots

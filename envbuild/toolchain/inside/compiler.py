@@ -1,13 +1,20 @@
-"""Run gcc or g++ for a package's build: `compiler.py SETTINGS NAME ARGUMENT...`."""
+"""Run gcc, g++ or nvcc for a package's build."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
+from .shortcuts.choice import quick_arguments, without_pythons_debugging
+from .slots import wait_for_slot
+
+SWITCH = "ENVBUILD_PLAIN_COMPILE"
 _FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
 _FOLDER_FLAG = re.compile(f"({'|'.join(_FOLDER_FLAGS)})([^/].*)")
 _FILE_FLAGS = ("-include", "-imacros")
@@ -30,8 +37,6 @@ def anchored(arguments: list[str], top: str) -> Iterator[str]:
 
 def inputs(compiler: str, arguments: list[str]) -> Iterator[str]:
     """The sources, headers, objects and static libraries that this command reads."""
-    import subprocess
-
     pairs = zip(["", *arguments], arguments)
     plain = [
         one for before, one in pairs if not {before, one} & {*_OUTPUT_FLAGS} and one not in _MODES
@@ -48,22 +53,47 @@ def inputs(compiler: str, arguments: list[str]) -> Iterator[str]:
         yield from [one for one in list(filter(os.path.isfile, files))[:1] if one.endswith(".a")]
 
 
-def main(settings_file: str, name: str, *given: str) -> None:
-    with open(settings_file) as file:
-        settings = json.load(file)
-    top, prefix, command = settings["top"], settings["prefix"], settings["commands"][name]
-    arguments = list(given if os.path.samefile(".", top) else anchored(list(given), top))
-    # Python names the environment's folders only to compilers that it starts itself, not to nvcc.
-    for variable in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
-        os.environ[variable] = ":".join(filter(None, [os.getenv(variable), f"{prefix}/include"]))
+def _host_command(command: list[str], given: list[str], settings: dict[str, Any]) -> list[str]:
+    """The whole call of gcc or g++. What it will read from outside the build is written down."""
+    top, prefix = settings["top"], settings["prefix"]
+    arguments = list(given if os.path.samefile(".", top) else anchored(given, top))
     arguments += [f"-L{prefix}/lib", *settings["flags"]]
     if settings["allowed"]:
         allowed = tuple(os.path.realpath(folder) + "/" for folder in settings["allowed"])
         read = map(os.path.realpath, filter(os.path.isfile, inputs(command[-1], arguments)))
         with open(settings["outside"], "a", errors="replace") as file:
             file.writelines(f"{path}\n" for path in read if not path.startswith(allowed))
-    os.execv(command[0], [*command, *arguments])
+    return [*command, *arguments]
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def main(settings_file: str, name: str, *given: str) -> None:
+    """Compile the quick way where that is safe, and plainly where it is not or where it fails."""
+    with open(settings_file) as file:
+        settings = json.load(file)
+    command, shortcuts = settings["commands"][name], settings["shortcuts"]
+
+    def whole(arguments: list[str]) -> list[str]:
+        if name == "nvcc":  # it calls the stand-in for gcc
+            return [*command, *arguments]
+        return _host_command(command, arguments, settings)
+
+    if name != "nvcc":
+        # Python names the environment's folders only to compilers that it starts itself.
+        for variable in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
+            folders = [os.getenv(variable), f"{settings['prefix']}/include"]
+            os.environ[variable] = ":".join(filter(None, folders))
+    plain = quick = list(given)
+    if shortcuts and shortcuts["slots"]:
+        wait_for_slot(shortcuts["shared"], shortcuts["slots"])
+    if shortcuts and os.getenv(SWITCH, "0") == "0":
+        plain = quick = without_pythons_debugging(plain)
+        with suppress(OSError, RecursionError):  # the compiler is the judge of such a source
+            quick = quick_arguments(plain, shortcuts)
+    if quick != plain:
+        result = subprocess.run(whole(quick), capture_output=True)
+        if not result.returncode:
+            sys.stdout.buffer.write(result.stdout)
+            sys.stderr.buffer.write(result.stderr)
+            return
+        print("envbuild: a shortcut did not work, so this file is compiled plainly", flush=True)
+    os.execv(command[0], whole(plain))

@@ -15,10 +15,13 @@ from .own_code import OwnCode
 LIGHT = "torch/types.h"
 # Each of these includes the light one.
 HEAVY = ("torch/extension.h", "torch/torch.h", "torch/all.h", "torch/serialize/tensor.h")
+# What pybind11 needs to pass a tensor. Without it, code compiles, and then fails when it is called.
+CONVERTERS = "torch/csrc/utils/pybind.h"
 # With it, torch/torch.h includes the Python bindings too.
 _BINDINGS = "-DTORCH_API_INCLUDE_EXTENSION_H"
-# Without torch's converters, pybind11 compiles, and then cannot pass a tensor.
 _PYBIND = re.compile(r"\b(PYBIND11_|pybind11\b|py\s*::|namespace\s+py\b)")
+# pybind11 finds these by type, so code can depend on one that it never names.
+_CONVERTER = re.compile(r"\bnamespace\s+pybind11\b|\btype_caster\s*<")
 _BORDER = "envbuild_light_ends_here"
 _MARKER = re.compile(r'# \d+ "(.*)"( 1)?')
 # The arguments of a call can lead the compiler into these without the code's naming them.
@@ -48,28 +51,28 @@ def _surplus(preprocessed: str, folders: list[str]) -> dict[str, Any]:
             macros.append(re.split(r"[ (]", line)[1])
         elif is_torchs and not line.startswith("#"):
             code.append(line)
-    needs = set(map(_words_to_reach, declarations("\n".join(code))))
-    return {"system": system, "names": sorted(needs | {(macro,) for macro in macros})}
+    text = "\n".join(code)
+    names = {*map(_words_to_reach, declarations(text)), *((macro,) for macro in macros)}
+    return {"system": system, "names": sorted(names), "converts": bool(_CONVERTER.search(text))}
 
 
-def _surplus_of(header: str, bindings: list[str], settings: dict[str, Any]) -> dict[str, Any]:
+def _surplus_of(header: str, light: list[str], flags: list[str], settings: dict[str, Any]) -> Any:
     """Worked out once for all the packages of a build. Empty if the header is of no use here."""
-    name = "-".join([header.replace("/", "-"), *bindings])
+    name = "-".join([header.replace("/", "-"), str(len(light)), *flags])
     with open(os.path.join(settings["shared"], f".{name}.json"), "a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if not os.fstat(file.fileno()).st_size:
             folders = settings["torch"]
             command = [settings["preprocessor"], "-std=c++2a", "-E", "-dD", "-dI", "-xc++", "-"]
             result = subprocess.run(
-                [*command, *bindings, *(f"-I{folder}" for folder in folders)],
-                input=f"#include <{LIGHT}>\n{_BORDER}\n#include <{header}>\n",
+                [*command, *flags, *(f"-I{folder}" for folder in folders)],
+                input="\n".join([*light, _BORDER, f"#include <{header}>", ""]),
                 capture_output=True,
                 encoding="latin-1",
             )
             json.dump({} if result.returncode else _surplus(result.stdout, folders), file)
         file.seek(0)
-        surplus: dict[str, Any] = json.load(file)
-        return surplus
+        return json.load(file)
 
 
 def with_light_headers(arguments: list[str], code: OwnCode, settings: dict[str, Any]) -> list[str]:
@@ -78,18 +81,22 @@ def with_light_headers(arguments: list[str], code: OwnCode, settings: dict[str, 
     A lost overload or macro could otherwise change its meaning without an error. The system's
     headers all stay, because they overload such common names as `abs`.
     """
-    heavy = [header for header in HEAVY if header in code.known_headers]
-    bindings = [_BINDINGS] if _BINDINGS in arguments else []
-    if not heavy or _PYBIND.search(code.text):
-        return arguments
+    flags = [_BINDINGS] if _BINDINGS in arguments else []
+    binds = bool(_PYBIND.search(code.text))
     folders = []
-    for header in heavy:
-        surplus = _surplus_of(header, bindings, settings)
-        if not surplus or any(map(code.words.issuperset, surplus["names"])):
+    for header in filter(code.known_headers.__contains__, HEAVY):
+        light = [f"#include <{LIGHT}>"]
+        if binds and (header == "torch/extension.h" or (header == "torch/torch.h" and flags)):
+            light.append(f"#include <{CONVERTERS}>")
+        surplus = _surplus_of(header, light, flags, settings)
+        if not surplus or (binds and surplus["converts"]):
+            return arguments
+        if any(map(code.words.issuperset, surplus["names"])):
             return arguments
         # A folder for each, so that a file's headers do not depend on which files came before it.
-        folders.append(os.path.join(settings["light"], f"{HEAVY.index(header)}{len(bindings)}"))
-        _write_once(os.path.join(folders[-1], header), [f"#include <{LIGHT}>", *surplus["system"]])
+        kind = f"{HEAVY.index(header)}{len(flags)}{len(light)}"
+        folders.append(os.path.join(settings["light"], kind))
+        _write_once(os.path.join(folders[-1], header), [*light, *surplus["system"]])
     return [*(f"-I{folder}" for folder in folders), *arguments]
 
 
