@@ -124,6 +124,15 @@ def test_bindings_keep_the_heavy_header_if_it_has_a_converter_of_its_own(setting
     assert answer_and_headers(settings, code) == (2, "heavy")
 
 
+def test_torchs_headers_may_need_one_of_the_environment(settings, tmp_path):
+    write_files(tmp_path, {"environment/only_here.h": ""})
+    with (tmp_path / "include/torch/extension.h").open("a") as header:
+        header.write("#include <only_here.h>")
+    settings["search"] = [str(tmp_path / "environment")]
+    flag = f"-I{tmp_path}/environment"
+    assert answer_and_headers(settings, "int answer() { return 2; }", flag) == (2, "light")
+
+
 def test_code_that_comes_from_a_flag_counts(settings, tmp_path):
     call = "int answer() { return CHOSEN(torch::Tensor(), 0); }"
     assert answer_and_headers(settings, call, "-DCHOSEN=pick") == (2, "heavy")

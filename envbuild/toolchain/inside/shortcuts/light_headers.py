@@ -64,6 +64,8 @@ def _surplus_of(header: str, light: list[str], flags: list[str], settings: dict[
         if not os.fstat(file.fileno()).st_size:
             folders = settings["torch"]
             command = [settings["preprocessor"], "-std=c++2a", "-E", "-dD", "-dI", "-xc++", "-"]
+            # The Python.h of 3.8 and before includes the environment's crypt.h.
+            command += [f"-isystem{folder}" for folder in settings["search"]]
             result = subprocess.run(
                 [*command, *flags, *(f"-I{folder}" for folder in folders)],
                 input="\n".join([*light, _BORDER, f"#include <{header}>", ""]),
