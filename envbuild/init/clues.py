@@ -64,6 +64,8 @@ class Clues:
     headers: set[str] = field(default_factory=set)
     # The packages that a main script is sure to import.
     required: set[str] = field(default_factory=set)
+    # The repository's own extensions that no script imports.
+    unused: set[str] = field(default_factory=set)
     compiles_at_run_time: Location | None = None
     assets: list[tuple[AssetEntry, Location]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

@@ -50,6 +50,15 @@ def _why_needless(
     return None
 
 
+def _is_unused(project: Project, repository: Repository, usage: Usage) -> bool:
+    """By name too, since a module that is built in place is imported by the path to its folder."""
+    if project.folder == "." or any(one.startswith(f"{project.folder}/") for one in usage.files):
+        return False
+    words = {*project.modules, *project.packages, posixpath.basename(project.folder)}
+    named = re.compile(rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, words))})\b")
+    return not any(named.search(repository.read(file)) for file in usage.files)
+
+
 def _headers(repository: Repository, project: Project) -> tuple[str, ...]:
     """The libraries whose headers it includes, unless the repository carries them."""
     included = included_headers(repository, project.folder)
@@ -118,6 +127,9 @@ def add_projects(reader: Requirements, projects: list[Project], usage: Usage, *,
             clues.left_out(f"the extension {project.name}: {why}", project.where)
         else:
             _add(reader, project, asked, cpu=cpu)
+            if _is_unused(project, reader.repository, usage):
+                added = clues.dependencies.items()
+                clues.unused |= {name for name, one in added if _is_folder(one, project.folder)}
     for name, dependency in list(clues.dependencies.items()):
         if name == ITSELF:  # it has no setup.py
             del clues.dependencies[name]

@@ -10,6 +10,7 @@ from envbuild.catalog.search import known_package
 from envbuild.compat.gpus import Gpu
 from envbuild.core.document import parse_document
 from envbuild.core.errors import Location
+from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
 from envbuild.init.clues import AssetEntry, Clues
 from envbuild.init.history import Day
@@ -52,6 +53,19 @@ def with_comment(line: str, requirement: str | None, comment: str) -> str:
     item, _, earlier = line.partition("  # ")
     item = f"  - {_scalar(requirement)}" if requirement else f"  # {item.strip()}"
     return _line(item, f"{earlier}; {comment}")
+
+
+def is_optional(body: str, line: int) -> bool:
+    """`line` counts from the top of the file, where the seal stands."""
+    return OPTIONAL in body.split("\n")[line - 2]
+
+
+def comment_out(file: Path, body: str, line: int, why: str) -> str:
+    """Turn a line of an unedited recipe into a comment, and give the new text."""
+    lines = body.split("\n")
+    lines[line - 2] = with_comment(lines[line - 2], None, why)
+    write_whole(file, text := sealed("\n".join(lines)))
+    return text
 
 
 def read_back(text: str, file: Path) -> Recipe:
@@ -133,7 +147,8 @@ def recipe_text(
     compiled, plain = [], []
     for name, dependency in sorted(clues.dependencies.items()):
         if dependency.origin or ((known := known_package(name)) and known.follows_torch):
-            compiled.append(_line(f"  {_scalar(name)}: {_package(dependency)}", dependency.where))
+            where = f"{dependency.where} {OPTIONAL}" if name in clues.unused else dependency.where
+            compiled.append(_line(f"  {_scalar(name)}: {_package(dependency)}", where))
         else:
             plain.append(item(name, dependency.requirement, dependency.where))
     conda = (spec for name, spec in sorted(clues.conda.items()) if name not in clues.dependencies)

@@ -6,9 +6,8 @@ from pathlib import Path
 from envbuild.assets.pinning import with_assets
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import warn
-from envbuild.core.files import write_whole
-from envbuild.init.seal import sealed, unedited_body
-from envbuild.init.writing import read_back, with_comment
+from envbuild.init.seal import unedited_body
+from envbuild.init.writing import comment_out, read_back
 from envbuild.lock.model import Lock
 from envbuild.plan.sources import settings_key
 from envbuild.recipe.loader import Cell
@@ -24,11 +23,8 @@ def pin_assets(lock: Lock, cell: Cell, downloader: Downloader, earlier: Lock | N
         is_listed = any(request.where == where for request in cell.recipe.assets or ())
         if body is None or not (where and where.line and is_listed) or downloader.offline:
             raise
-        lines = ["", "", *body.split("\n")]  # by their numbers in the file
         why = f"left out, so the code must download it: {' '.join(error.cause.split())}"
-        lines[where.line] = with_comment(lines[where.line], None, why)
-        text = sealed("\n".join(lines[2:]))
-        write_whole(cell.file, text)
+        text = comment_out(cell.file, body, where.line, why)
         warn(f"{where}: this asset is {why}")
     cell = replace(cell, recipe=read_back(text, Path(where.file)))
     lock = lock.model_copy(update={"settings": settings_key(cell)})

@@ -20,6 +20,7 @@ from envbuild.pipeline.record import BuildRecord, Made
 from envbuild.pipeline.request import Request
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
+from envbuild.wheels.job import BrokenSource
 
 
 @contextmanager
@@ -54,6 +55,17 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
 
 def make(request: Request) -> Made:
     """A failed audit or smoke test is a report that says so. Any other failure is raised."""
+    try:
+        return _make(request)
+    except BrokenSource as error:
+        from envbuild.pipeline.spare import without_broken
+
+        if (smaller := without_broken(request, error)) is None:
+            raise
+    return make(smaller)
+
+
+def _make(request: Request) -> Made:
     seconds: dict[str, float] = {}
 
     def time_steps(event: Event) -> None:

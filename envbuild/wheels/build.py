@@ -15,7 +15,7 @@ from envbuild.install.wheels import install_wheels, site_packages
 from envbuild.lock.model import Lock
 from envbuild.toolchain.variables import Compilers, build_variables, files_from_outside
 from envbuild.wheels.editable import Checkout, in_place
-from envbuild.wheels.job import Job
+from envbuild.wheels.job import BrokenSource, Job
 from envbuild.wheels.progress import reporting_progress
 from envbuild.wheels.project import Project, read_project
 from envbuild.wheels.repack import read_wheel, renamed, write_wheel
@@ -23,6 +23,8 @@ from envbuild.wheels.settings import backend_settings, for_source, own_variables
 
 KIND = "wheels"
 _DRIVER = Path(__file__).parent / "inside/build_wheel.py"
+# The doctor's codes for faults that say nothing about the package.
+_OF_THE_MACHINE = ("compile-out-of-memory", "disk-full")
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,16 @@ def _failure(job: Job, log: Path) -> EnvbuildError:
 
     text = decode(log.read_bytes())
     shown = "\n  ".join(first_error(text).splitlines())
-    known = [f"{finding.cause}. {finding.fix}" for finding in explain(text)[:1]]
+    findings = explain(text)
+    known = [f"{finding.cause}. {finding.fix}" for finding in findings[:1]]
     if job.editable and "No such file" in shown:
         known.append("An editable build gets only code and the files that setup.py names.")
         known.append("With `editable: false` it gets the whole folder.")
     advice = " ".join([*known, f"The whole log is {log}"])
-    return EnvbuildError(f"{job.name} did not build:\n  {shown}", advice, job.where)
+    cause = f"{job.name} did not build:\n  {shown}"
+    if any(finding.code in _OF_THE_MACHINE for finding in findings):
+        return EnvbuildError(cause, advice, job.where)
+    return BrokenSource(cause, advice, job)
 
 
 def build_wheel(

@@ -72,3 +72,11 @@ class Job:
 
         unpack_source(self.origin, target)
         return target / (self.source.subdir or "")
+
+
+class BrokenSource(EnvbuildError):
+    """A package's build failed, and would fail again."""
+
+    def __init__(self, cause: str, fix: str, job: Job) -> None:
+        super().__init__(cause, fix, job.where)
+        self.name = job.name

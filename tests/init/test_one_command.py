@@ -1,10 +1,16 @@
 """`make DIR`, from a folder with no recipe."""
 
+import re
+
 import pytest
 
 from envbuild.core.errors import InputError
+from envbuild.init.run import init
+from envbuild.init.seal import sealed, unedited_body
 from envbuild.pipeline.first_recipe import ensure_recipe
+from tests.init.repositories import setup_py
 from tests.support import envbuild, envbuild_json, write_files
+from tests.tiny import module_source, setup_script
 
 OLD_CODE = "from torch._six import inf\nprint(inf)\n"
 
@@ -27,6 +33,53 @@ def test_make_edits_the_code_only_with_port(lab):
     shown = lab(*make, "--port").stderr
     assert f"-{old}" in shown and "train.py:1: " not in shown
     assert (lab.folder / "train.py").read_text() != old
+
+
+def with_extensions(lab, good, broken):
+    """A recipe as init writes it, for a project that imports `good` and also carries `broken`."""
+    files = {"requirements.txt": "python==3.9\ntorch==2.3.1+cpu", "train.py": f"import {good}"}
+    for name in ("near", "far"):
+        arguments = f"name='{name}', version='1', ext_modules=[Extension('{name}', ['a.c'])]"
+        files[f"{name}_op/setup.py"] = setup_script(arguments)
+        files[f"{name}_op/a.c"] = module_source(name, head="#if 1" if name == broken else "")
+    write_files(lab.folder, files)
+    lab.recipe = init(lab.folder, gpus=["cpu"]).file
+    body = unedited_body(lab.recipe)
+    lab.recipe.write_text(sealed(f"{body}torch_from: pytorch\n"))
+    return lab.recipe.read_text()
+
+
+@pytest.mark.heavy
+def test_an_extension_that_no_script_needs_may_fail_to_compile(lab):
+    with_extensions(lab, "near", "far")
+    shown = lab("make", "--engine", "host", "--no-bundle").stderr
+    assert "unterminated #if" in shown and "left out of the recipe" in shown
+    assert re.search(r"# far: .*it does not build", unedited_body(lab.recipe))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("imported", "edit"), [("far", ""), ("near", "# mine\n")])
+def test_it_may_not_if_it_is_needed_or_the_recipe_was_edited(lab, imported, edit):
+    text = with_extensions(lab, imported, "far") + edit
+    lab.recipe.write_text(text)
+    assert "far did not build" in lab("make", "--engine", "host", "--no-bundle", expect=1).stderr
+    assert lab.recipe.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("line", "is_optional"),
+    [
+        ("# import far_cuda", True),
+        ("import far_cuda", False),
+        ("def f():\n    import far_cuda", False),
+        ("from ops.far import (\n    anything)", False),
+        ("import importlib\nimportlib.import_module('far_cuda')", False),
+    ],
+)
+def test_an_extension_is_optional_only_if_no_script_mentions_it(initialised, line, is_optional):
+    files = {"ops/far/setup.py": setup_py("far_ext", "far_cuda"), "train.py": line}
+    (written,) = re.findall(r"(?m)^  far-ext: .*", initialised(files).text)
+    assert written.endswith("(optional)") == is_optional
 
 
 def test_check_warns_of_what_the_versions_break(tmp_path):
