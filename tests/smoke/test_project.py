@@ -121,7 +121,7 @@ LACKS = {
     "import os\nassert os.path.isdir('/no/scans')": "needs a data set",
     "import os\nos.environ['SCANS']": "needs a variable",
     "import argparse\np = argparse.ArgumentParser()\np.add_argument('x')\np.parse_args()": "argum",
-    "import os\nos.makedirs('log')": "writes into the checkout",
+    "import os\nos.makedirs('log')\nopen('log/a', 'w')": "writes into the checkout",
 }
 FAULTS = [
     "import subprocess\nsubprocess.run(['no-such-nvcc'])",
@@ -140,6 +140,15 @@ def test_what_the_machine_lacks_is_skipped_and_a_fault_is_not(prove):
         check = results[f"project train_{number}.py"]
         assert check["status"] == ("skipped" if lack else "failed"), results.text
         assert lack in check["reason"]
+
+
+def test_a_module_that_makes_its_output_folders_is_still_tested(prove, tmp_path):
+    making = "import os, pathlib\nos.makedirs('out/logs')\npathlib.Path('saved').mkdir()\n"
+    files = {"good.py": making, "bad.py": making + "os.absent"}
+    results = prove(files | {"train.py": "import good" + GUARD, "test.py": "import bad" + GUARD})
+    assert results["project train.py"]["status"] == "passed"
+    assert results["project test.py"]["status"] == "failed"
+    assert not [path for path in (tmp_path / "my project").iterdir() if path.is_dir()]
 
 
 def test_a_library_that_the_lock_says_needs_a_gpu_is_skipped_only_if_installed(prove, tmp_path):

@@ -11,7 +11,7 @@ import struct
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 0x1000, 0x4000, 0x40000
@@ -60,6 +60,11 @@ def _mount_read_only(root: str, scratch: str) -> None:
             mount(root, MS_REMOUNT | MS_BIND | MS_RDONLY | kept)
 
 
+def _is_guarded(named: Any, root: str, scratch: str) -> bool:
+    path = os.path.realpath(os.fsdecode(named))
+    return path.startswith(f"{root}/") and not path.startswith(f"{scratch}/")
+
+
 def _refuse(root: str, scratch: str, event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("socket.connect", "socket.getaddrinfo"):
         address = arguments[1] if event == "socket.connect" else arguments
@@ -68,9 +73,23 @@ def _refuse(root: str, scratch: str, event: str, arguments: tuple[Any, ...]) -> 
     if event not in CHANGES or (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)):
         return
     for named in (arguments[index] for index in CHANGES[event]):
-        path = "" if isinstance(named, int) else os.path.realpath(os.fsdecode(named))
-        if path.startswith(f"{root}/") and not path.startswith(f"{scratch}/"):
-            raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
+        if not isinstance(named, int) and _is_guarded(named, root, scratch):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS), os.fsdecode(named))
+
+
+def _pretend_to_make_folders(root: str, scratch: str) -> None:
+    """Many modules make their output folders as they are imported, and write there only later."""
+
+    def pretending(make: Callable[..., None]) -> Callable[..., None]:
+        def mkdir(path: Any, *arguments: Any, **options: Any) -> None:
+            if not _is_guarded(path, root, scratch):
+                make(path, *arguments, **options)
+
+        return mkdir
+
+    # Before Python 3.11, pathlib has its own reference to os.mkdir.
+    for owner in (os, Path):
+        setattr(owner, "mkdir", pretending(owner.mkdir))  # noqa: B010
 
 
 def confine(root: str, scratch: str) -> None:
@@ -80,6 +99,7 @@ def confine(root: str, scratch: str) -> None:
     with suppress(OSError):
         if not os.statvfs(root).f_flag & os.ST_RDONLY:
             _mount_read_only(root, scratch)
+    _pretend_to_make_folders(root, scratch)
     sys.dont_write_bytecode = True
     os.environ.update(PYTHONDONTWRITEBYTECODE="1", TMPDIR=scratch)
     if hasattr(sys, "addaudithook"):
