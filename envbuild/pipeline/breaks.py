@@ -15,6 +15,7 @@ from envbuild.port.breaks import find_uses, findings, plan_fixes
 from envbuild.scan.reach import reach
 
 _MOST_SHOWN = 10
+_BY_HAND = "--port cannot mend these lines; `envbuild check` says how to do it by hand"
 
 
 def _versions(lock: Lock) -> dict[str, str]:
@@ -41,14 +42,15 @@ def foreseen_breaks(planned: Planned) -> list[Finding]:
     return _breaks(plan.project, versions) if plan.project else []
 
 
-def report_breaks(project: Path, lock: Lock, command: str) -> list[Finding]:
-    """Warn of the breaks, and return them. `command` is the one that fixes them."""
+def report_breaks(project: Path, lock: Lock, command: str | None) -> list[Finding]:
+    """Warn of the breaks, and return them. `command` fixes them; None if that has been done."""
     found = _breaks(project, _versions(lock))
     for finding in found[:_MOST_SHOWN]:
         warn(f"{Location(finding.file or '.', finding.line)}: {finding.cause}")
     if found:
         more = f"and {len(found) - _MOST_SHOWN} more; " * (len(found) > _MOST_SHOWN)
-        warn(f"{more}`{command}` fixes what it can in the checkout")
+        advice = f"`{command}` fixes what it can in the checkout" if command else _BY_HAND
+        warn(more + advice)
     return found
 
 

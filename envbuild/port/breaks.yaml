@@ -340,7 +340,13 @@ breaks:
     gone:
       tensorflow.Session: Import tensorflow.compat.v1 in its place, and call its disable_v2_behavior().
       tensorflow.placeholder: Import tensorflow.compat.v1 in its place, and call its disable_v2_behavior().
-      tensorflow.summary.FileWriter: Import tensorflow.compat.v1 in its place, and call its disable_v2_behavior().
+    # PyTorch code used these to write TensorBoard's logs. The writer refuses eager execution.
+    renamed:
+      tensorflow.summary.FileWriter:
+        to: (tensorflow.compat.v1.disable_eager_execution() or tensorflow.compat.v1.summary.FileWriter)
+        module: tensorflow
+      tensorflow.Summary: {to: tensorflow.compat.v1.Summary, module: tensorflow}
+      tensorflow.HistogramProto: {to: tensorflow.compat.v1.HistogramProto, module: tensorflow}
 
   # Not renamed: the code around these also assigns to `features`, which spconv 2 refuses.
   - package: spconv

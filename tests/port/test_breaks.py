@@ -59,6 +59,12 @@ def test_a_moved_torch_is_avoided_or_reported_and_then_fixed(tmp_path, monkeypat
     assert (scope["inf"], scope["x"]) == (math.inf, float)
 
 
+def test_a_logger_of_tensorflow_1_is_moved_to_its_compatible_names(fixed):
+    text, left = fixed("import tensorflow as tf\ntf.summary.FileWriter('log')\ntf.Summary.Value()")
+    assert "disable_eager_execution() or tensorflow.compat.v1.summary.FileWriter)('log')" in text
+    assert "tf.compat.v1.Summary.Value()" in text and not left
+
+
 def test_a_name_that_came_back_breaks_only_the_releases_between(tmp_path):
     (tmp_path / "a.py").write_text(NP + "np.bool")
     uses = find_uses(tmp_path)
