@@ -55,6 +55,12 @@ def _runtime_library(words: Words) -> Words | None:
     return found if found and found["apt"] else None
 
 
+def debian_package_with(shared_library: str) -> str | None:
+    """For a file name such as libSM.so.6."""
+    found = _runtime_library({"link": shared_library.removeprefix("lib").partition(".so")[0]})
+    return found["apt"] if found else None
+
+
 def _cpp_name(words: Words) -> str:
     return "::".join(words[key] for key in ("namespace", "name") if key in words)
 

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from envbuild.catalog.search import known_package
@@ -66,6 +66,13 @@ def comment_out(file: Path, body: str, line: int, why: str) -> str:
     lines[line - 2] = with_comment(lines[line - 2], None, why)
     write_whole(file, text := sealed("\n".join(lines)))
     return text
+
+
+def add_apt(file: Path, body: str, reasons: Mapping[str, str]) -> None:
+    """To an unedited recipe. Each package's reason becomes its comment."""
+    before, _, after = body.partition("\n\napt:\n")
+    added = "".join(_line(f"  - {name}", why) + "\n" for name, why in reasons.items())
+    write_whole(file, sealed(f"{before.rstrip()}\n\napt:\n{added}{after}"))
 
 
 def read_back(text: str, file: Path) -> Recipe:

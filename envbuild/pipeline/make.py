@@ -56,13 +56,20 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
 def make(request: Request) -> Made:
     """A failed audit or smoke test is a report that says so. Any other failure is raised."""
     try:
-        return _make(request)
+        made = _make(request)
     except BrokenSource as error:
-        from envbuild.pipeline.spare import without_broken
+        from envbuild.pipeline.mending import without_broken
 
-        if (smaller := without_broken(request, error)) is None:
+        if (mended := without_broken(request, error)) is None:
             raise
-    return make(smaller)
+    else:
+        if made.report.status == "passed":
+            return made
+        from envbuild.pipeline.mending import with_missing_libraries
+
+        if (mended := with_missing_libraries(request, made.report)) is None:
+            return made
+    return make(mended)
 
 
 def _make(request: Request) -> Made:
@@ -82,7 +89,8 @@ def _make(request: Request) -> Made:
         from envbuild.pipeline.steps import run_steps
 
         if project := build.target.project:
-            findings = [*findings, *report_breaks(project, build.lock, request.command("--port"))]
+            command = None if request.port else request.command("--port")
+            findings = [*findings, *report_breaks(project, build.lock, command)]
         made = run_steps(build, findings, seconds)
         if made.report.status == "passed":
             record.keep(made)

@@ -1,6 +1,7 @@
 """`make DIR`, from a folder with no recipe."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -10,7 +11,7 @@ from envbuild.init.seal import sealed, unedited_body
 from envbuild.pipeline.first_recipe import ensure_recipe
 from tests.init.repositories import setup_py
 from tests.support import envbuild, envbuild_json, write_files
-from tests.tiny import module_source, setup_script
+from tests.tiny import module_source, setup_script, write_wheel
 
 OLD_CODE = "from torch._six import inf\nprint(inf)\n"
 
@@ -35,18 +36,38 @@ def test_make_edits_the_code_only_with_port(lab):
     assert (lab.folder / "train.py").read_text() != old
 
 
+def initialise(lab, files, requirements=""):
+    """Give the recipe that init writes, changed only to take the stand-in for torch."""
+    pins = f"python==3.9\ntorch==2.3.1+cpu\n{requirements}"
+    write_files(lab.folder, files | {"requirements.txt": pins})
+    lab.recipe = init(lab.folder, gpus=["cpu"]).file
+    lab.recipe.write_text(sealed(f"torch_from: pytorch\n{unedited_body(lab.recipe)}"))
+    return lab.recipe.read_text()
+
+
 def with_extensions(lab, good, broken):
-    """A recipe as init writes it, for a project that imports `good` and also carries `broken`."""
-    files = {"requirements.txt": "python==3.9\ntorch==2.3.1+cpu", "train.py": f"import {good}"}
+    """A project that imports `good` and also carries `broken`."""
+    files = {"train.py": f"import {good}"}
     for name in ("near", "far"):
         arguments = f"name='{name}', version='1', ext_modules=[Extension('{name}', ['a.c'])]"
         files[f"{name}_op/setup.py"] = setup_script(arguments)
         files[f"{name}_op/a.c"] = module_source(name, head="#if 1" if name == broken else "")
-    write_files(lab.folder, files)
-    lab.recipe = init(lab.folder, gpus=["cpu"]).file
-    body = unedited_body(lab.recipe)
-    lab.recipe.write_text(sealed(f"{body}torch_from: pytorch\n"))
-    return lab.recipe.read_text()
+    return initialise(lab, files)
+
+
+@pytest.mark.heavy
+def test_a_system_library_that_a_wheel_expects_is_added(lab, tmp_path_factory):
+    made = tmp_path_factory.mktemp("wheel")
+    (made / "a.c").write_text("void PyInit__draw(void) {}")
+    link = ["gcc", "-shared", made / "a.c", "-Wl,--no-as-needed"]
+    subprocess.run([*link, "-Wl,-soname,libXrender.so.1", "-o", made / "stub.so"], check=True)
+    subprocess.run([*link, made / "stub.so", "-o", made / "draw.so"], check=True)
+    files = {"draws/__init__.py": "", "draws/_draw.so": (made / "draw.so").read_bytes()}
+    wheel = write_wheel(lab.folder, "draws", "1", files)
+    initialise(lab, {"train.py": "import draws"}, f"./{wheel.name}")
+    flags = ("--engine", "host", "--no-bundle")
+    assert "added libxrender1" in lab("make", *flags).stderr
+    assert re.search(r"- libxrender1 +# draws needs libXrender", unedited_body(lab.recipe))
 
 
 @pytest.mark.heavy

@@ -1,0 +1,52 @@
+"""After a failed build, change a recipe that is still `init`'s own so that the next one can pass.
+
+Each function gives the request for the changed recipe, or None if it changed nothing.
+"""
+
+import re
+from dataclasses import replace
+
+from envbuild.core.events import warn
+from envbuild.core.report import Report
+from envbuild.doctor.lookups import debian_package_with
+from envbuild.init.seal import unedited_body
+from envbuild.init.writing import add_apt, comment_out, is_optional
+from envbuild.pipeline.request import Request
+from envbuild.plan.locks import plan_with_lock
+from envbuild.recipe.loader import load_cells
+from envbuild.wheels.job import BrokenSource
+
+
+def _changeable_body(request: Request) -> str | None:
+    return None if request.locked or request.offline else unedited_body(request.plan.file)
+
+
+def _read_again(request: Request) -> Request:
+    (cell,) = load_cells(request.argument)
+    return replace(request, planned=plan_with_lock(cell))
+
+
+def without_broken(request: Request, error: BrokenSource) -> Request | None:
+    body, line = _changeable_body(request), error.where.line if error.where else None
+    if error.name in request.sources or not (body and line and is_optional(body, line)):
+        return None
+    comment_out(request.plan.file, body, line, "left out: it does not build")
+    warn(f"{error}\nNo main script is sure to import it, so it is left out of the recipe.")
+    return _read_again(request)
+
+
+def with_missing_libraries(request: Request, report: Report) -> Request | None:
+    """Old wheels expect libraries that every desktop has, and say so nowhere."""
+    reasons: dict[str, str] = {}
+    for finding in report.findings:
+        needed = re.match(r"it needs (lib\S+?\.so[.\d]*)", finding.cause)
+        if needed and (finding.code, finding.severity) == ("library-missing", "error"):
+            package = debian_package_with(needed[1])
+            if package and package not in request.plan.apt:
+                reasons.setdefault(package, f"{finding.package or finding.file} needs {needed[1]}")
+    if not (reasons and (body := _changeable_body(request))):
+        return None
+    add_apt(request.plan.file, body, reasons)
+    for package, reason in reasons.items():
+        warn(f"{request.plan.file}: added {package} to `apt`: {reason}")
+    return _read_again(request)
