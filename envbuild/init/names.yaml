@@ -86,6 +86,8 @@ renamed:
   pytorch-spline-conv: torch-spline-conv
   skimage: scikit-image
   sklearn: scikit-learn
+  # The same since 2.1, and now a stub that refuses to install.
+  tensorflow-gpu: tensorflow
   torch-nightly: torch
   yaml: pyyaml
 
@@ -97,7 +99,7 @@ misnamed: [pil, pillow-simd, pytorch-nightly, skimage, sklearn, torch-nightly, y
 
 # Taken for an import only if a main script is sure to make it.
 large: [av2, bitsandbytes, cumm, cupy, deepspeed, jax, jaxlib, lyft-dataset-sdk, mayavi,
-  nuscenes-devkit, pykeops, pyqt5, spacy, spconv, tensorflow, tensorflow-gpu, tensorrt]
+  nuscenes-devkit, pykeops, pyqt5, spacy, spconv, tensorflow, tensorrt]
 
 # Modules that import these packages without requiring them.
 undeclared:

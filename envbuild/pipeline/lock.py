@@ -43,13 +43,11 @@ def _solve(
 
 def local_facts(request: Request) -> dict[str, Local]:
     """For each package, what the recipe says and a lock must not hold: paths and passwords."""
-    plan = request.plan
-    named = {
-        name
-        for name, dependencies in plan.cell.recipe.dependencies.items()
-        if dependencies[-1].origin
-    }
-    return {
+    plan, dependencies = request.plan, request.plan.cell.recipe.dependencies
+    named = {name for name, (*_, one) in dependencies.items() if one.origin}
+    # Locking may find that a plain requirement comes only as an sdist.
+    listed = {name: Local(where=one.where) for name, (*_, one) in dependencies.items()}
+    return listed | {
         source.name: Local(
             location(plan, source) if source.name in {*named, *plan.own_rows} else None,
             source.env,

@@ -351,7 +351,7 @@ def test_a_freeze_loses_what_is_costly_and_never_imported(initialised):
     files["requirements.txt"] += "".join(f"small{number}==1.0\n" for number in range(30))
     result = initialised(files)
     assert list(result.packages) == ["torch-scatter"] and "small0==1.0" in result.pip
-    assert ":3: left out tensorflow-gpu, which is large" in result.said("left-out")
+    assert ":3: left out tensorflow, which is large" in result.said("left-out")
 
 
 def test_an_old_commit_of_a_library_that_only_its_wheels_can_replace(initialised):

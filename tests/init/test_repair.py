@@ -5,8 +5,11 @@ import shutil
 
 import pytest
 
+from envbuild.cli.requests import one_request
 from envbuild.init.run import init
 from envbuild.init.seal import sealed, unedited_body
+from envbuild.pipeline.build import Options
+from envbuild.pipeline.lock import local_facts
 from tests import tiny
 from tests.resolve.dated_index import publish, publish_sdist
 from tests.support import envbuild, envbuild_json, write_files
@@ -37,6 +40,12 @@ def paper(tmp_path, mirror, torch_index, monkeypatch):
 def wheels(recipe):
     lock = json.loads(recipe.with_suffix(".lock.json").read_text())
     return {one["name"]: one["version"] for one in lock["wheels"] if one["name"] != "torch"}
+
+
+def test_a_plain_requirement_keeps_its_line_in_case_it_must_be_built(paper):
+    recipe = paper("masks", "")
+    where = local_facts(one_request(str(recipe), Options(recipe.parent), ()))["masks"].where
+    assert recipe.read_text().splitlines()[where.line - 1].startswith("  - masks ")
 
 
 def test_the_least_is_loosened_or_left_out_and_the_recipe_says_why(paper, mirror):
