@@ -9,4 +9,4 @@ conda: [libopenblas]
 arguments: {any: [--blas=openblas], cpu: [--cpu_only], cuda: [--force_cuda]}
 releases: [{version: 0.5.4, tested: 1.9-2.8}]
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

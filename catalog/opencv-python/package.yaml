@@ -1,4 +1,5 @@
 format: 1
 modules: [cv2]
 apt: [libgl1, libglib2.0-0]
-proof: locked
+proof: imported
+proven_with: [2.1]
