@@ -14,4 +14,4 @@ variants:
 - {pip: cupy-cuda110, cuda: 11.0, python: -3.12}
 - {pip: cupy-cuda102, cuda: 10.2, python: -3.12}
 proof: imported
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

@@ -8,4 +8,4 @@ variants:
 - {versions: '>=1.14', cuda: 12.6-, python: 3.10-}
 - {versions: <=1.7.2, cuda: 11-, python: -3.10, sm: -89, requires: [numpy<2]}
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

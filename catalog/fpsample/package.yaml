@@ -1,4 +1,4 @@
 format: 1
 modules: [fpsample]
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

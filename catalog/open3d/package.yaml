@@ -7,4 +7,4 @@ apt: [libgl1, libgomp1, libudev1, libx11-6, libegl1, libidn2-0, libusb-1.0-0]
 bounds:
 - {bound: numpy<2, fixed_in: 0.19, why: open3d before 0.19 crashes with NumPy 2}
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

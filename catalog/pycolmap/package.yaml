@@ -3,4 +3,4 @@ format: 1
 other_builds: [pycolmap-cuda12]
 modules: [pycolmap]
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

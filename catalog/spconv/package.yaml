@@ -14,4 +14,4 @@ variants:
 - {pip: spconv-cu113, cuda: 11-, python: -3.11, versions: '>=2', requires: [numpy<2]}
 - {pip: spconv-cu102, cuda: 10.2, python: -3.11, versions: '>=2', requires: [numpy<2]}
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

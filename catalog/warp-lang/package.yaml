@@ -9,4 +9,4 @@ variants:
 - {versions: <1.18}
 - {versions: '>=1.18', sm: 75-}
 proof: checked
-proven_with: [2.0]
+proven_with: [2.0, 2.8]

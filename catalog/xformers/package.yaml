@@ -31,4 +31,4 @@ variants:
 - {versions: ==0.0.16, torch: 1.13.1, cuda: 11, python: 3.7-3.10}
 - {cuda: cpu, versions: <0.0.36}
 proof: imported
-proven_with: [2.0]
+proven_with: [2.0, 2.8]
