@@ -192,12 +192,14 @@ def read_project(folder: Path, name: str, where: Location | None = None) -> Proj
     # Its sources may lie above it; and CUDA code below it may be another package's.
     text = _setup_text(folder)
     names_cuda = re.search(rb"""\.\./[^"']*\.cu["']""", text)
+    if uses_cmake := (cmake := folder / "CMakeLists.txt").is_file():
+        names_cuda = names_cuda or re.search(rb"(?m)^[^#\n]*\.\./\S*\.cu\b", cmake.read_bytes())
     unsaid = [need for need, sign in _UNDECLARED.items() if re.search(sign, text)]
     return Project(
         backend=system.get("build-backend", "setuptools.build_meta:__legacy__"),
         backend_path=tuple(system.get("backend-path", ())),
         build_requires=(*system.get("requires", ()), *setup.get("setup_requires", ()), *unsaid),
         requires=tuple(_published_requires(folder) or declared),
-        compiles=bool(suffixes & COMPILED) or b"ext_modules" in text,
+        compiles=bool(suffixes & COMPILED) or b"ext_modules" in text or uses_cmake,
         has_cuda=bool(names_cuda) or (".cu" in suffixes and not _is_others(folder)),
     )

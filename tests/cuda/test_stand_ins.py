@@ -40,7 +40,9 @@ def test_cmake_a_submodule_a_subdirectory_and_the_drivers_stub(tmp_path, monkeyp
     }
     write_recipe(tmp_path / "catalog/with-cmake/package.yaml", **entry)
     monkeypatch.setenv("ENVBUILD_CATALOG", str(tmp_path / "catalog"))
-    recipe = write_recipe(tmp_path / "r.yaml", **MIDDLE, gpus="A100", packages=["with_cmake"])
+    oldest_nvcc = shipped("torchmcubes")["releases"][0]["nvcc"].rstrip("-")
+    fields = {**MIDDLE, "gpus": "A100", "nvcc": oldest_nvcc}
+    recipe = write_recipe(tmp_path / "r.yaml", **fields, packages=["with_cmake"])
     flags = ("--engine", "host", "--no-bundle", "--out", tmp_path / "dist")
     report = envbuild_json("make", recipe, *flags)
     assert report["status"] == "passed"

@@ -73,3 +73,11 @@ def test_cuda_code_of_another_package_below_is_not_this_ones(tmp_path):
     assert not read_project(tmp_path, "x").has_cuda
     write_files(tmp_path, {"setup.py": "setup(ext_modules=[Extension('a', ['ops/a.cu'])])"})
     assert read_project(tmp_path, "x").has_cuda
+
+
+def test_cmake_may_take_all_its_sources_from_above(tmp_path):
+    files = {"pyproject.toml": "", "CMakeLists.txt": "# ../old/a.cu\nadd_library(a ../src/a.cpp)"}
+    project = read_project(write_files(tmp_path, files), "x")
+    assert project.compiles and not project.has_cuda
+    write_files(tmp_path, {"CMakeLists.txt": "add_library(a ../src/a.cu)"})
+    assert read_project(tmp_path, "x").has_cuda
