@@ -8,3 +8,4 @@ modules: [diff_gaussian_rasterization]
 cuda: true
 port: true
 releases: [{version: 0.0.0, rev: main, cuda: 11-, sm: 70-, tested: 1.12-2.8}]
+proof: stand-in

@@ -12,3 +12,4 @@ job_memory: 6
 releases:
 - {version: 0.5.0, rev: 0.5.0, covers: '>=0.5', torch: 2.6-, python: 3.10-, nvcc: -11.8 12.4-, tested: 2.6-2.9}
 - {version: 0.4.0, rev: 0.4.0, covers: <0.5, nvcc: -11.8 12.4-, tested: 1.12-2.7}
+proof: stand-in

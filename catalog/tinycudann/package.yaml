@@ -12,3 +12,4 @@ env: {cuda: {TCNN_CUDA_ARCHITECTURES: "{sm}"}}
 toolchain: {cuda12: [cuda-driver-dev, cuda-nvrtc-dev], cuda13: [cuda-driver-dev, cuda-nvrtc-dev]}
 job_memory: 6
 releases: [{version: 2.0, rev: master, cuda: 11-, tested: 1.13-2.8}]
+proof: stand-in

@@ -154,8 +154,8 @@ def recipe_text(
     compiled, plain = [], []
     for name, dependency in sorted(clues.dependencies.items()):
         if dependency.origin or ((known := known_package(name)) and known.follows_torch):
-            where = f"{dependency.where} {OPTIONAL}" if name in clues.unused else dependency.where
-            compiled.append(_line(f"  {_scalar(name)}: {_package(dependency)}", where))
+            said_at = f"{dependency.where} {OPTIONAL}" if name in clues.unused else dependency.where
+            compiled.append(_line(f"  {_scalar(name)}: {_package(dependency)}", said_at))
         else:
             plain.append(item(name, dependency.requirement, dependency.where))
     conda = (spec for name, spec in sorted(clues.conda.items()) if name not in clues.dependencies)
