@@ -56,7 +56,9 @@ def _surplus(preprocessed: str, folders: list[str]) -> dict[str, Any]:
     return {"system": system, "names": sorted(names), "converts": bool(_CONVERTER.search(text))}
 
 
-def _surplus_of(header: str, light: list[str], flags: list[str], settings: dict[str, Any]) -> Any:
+def _surplus_of(
+    header: str, light: list[str], flags: list[str], settings: dict[str, Any]
+) -> dict[str, Any]:
     """Worked out once for all the packages of a build. Empty if the header is of no use here."""
     name = "-".join([header.replace("/", "-"), str(len(light)), *flags])
     with open(os.path.join(settings["shared"], f".{name}.json"), "a+") as file:
@@ -74,7 +76,8 @@ def _surplus_of(header: str, light: list[str], flags: list[str], settings: dict[
             )
             json.dump({} if result.returncode else _surplus(result.stdout, folders), file)
         file.seek(0)
-        return json.load(file)
+        surplus: dict[str, Any] = json.load(file)
+        return surplus
 
 
 def with_light_headers(arguments: list[str], code: OwnCode, settings: dict[str, Any]) -> list[str]:
