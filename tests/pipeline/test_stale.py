@@ -49,7 +49,8 @@ def test_a_header_that_appears_is_compiled_in(ops):
 
 @pytest.mark.parametrize("variable", ["CFLAGS", pytest.param("CPATH", marks=pytest.mark.full)])
 def test_the_host_engine_refuses_a_header_that_no_hash_covers(ops, tmp_path_factory, variable):
-    outside = write_files(tmp_path_factory.mktemp("outside"), {"more.h": ""})
+    # The cache outlives a test run, and a path that an earlier run had would find its wheel.
+    outside = write_files(tmp_path_factory.mktemp(ops.name), {"more.h": ""})
     env = {variable: f"-I{outside}" if variable == "CFLAGS" else str(outside)}
     ops.write(packages={"ops": {"path": "ops", "env": env}})
     assert f"ops reads {outside}/more.h" in ops("bundle", "--engine=host", expect=1).stderr
