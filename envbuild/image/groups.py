@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from envbuild.lock.model import CondaPackage, File, IndexFile
+from envbuild.lock.model import CondaPackage, File, IndexFile, is_compiled_against
 
 OWN_LAYER = 100_000_000
 SMALL = 5_000_000
@@ -31,13 +31,14 @@ class Group:
 
 def _place(package: CondaPackage | IndexFile) -> tuple[int, str]:
     kind = "conda packages" if isinstance(package, CondaPackage) else "wheels"
+    core = is_compiled_against(package)
     if package.size >= OWN_LAYER:
         # bzip2 keeps one core busy for longest, and Docker can load what lies below meanwhile.
-        return 3 if package.core and package.file.endswith(".bz2") else 0, package.name
+        return 3 if core and package.file.endswith(".bz2") else 0, package.name
     if package.size >= SMALL:
-        return 1, f"{'core' if package.core else 'other'} {kind}"
-    if package.core or isinstance(package, CondaPackage):
-        return 2, f"small {'core' if package.core else 'other'} {kind}"
+        return 1, f"{'core' if core else 'other'} {kind}"
+    if core or isinstance(package, CondaPackage):
+        return 2, f"small {'core' if core else 'other'} {kind}"
     return 3, f"small wheels {zlib.crc32(package.name.encode()) % SMALL_GROUPS + 1}"
 
 
@@ -53,6 +54,6 @@ def groups(
 ) -> list[Group]:
     """Each group holds only conda packages, in their order of installation, or only wheels."""
     return [
-        *_grouped(package for package in conda if package.core == core),
-        *_grouped(wheel for wheel in wheels if wheel.core == core),
+        *_grouped(package for package in conda if is_compiled_against(package) == core),
+        *_grouped(wheel for wheel in wheels if is_compiled_against(wheel) == core),
     ]

@@ -59,7 +59,7 @@ class CondaPackage(File):
     channel: Word
     subdir: Literal["linux-64", "noarch"]
     license: str | None = None
-    # Python, torch, numpy and what they need. Extensions compile against the core alone.
+    # Python, torch, numpy and what they need. See `is_compiled_against`.
     core: bool = False
 
 
@@ -69,6 +69,12 @@ class IndexFile(File):
     # "pypi" is the user's pip indexes; "pytorch/cu118" is one build of PyTorch's index.
     index: Annotated[str, StringConstraints(pattern=r"^(pypi|pytorch/\w+)$")]
     core: bool = False
+
+
+def is_compiled_against(package: CondaPackage | IndexFile) -> bool:
+    """The core, and the C++ library: Python does not need it, and Debian's is older than gcc 13."""
+    is_conda = isinstance(package, CondaPackage)
+    return package.core or (is_conda and package.name in ("libstdcxx", "libstdcxx-ng"))
 
 
 class DebianPackage(File):

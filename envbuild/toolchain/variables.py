@@ -14,7 +14,7 @@ from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import PREFIX, Sandbox
 from envbuild.install.wheels import site_packages
-from envbuild.lock.model import Lock
+from envbuild.lock.model import Lock, is_compiled_against
 from envbuild.toolchain.unpack import toolchain_key
 
 # nvcc peaks at 2.6 GB on a file that includes torch/extension.h.
@@ -48,7 +48,12 @@ class Compilers:
 
 def compilers_key(lock: Lock, image_id: str | None) -> str:
     """The compilers, and the environment whose headers they read."""
-    core = [file.sha256 for files in (lock.conda, lock.wheels) for file in files if file.core]
+    core = [
+        file.sha256
+        for files in (lock.conda, lock.wheels)
+        for file in files
+        if is_compiled_against(file)
+    ]
     return key_of(toolchain_key(lock), image_id, core, lock.torch.cuda)
 
 

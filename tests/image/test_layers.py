@@ -56,6 +56,14 @@ def test_bytecode_does_not_follow_memory_addresses(tmp_path):
     assert shown == "[True, True, True, True, False]\n"
 
 
+def test_extensions_are_compiled_beside_the_locked_cpp_library():
+    """What gcc 13 compiles does not load with the one of the Debian base."""
+    for path in ROOT.glob("lockfiles/*"):
+        lock = read_lock(path)
+        core = groups(lock.conda, lock.wheels, core=True)
+        assert "libstdcxx" in [one.name for group in core for one in group.packages], path.name
+
+
 def test_there_are_few_layers_and_a_small_package_changes_one():
     for path in ROOT.glob("lockfiles/*"):
         lock = read_lock(path)
