@@ -59,7 +59,7 @@ def settings(tmp_path):
 
 def write_settings(shortcuts, compiler):
     top = shortcuts["top"]
-    commands = {"g++": [str(compiler)], "true": ["/bin/true"]}
+    commands = {"g++": [str(compiler)], "gcc": [shutil.which("gcc")], "true": ["/bin/true"]}
     plain = {"top": top, "prefix": top, "flags": [], "allowed": None, "commands": commands}
     Path(top, "settings.json").write_text(json.dumps(plain | {"shortcuts": shortcuts}))
 
@@ -149,6 +149,17 @@ def test_a_real_error_is_shown_once(settings, tmp_path):
     arguments = [f"-I{tmp_path}/include", "-c", tmp_path / "a.cpp"]
     result = through_shortcuts(settings, *arguments)
     assert result.returncode == 1 and result.stderr.count("error:") == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "symbol"), [("int *new = p; return *new;", "T first"), ("return !p;", "T _Z5firstPv")]
+)
+def test_a_c_file_is_compiled_as_c_only_if_it_is_not_cpp(settings, tmp_path, body, symbol):
+    write_files(tmp_path, {"a.c": f"int first(void *p) {{ {body} }}"})
+    arguments = ["-Werror", "-std=c++17", "-c", tmp_path / "a.c", "-o", tmp_path / "a.o"]
+    result = through_shortcuts(settings, *arguments)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert symbol in subprocess.check_output(["nm", tmp_path / "a.o"], text=True)
 
 
 def test_the_switch_turns_them_off(settings, monkeypatch):

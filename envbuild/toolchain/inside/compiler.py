@@ -19,6 +19,7 @@ _FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
 _FOLDER_FLAG = re.compile(f"({'|'.join(_FOLDER_FLAGS)})([^/].*)")
 _FILE_FLAGS = ("-include", "-imacros")
 _SOURCE = re.compile(r".*(?<!\.cudafe1)\.(c|cc|cpp|cxx|c\+\+|cu)", re.IGNORECASE)
+_CPP_STANDARD = re.compile(r"--?std=(c|gnu)\+\+")
 _OUTPUT_FLAGS = ("-o", "-MF", "-MT", "-MQ")
 _MODES = ("-c", "-E", "-S", "-M", "-MM", "-MD", "-MMD", "-MP")
 
@@ -66,6 +67,15 @@ def _host_command(command: list[str], given: list[str], settings: dict[str, Any]
     return [*command, *arguments]
 
 
+def _succeeds(command: list[str]) -> bool:
+    """Its output is shown only if it does."""
+    result = subprocess.run(command, capture_output=True)
+    if not result.returncode:
+        sys.stdout.buffer.write(result.stdout)
+        sys.stderr.buffer.write(result.stderr)
+    return not result.returncode
+
+
 def main(settings_file: str, name: str, *given: str) -> None:
     """Compile the quick way where that is safe, and plainly where it is not or where it fails."""
     with open(settings_file) as file:
@@ -90,10 +100,13 @@ def main(settings_file: str, name: str, *given: str) -> None:
         with suppress(OSError, RecursionError):  # the compiler is the judge of such a source
             quick = quick_arguments(plain, shortcuts)
     if quick != plain:
-        result = subprocess.run(whole(quick), capture_output=True)
-        if not result.returncode:
-            sys.stdout.buffer.write(result.stdout)
-            sys.stderr.buffer.write(result.stderr)
+        if _succeeds(whole(quick)):
             return
         print("envbuild: a shortcut did not work, so this file is compiled plainly", flush=True)
+    # With ninja, torch's builder takes a .c file for C++. Older packages mean C.
+    if name == "g++" and "-c" in plain and any(one.endswith(".c") for one in plain):
+        if _succeeds(whole(plain)):
+            return
+        command = settings["commands"]["gcc"]
+        plain = [one for one in plain if not _CPP_STANDARD.match(one)]
     os.execv(command[0], whole(plain))
