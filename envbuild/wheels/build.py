@@ -90,7 +90,7 @@ def _failure(job: Job, log: Path) -> EnvbuildError:
     text = decode(log.read_bytes())
     shown = "\n  ".join(first_error(text).splitlines())
     findings = explain(text)
-    known = [f"{finding.cause}. {finding.fix}" for finding in findings[:1]]
+    known = [f"{finding.cause.rstrip('.')}. {finding.fix}" for finding in findings[:1]]
     if job.editable and "No such file" in shown:
         known.append("An editable build gets only code and the files that setup.py names.")
         known.append("With `editable: false` it gets the whole folder.")

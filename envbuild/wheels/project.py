@@ -17,11 +17,19 @@ from envbuild.core.text import read
 from envbuild.wheels.folders import COMPILED
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
+# Modules that a setup.py imports undeclared, because its authors' environment had them.
+_IMPORTED = {
+    b"pkg_resources": "setuptools<80",
+    b"Cython": "cython",
+    b"packaging": "packaging",
+    b"psutil": "psutil",
+    b"pybind11": "pybind11",
+    b"yaml": "pyyaml",
+}
 # What a build needs and seldom declares, and how its setup files give that away.
 _UNDECLARED = {
-    "setuptools<80": rb"(?m)^\s*(from|import) pkg_resources",
+    **{need: rb"(?m)^\s*(from|import) %b\b" % module for module, need in _IMPORTED.items()},
     "cmake": rb"""scikit_build_core|skbuild|[\[(]\s*["']cmake["']""",
-    "cython": rb"(?m)^\s*(from|import) Cython",
 }
 _REQUIREMENTS_FILE = re.compile(r"[\w./-]+\.(txt|in|pip)")
 

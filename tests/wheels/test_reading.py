@@ -21,6 +21,18 @@ def test_requirements_are_read_without_running_anything(tmp_path, name, text):
     assert read_project(tmp_path, "a").requires == ("iopath",)
 
 
+@pytest.mark.parametrize(
+    ("line", "needs"),
+    [
+        ("from packaging.version import parse", ("packaging",)),
+        ("import yaml\nfrom Cython.Build import cythonize", ("cython", "pyyaml")),
+        ("# import psutil\nimport packaging_helpers", ()),
+    ],
+)
+def test_a_build_gets_what_its_setup_script_imports_undeclared(tmp_path, line, needs):
+    assert read_project(write_files(tmp_path, {"setup.py": line}), "a").build_requires == needs
+
+
 def test_a_project_deeper_down_is_pointed_to(tmp_path):
     (tmp_path / "ops/lib").mkdir(parents=True)
     (tmp_path / "ops/lib/setup.py").touch()
