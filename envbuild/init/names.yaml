@@ -38,6 +38,7 @@ modules:
   dateutil: python-dateutil
   dotenv: python-dotenv
   faiss: faiss-cpu
+  ffmpeg: ffmpeg-python
   gin: gin-config
   git: gitpython
   google: protobuf
@@ -64,6 +65,7 @@ modules:
   ruamel: ruamel-yaml
   skimage: scikit-image
   sklearn: scikit-learn
+  skvideo: scikit-video
   yaml: pyyaml
 
 # conda's names, and dead or mistaken ones, for packages on pip's index.
@@ -170,6 +172,10 @@ system_tools: [apt-utils, bmon, build-essential, bzip2, ca-certificates, checkin
   coreutils, curl, g++*, gcc*, gfortran, git, htop, iotop, less, make, nano, ninja-build,
   openssh-*, pkg-config, python3*, rsync, screen, software-properties-common, sudo, tmux, tree,
   unzip, vim, wget, zip, zsh]
+
+# Packages that only drive a program, and Debian's package of that program.
+programs: {ffmpeg-python: ffmpeg, gitpython: git, graphviz: graphviz, pydot: graphviz,
+  scikit-video: ffmpeg, xvfbwrapper: xvfb}
 
 # Debian packages that programs need at run time, by the names that install notes give them.
 apt:

@@ -65,9 +65,10 @@ def make(request: Request) -> Made:
     else:
         if made.report.status == "passed":
             return made
-        from envbuild.pipeline.mending import with_missing_libraries
+        from envbuild.pipeline.mending import with_missing_libraries, without_unimportable
 
-        if (mended := with_missing_libraries(request, made.report)) is None:
+        mended = with_missing_libraries(request, made.report)
+        if (mended := mended or without_unimportable(request, made.report)) is None:
             return made
     return make(mended)
 

@@ -16,6 +16,9 @@ from envbuild.plan.locks import plan_with_lock
 from envbuild.recipe.loader import load_cells
 from envbuild.wheels.job import BrokenSource
 
+# A crash or a timeout may be the machine's fault.
+_BROKEN_IMPORT = re.compile(r"(ModuleNotFound|Import|Attribute|Name|Syntax|Type)Error\b")
+
 
 def _changeable_body(request: Request) -> str | None:
     return None if request.locked or request.offline else unedited_body(request.plan.file)
@@ -26,13 +29,35 @@ def _read_again(request: Request) -> Request:
     return replace(request, planned=plan_with_lock(cell))
 
 
+def _leave_out(request: Request, line: int, why: str, shown: str) -> None:
+    if body := unedited_body(request.plan.file):
+        comment_out(request.plan.file, body, line, f"left out: {why}")
+        warn(f"{shown}\nNo main script is sure to import it, so it is left out of the recipe.")
+
+
 def without_broken(request: Request, error: BrokenSource) -> Request | None:
     body, line = _changeable_body(request), error.where.line if error.where else None
     if error.name in request.sources or not (body and line and is_optional(body, line)):
         return None
-    comment_out(request.plan.file, body, line, "left out: it does not build")
-    warn(f"{error}\nNo main script is sure to import it, so it is left out of the recipe.")
+    _leave_out(request, line, "it does not build", str(error))
     return _read_again(request)
+
+
+def without_unimportable(request: Request, report: Report) -> Request | None:
+    """Only if nothing else failed: otherwise the cause may well lie elsewhere."""
+    recipe, body = request.plan.cell.recipe, _changeable_body(request)
+    lines = {name: one.where.line for name, (one, *_) in recipe.dependencies.items()}
+    lines |= {name: one.where.line for name, one in recipe.conda.items()}
+    broken = {}
+    for check in (one for one in report.checks if one.status == "failed"):
+        line = lines.get(check.name.removeprefix("import "))
+        is_its_fault = check.name.startswith("import ") and _BROKEN_IMPORT.match(check.reason)
+        if not (is_its_fault and body and line and is_optional(body, line)):
+            return None
+        broken[line] = check
+    for line, check in broken.items():
+        _leave_out(request, line, "it cannot be imported", f"{check.name} failed: {check.reason}")
+    return _read_again(request) if broken else None
 
 
 def with_missing_libraries(request: Request, report: Report) -> Request | None:

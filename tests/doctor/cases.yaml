@@ -194,6 +194,7 @@
 - {code: wheel-for-another-python, log: "ERROR: ops-1.0-cp37-cp37m-linux_x86_64.whl is not a supported wheel on this platform."}
 - {code: wrong-python, log: "ERROR: Package 'ops' requires a different Python: 3.8.18 not in '>=3.10'"}
 - {code: dead-package-name, log: "The 'sklearn' PyPI package is deprecated, use 'scikit-learn'"}
+- {code: missing-program, names: git, log: "ImportError: Failed to initialize: Bad git executable."}
 - {code: missing-program, names: colmap, log: "sh: 1: colmap: not found"}
 - code: folder-hides-package
   names: the source folder /home/ada/paper/meshops, which lacks the compiled module _C

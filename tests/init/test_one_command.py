@@ -87,6 +87,25 @@ def test_it_may_not_if_it_is_needed_or_the_recipe_was_edited(lab, imported, edit
     assert lab.recipe.read_text() == text
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize(("script", "status"), [("", 0), ("import own_viewer", 1)])
+def test_only_an_optional_package_may_fail_to_import(lab, mirror, script, status):
+    wheel = write_wheel(lab.folder, "own_viewer", "1", {"own_viewer.py": "import undeclared"})
+    mirror.files["/simple/own-viewer/"] = f'<a href="/{wheel.name}">{wheel.name}</a>'.encode()
+    mirror.files[f"/{wheel.name}"] = wheel.read_bytes()
+    env = {"PIP_EXTRA_INDEX_URL": f"{mirror.url}/simple"}
+    text = initialise(lab, {"train.py": script}, "own-viewer==1")
+    lab("make", "--engine", "host", "--no-bundle", env=env, expect=status)
+    is_left_out = re.search(r"# - own-viewer==1 .*cannot be imported", unedited_body(lab.recipe))
+    assert lab.recipe.read_text() == text if status else is_left_out
+
+
+@pytest.mark.parametrize(("script", "is_added"), [("import git", True), ("import wandb", False)])
+def test_a_package_that_drives_a_program_brings_it(initialised, script, is_added):
+    made = initialised({"train.py": script, "requirements.txt": "GitPython==3.1.17\nwandb"})
+    assert bool(re.search(r"apt:\n  - git +# requirements.txt:1", made.text)) == is_added
+
+
 @pytest.mark.parametrize(
     ("line", "is_optional"),
     [

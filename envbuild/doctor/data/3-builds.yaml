@@ -603,7 +603,8 @@ signatures:
     fix: Write scikit-learn in its place. `envbuild init DIR` does that for a repository's requirements.
 
   - code: missing-program
-    says: ["{program}: command not found", "{program}: not found", "No such file or directory: {program}"]
+    says: ["{program}: command not found", "{program}: not found", "No such file or directory: {program}",
+      "Bad {program} executable"]
     where: {program: 'cmake|make|git|colmap|ffmpeg|blender|wget|curl|unzip|swig|pkg-config|xvfb-run'}
     cause: The code runs the program {program}, which is not installed or not on PATH.
     fix: Add the package that has {program} to the recipe, under `conda:` or `apt:`.
