@@ -19,7 +19,7 @@ class Clone:
     rev: str | None
     # It is the repository itself.
     is_own: bool
-    # The notes clone it first, at no revision, and the folder may have been renamed.
+    # The notes clone it first, at no revision, and the folder or a fork may have been renamed.
     may_be_own: bool
     is_installed: bool = False
 
@@ -66,7 +66,7 @@ class Shell:
             if self.repository.has(joined):
                 break
             inner = "/".join(parts[index + 1 :]) or "."
-            if clone and clone.may_be_own and inner != "." and self.repository.has(inner):
+            if clone and clone.may_be_own and inner != "." and self._is_proof(inner):
                 clone.is_own = True
             if clone and not clone.is_own:
                 if relative[:1] in "." or not self.repository.has(posixpath.normpath(relative)):
@@ -84,6 +84,11 @@ class Shell:
                 return clone, "/".join(parts[index + 1 :]) or None
         return None
 
+    def _is_proof(self, path: str) -> bool:
+        """That a clone with this path is the repository. A remote of another name takes more."""
+        repository = self.repository
+        return repository.is_installable(path) if repository.remote else repository.has(path)
+
     def _clone(self, given: list[tuple[str, str]], where: Location) -> None:
         words = [word for option, word in given if not option]
         address = next((word for word in words if "://" in word or "@" in word), None)
@@ -94,6 +99,6 @@ class Shell:
         target = next(iter(words[words.index(address) + 1 :]), cloned)
         rev = next((word for option, word in given if option in _VALUED[:2]), None)
         is_own = self.repository.is_called(cloned) or self.repository.is_called(name)
-        may_be_own = not (self.clones or rev or self.repository.remote)
+        may_be_own = not (self.clones or rev)
         clone = Clone(Text.at(address, where), rev, is_own, may_be_own)
         self.clones[posixpath.basename(target.rstrip("/"))] = clone

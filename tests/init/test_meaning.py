@@ -300,6 +300,19 @@ def commit(folder, day, files):
         subprocess.run([*git, *command], check=True, env=env, capture_output=True)
 
 
+@pytest.mark.parametrize(("install", "is_own"), [("./ops", True), ("./other", False)])
+def test_a_fork_under_another_name_builds_its_own_extensions(tmp_path, install, is_own):
+    notes = code(
+        "git clone https://example.org/lab/Paper.git", "cd Paper", f"pip install {install}"
+    )
+    files = {"README.md": notes, "ops/setup.py": setup_py("o", "o"), "other/a.py": ""}
+    commit(tmp_path, "2023-05-20", files)
+    fork = "https://example.org/me/thesis.git"
+    subprocess.run(["git", "-C", tmp_path, "remote", "add", "origin", fork], check=True)
+    text = init(tmp_path, gpus=["A100"]).file.read_text()
+    assert "o: {path: ./ops" in text and ("{git: " not in text) == is_own
+
+
 def test_the_date_is_that_of_the_code_and_chooses_torch_and_python(tmp_path):
     def written():
         return init(tmp_path, gpus=["A100"], force=True).file.read_text()
