@@ -75,6 +75,7 @@ def bundle_contents(
         platform=PLATFORM,
         conda=[package for package, _ in conda],
         installer=f"tools/{lock.installer.file}",
+        inflater=f"tools/{lock.inflater.file}" if lock.inflater else "",
         slim=environment.slim,
         records=RECORDS,
         longest_prefix=LONGEST_PREFIX,
@@ -139,9 +140,9 @@ def _shared_members(environment: Environment, manifest: Manifest) -> Iterator[Me
 
 
 def _tools(environment: Environment, cache: Cache) -> Iterator[Member]:
-    installer = environment.lock.installer
     yield _unlocked("tools/micromamba", environment.micromamba)
-    yield _locked("tools", installer, environment.path(installer))
+    for wheel in environment.lock.wheel_tools:
+        yield _locked("tools", wheel, environment.path(wheel))
     yield text_member("tools/activate", activate_script(activation(environment, cache)))
     for script in Path(__file__).with_name("inside").glob("*.py"):
         yield text_member(f"tools/inside/{script.name}", script.read_bytes())

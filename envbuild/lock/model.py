@@ -211,6 +211,8 @@ class Lock(Locked):
     micromamba: CondaPackage
     # PyPA's `installer`, in a release that runs on the environment's Python.
     installer: IndexFile
+    # ISA-L, which unpacks the wheels' large files twice as fast as zlib.
+    inflater: IndexFile | None = None
     conda: tuple[CondaPackage, ...]
     wheels: tuple[IndexFile, ...]
     sources: tuple[Source, ...]
@@ -235,3 +237,8 @@ class Lock(Locked):
     device_code: tuple[str, ...] = ()
     # The text of each library's check, by the module that it tests.
     checks: dict[Module, str] = Field(default_factory=dict)
+
+    @property
+    def wheel_tools(self) -> tuple[IndexFile, ...]:
+        """What a bundle installs its wheels with."""
+        return (self.installer, self.inflater) if self.inflater else (self.installer,)

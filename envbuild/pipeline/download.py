@@ -69,6 +69,6 @@ def gather_jobs(
 def installed_files(lock: Lock) -> list[Download]:
     return [
         *map(conda_file, (lock.micromamba, *lock.conda, *lock.dev.headers)),
-        *(index_file(file, lock.python) for file in (lock.installer, *lock.wheels)),
+        *(index_file(file, lock.python) for file in (*lock.wheel_tools, *lock.wheels)),
         *(debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)),
     ]

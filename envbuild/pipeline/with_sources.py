@@ -45,7 +45,7 @@ def files_to_rebuild(build: Build, scratch: Path) -> dict[str, Path]:
         *(index_file(file, lock.python) for source in lock.sources for file in source.build_with),
         *(debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)),
         conda_file(lock.micromamba),
-        index_file(lock.installer, lock.python),
+        *(index_file(file, lock.python) for file in lock.wheel_tools),
     ]
     installed = {package.sha256 for package in lock.conda}
     fetched = build.downloader.fetch_all(file for file in wanted if file.sha256 not in installed)

@@ -119,6 +119,7 @@ def resolve(
         torch=_torch(plan),
         micromamba=micromamba,
         installer=side.installer,
+        inflater=side.inflater,
         conda=conda,
         wheels=side.wheels,
         sources=side.sources,

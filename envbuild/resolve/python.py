@@ -18,9 +18,12 @@ from envbuild.resolve.sources import inspect_source, parsed, pin_source
 from envbuild.store.downloads import Downloader
 from envbuild.store.uv import Unresolved
 from envbuild.wheels.project import Project
+from envbuild.wheels.tags import best_wheel
 
 # The last release that runs on Python 3.7.
 INSTALLER = "installer==0.7.0"
+# Older releases are untested, and so Python 3.7 has none.
+INFLATER = "isal>=1.7,<2"
 # An extension must be built against the environment's own, whatever its authors pinned.
 _NEVER_FOR_BUILDS = frozenset({"torch", "numpy", "oldest-supported-numpy", "ninja"})
 _TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
@@ -31,6 +34,7 @@ class PythonSide:
     wheels: tuple[IndexFile, ...]
     sources: tuple[Source, ...]
     installer: IndexFile
+    inflater: IndexFile | None
 
 
 def _plain(requirement: Requirement) -> str:
@@ -87,7 +91,17 @@ class PythonLocker:
         ]
         previous = self._previous
         installer = previous.installer if previous else self._solver.solve(Question([INSTALLER]))[0]
-        return PythonSide(wheels, tuple(sources), installer)
+        return PythonSide(wheels, tuple(sources), installer, self.inflater())
+
+    def inflater(self) -> IndexFile | None:
+        plan, previous = self._plan, self._previous
+        kept = previous.inflater if previous else None
+        if previous and (not kept or best_wheel([kept.file], plan.python, plan.glibc)):
+            return kept
+        try:
+            return self._solver.solve(Question([INFLATER], only_binary=(":all:",)))[0]
+        except EnvbuildError:  # a mirror that lacks it costs only speed
+            return None
 
     def bounds_on(self, conda: Sequence[CondaPackage]) -> list[str]:
         """What the wheels need of conda's packages and do not get, in conda's words."""

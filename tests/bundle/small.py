@@ -112,7 +112,7 @@ def fetched(cache, lock, name):
     paths = Downloader(cache).fetch_all(
         [
             *map(conda_file, (lock.micromamba, *lock.conda)),
-            *(index_file(file, lock.python) for file in (lock.installer, *lock.wheels)),
+            *(index_file(file, lock.python) for file in (*lock.wheel_tools, *lock.wheels)),
             *(debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)),
         ]
     )

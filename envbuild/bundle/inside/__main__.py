@@ -1,6 +1,7 @@
-"""python -m inside WORK PREFIX RECORDS CORES COMPILE, in the bundle's folder.
+"""python -m inside WORK PREFIX RECORDS CORES COMPILE INFLATER, in the bundle's folder.
 
 WORK/env holds the conda packages, already patched for PREFIX; WORK/pkgs holds them unpacked.
+INFLATER is the wheel of isal, or empty.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from envbuild.install.inside.stacks import clear_executable_stacks
 from .inventory import INVENTORY, inventory_of
 from .landmarks import LANDMARKS, landmarks_text
 from .libraries import supply_libraries
-from .wheels import PYTHON, install_wheels
+from .wheels import PYTHON, install_wheels, unpack_inflater
 from .workers import run_all
 
 
@@ -85,7 +86,8 @@ def main() -> None:
     keep_licences(work / "pkgs", records / "licenses")
     # Once no file has a second link there, a library is edited where it lies, with no copy.
     shutil.rmtree(work / "pkgs", ignore_errors=True)
-    notices = install_wheels([Path(name) for name in manifest["wheels"]], work, prefix, cores)
+    inflater = unpack_inflater(sys.argv[6], work / "inflater")
+    notices = install_wheels(list(map(Path, manifest["wheels"])), work, prefix, cores, inflater)
     notices += supply_libraries(manifest["system"], work, records, cores)
     notices += left_behind(staged, prefix)
     clear_executable_stacks(staged)

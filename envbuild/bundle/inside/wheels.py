@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Sequence
 
@@ -19,11 +21,22 @@ LONGEST_SHEBANG = 127
 THREADS_FOR_A_WHEEL = 4
 
 
-def install_wheels(wheels: Sequence[Path], work: Path, prefix: Path, cores: int) -> list[str]:
+def unpack_inflater(wheel: str, folder: Path) -> str:
+    """Gives the name of the module that inflates. Python loads no compiled one from a zip."""
+    if not wheel:
+        return "zlib"
+    shutil.unpack_archive(wheel, folder, "zip")
+    sys.path.insert(0, str(folder))
+    return "isal.isal_zlib"
+
+
+def install_wheels(
+    wheels: Sequence[Path], work: Path, prefix: Path, cores: int, inflater: str
+) -> list[str]:
     """Put the wheels in WORK/env, and give what the user should know."""
     interpreter = f"{prefix}/bin/{PYTHON}"
     largest_first = sorted(wheels, key=lambda wheel: -wheel.stat().st_size)
-    run_all(partial(_unpack, work / "wheels", interpreter, cores), largest_first, cores)
+    run_all(partial(_unpack, work / "wheels", interpreter, cores, inflater), largest_first, cores)
     shebang = os.fsencode(f"#!{interpreter}")
     too_long = len(shebang) >= LONGEST_SHEBANG
     for root in (work / "wheels" / wheel.name for wheel in wheels):
@@ -35,15 +48,16 @@ def install_wheels(wheels: Sequence[Path], work: Path, prefix: Path, cores: int)
     return []
 
 
-def _unpack(roots: Path, interpreter: str, cores: int, wheel: Path) -> None:
+def _unpack(roots: Path, interpreter: str, cores: int, inflater: str, wheel: Path) -> None:
+    library = import_module(inflater)
     empty: dict[str, Packed] = {}
     install_wheel(wheel, roots / wheel.name, interpreter, empty)
 
     def fill(path: str) -> None:
         with (roots / wheel.name / path).open("wb") as file:
-            file.writelines(empty[path].blocks())
+            file.writelines(empty[path].blocks(library))
 
-    # zlib lets threads run side by side, so that no core waits for torch's wheel.
+    # Both inflaters let threads run side by side, so that no core waits for torch's wheel.
     with ThreadPoolExecutor(min(cores, THREADS_FOR_A_WHEEL)) as pool:
         list(pool.map(fill, sorted(empty, key=lambda path: -empty[path].member.file_size)))
 

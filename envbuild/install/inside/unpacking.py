@@ -38,7 +38,7 @@ class Packed(NamedTuple):
     # As RECORD writes it.
     digest: str
 
-    def blocks(self, library: ModuleType = zlib) -> Iterator[bytes]:
+    def blocks(self, library: ModuleType) -> Iterator[bytes]:
         """The content. zipfile takes only zlib, and isal as `library` is twice as fast."""
         inflater, size, crc = library.decompressobj(-zlib.MAX_WBITS), 0, 0
         with self.wheel.open("rb", buffering=0) as file:
