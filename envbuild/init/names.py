@@ -35,6 +35,7 @@ class Names(Record):
     supplied: tuple[str, ...]
     originals: tuple[str, ...]
     apt: dict[str, str]
+    commands: frozenset[str]
     programs: dict[str, str]
 
 

@@ -15,9 +15,9 @@ from envbuild.init.documents import (
     lines_of_script,
     links,
 )
-from envbuild.init.imports import add_imports, provider_among
+from envbuild.init.imports import add_imports
 from envbuild.init.instructions import Instructions
-from envbuild.init.names import names
+from envbuild.init.programs import add_programs
 from envbuild.init.repository import Repository
 from envbuild.init.requirements import Requirements
 from envbuild.init.usage import Need, Usage
@@ -115,15 +115,6 @@ def _drop_homeless(clues: Clues) -> None:
             clues.not_placed(cause, where, "Name its source under `packages`, by `git` or `path`.")
 
 
-def _add_programs(clues: Clues, usage: Usage) -> None:
-    """A freeze also lists such packages that only another package imports, and does without."""
-    imported = (module for module, use in usage.modules.items() if use.need)
-    used = {provider_among(module, clues.dependencies) for module in imported}
-    for name, program in names().programs.items():
-        if name in used:
-            clues.apt.setdefault(program, clues.dependencies[name].where)
-
-
 def _compiles_at_run_time(repository: Repository, usage: Usage) -> Location | None:
     if usage.need("triton") > Need.SIDE:
         return usage.modules["triton"].where
@@ -157,6 +148,6 @@ def survey(repository: Repository, usage: Usage, *, cpu: bool | None) -> Clues:
             where = Location(finding.file or ".", finding.line)
             clues.left_out(f"a step of a side task: {finding.cause}", where)
     _drop_homeless(clues)
-    _add_programs(clues, usage)
+    add_programs(repository, usage, clues)
     clues.compiles_at_run_time = _compiles_at_run_time(repository, usage)
     return clues

@@ -107,6 +107,20 @@ def test_a_package_that_drives_a_program_brings_it(initialised, script, is_added
 
 
 @pytest.mark.parametrize(
+    ("code", "programs"),
+    [
+        ("subprocess.run(\n  ['git', 'rev-parse', 'HEAD'])", ["git"]),
+        ("os.system(f'wget {url}')\nos.system('unzip %s' % name)", ["unzip", "wget"]),
+        ("# os.system('git log')\nprint('git log')\nos.system('nvidia-smi -L')", []),
+    ],
+)
+def test_a_program_that_a_main_script_starts_is_added(initialised, code, programs):
+    files = {"train.py": "import version", "version.py": f"import os, subprocess\n{code}"}
+    made = initialised(files | {"unused/film.py": "def f(): run(['ffmpeg', '-i'])"})
+    assert made.recipe.get("apt", []) == programs
+
+
+@pytest.mark.parametrize(
     ("line", "is_optional"),
     [
         ("# import far_cuda", True),
