@@ -32,7 +32,7 @@ SMALL = {
     "torch-points-kernels": "sampling torch_points_kernels",
     "nerfacc": "weights nerfacc",
     "gsplat": "import gsplat",
-    "causal-conv1d": "import causal-conv1d",
+    "causal-conv1d": "mambas-call causal_conv1d",
     "mamba-ssm": "scan mamba_ssm",
 }
 MINKOWSKI = {"MinkowskiEngine": "convolution MinkowskiEngine"}
