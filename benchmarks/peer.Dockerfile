@@ -23,7 +23,8 @@ ENV PATH=/opt/env/bin:/opt/toolchain/bin:/usr/bin:/bin CUDA_HOME=/opt/toolchain 
     FORCE_CUDA=$FORCE_CUDA TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST
 
 FROM compiler AS stable
-RUN --mount=source=stable,target=/src,rw pip wheel -q --no-build-isolation -w /wheels /src/*
+RUN --mount=from=toolchain,source=/opt/toolchain,target=/opt/toolchain \
+    --mount=source=stable,target=/src,rw pip wheel -q --no-build-isolation -w /wheels /src/*
 
 FROM compiler AS edited
 RUN --mount=from=toolchain,source=/opt/toolchain,target=/opt/toolchain \
