@@ -47,11 +47,11 @@ bench: $(READY)
 
 ## Debian deletes replaced files, and the tests build with --locked. Commit what this changes.
 debian: $(READY)
-	$(BIN)/python scripts/renew_debian.py lockfiles/*.lock.json tests/tiny.lock.json
+	$(BIN)/python scripts/renew_debian.py lockfiles/*.lock.json tests/support/tiny.lock.json
 
 ## Programs from conda-forge that some tests use.
 tools: $(READY)
-	$(BIN)/python -m tests.tools .venv/tools actionlint apptainer micromamba
+	$(BIN)/python -m tests.support.tools .venv/tools actionlint apptainer micromamba
 
 $(READY): pyproject.toml
 	@for python in $(CANDIDATES); do \

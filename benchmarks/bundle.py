@@ -16,14 +16,14 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from envbuild.bundle.pack import write_bundle
-from envbuild.bundle.repack import repacked
+from envbuild.build.install.conda_archives import repacked
+from envbuild.build.install.environment import Environment
 from envbuild.cli.requests import one_request
 from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, run_all
-from envbuild.install.environment import Environment
 from envbuild.pipeline.build import Options
-from envbuild.pipeline.make import open_environment
+from envbuild.pipeline.commands.make import open_environment
+from envbuild.ship.bundle.pack import write_bundle
 from envbuild.store.cache import Cache, open_cache
 
 Row = tuple[str, str, float, float]

@@ -14,8 +14,8 @@ from envbuild.cli.requests import one_request
 from envbuild.core.events import Event, StepFinished, listening
 from envbuild.core.parallel import cores
 from envbuild.pipeline.build import Options
-from envbuild.pipeline.make import open_environment
-from envbuild.wheels.job import Job
+from envbuild.pipeline.commands.make import open_environment
+from envbuild.source.packaging.job import Job
 
 FIELDS = {"python": "3.11", "torch": "2.4.1", "gpus": ["A100", "RTX 4090", "H100"]}
 REAL = ("chamferdist", "nerfacc")

@@ -12,19 +12,19 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import ENVBUILD, Row, best, run, with_peak
+from envbuild.build.toolchain.unpack import toolchain_files
 from envbuild.cli.requests import one_request
 from envbuild.core.files import link_or_copy
 from envbuild.core.resources import shipped
-from envbuild.image.layers import Layers
 from envbuild.lock.model import File
 from envbuild.pipeline.build import Options
-from envbuild.pipeline.download import installed_files
-from envbuild.pipeline.make import open_build
+from envbuild.pipeline.commands.make import open_build
+from envbuild.pipeline.steps.download import installed_files
+from envbuild.ship.image.layers import Layers
 from envbuild.store import downloads
 from envbuild.store.cache import open_cache
 from envbuild.store.micromamba import unpack_micromamba
 from envbuild.store.place import cache_root
-from envbuild.toolchain.unpack import toolchain_files
 
 BASE = "envbuild-bench/base"
 # The shape of the original pointnet2_ops, where every file includes torch's headers.

@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from torch.utils.cpp_extension import CUDA_HOME
 
-from envbuild.audit.judge.reach import reach
-from envbuild.audit.read.fatbin import read_fatbins
-from envbuild.audit.read.file_range import FileRange
+from envbuild.binaries.fatbin import read_fatbins
+from envbuild.binaries.file_range import FileRange
+from envbuild.binaries.gpu_coverage import reach
+from envbuild.build.slim.binary import device_code
 from envbuild.core.parallel import cores
-from envbuild.slim.binary import device_code
 
 NVCC = f"{CUDA_HOME}/bin/nvcc"
 REHEARSED_SM = 80

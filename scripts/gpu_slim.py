@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from envbuild.audit.judge.reach import reach
-from envbuild.slim.binary import slim_binary
+from envbuild.binaries.gpu_coverage import reach
+from envbuild.build.slim.binary import slim_binary
 
 REHEARSED_SM = 80
 

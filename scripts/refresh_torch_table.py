@@ -26,13 +26,13 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage
 
-from envbuild.compat.versions import admits, numbers
 from envbuild.core.document import Fields, Text, read_document
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import write_whole
 from envbuild.core.platform import PLATFORM
 from envbuild.core.secrets import redact
 from envbuild.core.tables import DATA
+from envbuild.knowledge.compat.versions import admits, numbers
 from envbuild.store import http
 from envbuild.store.indexes import Page
 from envbuild.store.settings import pip_mirrors

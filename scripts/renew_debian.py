@@ -1,6 +1,6 @@
 """Give locks today's Debian base, and change nothing else in them.
 
-    python scripts/renew_debian.py lockfiles/*.lock.json tests/tiny.lock.json
+    python scripts/renew_debian.py lockfiles/*.lock.json tests/support/tiny.lock.json
 
 Debian deletes a security update when the next one comes, and the tests build with --locked.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import write_whole
 from envbuild.lock.io import dump_lock, read_lock
-from envbuild.resolve.debian import DebianSuite, with_latest_system
+from envbuild.solve.resolve.debian import DebianSuite, with_latest_system
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = ("knn_cuda", "pointnet2_ops")
-PROBE = ROOT / "envbuild" / "smoke" / "probe"
+PROBE = ROOT / "envbuild" / "verify" / "smoke" / "probe"
 
 
 def build_variables(rehearse: bool) -> dict:

@@ -13,16 +13,16 @@ from hypothesis import settings
 from envbuild.core.files import remove_tree, write_whole
 from envbuild.engine.image import Image
 from envbuild.engine.loading import deliver
-from envbuild.image.layers import Layers
 from envbuild.lock.io import read_lock
 from envbuild.run.migration import moved_mark
+from envbuild.ship.image.layers import Layers
 from envbuild.store.addresses import debian_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 from envbuild.store.place import cache_root
-from tests.store.mirror import running_mirror
-from tests.support import ROOT, envbuild_json, remove_images
-from tests.tiny import Lab, write_torch_index
+from tests.support.common import ROOT, envbuild_json, remove_images
+from tests.support.mirror import running_mirror
+from tests.support.tiny import Lab, write_torch_index
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -9,7 +9,7 @@ import typer
 from envbuild.cli import commands
 from envbuild.cli.app import app
 from envbuild.cli.help import EXAMPLES
-from tests.support import ENVBUILD, envbuild, envbuild_json
+from tests.support.common import ENVBUILD, envbuild, envbuild_json
 
 NAMES = [module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)]
 

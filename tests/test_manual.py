@@ -13,9 +13,9 @@ import typer
 
 from envbuild.cli.app import app
 from envbuild.store.place import cache_root
-from tests.bundle.small import fake_programs
-from tests.cluster.slurm import running_slurm
-from tests.support import ENVBUILD, ROOT, remove_images
+from tests.support.common import ENVBUILD, ROOT, remove_images
+from tests.support.slurm import running_slurm
+from tests.support.small_bundle import fake_programs
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from tests.bundle.small import fake_programs
-from tests.support import ROOT, commit_all
+from tests.support.common import ROOT, commit_all
+from tests.support.small_bundle import fake_programs
 
 SHIPPED = ("catalog/", "extensions/", "lockfiles/", "recipes/", "templates/")
 

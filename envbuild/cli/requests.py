@@ -13,9 +13,9 @@ from packaging.utils import canonicalize_name
 from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.core.platform import PLATFORM
 from envbuild.core.secrets import remember_source
-from envbuild.plan.locks import plan_with_lock
-from envbuild.plan.planning import load_cell
-from envbuild.recipe.loader import load_cells
+from envbuild.solve.plan.locks import plan_with_lock
+from envbuild.solve.plan.planning import load_cell
+from envbuild.solve.recipe.loader import load_cells
 
 if TYPE_CHECKING:
     from envbuild.pipeline.build import Options, Packing
@@ -64,8 +64,8 @@ def packing_of(
     split: str | None, since: Path | None, wheels_only: bool, compiled_only: bool, sources: bool
 ) -> "Packing":
     """Turn the options for a bundle's form into one value."""
-    from envbuild.bundle.sizes import parse_size
     from envbuild.pipeline.build import Packing
+    from envbuild.ship.bundle.sizes import parse_size
 
     if wheels_only and compiled_only:
         raise InputError("--wheels-only and --compiled-only are two tarballs", "Drop one.")

@@ -14,7 +14,7 @@ from envbuild.core.report import Record
 from envbuild.core.resources import PACKAGE
 
 FORMAT = "1"
-DATA = PACKAGE / "compat/data"
+DATA = PACKAGE / "knowledge/compat/data"
 _SHIPPED = {
     "architectures": ("cuda.yaml",),
     "bounds": (),

@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envbuild.compat.versions import numbers, overlap
 from envbuild.core.errors import Location
 from envbuild.init.clues import Clues
 from envbuild.init.history import Day
-from envbuild.init.pins import lacks_wheel
-from envbuild.plan.choice import Choice
-from envbuild.plan.contents import joined
-from envbuild.port.breaks import Use
-from envbuild.recipe.dependencies import CondaSpec, Dependency
+from envbuild.init.pin_adjustment import lacks_wheel
+from envbuild.knowledge.compat.versions import numbers, overlap
+from envbuild.port.api_breaks.project import BreakingUse
+from envbuild.solve.plan.choice import Choice
+from envbuild.solve.plan.contents import joined
+from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
 
 _PKG_RESOURCES_REMOVED = "2026-02-08"
 
 
-def to_avoid(uses: list[Use], package: str, specifier: str, day: Day | None) -> Iterator[Use]:
+def to_avoid(
+    uses: list[BreakingUse], package: str, specifier: str, day: Day | None
+) -> Iterator[BreakingUse]:
     """Those that the specifier leaves open, the one that the oldest release breaks first.
 
     What fails only at times is left to the date: the authors may have lived with it.
@@ -27,7 +29,7 @@ def to_avoid(uses: list[Use], package: str, specifier: str, day: Day | None) -> 
             yield use
 
 
-def report_avoided(clues: Clues, use: Use) -> None:
+def report_avoided(clues: Clues, use: BreakingUse) -> None:
     cause = f"kept {use.package} below {use.since}, which breaks {use.name}"
     clues.narrowed(cause, Location(use.file, use.line))
 
@@ -41,7 +43,7 @@ def _keep_pkg_resources(clues: Clues, choice: Choice, day: Day | None) -> None:
         clues.required.add("setuptools")
 
 
-def hold_back(clues: Clues, uses: list[Use], choice: Choice, day: Day | None) -> None:
+def hold_back(clues: Clues, uses: list[BreakingUse], choice: Choice, day: Day | None) -> None:
     """Every package but torch and Python, which `fit` chooses."""
     _keep_pkg_resources(clues, choice, day)
     for name in sorted({use.package for use in uses} - {"python", "torch", "torchvision"}):

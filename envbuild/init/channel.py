@@ -1,9 +1,9 @@
 """Ask the user's conda-forge channel which builds of torch it has, if it can be reached."""
 
-from envbuild.compat.builds import Build
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import warn
-from envbuild.plan.choice import BuildQuery, Pick
+from envbuild.knowledge.compat.builds import TorchBuild
+from envbuild.solve.plan.choice import BuildQuery, Pick
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 
@@ -11,9 +11,9 @@ from envbuild.store.downloads import Downloader
 _PATIENCE = 30
 
 
-def ask_channel(query: BuildQuery, pick: Pick) -> tuple[Build, ...] | None:
+def ask_channel(query: BuildQuery, pick: Pick) -> tuple[TorchBuild, ...] | None:
     """List the channel's builds, or warn and return None."""
-    from envbuild.resolve.channel import Channel  # slow to import
+    from envbuild.solve.resolve.channel import Channel  # slow to import
 
     try:
         with open_cache() as cache:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
-from envbuild.init.commands import Command, arguments
 from envbuild.init.repository import Repository
-from envbuild.recipe import origins
+from envbuild.solve.recipe import origins
+from envbuild.source.shell import ShellCommand, arguments
 
 _VALUED = ("-b", "--branch", "--depth", "-j", "--jobs", "-c", "--config", "-o", "--origin")
 
@@ -38,7 +38,7 @@ class Shell:
     clones: dict[str, Clone] = field(default_factory=dict)
     exported: dict[str, str] = field(default_factory=dict)
 
-    def follow(self, command: Command) -> bool:
+    def follow(self, command: ShellCommand) -> bool:
         """Whether it is a command that only changes this state."""
         text = command.text
         if clone := re.match(r"git +clone\b(.*)", text):

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from urllib.parse import unquote
 
-from envbuild.catalog.entries import KnownPackage
-from envbuild.catalog.search import known_package
-from envbuild.compat.builds import CPU
-from envbuild.compat.versions import admits, overlap
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.report import Finding, FindingKind, Severity
 from envbuild.core.secrets import mask_credentials, public_index, redact, without_login
 from envbuild.init.names import is_public_host, is_supplied, is_system_tool, names, pip_name
-from envbuild.plan.contents import joined
-from envbuild.recipe import values
-from envbuild.recipe.dependencies import CondaSpec, Dependency
-from envbuild.recipe.origins import Origin
-from envbuild.recipe.repository import Remark
+from envbuild.knowledge.catalog.entries import KnownPackage
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.knowledge.compat.builds import CPU
+from envbuild.knowledge.compat.versions import admits, overlap
+from envbuild.solve.plan.contents import joined
+from envbuild.solve.recipe import values
+from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
+from envbuild.solve.recipe.origins import Origin
+from envbuild.solve.recipe.repository import Remark
 
 _WHEEL = re.compile(r"/[\w.]+-(\d[\w.]*)(?:\+(\w+))?-(?:cp3(\d+))?[^/]*\.whl")
 _ALWAYS_THERE = ("pip", "wheel")

@@ -22,7 +22,7 @@ _INCLUDE = re.compile(r"""(?m)^ *# *include *[<"]([^>"]+/[^>"]+)""")
 
 
 @dataclass(frozen=True)
-class Project:
+class BuildScript:
     """A folder with a setup.py."""
 
     name: str
@@ -56,7 +56,7 @@ def _last_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
 
 
-def _project(repository: Repository, file: str) -> Project | None:
+def _project(repository: Repository, file: str) -> BuildScript | None:
     tree = parse_python(repository.read(file))
     nodes = list(ast.walk(tree)) if tree else []
     calls = [node for node in nodes if isinstance(node, ast.Call)]
@@ -89,7 +89,7 @@ def _project(repository: Repository, file: str) -> Project | None:
     inner = re.escape(posixpath.dirname(file) and f"{folder}/") + r"(src/)?\w+/__init__\.py"
     constants = (node.value for node in nodes if isinstance(node, ast.Constant))
     sources = (one for one in constants if isinstance(one, str) and one.endswith(_COMPILED))
-    return Project(
+    return BuildScript(
         project_name(name),
         folder,
         Location(file, setup.lineno),
@@ -102,7 +102,7 @@ def _project(repository: Repository, file: str) -> Project | None:
     )
 
 
-def projects(repository: Repository) -> list[Project]:
+def projects(repository: Repository) -> list[BuildScript]:
     found = (_project(repository, file) for file in repository.matching(r"(.*/)?setup\.py"))
     return list(filter(None, found))
 

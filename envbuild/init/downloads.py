@@ -14,7 +14,7 @@ from envbuild.init.clues import AssetEntry, Clues
 from envbuild.init.code import parse_python
 from envbuild.init.repository import Repository
 from envbuild.init.usage import Usage
-from envbuild.recipe.assets import read_assets
+from envbuild.solve.recipe.assets import read_assets
 
 _MAY_DOWNLOAD = re.compile(
     r"pretrained|download|_url|hub|weights|lpips|clip\.load|wget|curl|urlretrieve|pipeline|"

@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envbuild.catalog.search import known_package
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
 from envbuild.init.clues import Clues
-from envbuild.init.code import Project, included_headers
+from envbuild.init.code import BuildScript, included_headers
 from envbuild.init.names import names, project_name
 from envbuild.init.repository import Repository
 from envbuild.init.requirements import ITSELF, Requirements
 from envbuild.init.usage import Need, Usage
-from envbuild.recipe.dependencies import Dependency
-from envbuild.recipe.origins import Origin
-from envbuild.scan.reach_source import GUARDED
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.solve.recipe.origins import Origin
+from envbuild.source.imports.statements import GUARDED
 
 _FETCH_SUBMODULES = "Run `git submodule update --init --recursive`, then `envbuild init --force`."
 
@@ -27,8 +27,8 @@ def _is_folder(dependency: Dependency, folder: str) -> bool:
 
 
 def _why_needless(
-    project: Project,
-    projects: list[Project],
+    project: BuildScript,
+    projects: list[BuildScript],
     repository: Repository,
     usage: Usage,
     *,
@@ -50,7 +50,7 @@ def _why_needless(
     return None
 
 
-def _is_unused(project: Project, repository: Repository, usage: Usage) -> bool:
+def _is_unused(project: BuildScript, repository: Repository, usage: Usage) -> bool:
     """By name too, since a module that is built in place is imported by the path to its folder."""
     if project.folder == "." or any(one.startswith(f"{project.folder}/") for one in usage.files):
         return False
@@ -59,7 +59,7 @@ def _is_unused(project: Project, repository: Repository, usage: Usage) -> bool:
     return not any(named.search(repository.read(file)) for file in usage.files)
 
 
-def _headers(repository: Repository, project: Project) -> tuple[str, ...]:
+def _headers(repository: Repository, project: BuildScript) -> tuple[str, ...]:
     """The libraries whose headers it includes, unless the repository carries them."""
     included = included_headers(repository, project.folder)
     known = names().includes.items()
@@ -72,7 +72,7 @@ def _has_stand_in(name: str) -> bool:
 
 
 def _report_missing(
-    clues: Clues, project: Project, cause: str, fix: str, *, is_wanted: bool
+    clues: Clues, project: BuildScript, cause: str, fix: str, *, is_wanted: bool
 ) -> None:
     if is_wanted:
         clues.gap(project.name, cause, project.where, fix)
@@ -81,7 +81,12 @@ def _report_missing(
 
 
 def _add(
-    reader: Requirements, project: Project, asked: list[Dependency], *, cpu: bool, is_wanted: bool
+    reader: Requirements,
+    project: BuildScript,
+    asked: list[Dependency],
+    *,
+    cpu: bool,
+    is_wanted: bool,
 ) -> None:
     clues, name = reader.clues, project.name
     for line in project.requires:
@@ -111,7 +116,9 @@ def _add(
         )
 
 
-def add_projects(reader: Requirements, projects: list[Project], usage: Usage, *, cpu: bool) -> None:
+def add_projects(
+    reader: Requirements, projects: list[BuildScript], usage: Usage, *, cpu: bool
+) -> None:
     clues = reader.clues
     any_named = any(
         _is_folder(d, one.folder) for d in clues.dependencies.values() for one in projects
@@ -173,7 +180,7 @@ def report_empty_submodules(repository: Repository, clues: Clues) -> None:
         clues.not_placed(f"the submodule {folder} is empty", folder.where, _FETCH_SUBMODULES)
 
 
-def report_cmake_modules(repository: Repository, clues: Clues, projects: list[Project]) -> None:
+def report_cmake_modules(repository: Repository, clues: Clues, projects: list[BuildScript]) -> None:
     for file in repository.matching(r"(.*/)?CMakeLists\.txt"):
         folder, content = posixpath.dirname(file), repository.read(file)
         module = re.search(r"(?m)^ *(?:pybind11|nanobind)_add_module\( *(\w+)", content)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from envbuild.compat.versions import overlap
 from envbuild.core.document import read_document
 from envbuild.core.processes import run_program
 from envbuild.core.report import Record
 from envbuild.init.repository import Repository
+from envbuild.knowledge.compat.versions import overlap
 
 # A late fix to a few files does not make the rest any younger.
 _SHARE = 0.9

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from envbuild.catalog.search import known_package
 from envbuild.init.clues import Clues
 from envbuild.init.names import names, pip_name, project_name, providers
-from envbuild.init.usage import Need, Usage, Use
-from envbuild.recipe.dependencies import CondaSpec, Dependency
+from envbuild.init.usage import ModuleUse, Need, Usage
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
 
 _BUILD_SUFFIX = r"-(headless|gpu|cpu|cu\w+|full|lite|nightly|binary)"
 # A file with this many pins was not written by hand.
@@ -40,7 +40,7 @@ def _is_costly(name: str) -> bool:
     return name in names().large or bool(known and known.kind in ("git", "sdist"))
 
 
-def _add_import(clues: Clues, aside: Clues, module: str, use: Use, own: set[str]) -> None:
+def _add_import(clues: Clues, aside: Clues, module: str, use: ModuleUse, own: set[str]) -> None:
     known = providers(module)
     frozen = provider_among(module, clues.if_imported)
     if use.need == Need.ALWAYS and (name := provider_among(module, aside.dependencies)):

@@ -5,20 +5,20 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from envbuild.catalog.search import known_package
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError
 from envbuild.core.secrets import redact
 from envbuild.init import manifests
+from envbuild.init.build_options import carry_over
 from envbuild.init.clones import Clone, Shell
 from envbuild.init.clues import cuda_in
-from envbuild.init.commands import Command, arguments, commands_in
 from envbuild.init.documents import Line, lines_of_script
 from envbuild.init.names import name_at
 from envbuild.init.requirements import FILE_OPTIONS, INDEX_OPTIONS, Requirements, is_path
-from envbuild.init.settings import carry_over
-from envbuild.recipe import origins
-from envbuild.recipe.dependencies import Dependency
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.solve.recipe import origins
+from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.source.shell import ShellCommand, arguments, commands_in
 
 _PIP = re.compile(
     r"(?:conda +run +(?:-n|--name) +\S+ +)?"
@@ -89,7 +89,7 @@ class Instructions:
             fix = "If it is a package, add `NAME: {git: URL}` under `packages`."
             self._reader.clues.not_placed(f"{clone.address} is cloned", clone.where, fix)
 
-    def _command(self, command: Command, *, is_code: bool) -> None:
+    def _command(self, command: ShellCommand, *, is_code: bool) -> None:
         text, where, clues = command.text, command.where, self._reader.clues
         pip, conda = _PIP.match(text), _CONDA.match(text)
         rest = (pip[1] or pip[2] or "") if pip else conda[1] if conda else ""
@@ -123,7 +123,7 @@ class Instructions:
             cause = f"this install command cannot be read: {redact(text)}"
             clues.not_placed(cause, where, "Add the packages that it means under `pip`.")
 
-    def _pip(self, command: Command, given: list[tuple[str, str]]) -> None:
+    def _pip(self, command: ShellCommand, given: list[tuple[str, str]]) -> None:
         reader, added, options = self._reader, [], []
         variables = self._shell.exported | command.variables
         for variable, kind in _INDEX_VARIABLES.items():
@@ -159,7 +159,7 @@ class Instructions:
         """pip takes a bare name for a folder only after -e, and so do notes."""
         return self._reader.repository.is_installable(word) and not known_package(word)
 
-    def _settings(self, command: Command, added: list[str | None], options: list[str]) -> None:
+    def _settings(self, command: ShellCommand, added: list[str | None], options: list[str]) -> None:
         clues = self._reader.clues
         for name in filter(None, added):
             is_built = name in clues.dependencies and clues.dependencies[name].origin

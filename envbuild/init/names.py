@@ -7,10 +7,10 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envbuild.catalog.search import known_package, known_packages
 from envbuild.core.document import read_document
 from envbuild.core.report import Record
-from envbuild.recipe import origins
+from envbuild.knowledge.catalog.search import known_package, known_packages
+from envbuild.solve.recipe import origins
 
 _GENERIC_FOLDERS = ("torch", "python", "pythonapi", "bindings", "src", "lib", "package")
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError
 from envbuild.init.clues import Clues
-from envbuild.init.commands import LONGEST_LINE
 from envbuild.init.documents import Line
 from envbuild.init.names import is_on_index, pip_name
-from envbuild.recipe import values
-from envbuild.recipe.dependencies import Dependency
+from envbuild.solve.recipe import values
+from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.source.shell import LONGEST_LINE
 
 _NUMBER = r"\d{1,2}\.\d{1,2}(?:\.\d{1,2})?"
 _STATED = re.compile(

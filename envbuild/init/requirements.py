@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from envbuild.catalog.search import known_package
-from envbuild.compat.builds import CPU
 from envbuild.core.document import Text, shown
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.secrets import redact
@@ -23,12 +21,14 @@ from envbuild.init.names import (
     project_name,
 )
 from envbuild.init.repository import Repository
-from envbuild.plan.choice import USUAL_PYTHON
-from envbuild.plan.contents import applies
-from envbuild.recipe import origins, values
-from envbuild.recipe.dependencies import CondaSpec, Dependency, conda_spec, requirement
-from envbuild.recipe.origins import Origin
-from envbuild.recipe.repository import HASH
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.knowledge.compat.builds import CPU
+from envbuild.solve.plan.choice import USUAL_PYTHON
+from envbuild.solve.plan.contents import applies
+from envbuild.solve.recipe import origins, values
+from envbuild.solve.recipe.dependencies import CondaSpec, Dependency, conda_spec, requirement
+from envbuild.solve.recipe.origins import Origin
+from envbuild.solve.recipe.repository import HASH
 
 INDEX_OPTIONS = {
     "-i": "index-url",

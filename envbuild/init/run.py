@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.compat.gpus import Gpu
 from envbuild.core.document import Items, Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
-from envbuild.doctor.host import local_gpus
+from envbuild.engine.nvidia import local_gpus
+from envbuild.init.collect import survey
 from envbuild.init.downloads import add_downloads
-from envbuild.init.fit import AskChannel, fit
 from envbuild.init.history import day_in_history, day_of_torch, git_says
 from envbuild.init.repository import Repository
-from envbuild.init.survey import survey
+from envbuild.init.torch_choice import AskChannel, fit
 from envbuild.init.usage import usage_of
 from envbuild.init.writing import read_back, recipe_text
-from envbuild.plan.check import check_plan
-from envbuild.plan.choice import BuildQuery
-from envbuild.plan.planning import plan_cell
-from envbuild.port.breaks import find_uses
-from envbuild.recipe import values
-from envbuild.recipe.loader import FOLDER_FILES, Cell
+from envbuild.knowledge.compat.gpus import Gpu
+from envbuild.port.api_breaks.project import find_uses
+from envbuild.solve.plan.check import check_plan
+from envbuild.solve.plan.choice import BuildQuery
+from envbuild.solve.plan.planning import plan_cell
+from envbuild.solve.recipe import values
+from envbuild.solve.recipe.loader import FOLDER_FILES, Cell
 
 
 @dataclass(frozen=True)

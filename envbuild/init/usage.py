@@ -7,8 +7,8 @@ from enum import IntEnum
 
 from envbuild.core.errors import Location
 from envbuild.init.repository import Repository
-from envbuild.scan.reach import Reach, reach
-from envbuild.scan.reach_source import GUARDED, Statement
+from envbuild.source.imports.graph import ImportGraph, import_graph
+from envbuild.source.imports.statements import GUARDED, Statement
 
 
 class Need(IntEnum):
@@ -22,7 +22,7 @@ class Need(IntEnum):
 
 
 @dataclass(frozen=True)
-class Use:
+class ModuleUse:
     need: Need
     where: Location
     # Why the project can do without it.
@@ -32,7 +32,7 @@ class Use:
 @dataclass(frozen=True)
 class Usage:
     # By top module, each with its strongest use.
-    modules: dict[str, Use]
+    modules: dict[str, ModuleUse]
     # With their submodules and names, as in apex.amp.
     dotted: dict[str, Location]
     # The project's files that scripts reach, with the reason why each is optional.
@@ -46,14 +46,20 @@ class Usage:
         return any(file.startswith(f"{folder}/") and not why for file, why in self.files.items())
 
 
-def _uses(repository: Repository, found: Reach) -> Iterator[tuple[str, tuple[str, ...], Use]]:
+def _uses(
+    repository: Repository, found: ImportGraph
+) -> Iterator[tuple[str, tuple[str, ...], ModuleUse]]:
     for script in found.scripts:
         for one in script.imports:
             need = Need.SIDE if script.optional else Need.SOMETIMES if one.optional else Need.ALWAYS
             is_others = need < Need.ALWAYS and repository.vendored_in(one.file)
             need = Need.NONE if one.optional == GUARDED or is_others else need
             if not one.is_own:
-                yield one.module, one.names, Use(need, Location(one.file, one.line), one.optional)
+                yield (
+                    one.module,
+                    one.names,
+                    ModuleUse(need, Location(one.file, one.line), one.optional),
+                )
     reached = found.files()
     for file in found.checkout.files:
         if file in reached or not re.fullmatch(r"(?!docs?/|(.*/)?setup\.py).*\.py", file):
@@ -62,14 +68,14 @@ def _uses(repository: Repository, found: Reach) -> Iterator[tuple[str, tuple[str
         for step in found.checkout.source(file).steps:
             if isinstance(step, Statement):
                 need = Need.NONE if is_apart or step.when.optional == GUARDED else Need.SIDE
-                use = Use(need, Location(file, step.line), "no entry script reaches it")
+                use = ModuleUse(need, Location(file, step.line), "no entry script reaches it")
                 yield step.module, step.names, use
 
 
 def usage_of(repository: Repository) -> Usage:
-    found = reach(repository.root)
+    found = import_graph(repository.root)
     outside = found.outside()
-    modules: dict[str, Use] = {}
+    modules: dict[str, ModuleUse] = {}
     dotted: dict[str, Location] = {}
     for module, imported, use in _uses(repository, found):
         top = module.partition(".")[0]

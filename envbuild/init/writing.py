@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
 
-from envbuild.catalog.search import known_package
-from envbuild.compat.gpus import Gpu
 from envbuild.core.document import parse_document
 from envbuild.core.errors import Location
 from envbuild.core.files import write_whole
@@ -16,13 +14,15 @@ from envbuild.core.report import Finding
 from envbuild.core.secrets import redact
 from envbuild.init.clues import AssetEntry, Clues
 from envbuild.init.history import Day
-from envbuild.init.seal import sealed
-from envbuild.plan.choice import BuildQuery, Choice, choose
-from envbuild.plan.contents import tied_to_torch
-from envbuild.recipe import values
-from envbuild.recipe.dependencies import Dependency
-from envbuild.recipe.model import Recipe, read_recipe
-from envbuild.recipe.repository import Remark
+from envbuild.init.recipe_file import sealed
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.knowledge.compat.gpus import Gpu
+from envbuild.solve.plan.choice import BuildQuery, Choice, choose
+from envbuild.solve.plan.contents import tied_to_torch
+from envbuild.solve.recipe import values
+from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.solve.recipe.model import Recipe, read_recipe
+from envbuild.solve.recipe.repository import Remark
 
 _HEADINGS = {
     "not-placed": "Not placed:",

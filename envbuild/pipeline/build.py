@@ -10,9 +10,9 @@ from envbuild.core.target import Target
 from envbuild.engine.protocol import Engine, EngineName
 from envbuild.lock.model import Lock
 from envbuild.pipeline.identity import Identity
+from envbuild.source.packaging.job import Job
 from envbuild.store.cache import Cache
 from envbuild.store.downloads import Downloader
-from envbuild.wheels.job import Job
 
 # The tag and the folder of a build that failed its checks.
 FAILED = "failed"

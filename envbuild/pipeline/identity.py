@@ -10,7 +10,7 @@ from envbuild.core.files import key_of
 from envbuild.core.report import Record
 from envbuild.core.target import Target
 from envbuild.lock.model import Lock
-from envbuild.wheels.job import Job
+from envbuild.source.packaging.job import Job
 
 FILE = "identity.json"
 LABEL = "envbuild.identity"

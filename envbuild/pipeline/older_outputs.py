@@ -9,8 +9,8 @@ from envbuild.lock.model import Lock
 from envbuild.lock.selection import select
 from envbuild.pipeline.build import report_file
 from envbuild.pipeline.request import Request
-from envbuild.plan.format2 import with_current_hashes
-from envbuild.wheels.job import Job
+from envbuild.solve.plan.format2 import with_current_hashes
+from envbuild.source.packaging.job import Job
 
 
 def _pins(lock: Lock) -> list[object]:

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from envbuild.bundle.volumes import join_script, volumes_of, whole_of
 from envbuild.core.files import locked, remove_tree, write_whole
 from envbuild.core.report import Output, Report
 from envbuild.pipeline.build import FAILED, Build, image_name, report_file
+from envbuild.ship.bundle.volumes import join_script, volumes_of, whole_of
 
 _FORMS = ("", ".wheels", ".compiled", ".delta", ".wheels.delta", ".compiled.delta")
 
 
 def write_reports(report: Report, stem: Path) -> None:
-    from envbuild.report.page import html_report
+    from envbuild.ship.report.page import html_report
 
     write_whole(report_file(stem, "html"), html_report(report))
     write_whole(report_file(stem), report.model_dump_json(indent=2) + "\n")

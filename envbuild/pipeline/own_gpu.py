@@ -3,14 +3,13 @@
 import os
 from collections.abc import Sequence
 
-from envbuild.compat.cuda import driver_meets, lowest_driver
-from envbuild.compat.gpus import find_gpu
-from envbuild.compat.machine_code import runs_on
 from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.core.events import warn
 from envbuild.core.target import Target
-from envbuild.doctor.host import local_gpus
-from envbuild.doctor.nvidia import LocalGpu
+from envbuild.engine.nvidia import LocalGpu, local_gpus
+from envbuild.knowledge.compat.cuda import driver_meets, lowest_driver
+from envbuild.knowledge.compat.gpus import find_gpu
+from envbuild.knowledge.compat.machine_code import runs_on
 from envbuild.pipeline.build import Build
 
 

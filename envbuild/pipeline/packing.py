@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from envbuild.bundle.ownership import foreign_files
-from envbuild.bundle.reading import open_bundle
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.lock.model import Lock
 from envbuild.pipeline.request import Request
-from envbuild.plan.locks import plan_with_lock
-from envbuild.plan.model import Plan
-from envbuild.recipe.loader import load_cells, shipped_recipes
+from envbuild.ship.bundle.ownership import foreign_files
+from envbuild.ship.bundle.reading import open_bundle
+from envbuild.solve.plan.locks import plan_with_lock
+from envbuild.solve.plan.model import Plan
+from envbuild.solve.recipe.loader import load_cells, shipped_recipes
 
 
 def require_packable(request: Request, lock: Lock | None = None) -> None:

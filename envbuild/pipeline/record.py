@@ -13,10 +13,10 @@ from envbuild.core.report import Finding, Record, Report
 from envbuild.core.resources import code_digest
 from envbuild.engine.gpus import chosen_gpus, has_gpu_driver
 from envbuild.engine.image import Image
-from envbuild.image import tars
 from envbuild.pipeline.build import Build, report_file
 from envbuild.pipeline.checkout_state import checkout_state
-from envbuild.scan.reach import reach
+from envbuild.ship.image import tars
+from envbuild.source.imports.graph import import_graph
 from envbuild.store.place import BUILDS
 
 
@@ -53,7 +53,7 @@ def _project_state(build: Build) -> str | None:
         return ""
     if build.target.smoke:
         return checkout_state(project, ignored=(build.options.out, build.cache.root))
-    return reach(project).digest()
+    return import_graph(project).digest()
 
 
 def _inputs(build: Build, findings: list[Finding], project_state: str | None) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from envbuild.core.report import Finding
 from envbuild.core.secrets import redact
 from envbuild.init.fingerprints import fingerprint
-from envbuild.init.seal import unedited_body
+from envbuild.init.recipe_file import unedited_body
 from envbuild.pipeline.request import Request
-from envbuild.recipe.assets import AssetRequest
-from envbuild.recipe.loader import name_from
-from envbuild.recipe.repository import Remark
+from envbuild.solve.recipe.assets import AssetRequest
+from envbuild.solve.recipe.loader import name_from
+from envbuild.solve.recipe.repository import Remark
 
 
 def gap_name_of(asset: AssetRequest) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from envbuild.core.target import Target
 from envbuild.pipeline.build import Options
-from envbuild.plan.locks import Planned
-from envbuild.plan.model import Plan
-from envbuild.recipe.secrets import public_commands, public_variables
+from envbuild.solve.plan.locks import Planned
+from envbuild.solve.plan.model import Plan
+from envbuild.solve.recipe.secrets import public_commands, public_variables
 
 # As the value of --source, it means the channel's ready-made build.
 CHANNEL = "conda-forge"

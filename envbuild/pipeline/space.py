@@ -4,16 +4,16 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from envbuild.build.toolchain import unpack
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import human_size
-from envbuild.image import tars
-from envbuild.image.assets import new_asset_layers
-from envbuild.image.groups import Group, groups
-from envbuild.image.layers import group_key
 from envbuild.lock.model import CondaPackage
 from envbuild.pipeline.build import Build
+from envbuild.ship.image import tars
+from envbuild.ship.image.assets import new_asset_layers
+from envbuild.ship.image.groups import Group, groups
+from envbuild.ship.image.layers import group_key
 from envbuild.store.downloads import Download
-from envbuild.toolchain import unpack
 
 # Installed size over download size, as measured on the shipped recipes.
 _CONDA_GROWTH, _WHEEL_GROWTH = 3.7, 2.0

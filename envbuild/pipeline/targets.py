@@ -7,10 +7,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from envbuild.assets.pinning import as_on_disk
-from envbuild.bundle.manifest import INSTALL, MANIFEST
-from envbuild.bundle.reading import open_bundle
-from envbuild.bundle.volumes import volume_path
 from envbuild.core.errors import InputError
 from envbuild.core.events import warn
 from envbuild.engine.protocol import Engine, LoadedImage, Shared
@@ -21,13 +17,17 @@ from envbuild.pipeline.build import FAILED, Options, image_name
 from envbuild.pipeline.identity import Identity
 from envbuild.pipeline.older_outputs import difference_by_lock
 from envbuild.pipeline.request import Request
-from envbuild.pipeline.smoke import Built, Bundle, Prefix
-from envbuild.plan.locks import plan_with_lock
-from envbuild.plan.planning import load_cell
-from envbuild.plan.sources import location, settings_key, with_settings
-from envbuild.recipe.loader import load_cells
+from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix
+from envbuild.ship.bundle.manifest import INSTALL, MANIFEST
+from envbuild.ship.bundle.reading import open_bundle
+from envbuild.ship.bundle.volumes import volume_path
+from envbuild.solve.assets.pinning import as_on_disk
+from envbuild.solve.plan.locks import plan_with_lock
+from envbuild.solve.plan.planning import load_cell
+from envbuild.solve.plan.sources import location, settings_key, with_settings
+from envbuild.solve.recipe.loader import load_cells
+from envbuild.source.packaging.job import Job
 from envbuild.store.cache import Cache
-from envbuild.wheels.job import Job
 
 _OUTPUT_NAME = re.compile(r"[a-z0-9][\w.-]{0,200}", re.ASCII)
 # Docker answers anything else with an error of its own, and not with "no such image".
@@ -37,32 +37,34 @@ _IMAGE_NAME = re.compile(
 )
 
 
-def on_disk(path: Path) -> Prefix | Bundle | None:
+def on_disk(path: Path) -> Prefix | BundleUnderTest | None:
     if os.path.lexists(path / "bin/python"):
         return Prefix(path.absolute())
     if os.path.isfile(path / MANIFEST) and os.path.isfile(path / INSTALL):
-        return Bundle(path)
+        return BundleUnderTest(path)
     if os.path.isfile(path):
-        return None if path.suffix.lower() in (".yaml", ".yml") else Bundle(path)
+        return None if path.suffix.lower() in (".yaml", ".yml") else BundleUnderTest(path)
     split = path.suffix == ".tar" and os.path.isfile(volume_path(path, 1))
-    return Bundle(path) if split else None
+    return BundleUnderTest(path) if split else None
 
 
 def _image(name: str, engine: Engine) -> LoadedImage | None:
     return engine.find(name) if len(name) < 256 and _IMAGE_NAME.fullmatch(name) else None
 
 
-def _outputs(name: str, out: Path, engine: Engine) -> Iterator[tuple[str, LoadedImage | Bundle]]:
+def _outputs(
+    name: str, out: Path, engine: Engine
+) -> Iterator[tuple[str, LoadedImage | BundleUnderTest]]:
     """Each output with its name for messages. Those that passed their checks come first."""
     for state, folder in (("latest", out), (FAILED, out / FAILED)):
         if image := _image(image_name(name, state), engine):
             yield image_name(name, state), image
         whole = folder / f"{name}.tar"
-        if isinstance(bundle := on_disk(whole), Bundle):
+        if isinstance(bundle := on_disk(whole), BundleUnderTest):
             yield str(bundle.path), bundle
         # An older tar may lie beside newer volumes.
         if whole.is_file() and (first_volume := volume_path(whole, 1)).is_file():
-            yield str(first_volume), Bundle(first_volume)
+            yield str(first_volume), BundleUnderTest(first_volume)
 
 
 def _own_sources(request: Request) -> list[Job]:
@@ -79,8 +81,8 @@ def _own_sources(request: Request) -> list[Job]:
     ]
 
 
-def _file_in(built: LoadedImage | Bundle, name: str, cache: Cache) -> bytes:
-    if isinstance(built, Bundle):
+def _file_in(built: LoadedImage | BundleUnderTest, name: str, cache: Cache) -> bytes:
+    if isinstance(built, BundleUnderTest):
         with open_bundle(built.path) as bundle:
             return file.read() if (file := bundle.open(name)) else b""
     with cache.scratch("read") as work:
@@ -91,7 +93,7 @@ def _file_in(built: LoadedImage | Bundle, name: str, cache: Cache) -> bytes:
 
 def find_built(
     request: Request, engine: Engine, cache: Cache, *, to_test: bool
-) -> LoadedImage | Bundle:
+) -> LoadedImage | BundleUnderTest:
     """The output that was made from this recipe, its lock and its sources."""
     plan, out, planned = request.plan, request.options.out, request.planned
     recipe = (plan.meaning, settings_key(plan.cell))
@@ -101,11 +103,11 @@ def find_built(
     wanted = wanted if to_test else wanted.model_copy(update={"smoke": None})
     others = []
     for shown, built in _outputs(request.name, out, engine):
-        if isinstance(built, Bundle) and request.options.engine == "docker":
+        if isinstance(built, BundleUnderTest) and request.options.engine == "docker":
             continue
         stored = (
             _file_in(built, identity.FILE, cache)
-            if isinstance(built, Bundle)
+            if isinstance(built, BundleUnderTest)
             else built.labels.get(identity.LABEL)
         )
         try:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from envbuild.core.errors import InputError, Location
 from envbuild.core.report import Finding
 from envbuild.core.text import TextFile, read
-from envbuild.port.draft import Draft
+from envbuild.source.draft import Draft
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class PortedFile:
 
 
 @dataclass(frozen=True)
-class Port:
+class PortPlan:
     files: tuple[PortedFile, ...]
 
     @property

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from envbuild.core.report import Finding
 from envbuild.core.text import MAX_BYTES, TextFile, read, unique, walk
-from envbuild.port.break_rows import Break, releases, shipped_breaks
-from envbuild.port.changes import Port, PortedFile
-from envbuild.port.cpp import port_cpp
-from envbuild.port.cpp_project import Project
-from envbuild.port.cpp_text import Code
-from envbuild.port.draft import Draft
+from envbuild.port.api_breaks.table import Break, releases, shipped_breaks
+from envbuild.port.api_breaks.uses import rows_for, without_redefined
+from envbuild.port.changes import PortedFile, PortPlan
+from envbuild.port.cpp.rewrite import port_cpp
 from envbuild.port.python import port_python
-from envbuild.port.python_uses import rows_for, without_redefined
-from envbuild.port.python_variables import variables_read
 from envbuild.port.rules import load_rules, torch_release
+from envbuild.port.setup_py.variables import variables_read
+from envbuild.source.cpp.include_graph import IncludeGraph
+from envbuild.source.cpp.text import Code
+from envbuild.source.draft import Draft
 
 _CPP = frozenset(
     {
@@ -73,7 +73,7 @@ def plan_port(
     versions: Mapping[str, str] | None = None,
     *,
     trusts_checkpoints: bool = False,
-) -> Port:
+) -> PortPlan:
     """Work out what moving a folder, or one file, to this torch would change. Nothing is written.
 
     `versions` are those of Python and other packages, where they are known.
@@ -89,7 +89,7 @@ def plan_port(
     included = _included_files(root, code)
     if root.is_dir():
         files += included
-    project = Project(code)
+    project = IncludeGraph(code)
     scripts = [file.text for file in files if file.path not in code]
     variables = variables_read(rules.variables, scripts)
     breaks = without_redefined(breaks, scripts)
@@ -110,7 +110,7 @@ def plan_port(
                 trusts_checkpoints=trusts_checkpoints,
             )
         ported.append(PortedFile(file.path.relative_to(folder).as_posix(), file, draft))
-    return Port(tuple(ported))
+    return PortPlan(tuple(ported))
 
 
 def port_in_place(

@@ -6,14 +6,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from envbuild.core.report import Finding
-from envbuild.port.break_rows import Break
-from envbuild.port.draft import Draft, Edit, line_starts
-from envbuild.port.python_breaks import port_breaks
-from envbuild.port.python_flags import port_flags
-from envbuild.port.python_setup import port_gpu_tests, port_self_imports
-from envbuild.port.python_text import CPP_EXTENSION, LOADERS, Script
-from envbuild.port.python_variables import port_variables
-from envbuild.port.rules import Rules
+from envbuild.port.api_breaks.fixes import port_breaks
+from envbuild.port.api_breaks.table import Break
+from envbuild.port.rules import PortRules
+from envbuild.port.setup_py.flags import port_flags
+from envbuild.port.setup_py.gpu_checks import port_gpu_tests, port_self_imports
+from envbuild.port.setup_py.variables import port_variables
+from envbuild.source.draft import Draft, Edit, line_starts
+from envbuild.source.python.text import CPP_EXTENSION, LOADERS, Script
 
 _EXTENSIONS = (f"{CPP_EXTENSION}.CUDAExtension", f"{CPP_EXTENSION}.CppExtension")
 
@@ -21,7 +21,7 @@ _EXTENSIONS = (f"{CPP_EXTENSION}.CUDAExtension", f"{CPP_EXTENSION}.CppExtension"
 def port_python(
     draft: Draft,
     path: Path,
-    rules: Rules,
+    rules: PortRules,
     read: Collection[str],
     breaks: Sequence[Break],
     versions: Mapping[str, Version],

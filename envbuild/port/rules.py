@@ -14,7 +14,7 @@ from envbuild.core.errors import InputError
 from envbuild.core.report import Finding, Severity
 from envbuild.core.tables import Row, parse_row
 from envbuild.core.text import read
-from envbuild.port.cpp_steps import STEPS
+from envbuild.port.cpp.steps import STEPS
 
 PROJECT_RULES = "envbuild-port.yaml"
 _SIGNATURE = re.compile(r"(\w+)\(((?:\w+, *)*(?:\w+(?:\.\.\.)?)?)\)")
@@ -175,7 +175,7 @@ class _File(Row):
 
 
 @dataclass(frozen=True)
-class Rules:
+class PortRules:
     cpp: tuple[CppRule, ...] = ()
     includes: tuple[IncludeRule, ...] = ()
     flags: tuple[FlagRule, ...] = ()
@@ -192,12 +192,12 @@ def torch_release(torch: str) -> Version:
         raise InputError(f"{torch!r} is not a torch version", "Write it as in 2.3.1.") from None
 
 
-def load_rules(folder: Path, torch: str) -> Rules:
+def load_rules(folder: Path, torch: str) -> PortRules:
     """The rules that hold for this torch. The project's own come first."""
     release = torch_release(torch)
     path, shipped = folder / PROJECT_RULES, shipped_rules()
-    own = _parse(path) if path.is_file() else Rules()
-    return Rules(
+    own = _parse(path) if path.is_file() else PortRules()
+    return PortRules(
         cpp=tuple(rule for rule in own.cpp + shipped.cpp if Version(rule.since) <= release),
         includes=own.includes + shipped.includes,
         flags=tuple(rule for rule in own.flags + shipped.flags if Version(rule.since) <= release),
@@ -207,14 +207,14 @@ def load_rules(folder: Path, torch: str) -> Rules:
 
 
 @cache
-def shipped_rules() -> Rules:
+def shipped_rules() -> PortRules:
     return _parse(Path(__file__).with_name("rules.yaml"))
 
 
-def _parse(path: Path) -> Rules:
+def _parse(path: Path) -> PortRules:
     node, _ = read_document(path)
     file = parse_row(_File, node) if node else _File()
-    return Rules(
+    return PortRules(
         cpp=tuple(parse_row(CppRule, row, context=path.parent) for row in file.cpp),
         includes=tuple(parse_row(IncludeRule, row) for row in file.includes),
         flags=tuple(parse_row(FlagRule, row) for row in file.flags),

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from envbuild.assets.layout import MODULE, OTHER_HUB_CACHES, ROOT
+from envbuild.build.assets.layout import MODULE, OTHER_HUB_CACHES, ROOT
 from envbuild.core.events import note, warn
 from envbuild.core.processes import run_program
 from envbuild.engine.protocol import Launcher

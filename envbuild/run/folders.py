@@ -7,7 +7,7 @@ from pathlib import Path
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import holds_home
 from envbuild.engine.sandbox import SYSTEM_FOLDERS
-from envbuild.recipe.loader import FOLDER_FILES
+from envbuild.solve.recipe.loader import FOLDER_FILES
 
 
 def refuse_home(folders: Iterable[Path], data: Collection[Path]) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from envbuild.wheels.folders import entries_of, holds_data, is_code, is_folder, suffix_of
+from envbuild.source.checkout import entries_of, holds_data, is_code, is_folder, suffix_of
 
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm", ".ipynb", ".yaml", ".yml", ".toml", ".gin")
 # "NAME" in Python or C, $NAME and ${NAME} in a script, and ${oc.env:NAME} in Hydra's files.

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from envbuild.build.install.inside.added import packages_in
 from envbuild.core.events import note, some_of, warn
 from envbuild.core.files import remove_tree, write_whole
-from envbuild.install.inside.added import packages_in
 from envbuild.lock.model import Lock
 from envbuild.lock.provided import installed_versions
 from envbuild.run.workspace import private_folder

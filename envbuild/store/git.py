@@ -19,13 +19,13 @@ GREETING_SECONDS = 8
 _FIX = "Check the address and the network."
 
 
-class Unreachable(EnvbuildError):
+class GitUnreachable(EnvbuildError):
     """The repository did not answer."""
 
 
 def _git(*arguments: str | Path, limit: float | None = None) -> Finished:
     if not shutil.which("git"):
-        raise Unreachable("git is not installed", "Install git.")
+        raise GitUnreachable("git is not installed", "Install git.")
     # These ignore the user's line-end settings, and give up on a stalled transfer.
     settings = (
         "core.autocrlf=false",
@@ -49,9 +49,9 @@ def _references(url: str, *patterns: str) -> dict[str, str]:
         result = _git("ls-remote", "--", url, *patterns, limit=seconds)
     except subprocess.TimeoutExpired:
         fix = f"{_FIX} For a slow server, set ENVBUILD_TIMEOUT to more seconds."
-        raise Unreachable(f"{url} did not answer in {seconds:g} s", fix) from None
+        raise GitUnreachable(f"{url} did not answer in {seconds:g} s", fix) from None
     if result.returncode:
-        raise Unreachable(f"{url} cannot be reached ({_complaint(result)})", _FIX)
+        raise GitUnreachable(f"{url} cannot be reached ({_complaint(result)})", _FIX)
     return {name: commit for commit, name in map(str.split, result.stdout.splitlines())}
 
 
@@ -82,7 +82,7 @@ def _ask_history(downloader: Downloader, url: str, *command: str) -> str | None:
     with downloader.cache.scratch("git") as clone:
         result = _git("clone", "--quiet", "--bare", "--filter=tree:0", "--", url, clone)
         if result.returncode:
-            raise Unreachable(f"{url} cannot be cloned ({_complaint(result)})", _FIX)
+            raise GitUnreachable(f"{url} cannot be cloned ({_complaint(result)})", _FIX)
         return _git("-C", clone, *command).stdout.strip() or None
 
 
@@ -125,7 +125,7 @@ def export(downloader: Downloader, url: str, commit: str) -> Path:
 
     def make(entry: Path) -> None:
         if downloader.offline:
-            raise Unreachable(f"--offline forbids fetching {url}", "Run once without --offline.")
+            raise GitUnreachable(f"--offline forbids fetching {url}", "Run once without --offline.")
         with downloader.cache.scratch("git") as folder:
             _check_out(url, commit, folder)
             pack_tree(folder, entry / file)

@@ -20,7 +20,7 @@ _DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Usage:
+class CacheUsage:
     kind: str
     entries: int
     size: int
@@ -44,14 +44,14 @@ def _loose(cache: Cache) -> Iterator[Path]:
     return (path for kind in _LOOSE for path in sorted(cache.root.glob(f"{kind}/*")))
 
 
-def _tally(sizes: dict[Path, int]) -> list[Usage]:
+def _tally(sizes: dict[Path, int]) -> list[CacheUsage]:
     kinds: dict[str, list[int]] = {}
     for path, size in sizes.items():
         kinds.setdefault(path.parent.name, []).append(size)
-    return [Usage(kind, len(kinds[kind]), sum(kinds[kind])) for kind in sorted(kinds)]
+    return [CacheUsage(kind, len(kinds[kind]), sum(kinds[kind])) for kind in sorted(kinds)]
 
 
-def usage(cache: Cache) -> list[Usage]:
+def usage(cache: Cache) -> list[CacheUsage]:
     return _tally({path: _size(path) for path in (*_entries(cache), *_loose(cache))})
 
 
@@ -69,7 +69,7 @@ def _in_use(cache: Cache, entry: Path) -> bool:
     return False
 
 
-def prune(cache: Cache, days: float) -> list[Usage]:
+def prune(cache: Cache, days: float) -> list[CacheUsage]:
     """Remove what has not been used for `days`, except what a live run holds."""
     limit = time.time() - days * _DAY
     removed: dict[Path, int] = {}

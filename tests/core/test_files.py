@@ -1,8 +1,8 @@
 import pytest
 
+from envbuild.build.toolchain.variables import jobs
 from envbuild.core.files import replacing
 from envbuild.core.parallel import free_memory
-from envbuild.toolchain.variables import jobs
 
 
 def test_an_interrupted_write_leaves_the_old_file_alone(tmp_path):

@@ -1,8 +1,8 @@
 import pytest
 
-from envbuild.catalog.search import known_packages
 from envbuild.core.secrets import is_secret, mask_argument, mask_command, public_url, redact
-from tests.support import envbuild
+from envbuild.knowledge.catalog.search import known_packages
+from tests.support.common import envbuild
 
 HIDDEN = {
     "https://me:s3cret@a.invalid/simple": "https://***@a.invalid/simple",

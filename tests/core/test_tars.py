@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from envbuild.core.tars import UnsafeMemberError, extract_tar
-from tests.store.old_python import run_on_old_python
+from tests.support.old_python import run_on_old_python
 
 FILE, FOLDER, LINK, HARD = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.engine.relay import socket_of
-from tests.engine.users import as_plain_user, require_confinement
-from tests.support import ROOT, write_files
+from tests.support.common import ROOT, write_files
+from tests.support.relay import socket_of
+from tests.support.users import as_plain_user, require_confinement
 
 DRIVER = """
 import sys

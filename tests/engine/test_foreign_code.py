@@ -7,22 +7,22 @@ import sys
 
 import pytest
 
+from envbuild.build.install.environment import Environment
 from envbuild.core.errors import EnvbuildError
 from envbuild.engine import confinement
 from envbuild.engine.image import Layer
-from envbuild.image import activation
-from envbuild.install.environment import Environment
 from envbuild.lock.io import read_lock
-from envbuild.resolve.pip import PipSolver, Question
+from envbuild.ship.image import activation
+from envbuild.solve.resolve.pip import PipSolver, Question
 from envbuild.store.addresses import debian_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
-from tests.bundle.small import fake_programs
-from tests.engine.users import as_plain_user, require_confinement
-from tests.resolve.dated_index import publish, publish_sdist, use_index
-from tests.smoke.planting import probe_in
-from tests.support import ENVBUILD, ROOT, envbuild, statuses, write_files
-from tests.tiny import module_source, setup_script
+from tests.support.common import ENVBUILD, ROOT, envbuild, statuses, write_files
+from tests.support.dated_index import publish, publish_sdist, use_index
+from tests.support.planted_faults import probe_in
+from tests.support.small_bundle import fake_programs
+from tests.support.tiny import module_source, setup_script
+from tests.support.users import as_plain_user, require_confinement
 
 # Every check that would compute with it is skipped.
 TORCH = """

@@ -13,16 +13,16 @@ from pathlib import Path
 import docker
 import pytest
 
+from envbuild.build.install.tree import Content
 from envbuild.engine import containers, loading
 from envbuild.engine.docker import DockerEngine, user_flags
 from envbuild.engine.image import MARK, Image
 from envbuild.engine.protocol import Session, Shared
-from envbuild.image import tars
-from envbuild.install.tree import Content
-from tests.bundle.small import fake_programs, in_namespace
-from tests.engine.relay import relay, socket_of
-from tests.support import ENVBUILD, eventually, write_files
-from tests.tiny import write_wheel
+from envbuild.ship.image import tars
+from tests.support.common import ENVBUILD, eventually, write_files
+from tests.support.relay import relay, socket_of
+from tests.support.small_bundle import fake_programs, in_namespace
+from tests.support.tiny import write_wheel
 
 SMI = "echo 'NVIDIA H100 PCIe, 550.54.15, 9.0'"
 

@@ -7,8 +7,8 @@ import pytest
 from envbuild.engine.containers import DockerSandbox
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.watchdog import TIMED_OUT
-from tests.engine.users import require_confinement
-from tests.support import eventually
+from tests.support.common import eventually
+from tests.support.users import require_confinement
 
 
 @pytest.fixture(

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support.common import ROOT
 
 EXTENSIONS = ROOT / "extensions"
 SCRIPT = ROOT / "scripts" / "test_gpu.py"

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from envbuild.init.run import Written, init
-from envbuild.plan.check import check_recipe
-from envbuild.plan.planning import load_plan
+from envbuild.solve.plan.check import check_recipe
+from envbuild.solve.plan.planning import load_plan
 
 
 @dataclass(frozen=True)

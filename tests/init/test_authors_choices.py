@@ -4,7 +4,7 @@ import pytest
 
 from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.init.fingerprints import fingerprint
-from envbuild.recipe.loader import load_cells
+from envbuild.solve.recipe.loader import load_cells
 from tests.init.repositories import KNN_WHEEL, setup_py
 
 PLAIN_SETUP = "from setuptools import setup\nsetup(name='KNN_CUDA')"

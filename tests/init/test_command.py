@@ -9,7 +9,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from tests.support import envbuild, envbuild_json
+from tests.support.common import envbuild, envbuild_json
 
 PAPER = Path(__file__).with_name("paper")
 

@@ -7,7 +7,7 @@ import pytest
 
 from envbuild.init.run import init
 from tests.init.repositories import setup_py
-from tests.support import write_files
+from tests.support.common import write_files
 
 
 def code(*lines):

@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 from envbuild.core.errors import InputError
+from envbuild.init.recipe_file import sealed, unedited_body
 from envbuild.init.run import init
-from envbuild.init.seal import sealed, unedited_body
-from envbuild.pipeline.first_recipe import ensure_recipe
+from envbuild.pipeline.auto_init import ensure_recipe
 from tests.init.repositories import setup_py
-from tests.support import envbuild, envbuild_json, write_files
-from tests.tiny import module_source, setup_script, write_wheel
+from tests.support.common import envbuild, envbuild_json, write_files
+from tests.support.tiny import module_source, setup_script, write_wheel
 
 OLD_CODE = "from torch._six import inf\nprint(inf)\n"
 

@@ -7,14 +7,14 @@ import pytest
 
 from envbuild.cli.requests import one_request
 from envbuild.core.files import sha256_of
+from envbuild.init.recipe_file import sealed, unedited_body
 from envbuild.init.run import init
-from envbuild.init.seal import sealed, unedited_body
 from envbuild.pipeline.build import Options
-from envbuild.pipeline.lock import local_facts
-from envbuild.recipe.loader import load_cells
-from tests import tiny
-from tests.resolve.dated_index import publish, publish_sdist
-from tests.support import envbuild, envbuild_json, write_files
+from envbuild.pipeline.steps.lock import local_facts
+from envbuild.solve.recipe.loader import load_cells
+from tests.support import tiny
+from tests.support.common import envbuild, envbuild_json, write_files
+from tests.support.dated_index import publish, publish_sdist
 
 PINS = "python==3.9\ntorch==2.3.1+cpu\n"
 NATIVE = "cp39-cp39-manylinux2014_x86_64"

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import write_recipe
-from tests.tiny import Lab
+from tests.support.common import write_recipe
+from tests.support.tiny import Lab
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support import statuses
-from tests.tiny import write_wheel
+from tests.support.common import statuses
+from tests.support.tiny import write_wheel
 
 
 def test_a_bundle_that_fails_the_audit_is_not_written(lab):

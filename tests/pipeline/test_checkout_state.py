@@ -4,7 +4,7 @@ from envbuild.core.report import Finding
 from envbuild.pipeline import checkout_state as module
 from envbuild.pipeline.checkout_state import checkout_state
 from envbuild.pipeline.ported import port_edits
-from tests.support import write_files
+from tests.support.common import write_files
 
 
 def test_every_file_counts_but_the_outputs(tmp_path):

@@ -7,11 +7,11 @@ import zipfile
 import pytest
 import yaml
 
+from envbuild.build.toolchain.variables import jobs
 from envbuild.core.parallel import cores, free_memory
-from envbuild.toolchain.variables import jobs
-from tests.bundle.small import snapshot, untar
-from tests.support import envbuild, make_in_process, statuses, write_files
-from tests.tiny import Lab, module_source, setup_script
+from tests.support.common import envbuild, make_in_process, statuses, write_files
+from tests.support.small_bundle import snapshot, untar
+from tests.support.tiny import Lab, module_source, setup_script
 
 
 @pytest.fixture

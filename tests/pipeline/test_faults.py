@@ -12,8 +12,8 @@ import pytest
 from envbuild.core.files import remove_tree, sha256_of
 from envbuild.engine.daemon import connect
 from envbuild.store.place import cache_root
-from tests.engine.relay import relay, socket_of
-from tests.support import ENVBUILD, envbuild, envbuild_json, eventually, link_cache
+from tests.support.common import ENVBUILD, envbuild, envbuild_json, eventually, link_cache
+from tests.support.relay import relay, socket_of
 
 STEPS = (
     *("lock", "download", "unpack", "prepare to compile", "compile answer"),

@@ -6,12 +6,11 @@ import tarfile
 import pytest
 
 from envbuild.core.files import sha256_of
-from envbuild.plan.planning import load_plan
+from envbuild.solve.plan.planning import load_plan
 from envbuild.store.cache import open_cache
 from envbuild.store.place import cache_root
-from tests.bundle.trips import assert_equals_image
-from tests.publish.registry import free_port
-from tests.support import (
+from tests.support.bundle_installs import assert_equals_image
+from tests.support.common import (
     WITHOUT_WHEELS,
     envbuild,
     envbuild_json,
@@ -20,6 +19,7 @@ from tests.support import (
     remove_images,
     statuses,
 )
+from tests.support.registry import free_port
 
 
 def test_cpu_pt200_is_proven_through_every_library(cpu_build):

@@ -7,12 +7,12 @@ import pytest
 from envbuild.core.errors import EnvbuildError
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import File, IndexFile, Source
-from envbuild.pipeline.hashes import require_stated_hashes
-from envbuild.pipeline.namesakes import NamesakeGuard
-from envbuild.plan.planning import load_plan
+from envbuild.pipeline.steps.hashes import require_stated_hashes
+from envbuild.pipeline.steps.namesakes import NamesakeGuard
+from envbuild.solve.plan.planning import load_plan
 from envbuild.store.downloads import Downloader
-from tests.support import write_files, write_recipe
-from tests.tiny import FIELDS, LOCK
+from tests.support.common import write_files, write_recipe
+from tests.support.tiny import FIELDS, LOCK
 
 WHEEL = "labops-1.0-py3-none-any.whl"
 PUBLIC = b"the file on the user's index"

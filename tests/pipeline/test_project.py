@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support import envbuild, statuses, write_files
+from tests.support.common import envbuild, statuses, write_files
 
 FILES = {
     "paper/train.py": "import sys\nsys.path.append('nets')\nimport net\nopen('ran', 'w')",

@@ -5,14 +5,14 @@ import shlex
 import pytest
 
 from envbuild.lock.io import read_lock
-from envbuild.pipeline.replacements import with_replacements
-from envbuild.resolve.conda_index import CondaIndex, locked_package
+from envbuild.pipeline.steps.replacements import with_replacements
 from envbuild.store.addresses import conda_file
 from envbuild.store.cache import open_cache
+from envbuild.store.conda_index import CondaIndex, locked_package
 from envbuild.store.downloads import Downloader
-from tests.resolve.channel import LoopbackChannel, files_in
-from tests.support import ROOT, envbuild, envbuild_json, request_for, statuses, write_recipe
-from tests.tiny import Lab
+from tests.support.channel import LoopbackChannel, files_in
+from tests.support.common import ROOT, envbuild, envbuild_json, request_for, statuses, write_recipe
+from tests.support.tiny import Lab
 
 pytestmark = pytest.mark.heavy
 

@@ -12,10 +12,10 @@ from envbuild.core.tars import extract_tar
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import Source
 from envbuild.pipeline.older_outputs import difference_by_lock
+from envbuild.source.packaging.job import Job
 from envbuild.store.place import cache_root
-from envbuild.wheels.job import Job
-from tests.bundle.small import snapshot
-from tests.support import ROOT, envbuild, envbuild_json, forget_tables, request_for, statuses
+from tests.support.common import ROOT, envbuild, envbuild_json, forget_tables, request_for, statuses
+from tests.support.small_bundle import snapshot
 
 RELEASED = ROOT / "tests/released"
 
@@ -92,7 +92,7 @@ def test_an_output_with_no_identity_is_judged_by_its_lock_and_its_age(released):
         assert difference() == "other sources of answer"  # with no report, its age is unknown
         (released / "tiny.report.json").touch()
         assert difference() == ""
-        assert difference(ROOT / "tests/tiny.lock.json") == "another recipe"
+        assert difference(ROOT / "tests/support/tiny.lock.json") == "another recipe"
         os.utime(released / "answer/answer.c", (2**32, 2**32))
         assert difference() == "other sources of answer"
     finally:

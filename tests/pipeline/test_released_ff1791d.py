@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from envbuild.bundle.verify import verify_bundle
 from envbuild.lock.io import dump_lock, read_lock
-from tests.bundle.small import flip, snapshot, untar
-from tests.support import ROOT, envbuild, envbuild_json, statuses
+from envbuild.ship.bundle.verify import verify_bundle
+from tests.support.common import ROOT, envbuild, envbuild_json, statuses
+from tests.support.small_bundle import flip, snapshot, untar
 
 RELEASED = ROOT / "tests/released/ff1791d"
 # As that release's `verify` printed it.

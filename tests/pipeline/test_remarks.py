@@ -2,12 +2,12 @@
 
 import pytest
 
+from envbuild.init.recipe_file import sealed
 from envbuild.init.run import init
-from envbuild.init.seal import sealed
-from envbuild.pipeline.plan import check_names
 from envbuild.pipeline.remarks import recorded_findings
-from tests.support import request_for, write_files, write_recipe
-from tests.tiny import FIELDS
+from envbuild.pipeline.steps.plan import check_names
+from tests.support.common import request_for, write_files, write_recipe
+from tests.support.tiny import FIELDS
 
 GAPS = [{"name": "emd2", "what": "it does not build"}, {"name": "net-pth", "what": "it is gone"}]
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.publish.oci import manifest_digest
+from envbuild.ship.publish.oci import manifest_digest
 from envbuild.store.cache import open_cache
 from envbuild.store.place import cache_root
-from tests.bundle.small import in_namespace, untar
-from tests.support import ENVBUILD, envbuild_json, make_in_process, statuses
-from tests.tiny import module_source, setup_script
+from tests.support.common import ENVBUILD, envbuild_json, make_in_process, statuses
+from tests.support.small_bundle import in_namespace, untar
+from tests.support.tiny import module_source, setup_script
 
 
 @pytest.mark.full

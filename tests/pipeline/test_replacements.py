@@ -7,8 +7,8 @@ import pytest
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.lock.io import read_lock
-from tests.support import commit_all, envbuild_json, make_in_process, write_files
-from tests.tiny import setup_script
+from tests.support.common import commit_all, envbuild_json, make_in_process, write_files
+from tests.support.tiny import setup_script
 
 
 def write_package(folder, *requires):

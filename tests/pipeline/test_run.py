@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support import container_output, envbuild, envbuild_json
+from tests.support.common import container_output, envbuild, envbuild_json
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_data_is_checked_from_inside_first(run, tmp_path):
 
 def test_an_unreadable_file_is_named(cpu_build, docker_client, tmp_path):
     """As a stranger, because root reads anything."""
-    from envbuild.pipeline.run import _CHECK
+    from envbuild.run.command import _CHECK
 
     tmp_path.chmod(0o755)
     (tmp_path / "cloud.ply").touch(mode=0o600)

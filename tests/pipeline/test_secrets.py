@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from envbuild.lock.io import read_lock
-from tests.support import commit_all, envbuild, envbuild_json, statuses, write_files
-from tests.tiny import module_source, write_wheel
+from tests.support.common import commit_all, envbuild, envbuild_json, statuses, write_files
+from tests.support.tiny import module_source, write_wheel
 
 SETUP = """\
 import os

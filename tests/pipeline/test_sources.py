@@ -11,7 +11,7 @@ import pytest
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import StepStarted, listening
 from envbuild.store.place import cache_root
-from tests.support import commit_all, envbuild, make_in_process
+from tests.support.common import commit_all, envbuild, make_in_process
 
 
 @pytest.fixture
@@ -115,9 +115,9 @@ def test_a_toolchain_image_compiles(build, answer, value_in, variant, docker_cli
     """Debian's g++ in a Debian base stands for the user's image."""
     from envbuild.engine.image import Image
     from envbuild.engine.loading import deliver
-    from envbuild.image.layers import Layers
+    from envbuild.ship.image.layers import Layers
     from envbuild.store.cache import open_cache
-    from tests.support import remove_images
+    from tests.support.common import remove_images
 
     made = make_in_process(variant(apt=["g++"]), tmp_path, prepare_only=True)
     tag = f"envbuild-test/{made.name}:latest"

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from envbuild.core.files import remove_tree, sha256_of
 from envbuild.store.place import cache_root
-from tests.support import (
+from tests.support.common import (
     ENVBUILD,
     WITHOUT_WHEELS,
     link_cache,
     statuses,
     write_files,
 )
-from tests.tiny import Lab, module_source, setup_script
+from tests.support.tiny import Lab, module_source, setup_script
 
 HEAD = '#include "v.h"\n#if __has_include("more.h")\n#include "more.h"\n#endif'
 OPS = {

@@ -13,8 +13,8 @@ from envbuild.cli.reports import show_results
 from envbuild.cli.requests import make_requests
 from envbuild.core.report import Check, Finding, Output, Report
 from envbuild.pipeline.build import Options, Packing
-from tests.support import envbuild, statuses, write_files, write_recipe
-from tests.tiny import module_source, setup_script
+from tests.support.common import envbuild, statuses, write_files, write_recipe
+from tests.support.tiny import module_source, setup_script
 
 CHECKS = (
     *(Check(name=f"knn {n}", device="cpu", status="passed") for n in range(20)),

@@ -13,9 +13,9 @@ import yaml
 from envbuild.core.errors import InputError
 from envbuild.core.text import TextFile
 from envbuild.port import plan_port, port_in_place
-from envbuild.port.break_rows import shipped_breaks
-from envbuild.port.breaks import find_uses, findings, plan_fixes, upper_bounds
-from tests.support import envbuild_json
+from envbuild.port.api_breaks.project import find_uses, findings, plan_fixes, upper_bounds
+from envbuild.port.api_breaks.table import shipped_breaks
+from tests.support.common import envbuild_json
 
 NEWEST = {row.package: "999" for row in shipped_breaks()}
 NP = "import numpy as np\n"

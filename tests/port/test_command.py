@@ -4,10 +4,10 @@ import shutil
 import pytest
 
 from envbuild.core.errors import InputError
+from envbuild.pipeline.commands.port import target_versions
 from envbuild.port import plan_port
 from envbuild.port.patch import apply_patch
-from envbuild.port.target import target_versions
-from tests.support import ROOT, envbuild, envbuild_json
+from tests.support.common import ROOT, envbuild, envbuild_json
 
 EXAMPLE = ROOT / "recipes/legacy-thc"
 

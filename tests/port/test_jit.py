@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from installer.sources import WheelFile
 
+from envbuild.build.wheels.jit import compile_ahead
+from envbuild.build.wheels.jit_source import compiling_at_import
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import listening
 from envbuild.engine.host import HostSandbox
-from envbuild.port.python_text import Script
-from envbuild.wheels.jit import compile_ahead
-from envbuild.wheels.jit_source import compiling_at_import
+from envbuild.source.python.text import Script
 
 CPP = """\
 #include <Python.h>

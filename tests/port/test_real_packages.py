@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, envbuild, envbuild_json, remove_images
+from tests.support.common import ROOT, envbuild, envbuild_json, remove_images
 
 pytestmark = pytest.mark.full
 

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envbuild.lock.io import read_lock
-from envbuild.pipeline.breaks import port_project
+from envbuild.pipeline.steps.breaks import port_project
 from envbuild.port import plan_port
-from envbuild.port.breaks import find_uses, plan_fixes
-from envbuild.port.locked import wanted_edits
-from tests.support import ROOT, commit_all, write_files
-from tests.tiny import setup_script
+from envbuild.port.api_breaks.locked import wanted_edits
+from envbuild.port.api_breaks.project import find_uses, plan_fixes
+from tests.support.common import ROOT, commit_all, write_files
+from tests.support.tiny import setup_script
 
 NP = "import numpy as np\n"
 NEW = {"python": "3.12", "numpy": "1.26", "scikit-image": "0.24", "setuptools": "75"}

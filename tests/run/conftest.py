@@ -1,7 +1,7 @@
 import pytest
 
 from envbuild.core.files import remove_tree
-from tests.tiny import Lab
+from tests.support.tiny import Lab
 
 
 @pytest.fixture(scope="session")

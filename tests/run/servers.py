@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.support import ENVBUILD, eventually
+from tests.support.common import ENVBUILD, eventually
 
 
 def free_port():

@@ -12,8 +12,8 @@ import pytest
 
 from envbuild.store.place import cache_root
 from tests.run.servers import answers, echoing_proxy, free_port, serving
-from tests.support import ENVBUILD, ROOT, envbuild, write_files, write_recipe
-from tests.tiny import module_source, setup_script, write_wheel
+from tests.support.common import ENVBUILD, ROOT, envbuild, write_files, write_recipe
+from tests.support.tiny import module_source, setup_script, write_wheel
 
 VARIABLES = "import json, os; print(json.dumps(dict(os.environ)))"
 

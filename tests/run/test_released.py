@@ -16,7 +16,7 @@ from envbuild.core.tars import extract_tar
 from envbuild.run.migration import move_out_of_cache, prepare_home
 from envbuild.run.pip_layer import PipLayer
 from envbuild.run.workspace import Workspace
-from tests.support import write_files
+from tests.support.common import write_files
 
 LAYER = Path(__file__).parent / "released/pip-layer.tar.gz"
 

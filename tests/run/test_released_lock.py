@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from envbuild.lock.io import dump_lock
-from envbuild.plan.format2 import outdated_masks
-from envbuild.plan.locks import plan_with_lock
-from envbuild.plan.planning import load_cell
-from envbuild.plan.sources import settings_key
-from tests.support import write_files
+from envbuild.solve.plan.format2 import outdated_masks
+from envbuild.solve.plan.locks import plan_with_lock
+from envbuild.solve.plan.planning import load_cell
+from envbuild.solve.plan.sources import settings_key
+from tests.support.common import write_files
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.cluster.devcontainer import devcontainer
 from envbuild.core.errors import InputError
 from envbuild.core.events import listening
 from envbuild.engine.protocol import Port
@@ -17,9 +16,10 @@ from envbuild.run.folders import default_out, nearest_recipe, project_roots, ref
 from envbuild.run.mentions import mentioned_names
 from envbuild.run.pip_layer import PipLayer
 from envbuild.run.variables import given_variables, inherited_variables
+from envbuild.ship.cluster.devcontainer import devcontainer
 from tests.run.servers import free_port
-from tests.support import write_files
-from tests.tiny import LOCK
+from tests.support.common import write_files
+from tests.support.tiny import LOCK
 
 
 @pytest.fixture

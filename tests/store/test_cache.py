@@ -9,7 +9,7 @@ import pytest
 from envbuild.core.errors import InputError
 from envbuild.store import upkeep
 from envbuild.store.cache import open_cache
-from tests.support import envbuild, envbuild_json
+from tests.support.common import envbuild, envbuild_json
 
 SHA256 = hashlib.sha256(b"content").hexdigest()
 

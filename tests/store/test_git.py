@@ -7,8 +7,8 @@ import pytest
 
 from envbuild.store import git
 from envbuild.store.downloads import Downloader
-from tests.store.old_python import run_on_old_python
-from tests.support import commit_all
+from tests.support.common import commit_all
+from tests.support.old_python import run_on_old_python
 
 
 @pytest.fixture
@@ -34,19 +34,21 @@ def test_a_server_that_never_answers_gets_the_users_timeout(empty_cache, monkeyp
     monkeypatch.setenv("ENVBUILD_TIMEOUT", "0.2")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"git://127.0.0.1:{silent.getsockname()[1]}/x"
-        with pytest.raises(git.Unreachable, match=r"did not answer in 0\.2 s\n.*ENVBUILD_TIMEOUT"):
+        with pytest.raises(
+            git.GitUnreachable, match=r"did not answer in 0\.2 s\n.*ENVBUILD_TIMEOUT"
+        ):
             git.find_commit(Downloader(empty_cache), url, "v1")
 
 
 def test_a_clone_that_fails_is_not_taken_for_a_wrong_hash(repository, empty_cache):
     commit = subprocess.check_output(["git", "-C", repository, "rev-parse", "v1"], text=True)[:40]
     Path(repository, ".git/objects", commit[:2], commit[2:]).unlink()
-    with pytest.raises(git.Unreachable, match="cannot be cloned"):
+    with pytest.raises(git.GitUnreachable, match="cannot be cloned"):
         git.find_commit(Downloader(empty_cache), f"file://{repository}", commit[:8])
 
 
 def test_an_address_is_never_an_option(empty_cache, tmp_path):
-    with pytest.raises(git.Unreachable):
+    with pytest.raises(git.GitUnreachable):
         git.find_commit(Downloader(empty_cache), f"--upload-pack=touch {tmp_path}/ran", "v1")
     assert not (tmp_path / "ran").exists()
 

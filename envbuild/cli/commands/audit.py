@@ -26,13 +26,13 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Check that binaries would load and run on a GPU, without running them."""
-    from envbuild.audit.model import Target
-    from envbuild.audit.run import audit
-    from envbuild.catalog.search import needing_device_code
     from envbuild.cli.output import print_findings, print_json, print_table, say
+    from envbuild.knowledge.catalog.search import needing_device_code
     from envbuild.store.cache import open_cache
+    from envbuild.verify.audit.model import AuditTarget
+    from envbuild.verify.audit.run import audit
 
-    machine = Target(tuple(gpus or ()), driver, glibc, allow_ptx, needing_device_code())
+    machine = AuditTarget(tuple(gpus or ()), driver, glibc, allow_ptx, needing_device_code())
     with open_cache() as cache:
         result = audit(cache, target, machine, within=within)
     status = "failed" if result.failed else "passed"

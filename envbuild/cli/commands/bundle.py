@@ -29,7 +29,7 @@ def command(
     from envbuild.core.files import human_size
     from envbuild.core.report import EXIT_CODES
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.bundle_alone import bundle_alone
+    from envbuild.pipeline.commands.bundle import bundle_alone
 
     packing = packing_of(split, since, wheels_only, compiled_only, with_sources)
     how = Options(out, packing, engine, allow_ptx=allow_ptx)

@@ -12,7 +12,7 @@ def command(
 ) -> None:
     """Refuse a recipe that cannot work, before anything is downloaded."""
     from envbuild.cli.output import print_findings, print_json, say
-    from envbuild.pipeline.check import check_with_project
+    from envbuild.pipeline.commands.check import check_with_project
 
     verdicts = check_with_project(recipe, gpus=gpus or (), driver=driver, allow_ptx=allow_ptx)
     ok = all(verdict.ok for verdict in verdicts)

@@ -20,7 +20,7 @@ def command(
 
 def _show_host(json: bool) -> bool:
     from envbuild.cli.output import print_json, print_table, say
-    from envbuild.doctor.host import check_host
+    from envbuild.verify.doctor.host import check_host
 
     checks = check_host()
     if json:
@@ -34,7 +34,7 @@ def _show_host(json: bool) -> bool:
 
 def _show_log(log: str, json: bool) -> bool:
     from envbuild.cli.output import print_findings, print_json, say
-    from envbuild.doctor.logs import diagnose
+    from envbuild.verify.doctor.logs import diagnose
 
     diagnosis = diagnose(log)
     if json:

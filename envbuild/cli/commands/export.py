@@ -35,7 +35,7 @@ def command(
     require_linux()
     from envbuild.cli.output import print_json, say
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.export import export_lock
+    from envbuild.pipeline.commands.export import export_lock
 
     request = one_request(recipe, Options(out, None, allow_ptx=allow_ptx), without, locked=locked)
     exported = export_lock(request, formats or ())

@@ -10,7 +10,7 @@ _WIDTH = 100
 
 def _show_recipes(json: bool) -> None:
     from envbuild.cli.output import print_json, print_table, say
-    from envbuild.plan.locks import list_shipped
+    from envbuild.solve.plan.locks import list_shipped
 
     recipes = list_shipped()
     if json:
@@ -26,8 +26,8 @@ def _show_recipes(json: bool) -> None:
 
 
 def _show_packages(json: bool) -> None:
-    from envbuild.catalog.listing import list_libraries
     from envbuild.cli.output import print_json, print_table, say
+    from envbuild.knowledge.catalog.listing import list_libraries
 
     libraries = list_libraries()
     if json:

@@ -58,9 +58,9 @@ def command(
 
     require_linux()
     from envbuild.cli.reports import show_results
+    from envbuild.pipeline.auto_init import ensure_recipe
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.first_recipe import ensure_recipe
-    from envbuild.pipeline.make import make_each
+    from envbuild.pipeline.commands.make import make_each
 
     packing = packing_of(split, since, wheels_only, compiled_only, with_sources)
     how = Options(
@@ -79,7 +79,7 @@ def command(
         recipes, how, without, sources, locked=locked, offline=offline, files=files, port=port
     )
     if slurm:
-        from envbuild.pipeline.slurm import make_on_slurm
+        from envbuild.pipeline.commands.slurm import make_on_slurm
 
         results = make_on_slurm(requests, partition=partition)
     else:

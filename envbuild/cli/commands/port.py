@@ -35,8 +35,8 @@ def command(
     import sys
 
     from envbuild.cli.output import print_findings, print_json, say
+    from envbuild.pipeline.commands.port import target_versions
     from envbuild.port import plan_port
-    from envbuild.port.target import target_versions
 
     versions = target_versions(folder, torch, recipe)
     version = versions["torch"]

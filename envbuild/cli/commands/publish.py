@@ -42,7 +42,7 @@ def command(
 
     require_linux()
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.publish import publish
+    from envbuild.pipeline.commands.publish import publish
 
     how = Options(out, engine=engine, require_gpu=require_gpu, allow_ptx=allow_ptx)
     request = one_request(

@@ -24,7 +24,7 @@ def command(
     require_linux()
     from envbuild.cli.output import print_json, say
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.render import render_recipe
+    from envbuild.pipeline.commands.render import render_recipe
 
     how = Options(out, None, engine, allow_ptx=allow_ptx)
     request = one_request(recipe, how, without, sources, locked=locked, offline=offline)

@@ -51,7 +51,7 @@ def command(
     from envbuild.cli.output import print_json
     from envbuild.core.errors import InputError
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.run import Invocation, run_in
+    from envbuild.run.command import Invocation, run_in
     from envbuild.run.folders import default_out, nearest_recipe
 
     how = Options(out or default_out(Path("dist")), engine=engine)
@@ -70,7 +70,7 @@ def command(
 
 def _show_layer(request: "Request", *, drop: bool, json: bool) -> None:
     from envbuild.cli.output import print_json, print_table, say
-    from envbuild.pipeline.run import pip_layer
+    from envbuild.run.command import pip_layer
     from envbuild.store.cache import open_cache
 
     with open_cache() as cache:

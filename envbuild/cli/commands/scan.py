@@ -8,7 +8,7 @@ import typer
 from envbuild.cli.options import Json
 
 if TYPE_CHECKING:
-    from envbuild.scan.model import Scan
+    from envbuild.port.devices.model import Scan
 
 
 def command(
@@ -22,8 +22,8 @@ def command(
     """Find Python that needs CUDA, and make it run on a CPU too."""
     from envbuild.cli.output import print_json
     from envbuild.core.errors import InputError
-    from envbuild.scan.folder import scan_folder
-    from envbuild.scan.sarif import as_sarif
+    from envbuild.port.devices.folder import scan_folder
+    from envbuild.port.devices.sarif import as_sarif
 
     if json and sarif:
         raise InputError("--json and --sarif both print the result", "Give one of them.")

@@ -18,7 +18,7 @@ def command(
     from envbuild.cli.output import print_json, say
     from envbuild.core.errors import InputError, Location
     from envbuild.core.files import write_whole
-    from envbuild.recipe.schema import recipe_schema
+    from envbuild.solve.recipe.schema import recipe_schema
 
     schema = recipe_schema()
     if file.exists() and not (

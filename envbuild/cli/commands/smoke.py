@@ -51,8 +51,8 @@ def _show_here(
 ) -> "Outcome":
     from envbuild.cli.output import print_checks, print_findings, print_json, say
     from envbuild.core.report import outcome_of
-    from envbuild.pipeline.retest import smoke_target
-    from envbuild.smoke.project import optional_findings
+    from envbuild.pipeline.commands.smoke import smoke_target
+    from envbuild.verify.smoke.project import optional_findings
 
     checks = smoke_target(target, out=out, require_gpu=require_gpu, project=project)
     outcome = outcome_of(checks)
@@ -72,8 +72,8 @@ def _show_nodes(
 ) -> "Outcome":
     from envbuild.cli.output import print_json, print_table, say
     from envbuild.core.report import outcome_of
-    from envbuild.pipeline.slurm import smoke_on_slurm
-    from envbuild.smoke.nodes import reasons, requiring_gpus, status_rows
+    from envbuild.pipeline.commands.slurm import smoke_on_slurm
+    from envbuild.verify.smoke.nodes import reasons, requiring_gpus, status_rows
 
     nodes = smoke_on_slurm(target, partition=partition, out=out)
     if require_gpu:

@@ -16,9 +16,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Check every file of a bundle, and name the damaged ones."""
-    from envbuild.bundle.verify import verify_bundle
     from envbuild.cli.output import print_findings, print_json, say
     from envbuild.core.files import human_size
+    from envbuild.ship.bundle.verify import verify_bundle
 
     result = verify_bundle(bundle, base)
     if as_json:

@@ -1,0 +1,1 @@
+"""Turn a lock into the files of an environment."""

@@ -1,0 +1,39 @@
+"""Stop installed libraries asking for an executable stack, which glibc 2.41 refuses to them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import stat
+from pathlib import Path
+
+from envbuild.binaries.inside.stack_segment import withdrawal
+
+# A program is still granted what it asks for.
+LIBRARY_NAME = re.compile(r"\.so(\.[^/]*)?$")
+
+
+def clear_executable_stack(path: str) -> bool:
+    """Whether the file was changed. One that has other hard links is replaced by a copy."""
+    if not LIBRARY_NAME.search(path) or os.path.islink(path):
+        return False
+    with open(path, "rb") as library:
+        edit = withdrawal(lambda offset, size: os.pread(library.fileno(), size, offset))
+    if not edit:
+        return False
+    status = os.stat(path)
+    if status.st_nlink > 1:
+        os.replace(shutil.copyfile(path, f"{path}.partial"), path)
+    os.chmod(path, stat.S_IRUSR | stat.S_IWUSR)
+    with open(path, "r+b") as file:
+        file.seek(edit.offset)
+        file.write(edit.data)
+    os.chmod(path, stat.S_IMODE(status.st_mode))
+    return True
+
+
+def clear_executable_stacks(root: Path) -> None:
+    for folder, _, names in os.walk(root):
+        for name in names:
+            clear_executable_stack(os.path.join(folder, name))

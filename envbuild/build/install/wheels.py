@@ -1,0 +1,56 @@
+"""Install wheels in a staging folder, with their scripts set for another prefix."""
+
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from installer.exceptions import InstallerError
+from installer.records import InvalidRecordEntry
+from isal import isal_zlib
+
+from envbuild.build.install.inside.unpacking import Packed, install_wheel
+from envbuild.build.install.tree import Stream
+from envbuild.core.errors import EnvbuildError, Location
+
+warnings.filterwarnings("ignore", "Skip installing", RuntimeWarning)  # stray .pyc files in wheels
+
+_FAULTS = (InstallerError, InvalidRecordEntry, ValueError, KeyError, zipfile.BadZipFile, zlib.error)
+
+
+def site_packages(python: str) -> str:
+    return "lib/python{}.{}/site-packages".format(*python.split("."))
+
+
+@contextmanager
+def _explained(wheel: Path) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        fix = "Check the cache with `envbuild cache verify`, or choose another version."
+        raise EnvbuildError(f"it cannot be installed: {error}", fix, Location(wheel.name)) from None
+
+
+def _blocks(packed: Packed) -> Iterator[bytes]:
+    with _explained(packed.wheel):
+        yield from packed.blocks(isal_zlib)
+
+
+def stage_wheels(
+    wheels: Iterable[Path], stage: Path, prefix: str, python: str
+) -> dict[str, Stream]:
+    """Large files are left empty. Gives their content, which a layer takes in with no copy."""
+    interpreter = "{}/bin/python{}.{}".format(prefix, *python.split("."))
+    empty: dict[str, Packed] = {}
+    for wheel in wheels:
+        with _explained(wheel):
+            install_wheel(wheel, stage, interpreter, empty, overwrite_existing=True)
+    return {path: Stream(one.member.file_size, _blocks(one)) for path, one in empty.items()}
+
+
+def install_wheels(wheels: Iterable[Path], stage: Path, prefix: str, python: str) -> None:
+    for path, content in stage_wheels(wheels, stage, prefix, python).items():
+        with (stage / path).open("wb") as file:
+            file.writelines(content.blocks)

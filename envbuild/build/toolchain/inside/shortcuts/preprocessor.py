@@ -1,0 +1,86 @@
+"""Ask the real preprocessor for the text that a compile command would compile."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+from typing import NamedTuple
+
+HOST = 0
+_FLAGS_WITH_A_FILE = ("-o", "-MF", "-MT", "-MQ", "--dependency-output")
+_DROPPED_FLAGS = ("-c", "-MD", "-MMD", "-MP", "--generate-dependencies-with-compile")
+# A line of `nvcc --dryrun` that preprocesses the source, for the host or for one architecture.
+_NVCC_STEP = re.compile(r'(?m)^#\$ (.* -E .*) -o "[^"]*\.ii" *$')
+_ARCHITECTURE = re.compile(r"-D__CUDA_ARCH__=(\d+)0\b")
+_RAW_STRING = r'(?:u8|[uUL])?R"(?P<fence>[^\s()\\]*)\((?s:.*?)\)(?P=fence)"'
+_TOKEN = re.compile(
+    rf"""({_RAW_STRING}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\d(?:'?[\w.])*|\w+|::|->|\S)"""
+)
+_LINE_MARKER = re.compile(r'\n# \d+ "(.*)"[ \d]*(?=\n)')
+
+
+class PreprocessedText(NamedTuple):
+    """Preprocessed text that comes from one file."""
+
+    file: str
+    text: str
+
+
+class TranslationUnit(NamedTuple):
+    """One translation unit, as the compiler proper reads it."""
+
+    pieces: list[PreprocessedText]
+    # Also those that leave no text, such as a header that only includes others.
+    files: frozenset[str]
+
+
+def tokens(text: str) -> list[str]:
+    """Split preprocessed C++ into names, literals and punctuation."""
+    return [token for token, _ in _TOKEN.findall(text)]
+
+
+def is_same_code(text: str, other: str) -> bool:
+    """Return whether two texts differ in nothing but the space between their tokens."""
+    return text == other or tokens(text) == tokens(other)
+
+
+def passes(command: list[str]) -> dict[int, tuple[str, ...]]:
+    """Return the preprocessor's command for each pass over the source, by architecture.
+
+    gcc has only the HOST pass. nvcc is asked for its own commands, because it defines macros.
+    """
+    kept = []
+    for previous, argument in zip(["", *command], command):
+        if previous in _FLAGS_WITH_A_FILE or argument in (*_FLAGS_WITH_A_FILE, *_DROPPED_FLAGS):
+            continue
+        kept.append(argument)
+    if os.path.basename(command[0]) != "nvcc":
+        return {HOST: (*kept, "-E")}
+    steps = subprocess.run([*kept, "-c", "--dryrun"], capture_output=True, check=True).stderr
+    commands: dict[int, tuple[str, ...]] = {}
+    for step in _NVCC_STEP.findall(os.fsdecode(steps)):
+        architecture = _ARCHITECTURE.search(step)
+        # nvcc, too, hands each of its steps to the shell.
+        commands[int(architecture[1]) if architecture else HOST] = ("sh", "-c", step)
+    return commands
+
+
+@functools.lru_cache(maxsize=None)
+def preprocess(command: tuple[str, ...]) -> TranslationUnit:
+    """Run one pass, and cut its output where it goes from one file to another."""
+    output = subprocess.run(command, capture_output=True, check=True).stdout
+    parts = _LINE_MARKER.split("\n" + output.decode("latin-1"))
+    real_paths = {file: os.path.realpath(file.encode("latin-1")) for file in set(parts[1::2])}
+    paths = [os.fsdecode(real_paths[file]) for file in parts[1::2]]
+    runs: list[tuple[str, list[str]]] = []
+    for path, text in zip(paths, parts[2::2]):
+        if not text.strip():
+            continue
+        if not runs or runs[-1][0] != path:
+            runs.append((path, []))
+        runs[-1][1].append(text)
+    return TranslationUnit(
+        [PreprocessedText(path, "".join(texts)) for path, texts in runs], frozenset(paths)
+    )

@@ -1,0 +1,100 @@
+"""Assemble several GPUs' machine code from one PTX, so that nvcc parses the file once for them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .origins import Origins, own_tokens
+from .preprocessor import HOST, TranslationUnit, is_same_code, passes, preprocess
+
+_TARGET = re.compile(r"-gencode=arch=compute_(\d+),code=(sm|compute)_\1")
+_OTHER_TARGET = re.compile(r"--?(gencode|generate-code|arch|gpu-|code|rdc|reloc|dc$|device-|dlto)")
+_CONSTANT = re.compile(r"(?m)^constexpr \w+ (\w+) = \d+;$")
+
+# Thrust and CUB, which c10/util/complex.h includes, name this after the list of architectures.
+_ABI_NAMESPACE = re.compile(r"inline\s+namespace\s+(?:THRUST|CUB)_\w+_NS\b")
+
+
+def _comparable(text: str, unit: TranslationUnit) -> str:
+    """Drop the ABI namespace's name, and the integer constants that nothing in `unit` uses.
+
+    torch's CUDA_MAX_THREADS_PER_SM is such a constant in most files.
+    """
+    for constant in _CONSTANT.finditer(text):
+        if sum(piece.text.count(constant[1]) for piece in unit.pieces) == 1:
+            text = text.replace(constant[0], "")
+    return _ABI_NAMESPACE.sub("inline namespace", text)
+
+
+def _is_same_program(unit: TranslationUnit, other: TranslationUnit) -> bool:
+    files = [piece.file for piece in unit.pieces]
+    # With `-P`, the preprocessor names no files, and so there would be nothing to compare.
+    if not files or files != [piece.file for piece in other.pieces]:
+        return False
+    for piece, other_piece in zip(unit.pieces, other.pieces):
+        if piece.text != other_piece.text and not is_same_code(
+            _comparable(piece.text, unit),
+            _comparable(other_piece.text, other),
+        ):
+            return False
+    return True
+
+
+def _notices_targets_later(unit: TranslationUnit, origins: Origins) -> bool:
+    """Return whether the PTX targets could matter after preprocessing.
+
+    CUB tunes its kernels by `ptxVersion` while it runs. A Thrust or CUB type that passes between
+    two files links only if both have the same ABI namespace.
+    """
+    if {"thrust", "cub"} & set(own_tokens(unit, origins)):
+        return True
+    return any(re.search(r"[.>]\s*ptxVersion\b", piece.text) for piece in unit.pieces)
+
+
+def _with_targets(command: list[str], ptx_of: dict[int, int]) -> list[str]:
+    rewritten = []
+    for argument in command:
+        target = _TARGET.fullmatch(argument)
+        if target:
+            ptx = ptx_of[int(target[1])]
+            code = f"sm_{target[1]}" if target[2] == "sm" else f"compute_{ptx}"
+            rewritten.append(f"-gencode=arch=compute_{ptx},code={code}")
+        else:
+            rewritten.append(argument)
+    return rewritten
+
+
+def with_shared_ptx(command: list[str], settings: dict[str, Any]) -> list[str]:
+    """Give each architecture the PTX of the lowest one for which the preprocessed text is equal.
+
+    PTX never crosses a major architecture, whose new instructions the older PTX would not use.
+    """
+    wanted = set()
+    for argument in command:
+        target = _TARGET.fullmatch(argument)
+        if target:
+            wanted.add(int(target[1]))
+        elif _OTHER_TARGET.match(argument):
+            return command
+    if len({sm // 10 for sm in wanted}) == len(wanted):
+        return command
+    plain = passes(command)
+    if set(plain) != {HOST, *wanted}:
+        return command
+    if _notices_targets_later(preprocess(plain[HOST]), Origins.of(settings)):
+        return command
+
+    ptx_of = {}
+    for sm in wanted:
+        for lower in sorted(other for other in wanted if other // 10 == sm // 10):
+            if lower == sm or _is_same_program(preprocess(plain[lower]), preprocess(plain[sm])):
+                ptx_of[sm] = lower
+                break
+
+    # Fewer PTX targets also shorten __CUDA_ARCH_LIST__, which every pass can read.
+    shared = _with_targets(command, ptx_of)
+    for sm, step in passes(shared).items():
+        if not _is_same_program(preprocess(plain[sm]), preprocess(step)):
+            return command
+    return shared

@@ -1,0 +1,89 @@
+"""Keep what a build showed inside its wheel, so that a build that reuses the wheel sees it too."""
+
+import glob
+import os
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from pydantic import ValidationError
+
+from envbuild.build.wheels.repack import Members, WheelMember
+from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.core.events import report_finding
+from envbuild.core.report import Finding, Record
+from envbuild.source.checkout import is_build_output
+from envbuild.source.packaging.job import Job
+
+_FILE = "envbuild.json"
+
+
+class Notes(Record):
+    """The paths are those that the package's own setup code used, from the source's root."""
+
+    format: int = 1
+    # What porting changed, and what it left to a person.
+    findings: tuple[Finding, ...] = ()
+    # Paths that were looked for and not found.
+    missed: tuple[str, ...] = ()
+    # Files that were opened for reading.
+    read: tuple[str, ...] = ()
+    # Patterns that were given to `glob`.
+    patterns: tuple[str, ...] = ()
+
+
+def with_notes(members: Members, notes: Notes) -> Members:
+    """Add the notes to a wheel's metadata, unless they are empty."""
+    if notes == Notes():
+        return members
+    metadata = min(name for name in members if name.endswith(".dist-info/METADATA"))
+    text = notes.model_dump_json(exclude_none=True)
+    return members | {metadata.removesuffix("METADATA") + _FILE: WheelMember(text.encode())}
+
+
+def _read_notes(wheel: Path) -> Notes:
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            if name.endswith(f".dist-info/{_FILE}") and name.count("/") == 1:
+                try:
+                    return Notes.model_validate_json(archive.read(name))
+                except ValidationError:
+                    fix = "Build the wheel again."
+                    raise InputError(f"{name} is damaged", fix, Location(str(wheel))) from None
+    return Notes()
+
+
+def _left_out(job: Job, notes: Notes) -> list[str]:
+    """Return the user's files that the build asked for and did not get."""
+    listing = job.listing
+    # The build itself may have removed a path that it did get.
+    given = {*listing.files, *listing.stubs, *listing.folders}
+    given |= {str(parent) for name in given for parent in PurePosixPath(name).parents}
+    wanted = [name for name in {*notes.missed} - given if os.path.exists(listing.root / name)]
+    wanted += [name for name in notes.read if name in listing.stubs]
+    # A copied package lacks only what is meant to stay out of a pattern's matches.
+    for pattern in notes.patterns if job.editable else ():
+        for name in glob.iglob(pattern, root_dir=listing.root, recursive=True):
+            if not name.endswith(".py") and os.path.isfile(listing.root / name):
+                wanted.append(name)
+    staged = {os.path.realpath(path) for path in listing.files.values()}
+    return sorted(
+        name
+        for name in wanted
+        if os.path.realpath(listing.root / name) not in staged
+        and not is_build_output(listing.root, name)
+    )
+
+
+def review_wheel(job: Job, wheel: Path) -> None:
+    """Report a wheel's findings, and refuse it if a build in the user's folder would differ."""
+    notes = _read_notes(wheel)
+    for finding in notes.findings:
+        report_finding(finding)
+    if job.origin.is_dir() and (left_out := _left_out(job, notes)):
+        cause = (
+            f"the build of {job.name} looks for {left_out[0]}, which its copy of the files lacks"
+        )
+        fix = "Name that file in setup.py or MANIFEST.in, and the build gets it."
+        if job.editable:
+            fix += " With `editable: false` it gets the whole folder."
+        raise EnvbuildError(cause, fix, job.where)

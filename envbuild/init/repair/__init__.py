@@ -1,0 +1,1 @@
+"""Change a recipe that `init` wrote, when locking or building it fails."""

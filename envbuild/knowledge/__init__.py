@@ -1,0 +1,1 @@
+"""What envbuild knows of the outside world, as tables: versions, GPUs, libraries and names."""

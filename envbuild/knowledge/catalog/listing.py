@@ -1,0 +1,46 @@
+"""Say of each known library where it comes from, and how far it is tested."""
+
+from dataclasses import dataclass
+
+from envbuild.knowledge.catalog.entries import KnownPackage, Proof
+from envbuild.knowledge.catalog.search import known_packages
+
+_ORIGINS = {
+    "index": "wheel",
+    "torch": "with torch",
+    "shipped": "envbuild",
+    "git": "git",
+    "sdist": "sdist",
+    "paper": "the paper",
+}
+_PROOFS: dict[Proof, str] = {
+    "checked": "known answer on a CPU",
+    "imported": "imported",
+    "partly-compiled": "partly compiled",
+    "locked": "only locked",
+    "stand-in": "only a stand-in was built, not the real source",
+    "untested": "not tested",
+}
+
+
+@dataclass(frozen=True)
+class ListedLibrary:
+    name: str
+    origin: str
+    proof: Proof
+    proven_with: tuple[str, ...]
+
+    @property
+    def tested(self) -> str:
+        torches = f", with torch {', '.join(self.proven_with)}" if self.proven_with else ""
+        return _PROOFS[self.proof] + torches
+
+
+def _library(entry: KnownPackage) -> ListedLibrary:
+    return ListedLibrary(entry.name, _ORIGINS[entry.kind], entry.proof, entry.proven_with)
+
+
+def list_libraries() -> list[ListedLibrary]:
+    return [
+        _library(entry) for name, entry in sorted(known_packages().items()) if name == entry.name
+    ]

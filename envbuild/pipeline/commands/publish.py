@@ -1,0 +1,105 @@
+"""Make an image, and publish it if it passed its checks."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.core.report import EXIT_CODES, Report
+from envbuild.pipeline.build import Packing, report_file, report_path
+from envbuild.pipeline.commands.make import make
+from envbuild.pipeline.outputs import write_reports
+from envbuild.pipeline.request import Request
+from envbuild.ship.bundle.reading import open_bundle
+from envbuild.ship.image import tars
+from envbuild.ship.publish.checksum import matches_checksum
+from envbuild.ship.publish.destination import ImageFile, parse_destination
+from envbuild.ship.publish.sending import GpuChecks, Published, open_destination
+from envbuild.store.cache import open_cache
+
+GPU_LABEL = "envbuild.gpu-checks"
+_REASONS_SHOWN = 5
+
+
+class Incomplete(EnvbuildError):
+    """The build is usable, but has gaps that the user has not accepted."""
+
+    exit_code = EXIT_CODES["incomplete"]
+
+
+def publish(request: Request, typed_destination: str, *, force: bool = False) -> Published:
+    destination = parse_destination(typed_destination)
+    out = request.options.out
+    bundle = out / f"{request.name}.tar"
+    if isinstance(destination, ImageFile) and destination.path.resolve() == bundle.resolve():
+        fix = f"Choose another name, such as {bundle.with_suffix('.image.tar')}."
+        raise InputError(f"{destination} is where `make` writes the bundle", fix)
+    if isinstance(destination, ImageFile) and not force:
+        _refuse_unrelated(destination.path)
+    with open_destination(destination) as send, open_cache() as cache:
+        # No bundle is needed, but one that `make` wrote must go on matching the report beside it.
+        packing = Packing(with_sources=_has_sources(bundle)) if bundle.exists() else None
+        made = make(replace(request, options=replace(request.options, packing=packing)))
+        path = report_path(out, made.report)
+        _refuse_failed(made.report, path)
+        _refuse_incomplete(made.report, path)
+        image, gpu_checks = made.image, _gpu_checks(made.report)
+        if gpu_checks:
+            image = replace(image, labels={**image.labels, GPU_LABEL: gpu_checks})
+        for layer in image.layers:  # so that a `cache prune` cannot remove them now
+            cache.reserve(tars.KIND, layer.path.parent.name)
+        published = send(image, cache)
+    if isinstance(destination, ImageFile):
+        write_reports(made.report, Path(str(destination)))
+        path = report_file(Path(str(destination)))
+    return published.model_copy(update={"report": str(path), "gpu_checks": gpu_checks})
+
+
+def _refuse_unrelated(path: Path) -> None:
+    """Refuse to replace a file, unless `publish` wrote it and nobody has changed it since."""
+    if path.exists() and not (report_file(path).is_file() and matches_checksum(path)):
+        cause = "this file exists, and nothing shows that `envbuild publish` wrote it as it is"
+        fix = "Choose another name, or replace it with --force."
+        raise InputError(cause, fix, Location(str(path)))
+
+
+def _gpu_checks(report: Report) -> GpuChecks | None:
+    """Return how far an image that has no failed check was tested on a GPU."""
+    if report.cuda == "cpu":
+        return None
+    statuses = {check.status for check in report.checks if check.device == "cuda"}
+    if "passed" not in statuses:
+        return "skipped"
+    return "partly skipped" if "skipped" in statuses else "passed"
+
+
+def _has_sources(bundle: Path) -> bool:
+    if bundle.is_file():
+        with suppress(EnvbuildError), open_bundle(bundle) as opened:
+            return any(name.startswith("sources/") for name in opened.sums)
+    return False
+
+
+def _refuse_failed(report: Report, path: Path) -> None:
+    if report.is_usable:
+        return
+    reasons = [f"audit: {item.cause}" for item in report.findings if item.severity == "error"]
+    reasons += [
+        f"smoke: {check.name} on {check.device}: {check.reason}"
+        for check in report.checks
+        if check.status == "failed"
+    ]
+    shown = "".join(f"\n  {reason}" for reason in reasons[:_REASONS_SHOWN])
+    cause = f"{report.name} is not published, because its audit or smoke test failed{shown}"
+    raise EnvbuildError(cause, f"Fix that first. The whole report is {path}.")
+
+
+def _refuse_incomplete(report: Report, path: Path) -> None:
+    """Keep an image with gaps at home: those who pull it do not see the summary that names them."""
+    if report.status != "incomplete":
+        return
+    gaps = [f"{item.cause} {item.fix}".strip() for item in report.findings if item.kind == "gap"]
+    gaps += [f"{check.name} was not tested: {check.reason}" for check in report.checks if check.gap]
+    shown = "".join(f"\n  {gap}" for gap in gaps)
+    fix = f"Close each gap, or accept it with --without or in the recipe. The report is {path}."
+    raise Incomplete(f"{report.name} is not published, because it is incomplete{shown}", fix)

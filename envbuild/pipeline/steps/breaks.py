@@ -1,0 +1,62 @@
+"""Report the project's Python that the locked versions break, and fix it under --port."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from envbuild.core.errors import Location
+from envbuild.core.events import note, step, warn
+from envbuild.core.report import Finding
+from envbuild.lock.model import Lock
+from envbuild.port.api_breaks.locked import locked_versions
+from envbuild.port.api_breaks.project import find_uses, findings, plan_fixes
+from envbuild.solve.plan.locks import Planned
+from envbuild.source.ignored import ignored_files
+from envbuild.source.imports.graph import import_graph
+
+_MOST_SHOWN = 10
+_BY_HAND = "--port cannot mend these lines; `envbuild check` says how to do it by hand"
+
+
+def _breaks(project: Path, versions: Mapping[str, str]) -> list[Finding]:
+    """The breaks in files that a script imports. They are warnings: the line may never run."""
+    uses = find_uses(project) if project.is_dir() else []
+    if not findings(uses, versions):
+        return []
+    reached = import_graph(project).files()
+    found = findings((use for use in uses if use.file in reached), versions)
+    return [one.model_copy(update={"severity": "warning"}) for one in found]
+
+
+def foreseen_breaks(planned: Planned) -> list[Finding]:
+    """Before locking, only Python's and torch's versions are known."""
+    plan, lock = planned.plan, planned.lock
+    versions = locked_versions(lock) if lock else {"python": plan.python, "torch": plan.torch}
+    return _breaks(plan.project, versions) if plan.project else []
+
+
+def report_breaks(project: Path, lock: Lock, command: str | None) -> list[Finding]:
+    """Warn of the breaks, and return them. `command` fixes them; None if that has been done."""
+    found = _breaks(project, locked_versions(lock))
+    for finding in found[:_MOST_SHOWN]:
+        warn(f"{Location(finding.file or '.', finding.line)}: {finding.cause}")
+    if found:
+        more = f"and {len(found) - _MOST_SHOWN} more; " * (len(found) > _MOST_SHOWN)
+        advice = f"`{command}` fixes what it can in the checkout" if command else _BY_HAND
+        warn(more + advice)
+    return found
+
+
+def port_project(project: Path, lock: Lock) -> list[Finding]:
+    """Edit the files that the scripts import, and return each edit as a finding for the report.
+
+    A file that git ignores stays as it is, because git could not undo the edit.
+    """
+    with step("port"):
+        reached = set(import_graph(project).files())
+        editable = reached - ignored_files(project, "", reached)
+        port = plan_fixes(project, locked_versions(lock), editable)
+        port.write()
+    for line in (line for file in port.changed for line in file.diff_text().splitlines()):
+        note(line)
+    note(f"changed {len(port.changed)} of the checkout's files")
+    return port.edits()

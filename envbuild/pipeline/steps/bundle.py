@@ -1,0 +1,27 @@
+"""Pack the environment for a machine with no network."""
+
+from pathlib import Path
+
+from envbuild.build.install.environment import Environment
+from envbuild.core.events import step
+from envbuild.core.report import Output
+from envbuild.pipeline.build import Build
+from envbuild.pipeline.steps.with_sources import files_to_rebuild
+from envbuild.ship.bundle.pack import write_bundle
+
+
+def pack(build: Build, environment: Environment, folder: Path) -> tuple[Output, ...]:
+    if (packing := build.options.packing) is None:
+        return ()
+    wheels = [environment.path(file) for file in environment.built]
+    with step("bundle"), build.cache.scratch("sources") as scratch:
+        return write_bundle(
+            environment,
+            build.cache,
+            folder,
+            split=packing.split,
+            since=packing.since,
+            wheels_only=packing.wheels_only,
+            compiled_only=packing.compiled_only,
+            extra=files_to_rebuild(build, scratch, wheels) if packing.with_sources else None,
+        )

@@ -1,0 +1,41 @@
+"""Run the recipe's smoke commands in the bundle too, where it may differ from the tested image."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from envbuild.build.install.environment import Environment
+from envbuild.core.events import report_finding
+from envbuild.core.report import Check, Finding, Output
+from envbuild.pipeline.build import Build
+from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest
+from envbuild.ship.bundle.pack import write_bundle
+from envbuild.ship.bundle.system import apt_programs
+
+
+def check_bundle_beside_image(
+    build: Build, environment: Environment, test: SmokeTest, bundle: Sequence[Output]
+) -> tuple[Check, ...]:
+    """Return the checks of the installed bundle that the image's test cannot stand for.
+
+    Both hold the same Python packages. But the bundle keeps Debian's programs in another folder,
+    where some do not find their data, and it has nothing of the recipe's `base` image.
+    """
+    packing, base_image = build.options.packing, build.lock.base_image
+    if not packing or packing.wheels_only:
+        return ()
+    if base_image:
+        cause = f"the bundle has none of the programs and libraries of the base image {base_image}"
+        fix = "List those that the code needs under `apt`, or give --no-bundle."
+        report_finding(Finding(code="base-not-bundled", severity="warning", cause=cause, fix=fix))
+    if not build.target.smoke or not (base_image or apt_programs(environment)):
+        return ()
+    with build.cache.scratch("smoke") as scratch:
+        if packing.since:  # a delta cannot be installed alone
+            bundle = write_bundle(environment, build.cache, scratch)
+        checks = replace(test, scratch=scratch).run(BundleUnderTest(Path(bundle[0].path)))
+    return tuple(
+        check.model_copy(update={"name": f"bundle {check.name}"})
+        for check in checks
+        if check.name.startswith("command ") or check.status == "failed"
+    )

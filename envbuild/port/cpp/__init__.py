@@ -1,0 +1,1 @@
+"""Rewrite old C++ and CUDA for a newer torch and toolkit."""

@@ -1,0 +1,1 @@
+"""Rewrite build scripts so that they work for the target, on a machine with no GPU."""

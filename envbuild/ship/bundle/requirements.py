@@ -1,0 +1,68 @@
+"""The wheels of an environment, as pip sees them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from envbuild.build.install.environment import Environment
+from envbuild.knowledge.compat.versions import leading
+from envbuild.lock.model import File
+from envbuild.lock.provided import provided_by
+from envbuild.source.packaging.wheel_metadata import read_metadata
+
+
+class Required(NamedTuple):
+    wheels: list[File]
+    # The names of the requirements that no wheel of the environment meets.
+    from_conda: list[str]
+
+
+def wheels_of(environment: Environment) -> list[File]:
+    return [*environment.lock.wheels, *environment.built]
+
+
+def requirements_text(wheels: Sequence[File]) -> str:
+    lines = (f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}\n" for wheel in wheels)
+    heading = "# pip install --no-index --find-links wheels/ -r requirements.txt\n"
+    return heading + "".join(sorted(lines))
+
+
+def required_by(
+    environment: Environment, wheels: Sequence[File], without: Collection[str] = ()
+) -> Required:
+    """Find what else `wheels` require, directly or not. Names in `without` are not followed."""
+    by_name = {canonicalize_name(wheel.name): wheel for wheel in wheels_of(environment)}
+    # Each is a package's name with one of its extras, or with "" for the package itself.
+    waiting = [(canonicalize_name(wheel.name), "") for wheel in wheels]
+    seen = set()
+    while waiting:
+        name, extra = waiting.pop()
+        if (name, extra) in seen or name in without:
+            continue
+        seen.add((name, extra))
+        if name not in by_name:
+            continue
+        path = environment.path(by_name[name])
+        for requirement in _requirements(path, environment.lock.python, extra):
+            for wanted_extra in ("", *requirement.extras):
+                waiting.append((canonicalize_name(requirement.name), wanted_extra))
+    names = sorted({name for name, _ in seen})
+    of_conda = provided_by(environment.lock.conda)
+    return Required(
+        wheels=[by_name[name] for name in names if name in by_name and by_name[name] not in wheels],
+        from_conda=[name for name in names if name not in by_name and name in of_conda],
+    )
+
+
+def _requirements(wheel: Path, python: str, extra: str) -> Iterator[Requirement]:
+    target = {"python_version": leading(python, 2), "python_full_version": python, "extra": extra}
+    for line in read_metadata(wheel).requires:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:  # old wheels have lines that only old pip reads
+            continue
+        if not requirement.marker or requirement.marker.evaluate(target):
+            yield requirement

@@ -1,0 +1,88 @@
+"""Activation as plain variables: `apptainer exec` and Kubernetes skip an entry point."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from envbuild import __version__
+from envbuild.build.install.environment import Environment
+from envbuild.core.errors import EnvbuildError
+from envbuild.engine.choice import choose_engine
+from envbuild.engine.confinement import may_run_foreign_code
+from envbuild.engine.host import HostSandbox
+from envbuild.engine.image import MARK, Image, Layer
+from envbuild.engine.protocol import Shared
+from envbuild.engine.sandbox import PREFIX, Sandbox
+from envbuild.ship.image.layers import Layers
+from envbuild.store.cache import Cache, open_cache
+
+_VARIABLES = {"PATH": "/usr/bin:/bin", "CONDA_PREFIX": PREFIX}
+# `env -i` drops what each sandbox sets in its own way, so that all give the same answer.
+_START = ("env", "-i", *(f"{name}={value}" for name, value in _VARIABLES.items()))
+_SCRIPT = """
+work=$PWD; cd /; env -0 >"$work/before"
+for script; do . "$work/$script" >/dev/null 2>&1; done
+env -0 >"$work/after"
+""".replace("work", "_envbuild_work")
+_SECONDS = 600
+
+
+def activation(environment: Environment, cache: Cache) -> dict[str, str]:
+    layers = Layers(cache, environment.lock, environment.paths, environment.micromamba)
+    return activation_of([*layers.packages(core=True), *layers.packages(core=False)], environment)
+
+
+def activation_of(layers: Iterable[Layer], environment: Environment) -> dict[str, str]:
+    """Return what the packages' activate.d scripts set, then the recipe's `env`."""
+    scripts = [script for layer in layers for script in layer.path.parent.glob("*.sh")]
+    if not scripts:
+        return dict(environment.variables)
+    with (
+        open_cache() as cache,
+        cache.scratch("activate") as work,
+        _open_sandbox(environment, cache, work) as sandbox,
+    ):
+        return variables_set_by(scripts, sandbox, work) | dict(environment.variables)
+
+
+def variables_set_by(scripts: Iterable[Path], sandbox: Sandbox, work: Path) -> dict[str, str]:
+    """Source the scripts in the order of their names. `work` is shared with the sandbox."""
+    names = []
+    for number, script in enumerate(sorted(scripts, key=lambda script: script.name)):
+        names.append(f"{number}-{script.name}")
+        shutil.copyfile(script, work / names[-1])
+    argv = [*_START, "bash", "-c", _SCRIPT, "activate", *names]
+    sandbox.run(argv, cwd=work, log=work / "log", timeout=_SECONDS)
+    if not (work / "after").is_file():
+        cause = f"the conda packages' activation scripts did not finish: {', '.join(names)}"
+        raise EnvbuildError(cause, "Leave out the package whose script exits or hangs.")
+    before, after = _read_variables(work / "before"), _read_variables(work / "after")
+    return {
+        name: value
+        for name, value in sorted(after.items())
+        # Backups serve deactivation, which never comes.
+        if value and name not in before and "BACKUP" not in name
+    }
+
+
+def _read_variables(file: Path) -> dict[str, str]:
+    lines = file.read_bytes().decode(errors="replace").split("\0")
+    return dict(line.split("=", 1) for line in lines if "=" in line)
+
+
+@contextmanager
+def _open_sandbox(environment: Environment, cache: Cache, work: Path) -> Iterator[Sandbox]:
+    """Prefer the host's sandbox, which starts at once. Docker's needs the Debian base loaded."""
+    engine, _ = choose_engine("host" if may_run_foreign_code() else None, work)
+    if not engine.holds_images:
+        yield HostSandbox(work)
+        return
+    base = Layers(cache, environment.lock, environment.paths, environment.micromamba).base()
+    tag = f"envbuild/activation:{os.urandom(6).hex()}"
+    try:
+        image = Image(tag, (base,), _VARIABLES, {MARK: __version__})
+        yield engine.open_layers(image, Shared({work: "/envbuild/work"}, {}), work)
+    finally:
+        engine.remove(tag)

@@ -1,0 +1,92 @@
+"""Send an image to any kind of destination."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from envbuild.core.events import step
+from envbuild.core.files import sha256_of
+from envbuild.core.report import Record
+from envbuild.engine.image import Image
+from envbuild.ship.publish.checksum import write_checksum
+from envbuild.ship.publish.connection import Connection
+from envbuild.ship.publish.destination import FileKind, ImageFile, Reference
+from envbuild.ship.publish.oci import oci_image, write_archive
+from envbuild.ship.publish.registry import open_registry, push
+from envbuild.ship.publish.sif import find_apptainer, write_sif
+from envbuild.ship.publish.squashfs import find_mksquashfs, write_squashfs
+from envbuild.store.cache import Cache
+
+GpuChecks = Literal["passed", "partly skipped", "skipped"]
+
+
+class Published(Record):
+    format: Literal[1] = 1
+    destination: str
+    kind: Literal["registry"] | FileKind
+    # The manifest's for a registry or an archive. A SIF and a squashfs have none: the file's.
+    digest: str
+    bytes_sent: int
+    bytes_total: int
+    report: str | None = None
+    # None for an image that was built for the CPU.
+    gpu_checks: GpuChecks | None = None
+
+
+Sender = Callable[[Image, Cache], Published]
+
+
+@contextmanager
+def open_destination(destination: Reference | ImageFile) -> Iterator[Sender]:
+    """A wrong password or a missing program shows here, before anything is built."""
+    if isinstance(destination, Reference):
+        with open_registry(destination) as connection:
+            yield partial(_to_registry, connection)
+    elif destination.kind == "archive":
+        yield partial(_to_archive, destination)
+    elif destination.kind == "sif":
+        yield partial(_to_file, destination, partial(write_sif, program=find_apptainer()))
+    else:
+        yield partial(_to_file, destination, partial(write_squashfs, program=find_mksquashfs()))
+
+
+def _to_registry(connection: Connection, image: Image, cache: Cache) -> Published:
+    with step("compress"):
+        oci = oci_image(image, cache)
+    with step(f"push {connection.reference}"):
+        sent = push(oci, connection, cache)
+    return Published(
+        destination=str(connection.reference),
+        kind="registry",
+        digest=oci.manifest.digest,
+        bytes_sent=sent,
+        bytes_total=oci.size,
+    )
+
+
+def _to_archive(file: ImageFile, image: Image, cache: Cache) -> Published:
+    with step("compress"):
+        oci = oci_image(image, cache)
+    with step(f"write {file}"):
+        write_archive(oci, cache, file.path)
+        write_checksum(file.path, sha256_of(file.path))
+    return _written(file, oci.manifest.digest)
+
+
+def _to_file(
+    file: ImageFile, write: Callable[[Image, Cache, Path], None], image: Image, cache: Cache
+) -> Published:
+    with step(f"write {file}"):
+        write(image, cache, file.path)
+        sha256 = sha256_of(file.path)
+        write_checksum(file.path, sha256)
+    return _written(file, f"sha256:{sha256}")
+
+
+def _written(file: ImageFile, digest: str) -> Published:
+    size = file.path.stat().st_size
+    return Published(
+        destination=str(file), kind=file.kind, digest=digest, bytes_sent=size, bytes_total=size
+    )

@@ -1,0 +1,1 @@
+"""Pin pretrained weights and other files in the lock."""

@@ -1,0 +1,120 @@
+"""Where a recipe's lock lies, and whether it still belongs to the recipe."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from envbuild.core.errors import InputError
+from envbuild.core.resources import INSTALLED, shipped
+from envbuild.knowledge.catalog.search import known_packages
+from envbuild.lock.io import read_lock
+from envbuild.lock.model import Lock
+from envbuild.solve.plan import format1, format2
+from envbuild.solve.plan.model import Plan
+from envbuild.solve.plan.planning import plan_cell, plan_locked
+from envbuild.solve.plan.sources import settings_key
+from envbuild.solve.recipe.loader import Cell, load_cells, shipped_recipes
+
+LockState = Literal["current", "stale", "not yet"]
+_NEW_RECIPE = "the recipe has changed since it was locked"
+_NEW_SETTINGS = "how the recipe builds a package has changed since it was locked"
+_NEW_ASSETS = "the recipe's assets have changed since it was locked"
+
+
+def lock_path(cell: Cell, *, writing: bool = False) -> Path:
+    """Named after the recipe's file, so that renaming its folder does not lose the lock."""
+    name = "-".join(filter(None, (cell.file.stem, cell.label))) + ".lock.json"
+    if cell.file.parent != shipped("recipes").resolve():
+        return cell.file.parent / name
+    # An installed package may be read-only, and its next upgrade would drop the lock.
+    own = Path.cwd() / name
+    return own if INSTALLED and (writing or own.exists()) else shipped("lockfiles") / name
+
+
+def locks_nearby(cell: Cell) -> Iterator[Lock]:
+    """Those beside the recipe, then the shipped ones."""
+    for folder in dict.fromkeys((lock_path(cell).parent, shipped("lockfiles"))):
+        for path in sorted(folder.glob("*.lock.json")):
+            with suppress(InputError, OSError):  # another tool's, or damaged
+                yield read_lock(path)
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A recipe's plan, which follows its lock as long as both are for the same packages."""
+
+    plan: Plan
+    # As it is on disk, in any format.
+    stored: Lock | None
+    # Why the lock cannot be built from; empty if it can.
+    stale: str
+
+    @property
+    def lock(self) -> Lock | None:
+        """Return the current lock. One of format 1 gets the build settings that it lacks."""
+        if self.stale or not self.stored:
+            return None
+        if self.stored.format == 1:
+            return format1.upgraded(self.stored, self.plan)
+        return format2.upgraded(self.stored, self.plan) if self.stored.format == 2 else self.stored
+
+    @property
+    def keeps_its_files(self) -> bool:
+        """Whether a new lock would differ only in build settings or assets, and needs no solver."""
+        return self.stale in (_NEW_SETTINGS, _NEW_ASSETS)
+
+
+def _has_own_rows(lock: Lock, plan: Plan) -> bool:
+    """A row that this machine lacks changes nothing, unless a shipped entry now takes its place."""
+    if lock.format == 1:
+        return format1.follows_own_rows(lock, plan)
+    uncovered = lock.own_rows.keys() - plan.own_rows.keys()
+    return (
+        plan.own_rows.items() <= lock.own_rows.items() and not uncovered & known_packages().keys()
+    )
+
+
+def plan_with_lock(cell: Cell) -> Planned:
+    path = lock_path(cell)
+    stored = read_lock(path) if path.exists() else None
+    if stored is None:
+        return Planned(plan_cell(cell), None, "there is no lock")
+    lock = format2.with_current_hashes(stored, cell)
+    if lock.recipe != cell.recipe.meaning:
+        return Planned(plan_cell(cell), stored, _NEW_RECIPE)
+    plan = plan_locked(cell, lock)
+    for name, ready in plan.choice.build.decided.items():
+        if ready and not ready.runs_on(cell.recipe.gpus or ()):
+            return Planned(plan_cell(cell), lock, f"the locked {name} lacks code for a new GPU")
+    if not _has_own_rows(lock, plan):
+        return Planned(
+            plan, stored, "one of your catalog entries or bounds has changed since locking"
+        )
+    if {one.asked for one in lock.assets} != {one.meaning for one in cell.recipe.assets or ()}:
+        return Planned(plan, stored, _NEW_ASSETS if lock.format > 1 else _NEW_RECIPE)
+    same_settings = lock.format == 1 or lock.settings == settings_key(cell)
+    return Planned(plan, stored, "" if same_settings else _NEW_SETTINGS)
+
+
+@dataclass(frozen=True)
+class RecipeListing:
+    name: str
+    python: str
+    cuda: str
+    torch: str
+    lock: LockState
+    proven: str
+    description: str
+
+
+def list_shipped() -> list[RecipeListing]:
+    listings = []
+    for cell in (cell for file in shipped_recipes().values() for cell in load_cells(str(file))):
+        planned = plan_with_lock(cell)
+        state: LockState = "stale" if planned.stored else "not yet"
+        versions = (planned.plan.python, planned.plan.cuda or "cpu", planned.plan.torch)
+        state = state if planned.stale else "current"
+        listings.append(RecipeListing(cell.name, *versions, state, cell.proven, cell.description))
+    return listings

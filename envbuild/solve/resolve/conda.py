@@ -1,0 +1,160 @@
+"""Solve conda packages with conda-lock, and describe them from the channel's index."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from urllib.parse import unquote
+from weakref import WeakKeyDictionary
+
+import yaml
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import key_of
+from envbuild.core.graphs import reachable
+from envbuild.core.platform import PLATFORM
+from envbuild.core.processes import run_program
+from envbuild.lock.model import CondaPackage
+from envbuild.store.addresses import conda_file
+from envbuild.store.conda_index import (
+    CHANNEL,
+    NETWORK_FIX,
+    CondaIndex,
+    locked_package,
+    spec_name,
+    virtual_packages,
+)
+from envbuild.store.downloads import Downloader
+from envbuild.store.micromamba import unpack_micromamba
+from envbuild.store.uv import Unresolved
+
+MICROMAMBA = "micromamba ==2.9.0"
+_CORE = ("python", "pytorch", "numpy", "pip", "setuptools", "wheel", "cudatoolkit", "cuda-cudart")
+# One command may lock several times, and a solve takes many seconds.
+_SOLVED = WeakKeyDictionary[Downloader, dict[str, tuple[CondaPackage, ...]]]()
+
+
+def _in_install_order(needs: Mapping[str, set[str]]) -> list[str]:
+    graph = {name: sorted(needs[name] & needs.keys()) for name in sorted(needs)}
+    while True:
+        try:
+            return list(TopologicalSorter(graph).static_order())
+        except CycleError as error:
+            cycle = error.args[1]
+            # Python must precede what is installed into it, so its edge is the one to cut.
+            cut = cycle.index("python", 1) if "python" in cycle else 1
+            graph[cycle[cut]].remove(cycle[cut - 1])
+
+
+def _complaint(stderr: str) -> str:
+    """micromamba's own words, from within conda-lock's traceback."""
+    try:
+        report, _ = json.JSONDecoder().raw_decode(stderr.partition("STDOUT:")[2].lstrip())
+        return "\n  ".join(report["solver_problems"])
+    except (ValueError, KeyError):
+        said = stderr.partition("Traceback (most")[0].rpartition("STDERR:")[2] or stderr
+        return "\n  ".join(said.strip().splitlines()[-12:])
+
+
+class CondaSolver:
+    def __init__(self, downloader: Downloader, glibc: str, cuda: str | None) -> None:
+        self._downloader = downloader
+        self._index = CondaIndex(downloader.cache)
+        self._mirrors = self._index.mirrors
+        self._virtual = virtual_packages(glibc, cuda)
+
+    def micromamba(self) -> CondaPackage:
+        if records := self._index.records([MICROMAMBA]):
+            return locked_package(max(records, key=lambda record: record.build_number))
+        raise EnvbuildError(f"the channel does not offer {MICROMAMBA}", NETWORK_FIX)
+
+    def solve(
+        self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str] = ()
+    ) -> tuple[CondaPackage, ...]:
+        """The packages in the order of installation. `bounds` hold only for those present."""
+        solved = _SOLVED.setdefault(self._downloader, {})
+        if (key := key_of(self._virtual, list(specs), list(bounds))) not in solved:
+            solved[key] = self._solve(micromamba, specs, bounds)
+        return solved[key]
+
+    def _solve(
+        self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str]
+    ) -> tuple[CondaPackage, ...]:
+        cache = self._downloader.cache
+        archive = self._downloader.fetch(conda_file(micromamba))
+        with cache.scratch("solve") as folder:
+            solver = unpack_micromamba(cache, archive, micromamba.sha256)
+            files = self._run_conda_lock(folder, solver, specs, bounds)
+        # conda-lock's own output has neither sizes nor licences.
+        records = {
+            record.name.normalized: record
+            for record in self._index.records(files)
+            if files[record.name.normalized] == record.file_name
+        }
+        if missing := files.keys() - records.keys():
+            raise EnvbuildError(f"the channel's index changed under {min(missing)}", "Run again.")
+        needs = {
+            name: {spec_name(spec) for spec in record.depends} for name, record in records.items()
+        }
+        core = reachable(_CORE, needs)
+        return tuple(
+            locked_package(records[name], core=name in core) for name in _in_install_order(needs)
+        )
+
+    def _run_conda_lock(
+        self, folder: Path, solver: Path, specs: Sequence[str], bounds: Sequence[str]
+    ) -> dict[str, str]:
+        """File names by package. conda-lock has no API, so it runs as a child process."""
+        verify = self._mirrors.transport.verify
+        inputs = {
+            "environment.yml": {
+                "channels": [self._mirrors.urls[0]],
+                "platforms": [PLATFORM.name],
+                "dependencies": list(specs),
+            },
+            "virtual.yml": {"subdirs": {PLATFORM.name: {"packages": self._virtual}}},
+            "mambarc.yml": {"pinned_packages": list(bounds)}
+            | ({} if verify is True else {"ssl_verify": verify}),
+            "names.json": {},  # the default map of names would be downloaded
+        }
+        folder.chmod(0o700)  # the channel's address may hold a token
+        for name, content in inputs.items():
+            (folder / name).write_text(json.dumps(content))
+        variables = {k: v for k, v in os.environ.items() if not k.startswith(("CONDA", "MAMBA"))}
+        result = run_program(
+            [
+                *(sys.executable, "-m", "conda_lock", "lock", "--conda", solver),
+                *("--file", "environment.yml", "--virtual-package-spec", "virtual.yml"),
+                *("--pypi_to_conda_lookup_file", f"file://{folder / 'names.json'}"),
+            ],
+            cwd=folder,
+            env=variables
+            | {
+                "CONDA_FLAGS": "--rc-file mambarc.yml",
+                "MAMBA_ROOT_PREFIX": str(folder),
+                "TMPDIR": str(folder),
+            },
+        )
+        if result.returncode:
+            raise self._failure(result.stderr, specs)
+        solved = yaml.safe_load((folder / "conda-lock.yml").read_text())["package"]
+        # An address escapes the `!` of a version with an epoch, such as x264's 1!164.3095.
+        return {package["name"]: unquote(package["url"].rpartition("/")[2]) for package in solved}
+
+    def _failure(self, stderr: str, specs: Sequence[str]) -> EnvbuildError:
+        """micromamba's word for an unknown package is only "unsupported request"."""
+        cause = "the conda packages cannot be locked:\n  "
+        if "solver_problems" not in stderr:
+            fix = f"Correct or loosen the recipe's packages. {NETWORK_FIX}"
+            return EnvbuildError(cause + _complaint(stderr), fix)
+        absent = (
+            f"`{spec_name(spec)}` has no release on {CHANNEL} that meets {spec}"
+            if self._index.records([spec_name(spec)])
+            else f"`{spec_name(spec)}` was not found on {CHANNEL}"
+            for spec in specs
+            if not self._index.records([spec])
+        )
+        fix = "Correct the name, or loosen the versions, in the recipe."
+        return Unresolved(cause + ("\n  ".join(absent) or _complaint(stderr)), fix)

@@ -1,0 +1,123 @@
+"""Tell uv what an sdist needs, since uv may not run its setup.py to find out.
+
+The setup.py runs in the sandbox, on envbuild's own Python, with the newest setuptools and no torch.
+A failure there says little of the real build, so the sdist's files are then read instead.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import key_of
+from envbuild.lock.model import IndexFile, Source
+from envbuild.solve.resolve.backend import ask_backend
+from envbuild.source.packaging.job import Job
+from envbuild.source.packaging.metadata import read_project
+from envbuild.store.downloads import Downloader
+from envbuild.store.settings import pip_mirrors
+from envbuild.store.sources import obtain
+from envbuild.store.uv import Unresolved
+
+# Later releases of these exist only to refuse installation; this one brings the real package.
+LAST_WILLING = ("sklearn==0.0",)
+# What a setup.py imports without declaring it, and the requirement that provides it.
+_UNDECLARED = {"pkg_resources": "setuptools<81", "Cython": "cython"}
+_FAILED = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`")
+# Where the cache keeps a backend's answer.
+_KIND, _FILE = "requirements", "requires.json"
+
+
+def without_addresses(texts: Iterable[str], python: str, built: Collection[str]) -> list[str]:
+    """Return the requirements that uv may see. It would fetch `name @ URL` from anywhere.
+
+    Such a requirement is refused, unless it does not apply or the recipe builds that package.
+    """
+    machine = {
+        "python_version": ".".join(python.split(".")[:2]),
+        "python_full_version": python,
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "extra": "",
+    }
+    kept = []
+    for text in texts:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        name = canonicalize_name(requirement.name)
+        if not requirement.url:
+            kept.append(text)
+        elif name not in built and (not requirement.marker or requirement.marker.evaluate(machine)):
+            fix = f"List it under `packages`, as {name}: {{url: ...}} or {{git: ...}}."
+            raise EnvbuildError(f"{name} is required by its address, not from an index", fix)
+    return kept
+
+
+class _Needs(NamedTuple):
+    requires: Sequence[str]
+    undeclared: tuple[str, ...]
+
+
+class UnrunSdists:
+    """The sdists that uv has stopped at, with what they need."""
+
+    def __init__(
+        self, downloader: Downloader, python: str, find: Callable[[str, str], IndexFile | None]
+    ) -> None:
+        self._downloader = downloader
+        self._python = python
+        self._find = find
+        self._needs: dict[tuple[str, str], _Needs] = {}
+
+    def read(self, error: Unresolved) -> bool:
+        """Learn the needs of the sdist that uv stopped at. Return False for any other error."""
+        failed = _FAILED.search(error.cause)
+        if not failed or (key := (failed[1], failed[2])) in self._needs:
+            return False
+        if not (sdist := self._find(*key)):
+            return False
+        self._needs[key] = self._learn(sdist)
+        return True
+
+    def _learn(self, sdist: IndexFile) -> _Needs:
+        cache, key = self._downloader.cache, key_of(sdist.sha256, sys.version)
+        if cache.reserve(_KIND, key):
+            return _Needs(json.loads((cache.root / _KIND / key / _FILE).read_bytes()), ())
+        source = Source(name=sdist.name, kind="sdist", sdist=sdist)
+        job = Job(source, obtain(source, None, self._python, self._downloader), None)
+        with cache.scratch("source") as scratch:
+            top = job.stage(scratch / "source")
+            project = read_project(top, sdist.name)
+            answer = ask_backend(project, top, scratch, pip_mirrors())
+        if answer.requires is None:
+            missing = re.findall(r"No module named '(\w+)", answer.output)
+            lacking = tuple(_UNDECLARED[module] for module in missing if module in _UNDECLARED)
+            return _Needs(project.requires, lacking)
+        text = json.dumps(answer.requires)
+        cache.entry(_KIND, key, lambda entry: (entry / _FILE).write_text(text))
+        return _Needs(answer.requires, ())
+
+    def undeclared(self, sdist: IndexFile | None) -> tuple[str, ...]:
+        """Return what its build was seen to lack."""
+        needs = sdist and self._needs.get((sdist.name, sdist.version))
+        return needs.undeclared if needs else ()
+
+    def settings(self, folder: Path, built: Collection[str]) -> list[str]:
+        """Return the flags that tell uv what they need."""
+        tables = []
+        for (name, version), needs in self._needs.items():
+            requires = without_addresses(needs.requires, self._python, built)
+            tables.append(
+                f"[[dependency-metadata]]\nname = {json.dumps(name)}\n"
+                f"version = {json.dumps(version)}\nrequires-dist = {json.dumps(requires)}\n"
+            )
+        (file := folder / "settings.toml").write_text("".join(tables))
+        return [f"--config-file={file}"] if self._needs else []

@@ -1,0 +1,97 @@
+"""Pin the packages that are built from source, and learn what they need."""
+
+import zipfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import InputError
+from envbuild.lock.model import File, Source
+from envbuild.solve.plan.model import Plan, SourcePlan
+from envbuild.solve.plan.sources import location, with_settings
+from envbuild.solve.resolve.pip import PipSolver
+from envbuild.solve.resolve.ready_wheels import pin_wheel
+from envbuild.source.packaging.job import Job
+from envbuild.source.packaging.metadata import PackageMetadata, read_project
+from envbuild.source.packaging.wheel_metadata import read_metadata
+from envbuild.store import git
+from envbuild.store.downloads import Downloader
+from envbuild.store.settings import pip_mirrors
+from envbuild.store.sources import obtain
+from envbuild.store.uv import file_name
+
+
+def _commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
+    address, day = location(plan, wanted), plan.cell.recipe.as_of
+    try:
+        if day and not (wanted.rev or wanted.commit):
+            commit = git.commit_of_day(downloader, address, day)
+        else:
+            commit = git.find_commit(downloader, address, wanted.rev)
+    except git.GitUnreachable:
+        if wanted.commit:
+            return wanted.commit
+        raise
+    if commit is None:
+        cause = f"{wanted.address} has no tag, branch or commit {wanted.rev}"
+        raise InputError(cause, "Correct `rev`.", wanted.where)
+    if wanted.commit not in (None, commit):
+        cause = f"{wanted.rev} of {wanted.address} is {commit}, not the recorded {wanted.commit}"
+        raise InputError(cause, "Name the repository and the commit that you trust.", wanted.where)
+    return commit
+
+
+def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Downloader) -> Source:
+    source = Source(name=wanted.name, kind=wanted.kind)
+    if wanted.kind == "git":
+        return source.model_copy(update={"commit": _commit(plan, wanted, downloader)})
+    if wanted.kind == "sdist":
+        if sdist := solver.sdist(wanted.name, wanted.address):
+            return source.model_copy(update={"sdist": sdist})
+        cause = f"the index has no sdist of {wanted.name} {wanted.address}"
+        raise InputError(cause, "Correct the version, or list its wheel under `pip`.", wanted.where)
+    if wanted.kind == "wheels":
+        return source.model_copy(update={"download": pin_wheel(plan, wanted, downloader)})
+    if wanted.kind == "url":
+        name = file_name(wanted.address)
+        name = name if name.endswith(".whl") else f"{wanted.name}.archive"
+        path, sha256 = downloader.fetch_unpinned(wanted.address, pip_mirrors().transport, name)
+        file = File(
+            name=wanted.name, version="0", file=name, size=path.stat().st_size, sha256=sha256
+        )
+        return source.model_copy(update={"download": file})
+    return source
+
+
+def inspect_source(
+    plan: Plan, wanted: SourcePlan | None, pin: Source, downloader: Downloader, given: Path | None
+) -> PackageMetadata:
+    place = location(plan, wanted) if wanted else None
+    origin = given or obtain(pin, place, plan.python, downloader)
+    if origin.suffix == ".whl" and zipfile.is_zipfile(origin):
+        requires = read_metadata(origin).requires
+        return PackageMetadata("", (), (), requires, compiles=False, has_cuda=False)
+    source = with_settings(pin, wanted, plan.file.parent) if wanted else pin
+    job = Job(source, origin, plan.project, where=wanted.where if wanted else None)
+    with downloader.cache.scratch("source") as scratch:
+        project = read_project(job.stage(scratch / "source"), pin.name, job.where)
+    overrides = wanted.overrides if wanted else ()
+    replaced = {need.name for need in parsed(overrides)}
+    kept = (str(need) for need in parsed(project.requires) if need.name not in replaced)
+    return replace(project, requires=(*kept, *overrides))
+
+
+def parsed(requirements: Iterable[str]) -> list[Requirement]:
+    """With normalised names. A string that `setup.py` only uses as a part is left out."""
+    found = []
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        requirement.name = canonicalize_name(requirement.name)
+        found.append(requirement)
+    return found

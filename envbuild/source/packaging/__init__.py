@@ -1,0 +1,1 @@
+"""Read a package's metadata, and find the files that its build needs."""

@@ -1,0 +1,1 @@
+"""Parse Python files and notebooks, resolve their names, and edit their text."""

@@ -1,0 +1,55 @@
+"""What the files ask of the machine that they will run on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from envbuild.core.report import Finding
+from envbuild.knowledge.compat.versions import numbers
+from envbuild.verify.audit.environment import dotted, newest
+from envbuild.verify.audit.judge.libraries import glibc_needed, is_unchecked
+from envbuild.verify.audit.judge.session import AuditSession
+from envbuild.verify.audit.model import AuditTarget
+from envbuild.verify.audit.rules import rules
+
+_GRAPHICS = ("libGL.so.1", "libEGL.so.1", "libGLX.so.0", "libOpenGL.so.0")
+
+
+def unchecked_needs(session: AuditSession) -> Iterator[Finding]:
+    """Where the system or other packages are out of sight, say what is expected of them."""
+    environment = session.environment
+    added = [one for entry in session.entries if not entry.is_optional for one in entry.load.added]
+    unchecked: defaultdict[str, set[str]] = defaultdict(set)
+    for loaded in added:
+        for name, found in loaded.needs.items():
+            if not found and not rules().is_driver(name) and is_unchecked(name, environment):
+                unchecked[name].update(loaded.binary.versions_needed.get(name, ()))
+    needs = []
+    if "libc.so.6" in unchecked and (glibc := max(map(glibc_needed, added))):
+        needs.append(f"glibc {dotted(glibc)}")
+    if version := newest("GLIBCXX", unchecked.get("libstdc++.so.6", ())):
+        needs.append(f"a libstdc++ with GLIBCXX_{dotted(version)}")
+    needs += sorted(name for name in unchecked if not rules().is_system(name))
+    if needs:
+        cause = f"needed from elsewhere, and so unchecked: {', '.join(needs)}"
+        yield Finding(code="unchecked", severity="note", cause=cause)
+
+
+def host_graphics(session: AuditSession, target: AuditTarget) -> Iterator[Finding]:
+    """An image on a host with a newer glibc, under a runtime that brings in the host's libGL."""
+    environment = session.environment
+    if not (target.glibc and environment.glibc and numbers(target.glibc)[:2] > environment.glibc):
+        return
+    for path, entry in session.loaded.items():
+        binary = environment.tree.binary(path)
+        graphics = [name for name in binary.needed if name in _GRAPHICS]
+        if graphics and not entry.is_optional and environment.is_own(path):
+            yield Finding(
+                code="host-gl-newer",
+                severity="warning",
+                cause=f"it loads {graphics[0]}, which `apptainer --nv` replaces with the host's; "
+                f"that may need glibc {target.glibc}; the image has {dotted(environment.glibc)}",
+                fix="Put the image's library folder first in LD_LIBRARY_PATH, or use a newer base.",
+                file=environment.shown(path),
+                package=entry.package,
+            )
+            return

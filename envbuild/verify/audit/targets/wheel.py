@@ -1,0 +1,60 @@
+"""A wheel, alone or as if it were installed in an environment."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from envbuild.binaries.archives import list_wheel, reading
+from envbuild.binaries.file_range import FileRange
+from envbuild.core.platform import PLATFORM
+from envbuild.core.report import Finding
+from envbuild.verify.audit.environment import AuditedEnvironment
+from envbuild.verify.audit.judge.session import AuditSession, python_of
+from envbuild.verify.audit.tree import FileTree
+
+_SITE = "/site-packages"
+
+
+def nowhere() -> AuditedEnvironment:
+    return AuditedEnvironment(FileTree(), (_SITE,), prefix=_SITE)
+
+
+def install(wheel: Path, environment: AuditedEnvironment, scratch: Path) -> AuditSession:
+    """Lay the wheel over the environment's tree. Only its own binaries are then judged."""
+    with reading(str(wheel)), wheel.open("rb") as file:
+        listing = list_wheel(FileRange.of(file), scratch)
+    site = environment.site_packages
+    subject = environment.tree.place(listing, site)
+    # A new Environment, because the old one remembers what its tree held.
+    environment = replace(environment, prefix=site)
+    is_torch = environment.torch is not None and environment.torch.module in subject
+    return AuditSession(environment, None if is_torch else sorted(subject))
+
+
+def tag_findings(wheel: Path, session: AuditSession) -> Iterator[Finding]:
+    """pip trusts a wheel's name, so a wrong one installs where the binaries cannot load."""
+    try:
+        tags = parse_wheel_filename(wheel.name)[3]
+    except InvalidWheelFilename:
+        return
+    built_for = {version: path for path in session.subject if (version := python_of(path))}
+    promised = {
+        f"3.{minor[1]}"
+        if tag.abi != "abi3" and (minor := re.fullmatch(r"cp3(\d+)", tag.interpreter))
+        else "3"
+        for tag in tags
+    }
+    if built_for and not promised <= built_for.keys():
+        path = min(built_for.values())
+        yield Finding(
+            code="wheel-tag",
+            severity="warning",
+            cause=f"the wheel is tagged {'-'.join(wheel.stem.split('-')[-3:])}, "
+            f"but its binaries are for Python {' and '.join(built_for)} only",
+            fix=f"Install it only on that Python, on Linux {PLATFORM.machine}.",
+            file=session.environment.shown(path),
+            package=session.environment.package(path),
+        )

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.audit.oracle import install_cuobjdump
-
-
-@pytest.fixture(scope="session")
-def cuobjdump(tmp_path_factory):
-    return install_cuobjdump(tmp_path_factory.mktemp("cuobjdump") / "env")

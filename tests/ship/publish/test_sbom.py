@@ -1,0 +1,119 @@
+import hashlib
+import json
+import zipfile
+from dataclasses import replace
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+from packageurl import PackageURL
+
+from envbuild.build.install.environment import Environment
+from envbuild.lock.model import CondaPackage, DebianPackage, File, IndexFile, Lock, Source
+from envbuild.ship.image.sbom import sbom
+
+
+def pinned(kind, name, version, file, **fields):
+    sha256 = hashlib.sha256(file.encode()).hexdigest()
+    return kind(name=name, version=version, file=file, size=1, sha256=sha256, **fields)
+
+
+def environment(folder, metadata="License-Expression: MIT"):
+    place = {"channel": "conda-forge", "subdir": "linux-64"}
+    conda = pinned(
+        CondaPackage, "x264", "1!164", "x264-1!164-h166_2.tar.bz2", license="GPL", **place
+    )
+    torch = pinned(IndexFile, "torch", "2.3.1+cu118", "torch.whl", index="pytorch/cu118")
+    sdist = pinned(IndexFile, "iopath", "0.1.10", "iopath.tar.gz", index="pypi")
+    built = (
+        pinned(File, "knn_cuda", "0.2+envbuild", "knn.whl"),
+        pinned(File, "iopath", "0.1.10", "iopath.whl"),
+    )
+    base = pinned(
+        DebianPackage, "libc6", "2.36-9", "libc6_2.36-9_amd64.deb", folder="pool/main/g/glibc"
+    )
+    lock = Lock(
+        recipe="0" * 64,
+        python="3.11",
+        glibc="2.28",
+        torch={"version": "2.3.1", "cuda": "11.8", "source": "pytorch"},
+        micromamba=conda,
+        installer=sdist,
+        conda=(conda,),
+        wheels=(torch,),
+        sources=(
+            Source(name="iopath", kind="sdist", sdist=sdist),
+            Source(name="knn-cuda", kind="shipped"),
+            Source(name="left-out", kind="path"),
+        ),
+        toolchain={"conda": (pinned(CondaPackage, "gcc", "11", "gcc-11-0.conda", **place),)},
+        debian_suite="bookworm",
+        debian_time="20260101T000000Z",
+        base=(base,),
+        apt=(),
+    )
+    with zipfile.ZipFile(folder / "any.whl", "w") as wheel:
+        wheel.writestr("a/vendored.dist-info/METADATA", "License: not this one")
+        wheel.writestr("a.dist-info/METADATA", f"Name: a\n{metadata}\n\nLicense: nor this")
+    paths = {file.sha256: folder / "any.whl" for file in (conda, torch, *built, base)}
+    return Environment("demo", lock, built, paths, folder, {}, (), None, {})
+
+
+def components(of, **options):
+    return {
+        component["name"]: component for component in json.loads(sbom(of, **options))["components"]
+    }
+
+
+def test_it_meets_the_cyclonedx_schema(tmp_path):
+    validator = JsonStrictValidator(SchemaVersion.V1_6)
+    text = sbom(environment(tmp_path)).decode()
+    assert validator.validate_str(text) is None
+    assert validator.validate_str(text.replace("SHA-256", "SHA256")) is not None
+
+
+def test_it_lists_what_is_installed_and_nothing_else(tmp_path):
+    listed = components(environment(tmp_path))
+    assert {name: component["purl"] for name, component in listed.items()} == {
+        "x264": "pkg:conda/x264@1%21164?build=h166_2&channel=conda-forge"
+        "&subdir=linux-64&type=tar.bz2",
+        "torch": "pkg:pypi/torch@2.3.1%2Bcu118?file_name=torch.whl",
+        "iopath": "pkg:pypi/iopath@0.1.10?file_name=iopath.whl",
+        "knn_cuda": "pkg:generic/knn-cuda@0.2%2Benvbuild?file_name=knn.whl",
+        "libc6": "pkg:deb/debian/libc6@2.36-9?arch=amd64&distro=bookworm&upstream=glibc",
+    }
+    for component in listed.values():
+        assert PackageURL.from_string(component["purl"]).to_string() == component["purl"]
+    assert listed["torch"]["hashes"][0]["content"] == hashlib.sha256(b"torch.whl").hexdigest()
+
+
+def test_a_base_that_is_not_installed_is_not_listed(tmp_path):
+    assert "libc6" not in components(environment(tmp_path), debian=())
+
+
+def test_the_bytes_follow_from_the_packages_alone(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    first = environment(tmp_path)
+    assert sbom(first) == sbom(
+        replace(environment(tmp_path / "elsewhere"), built=first.built[::-1])
+    )
+    serials = {json.loads(sbom(one))["serialNumber"] for one in (first, replace(first, built=()))}
+    assert len(serials) == 2
+
+
+@pytest.mark.parametrize(
+    ("metadata", "licence"),
+    [
+        ("License-Expression: MIT OR Apache-2.0\nLicense: other", "MIT OR Apache-2.0"),
+        ("License: NVIDIA Proprietary Software", "NVIDIA Proprietary Software"),
+        ("License: 木兰宽松许可证", "木兰宽松许可证"),
+        (
+            "License: Copyright\n  and so on\nClassifier: License :: OSI :: BSD License",
+            "BSD License",
+        ),
+        ("License: UNKNOWN", None),
+    ],
+)
+def test_a_wheels_licence_comes_from_its_metadata(tmp_path, metadata, licence):
+    found = components(environment(tmp_path, metadata))["torch"].get("licenses")
+    assert found == (licence and [{"license": {"name": licence}}])
