@@ -17,10 +17,13 @@ from tests.support.common import ENVBUILD, ROOT, remove_images
 from tests.support.slurm import running_slurm
 from tests.support.small_bundle import fake_programs
 
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+DOCS = ROOT / "docs"
+MANUAL = sorted(DOCS.rglob("*.md"))
+GUIDE = sorted((DOCS / "guide").glob("*.md"))
+REFERENCE = sorted((DOCS / "reference").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 FENCED = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(text, language):
@@ -31,9 +34,34 @@ def prose(page):
     return FENCED.sub("", page.read_text())
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
+def pages_linked_from(page):
+    names = re.findall(r"\]\(([^)#\s]+)", prose(page))
+    return {(page.parent / name).resolve() for name in names}
+
+
+def test_the_table_of_contents_lists_every_page():
+    contents = DOCS / "README.md"
+    assert set(MANUAL) - pages_linked_from(contents) == {contents}
+
+
+def test_the_readme_lists_every_page_of_the_guide():
+    assert set(GUIDE) - pages_linked_from(ROOT / "README.md") == set()
+
+
+@pytest.mark.parametrize("page", GUIDE, ids=lambda page: page.name)
+def test_each_page_of_the_guide_links_to_the_reference(page):
+    assert pages_linked_from(page) & set(REFERENCE)
+
+
+def test_the_reference_names_every_command_and_option():
+    reference = "".join(page.read_text() for page in REFERENCE)
+    overview = (DOCS / "reference/commands.md").read_text()
+    documented = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", reference))
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"`{name}`" in overview
+        for parameter in command.params:
+            if parameter.param_type_name == "option" and not parameter.hidden:
+                assert documented & {*parameter.opts, *parameter.secondary_opts}, name
 
 
 def test_one_page_lists_exactly_the_variables_that_exist():
@@ -43,7 +71,7 @@ def test_one_page_lists_exactly_the_variables_that_exist():
 
     folders = ("envbuild", "templates", "catalog", "scripts", "benchmarks")
     of_product = named_in(file for folder in folders for file in (ROOT / folder).rglob("*"))
-    listed = named_in([ROOT / "docs/variables.md"])
+    listed = named_in([DOCS / "reference/variables.md"])
     assert "ENVBUILD_CACHE" in of_product and of_product - listed == set()
     assert listed - of_product - named_in((ROOT / "tests").rglob("*.py")) == set()
 
@@ -79,7 +107,7 @@ def run_script(commands, folder, **variables):
 
 @pytest.mark.full
 def test_the_tutorial_leads_from_a_repository_to_a_job_with_no_network(tmp_path):
-    text = (ROOT / "docs/tutorial.md").read_text()
+    text = (DOCS / "guide/tutorial.md").read_text()
     at_home, on_cluster = (blocks(part, "sh") for part in text.split("Log in to the cluster."))
     (answer,) = blocks(text, "text")
     for name in ("home", "cluster", "bin"):
@@ -104,7 +132,7 @@ def test_the_tutorial_leads_from_a_repository_to_a_job_with_no_network(tmp_path)
 
 @pytest.mark.full
 def test_envbuild_itself_installs_from_a_folder_of_wheels(tmp_path):
-    *_, collect, install = blocks((ROOT / "docs/install.md").read_text(), "sh")
+    *_, collect, install = blocks((DOCS / "guide/install.md").read_text(), "sh")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     run_script([collect.replace("envbuild-wheels", f"{tmp_path}/envbuild-wheels")], ROOT, PATH=path)
     commands = [install, "envbuild check cpu-pt200"]
