@@ -33,6 +33,8 @@ class Finding(Record):
     package: str | None = None
     gpu: str | None = None
     kind: FindingKind | None = None
+    # What is missing or wrong, such as a shared library's name, so that no code reads `cause`.
+    subject: str | None = None
 
 
 class Check(Record):

@@ -1,4 +1,4 @@
-# How old constructs become new ones. docs/port.md explains the fields.
+# How old constructs become new ones. docs/reference/port.md explains the fields.
 # C++ rules run in order, each on the result of those above it.
 format: 1
 

@@ -1,4 +1,4 @@
-# What a newer Python or library breaks in a project's code. docs/port.md explains the fields.
+# What a newer Python or library breaks in a project's code. docs/development.md explains the fields.
 # `renamed` and `moved` (for modules) give successors; `gone` gives advice. The longest name wins.
 # A successor does the same as the old name on every release, unless its group says `portable: false`.
 format: 1

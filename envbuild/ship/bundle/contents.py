@@ -32,10 +32,10 @@ from envbuild.store.cache import Cache
 WORKING_ROOM = 48 << 20
 DEB_EXPANSION = 5
 SHARED_WITH_INSTALLER = (
-    "audit/inside/stack_segment.py",
-    "install/inside/added.py",
-    "install/inside/stacks.py",
-    "install/inside/unpacking.py",
+    "binaries/inside/stack_segment.py",
+    "build/install/inside/added.py",
+    "build/install/inside/stacks.py",
+    "build/install/inside/unpacking.py",
 )
 
 

@@ -1,5 +1,5 @@
 # What the audit knows about particular libraries. Patterns are a shell's: * ? [abc].
-# docs/audit.md explains each table and how to add rows.
+# docs/reference/audit.md explains each table and how to add rows.
 format: 1
 
 # Libraries that come with NVIDIA's driver, and so are never in an environment.

@@ -134,7 +134,7 @@ def test_no_entry_claims_a_test_that_it_cannot_have_had():
 
 
 def test_the_manual_describes_every_key_and_its_recipes_pass():
-    page = (ROOT / "docs/catalog.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/catalog.md").read_text("utf-8")
     keys = {key for model in (KnownPackage, CatalogRelease, Variant) for key in model.model_fields}
     assert [key for key in keys - {"name"} if f"`{key}`" not in page] == []
     examples = re.findall(r"```yaml\n(torch:.*?)```", page, re.DOTALL)

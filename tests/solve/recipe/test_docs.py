@@ -9,8 +9,8 @@ from envbuild.solve.recipe.model import ALIASES, KEYS
 from tests.support.common import ROOT, envbuild
 from tests.support.recipes import write
 
-RECIPES = (ROOT / "docs/recipes.md").read_text("utf-8")
-COMPATIBILITY = (ROOT / "docs/compatibility.md").read_text("utf-8")
+RECIPES = (ROOT / "docs/reference/recipes.md").read_text("utf-8")
+COMPATIBILITY = (ROOT / "docs/reference/compatibility.md").read_text("utf-8")
 EXAMPLE = re.compile(r"```yaml\n(.*?)```", re.DOTALL)
 
 

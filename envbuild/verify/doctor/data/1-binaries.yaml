@@ -1,4 +1,4 @@
-# A compiled library does not load. docs/doctor.md describes the keys.
+# A compiled library does not load. docs/reference/doctor.md describes the keys.
 # A message belongs to the first row that fits it, so special cases come first.
 format: 1
 signatures:
