@@ -14,17 +14,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StepStarted:
+    """A step, such as `download`, has begun."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class StepFinished:
+    """A step has ended without an error."""
+
     name: str
     seconds: float
 
 
 @dataclass(frozen=True)
 class Notice:
+    """A note or a warning for the user."""
+
     text: str
     warning: bool = False
 
@@ -63,6 +69,7 @@ _listeners: list[Listener] = []
 
 
 def emit(event: Event) -> None:
+    """Send an event to every listener."""
     for listener in tuple(_listeners):
         listener(event)
 
@@ -74,10 +81,12 @@ def some_of(names: Sequence[str], most: int) -> str:
 
 
 def note(text: str) -> None:
+    """Tell the user something, with its secrets masked."""
     emit(Notice(redact(text)))
 
 
 def warn(text: str) -> None:
+    """Warn the user, with secrets masked."""
     emit(Notice(redact(text), warning=True))
 
 
@@ -88,6 +97,7 @@ def report_finding(finding: "Finding") -> None:
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
+    """Send events to `listener` until the block ends."""
     _listeners.append(listener)
     try:
         yield

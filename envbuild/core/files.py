@@ -15,20 +15,23 @@ CHUNK = 1 << 20
 
 
 def sha256_of(path: Path) -> str:
+    """Hash a file without holding it in memory."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def canonical_json(value: object) -> bytes:
+    """Encode a value so that equal values always give the same bytes."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
 def key_of(*inputs: object) -> str:
-    """The hash under which the result of these JSON values is cached."""
+    """Hash the JSON values that determine a result, to give its key in the cache."""
     return hashlib.sha256(canonical_json(inputs)).hexdigest()
 
 
 def human_size(size: float) -> str:
+    """Write a number of bytes for a message, as in `1.5 GB`."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
@@ -50,10 +53,10 @@ def locked(path: Path) -> Iterator[None]:
         with path.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             try:
-                current = os.path.samestat(os.fstat(file.fileno()), path.stat())
+                is_still_there = os.path.samestat(os.fstat(file.fileno()), path.stat())
             except FileNotFoundError:
-                current = False
-            if not current:  # the last holder removed the file while this one waited
+                is_still_there = False
+            if not is_still_there:  # the last holder removed the file while this one waited
                 continue
             try:
                 yield
@@ -80,11 +83,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
+    """Write a file so that readers see either the old content or all of the new."""
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 def holds_home(folder: Path) -> bool:
+    """Return whether a folder is the user's home, or lies above it."""
     return Path.home().resolve().is_relative_to(folder.resolve())
 
 
@@ -100,8 +105,10 @@ def link_or_copy(source: Path, target: Path) -> None:
 def remove_tree(folder: Path) -> None:
     """Remove a folder if it exists, read-only parts included."""
     shutil.rmtree(folder, ignore_errors=True)
-    for parent, children, _ in os.walk(folder):
-        for child in (Path(parent, name) for name in children):
+    # Whatever is left lies in folders that may not be written to.
+    for parent, subfolders, _ in os.walk(folder):
+        for name in subfolders:
+            child = Path(parent, name)
             if not child.is_symlink():
                 with suppress(OSError):
                     child.chmod(stat.S_IRWXU)

@@ -24,7 +24,7 @@ def run_all(
     workers: int,
     on_failure: Callable[[], object] = lambda: None,
 ) -> list[R]:
-    """Return the results in order.
+    """Call `work` on each item in threads, and return the results in order.
 
     A failure cancels the items that have not started, and waits for those that have.
     """
@@ -38,17 +38,20 @@ def run_all(
 
 
 def cores() -> int:
+    """Count the cores that this process may use, which Slurm or a container can limit."""
     return len(os.sched_getaffinity(0))
 
 
 def free_memory(proc: Path = Path("/proc"), cgroups: Path = Path("/sys/fs/cgroup")) -> int:
-    """The bytes of available memory, within the limit of a container or a Slurm job."""
-    fields = dict(line.split(":") for line in (proc / "meminfo").read_text().splitlines())
-    amounts = [int(fields.get("MemAvailable", fields["MemFree"]).split()[0]) * 1024]
+    """Return the bytes of available memory, within the limit of a container or a Slurm job."""
+    meminfo = dict(line.split(":") for line in (proc / "meminfo").read_text().splitlines())
+    kibibytes = meminfo.get("MemAvailable", meminfo["MemFree"]).split()[0]
+    limits = [int(kibibytes) * 1024]
     for line in (proc / "self/cgroup").read_text().splitlines():
         group = Path(line.split(":", 2)[2].lstrip("/"))
         for folder in (group, *group.parents):
-            for limit in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
-                with suppress(OSError, ValueError):
-                    amounts.append(int((cgroups / limit).read_text()))
-    return min(amounts)
+            # The first file is that of cgroups v2, and the second that of v1.
+            for limit_file in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):  # with no limit, it is absent or says "max"
+                    limits.append(int((cgroups / limit_file).read_text()))
+    return min(limits)

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Platform:
+    """An operating system and a processor."""
+
     # The name that conda and the lock use.
     name: Literal["linux-64"]
     # The processor's name in `uname -m`, wheels and compilers.
@@ -15,12 +17,12 @@ class Platform:
 
     @property
     def multiarch(self) -> str:
-        """Debian's folder of libraries."""
+        """Return the name of Debian's folder of libraries."""
         return f"{self.machine}-linux-gnu"
 
     @property
     def conda_triplet(self) -> str:
-        """What the names of conda-forge's compilers start with."""
+        """Return the prefix of the names of conda-forge's compilers."""
         return f"{self.machine}-conda-linux-gnu"
 
 

@@ -22,7 +22,7 @@ def run_program(
     timeout: float | None = None,
     merged: bool = False,
 ) -> Finished:
-    """Return the exit code and the output as text. `merged` sends stderr to stdout.
+    """Run a program, and return its exit code and output. `merged` sends stderr to stdout.
 
     A timeout raises an exception. After that or Ctrl-C, the program's children are stopped too.
     """
@@ -46,6 +46,7 @@ def run_program(
 
 
 def _stop(process: "subprocess.Popen[str]") -> None:
+    """Ask a program and its children to stop, and kill those that do not."""
     if not hasattr(os, "killpg"):  # Windows
         process.kill()
         return

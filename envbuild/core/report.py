@@ -69,6 +69,8 @@ class Coverage(Record):
 
 
 class Output(Record):
+    """A file that a build wrote."""
+
     path: str
     size: int
     sha256: str | None = None

@@ -11,7 +11,7 @@ INSTALLED = (PACKAGE / "_shipped").is_dir()
 
 
 def shipped(folder: Literal["catalog", "extensions", "lockfiles", "recipes", "templates"]) -> Path:
-    """A wheel carries the folder inside the package; a checkout has it beside the package."""
+    """Return a shipped folder: inside the package in a wheel, and beside it in a checkout."""
     return (PACKAGE / "_shipped" if INSTALLED else PACKAGE.parent) / folder
 
 

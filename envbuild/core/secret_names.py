@@ -30,6 +30,7 @@ _SWITCH = re.compile(r"\d{1,3}|true|false|yes|no|on|off|none", re.IGNORECASE)
 
 
 def _words(name: str) -> list[str]:
+    """Split a name in snake_case, kebab-case or camelCase into upper-case words."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall("[A-Z]+", spaced.upper())
 

@@ -64,7 +64,7 @@ def redact(text: str) -> str:
 
 def mask_urls(text: str) -> str:
     """Mask the logins, the named tokens and the tokens in the paths of every URL in `text`."""
-    return _URL.sub(_masked_path, mask_credentials(text))
+    return _URL.sub(_mask_tokens_in_path, mask_credentials(text))
 
 
 def mask_credentials(text: str) -> str:
@@ -90,15 +90,18 @@ def stable_address(url: str) -> str:
 
 def public_url(url: str) -> str:
     """Return an address as a lock may hold it: with no login, no query and no token in its path."""
-    url = url.partition("?")[0] if _SSH_ACCOUNT.match(url) else _without_credentials(url)
-    return _URL.sub(lambda found: _masked(found, _random_folders(found)), url)
+    is_ssh = _SSH_ACCOUNT.match(url)  # there, the name before the host is needed and no secret
+    url = url.partition("?")[0] if is_ssh else _without_credentials(url)
+    return _URL.sub(lambda address: _mask_path(address, _random_folders(address)), url)
 
 
 def public_index(url: str) -> str:
     """Return an index's address as a recipe may hold it. More of its path can be a token."""
     url = _without_credentials(url)
-    found = _URL.match(url)
-    return url if found and _PUBLIC_HOST.fullmatch(found["host"].lower()) else redact_index(url)
+    address = _URL.match(url)
+    if address and _PUBLIC_HOST.fullmatch(address["host"].lower()):
+        return url
+    return redact_index(url)
 
 
 def mask_command(command: str, not_secret: Collection[str] = ()) -> str:
@@ -123,15 +126,17 @@ def is_secret(name: str, value: str) -> bool:
 def masked_parts(text: str, masked: str) -> tuple[str, ...]:
     """Return the parts of `text` that are *** in `masked`."""
     pattern = "(.+?)".join(re.escape(kept) for kept in masked.split(_MASK))
-    found = re.fullmatch(pattern, text, re.DOTALL)
-    return found.groups() if found else ()
+    match = re.fullmatch(pattern, text, re.DOTALL)
+    return match.groups() if match else ()
 
 
 def mask_logins(text: str) -> str:
+    """Replace `user:password@` with `***@` in every URL of a text."""
     return _replace_logins(text, lambda _: "***@")
 
 
 def without_login(url: str) -> str:
+    """Remove `user:password@` from a URL."""
     return _replace_logins(url, lambda _: "")
 
 
@@ -142,19 +147,22 @@ def escape_login(url: str) -> str:
 
 def redact_index(url: str) -> str:
     """Mask the address of an index or a mirror, whose path may itself be an access token."""
-    return _URL.sub(lambda found: _masked(found, _tokens(found["path"])), mask_credentials(url))
+    url = mask_credentials(url)
+    return _URL.sub(lambda address: _mask_path(address, _index_tokens(address["path"])), url)
 
 
 def remember_mirror(url: str) -> None:
-    """From now on, mask the tokens in its path wherever an address of its host is shown."""
-    if found := _URL.match(mask_credentials(url)):
-        _path_tokens.setdefault(found["host"].lower(), set()).update(_tokens(found["path"]))
+    """Mask the tokens in a mirror's path from now on, wherever its host is shown."""
+    if address := _URL.match(mask_credentials(url)):
+        _path_tokens.setdefault(address["host"].lower(), set()).update(
+            _index_tokens(address["path"])
+        )
 
 
 def remember_source(url: str) -> None:
-    """Do as `remember_mirror` does for a file's address, in whose path fewer parts are tokens."""
-    if found := _URL.match(mask_credentials(url)):
-        _path_tokens.setdefault(found["host"].lower(), set()).update(_random_folders(found))
+    """Mask the tokens in a file's address from now on. Only random-looking folders count."""
+    if address := _URL.match(mask_credentials(url)):
+        _path_tokens.setdefault(address["host"].lower(), set()).update(_random_folders(address))
 
 
 def _is_secret_parameter(name: str, value: str) -> bool:
@@ -162,6 +170,8 @@ def _is_secret_parameter(name: str, value: str) -> bool:
 
 
 def _mask_parameters(text: str, is_masked: Callable[[str, str], bool]) -> str:
+    """Mask the value of each query parameter for which `is_masked(name, value)` holds."""
+
     def replaced(parameter: re.Match[str]) -> str:
         if is_masked(parameter["name"], parameter["value"]):
             return parameter["start"] + _MASK
@@ -175,6 +185,7 @@ def _without_credentials(url: str) -> str:
 
 
 def _masked_setting(setting: re.Match[str], not_secret: Collection[str]) -> str:
+    """Return a matched `name=value`, with the value masked if the name is that of a secret."""
     name, value = setting["name"], setting["value"]
     # A bare `key` is far more often that of a dictionary.
     if name in (*not_secret, "key", "keys") or "$" in value[:1] or not names_secret(name, value):
@@ -184,6 +195,7 @@ def _masked_setting(setting: re.Match[str], not_secret: Collection[str]) -> str:
 
 
 def _masked_word(word: str, not_secret: Collection[str]) -> str:
+    """Return one word of a command, with a login or a well-known form of token masked."""
     name, _, _ = word.lstrip("-").partition("=")
     if name in not_secret or _SSH_ACCOUNT.search(word):
         return word
@@ -204,6 +216,7 @@ def _is_random(part: str) -> bool:
 
 
 def _random_folders(url: re.Match[str]) -> set[str]:
+    """Return the folders of a URL's path that look like tokens, and not like commits."""
     if _PUBLIC_HOST.fullmatch(url["host"].lower()):
         return set()
     parts = url["path"].split("/")[:-1]
@@ -215,44 +228,56 @@ def _random_folders(url: re.Match[str]) -> set[str]:
 
 
 def _replace_logins(text: str, replace: Callable[[str], str]) -> str:
+    """Put `replace(login)` in place of each URL's login and its @."""
+
     def replaced(address: re.Match[str]) -> str:
         end = _end_of_login(address[0])
-        return address[0] if end < 0 else replace(address[0][:end]) + address[0][end + 1 :]
+        if end < 0:
+            return address[0]
+        return replace(address[0][:end]) + address[0][end + 1 :]
 
     return _AFTER_SCHEME.sub(replaced, text)
 
 
 def _end_of_login(address: str) -> int:
-    """The index of the @ that ends the login, or -1. A password may hold unescaped slashes."""
+    """Find the @ that ends the login, or return -1. A password may hold unescaped slashes."""
     authority = address.partition("/")[0]
     user, colon, after_colon = authority.partition(":")
     if colon and not user.startswith("["):
         if host := _AT_HOST.search(address, len(user)):
             return host.start()
         # With no host after the @, `lab:8443/ops@v1` is a port, a path and a revision.
-        if not after_colon.isdecimal() and (first := address.find("@", len(user))) >= 0:
+        first = address.find("@", len(user))
+        if first >= 0 and not after_colon.isdecimal():
             return first + address[first:].partition("/")[0].rfind("@")
     return authority.rfind("@")
 
 
-def _tokens(path: str) -> set[str]:
-    return {
-        part
-        for part in path.split("/")
-        if len(part) >= _SHORTEST_TOKEN
-        and (_SECRET_WORD.search(part) or not _PLAIN_PART.fullmatch(part))
-    }
+def _index_tokens(path: str) -> set[str]:
+    """Return the parts of an index's path that are too long and too odd to be folders' names."""
+    tokens = set()
+    for part in path.split("/"):
+        if len(part) < _SHORTEST_TOKEN:
+            continue
+        if _SECRET_WORD.search(part) or not _PLAIN_PART.fullmatch(part):
+            tokens.add(part)
+    return tokens
 
 
-def _masked_path(url: re.Match[str]) -> str:
-    """Other addresses keep their paths: a commit's hash looks just like a token."""
-    before = url.string[max(0, url.start() - 20) : url.start()]
-    index, simple, _ = f"{url['path'].rstrip('.,:;')}/".partition("/simple/")
-    tokens = _tokens(index) if simple or _INDEX_OPTION.search(before) else set()
-    return _masked(url, tokens | _path_tokens.get(url["host"].lower(), set()))
+def _mask_tokens_in_path(url: re.Match[str]) -> str:
+    """Mask the tokens in the path of an index, and those remembered for the URL's host.
+
+    Other addresses keep their paths, because a commit's hash looks just like a token.
+    """
+    tokens = set(_path_tokens.get(url["host"].lower(), ()))
+    text_before = url.string[max(0, url.start() - 20) : url.start()]
+    index_path, simple, _ = f"{url['path'].rstrip('.,:;')}/".partition("/simple/")
+    if simple or _INDEX_OPTION.search(text_before):
+        tokens |= _index_tokens(index_path)
+    return _mask_path(url, tokens)
 
 
-def _masked(url: re.Match[str], tokens: set[str]) -> str:
+def _mask_path(url: re.Match[str], tokens: set[str]) -> str:
     path = url["path"]
     for token in sorted(tokens, key=len, reverse=True):
         path = path.replace(f"/{token}", "/***")

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from envbuild.core.document import Fields, Items, Node, read_document, shown, suggest
+from envbuild.core.document import Fields, Items, Node, Text, read_document, shown, suggest
 from envbuild.core.errors import InputError, Location
 from envbuild.core.report import Record
 from envbuild.core.resources import PACKAGE
@@ -26,6 +26,8 @@ _SHIPPED = {
 
 
 class Row(Record):
+    """One row of a table. `section` is the table's key in the YAML file."""
+
     model_config = ConfigDict(extra="forbid")
     section: ClassVar[str]
 
@@ -34,7 +36,7 @@ RowType = TypeVar("RowType", bound=Row)
 
 
 def own_files(variable: str = "ENVBUILD_TABLES", default_name: str = "tables.yaml") -> list[Path]:
-    """The files that `variable` lists. If it is unset, the default file in ~/.config/envbuild."""
+    """List the files that `variable` names, or else the default file in ~/.config/envbuild."""
     if (listed := os.environ.get(variable)) is not None:
         return [Path(name) for name in listed.split(os.pathsep) if name]
     settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
@@ -44,12 +46,15 @@ def own_files(variable: str = "ENVBUILD_TABLES", default_name: str = "tables.yam
 
 @cache
 def _sections(path: Path) -> dict[str, Items]:
+    """Read a file of tables, and return each section's rows, not yet validated."""
     tree, _ = read_document(path)
     names = f"The sections are {', '.join(_SHIPPED)}; each is a list of rows."
-    if tree != "" and not isinstance(tree, Fields):
+    if tree == "":
+        return {}
+    if not isinstance(tree, Fields):
         raise InputError("a table is a mapping of sections", names, tree.where)
     sections: dict[str, Items] = {}
-    for key, value in tree.items() if isinstance(tree, Fields) else ():
+    for key, value in tree.items():
         if key == "format":
             if value != FORMAT:
                 cause = f"this envbuild reads tables of format {FORMAT} only"
@@ -62,19 +67,22 @@ def _sections(path: Path) -> dict[str, Items]:
 
 
 def _place(node: Node, path: Sequence[int | str]) -> Location:
+    """Follow a validation error's path into the YAML tree, as far as it exists."""
     for step in path:
         if isinstance(node, Fields):
-            node = next((value for key, value in node.items() if key == step), node)
+            node = node.get(Text(step), node)
         elif isinstance(node, Items) and isinstance(step, int):
             node = node[step]
     return node.where
 
 
 def parse_row(kind: type[RowType], node: Node, context: object = None) -> RowType:
+    """Validate one row, or raise an error that names its line and its column."""
     try:
         return kind.model_validate(node, context=context)
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        # An unknown column comes first: a misspelt one also makes the right one seem missing.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     column = ".".join(map(str, problem["loc"])) or "the row"
     cause = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "string_pattern_mismatch":
@@ -87,15 +95,19 @@ def parse_row(kind: type[RowType], node: Node, context: object = None) -> RowTyp
 
 
 def own_rows(kind: type[RowType]) -> tuple[RowType, ...]:
-    """The rows of the user's own tables."""
+    """Return the rows of the user's own tables."""
     return rows_in(kind, own_files())
 
 
 def rows_in(kind: type[RowType], files: Sequence[Path]) -> tuple[RowType, ...]:
-    nodes = (node for file in files for node in _sections(file).get(kind.section, ()))
-    return tuple(parse_row(kind, node) for node in nodes)
+    """Return the rows of one table from each of the files, in order."""
+    parsed = []
+    for file in files:
+        for node in _sections(file).get(kind.section, ()):
+            parsed.append(parse_row(kind, node))
+    return tuple(parsed)
 
 
 def rows(kind: type[RowType]) -> tuple[RowType, ...]:
-    """The user's rows come first, so they override the shipped ones. Callers cache the result."""
+    """Return a whole table, with the user's rows first so that they win. Callers cache it."""
     return own_rows(kind) + rows_in(kind, [DATA / name for name in _SHIPPED[kind.section]])

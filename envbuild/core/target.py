@@ -7,6 +7,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Target:
+    """The machines that an environment is built for, and how it is named and tested."""
+
     # The name of the image, the bundle and the reports.
     name: str
     gpus: tuple[str, ...]

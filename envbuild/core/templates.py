@@ -10,6 +10,7 @@ from envbuild.core.resources import shipped
 
 
 def _dockerfile_string(text: str) -> str:
+    """Quote text so that a Dockerfile expands nothing in it."""
     if "\n" in text or "\r" in text:
         raise InputError(f"a Dockerfile cannot hold the line break in {text!r}", "Use one line.")
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("$", "\\$") + '"'
@@ -17,6 +18,7 @@ def _dockerfile_string(text: str) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
+    """Set Jinja up so that an undefined value is an error, and only HTML is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped("templates")),
         autoescape=jinja2.select_autoescape(["html.j2"], default_for_string=False),
