@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envbuild.core.report import Finding
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
+LINE_END = re.compile(r"\r\n|\r|\n")
 _BARE_NEWLINE = re.compile(r"(?<!\r)\n")
 _REST_OF_LINE = re.compile(r"[ \t]*(\r\n|\r|\n|\Z)?")
 
@@ -77,7 +77,7 @@ def _moved(offset: int, source: list[OffsetRange], target: list[OffsetRange]) ->
 
 
 def line_starts(text: str) -> list[int]:
-    return [0, *(found.end() for found in _LINE_END.finditer(text))]
+    return [0, *(found.end() for found in LINE_END.finditer(text))]
 
 
 def space_before(text: str, offset: int) -> int:
