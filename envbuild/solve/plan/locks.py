@@ -19,8 +19,6 @@ from envbuild.solve.recipe.loader import Cell, load_cells, shipped_recipes
 
 LockState = Literal["current", "stale", "not yet"]
 _NEW_RECIPE = "the recipe has changed since it was locked"
-_NEW_SETTINGS = "how the recipe builds a package has changed since it was locked"
-_NEW_ASSETS = "the recipe's assets have changed since it was locked"
 
 
 def lock_path(cell: Cell, *, writing: bool = False) -> Path:
@@ -50,6 +48,8 @@ class Planned:
     stored: Lock | None
     # Why the lock cannot be built from; empty if it can.
     stale: str
+    # Whether a new lock would differ only in build settings or assets, and so needs no solver.
+    keeps_its_files: bool = False
 
     @property
     def lock(self) -> Lock | None:
@@ -59,11 +59,6 @@ class Planned:
         if self.stored.format == 1:
             return format1.upgraded(self.stored, self.plan)
         return format2.upgraded(self.stored, self.plan) if self.stored.format == 2 else self.stored
-
-    @property
-    def keeps_its_files(self) -> bool:
-        """Whether a new lock would differ only in build settings or assets, and needs no solver."""
-        return self.stale in (_NEW_SETTINGS, _NEW_ASSETS)
 
 
 def _has_own_rows(lock: Lock, plan: Plan) -> bool:
@@ -93,9 +88,14 @@ def plan_with_lock(cell: Cell) -> Planned:
             plan, stored, "one of your catalog entries or bounds has changed since locking"
         )
     if {one.asked for one in lock.assets} != {one.meaning for one in cell.recipe.assets or ()}:
-        return Planned(plan, stored, _NEW_ASSETS if lock.format > 1 else _NEW_RECIPE)
-    same_settings = lock.format == 1 or lock.settings == settings_key(cell)
-    return Planned(plan, stored, "" if same_settings else _NEW_SETTINGS)
+        if lock.format == 1:
+            return Planned(plan, stored, _NEW_RECIPE)
+        reason = "the recipe's assets have changed since it was locked"
+        return Planned(plan, stored, reason, keeps_its_files=True)
+    if lock.format > 1 and lock.settings != settings_key(cell):
+        reason = "how the recipe builds a package has changed since it was locked"
+        return Planned(plan, stored, reason, keeps_its_files=True)
+    return Planned(plan, stored, "")
 
 
 @dataclass(frozen=True)

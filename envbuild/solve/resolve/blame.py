@@ -1,19 +1,23 @@
-"""Find the lines of a recipe that a solver's complaint is about."""
+"""Find the lines of a recipe that a solver's failure is about."""
 
-import re
 from dataclasses import dataclass
 
 from envbuild.core.errors import Location
 from envbuild.solve.plan.model import Plan
+from envbuild.solve.resolve.failures import SolverFailure, SolverReport
 from envbuild.store.uv import Unresolved
 
 
 @dataclass(frozen=True)
 class Blamed:
+    """This is one line of a recipe that takes part in a conflict."""
+
     name: str
-    # As the recipe asks for it.
+    # The requirement as the recipe has it.
     requirement: str
     where: Location
+    # Whether the index or the channel has no package of this name at all.
+    not_found: bool = False
 
 
 class Conflict(Unresolved):
@@ -21,30 +25,29 @@ class Conflict(Unresolved):
 
     blamed: tuple[Blamed, ...] = ()
 
+    def is_same_as(self, other: "Conflict") -> bool:
+        """Return whether the solver gave the same explanation about the same lines."""
+        return self.cause == other.cause
+
 
 def with_lines(error: Unresolved, plan: Plan) -> Conflict:
-    """The same complaint, at the first line that it concerns and with a list of all of them."""
-    recipe = plan.cell.recipe
-    lines = [
-        *(
-            Blamed(name, one.requirement, one.where)
-            for name, entries in recipe.dependencies.items()
-            for one in entries
-        ),
-        *(Blamed(name, str(spec), spec.where) for name, spec in recipe.conda.items()),
-    ]
-    # The solvers' own sentences hold words, such as `requests`, that are also packages.
-    named = re.findall(
-        r"(?<![\w.-])([\w.-]+)(?:\[\S*\]|\{[^}]*\})?(?: ?[<>=!~]=?\*?[\d*]|`| was not| does not)"
-        r"|(?:you require|versions? of|and) ([\w.-]+?)[,.]?(?![\w.-])"
-        r"|(?:package|needed by|provides requested) ([\w.-]+?)(?:-\d[\w.+]*-\w+)?(?![\w.-])",
-        error.cause,
-    )
-    words = {word for pair in named for word in pair}
-    blamed = tuple(one for one in lines if one.name in words)
-    listed = "".join(f"\n  {one.where}: {one.requirement}" for one in blamed)
-    cause = f"{error.cause}\nThe recipe's lines that this concerns:{listed}"
-    where = blamed[0].where if blamed else Location(str(plan.file))
-    conflict = Conflict(cause if blamed else error.cause, error.fix, where)
-    conflict.blamed = blamed
+    """Return the error as a conflict that lists the recipe's lines, and points at the first."""
+    blamed = _blamed_lines(error.report, plan) if isinstance(error, SolverFailure) else []
+    if not blamed:
+        return Conflict(error.cause, error.fix, Location(str(plan.file)))
+    listing = "".join(f"\n  {line.where}: {line.requirement}" for line in blamed)
+    cause = f"{error.cause}\nThe recipe's lines that this concerns:{listing}"
+    conflict = Conflict(cause, error.fix, blamed[0].where)
+    conflict.blamed = tuple(blamed)
     return conflict
+
+
+def _blamed_lines(report: SolverReport, plan: Plan) -> list[Blamed]:
+    recipe = plan.cell.recipe
+    lines = []
+    for name, entries in recipe.dependencies.items():
+        for entry in entries:
+            lines.append(Blamed(name, entry.requirement, entry.where, name in report.not_found))
+    for name, spec in recipe.conda.items():
+        lines.append(Blamed(name, str(spec), spec.where, name in report.not_found))
+    return [line for line in lines if line.name in report.blamed]

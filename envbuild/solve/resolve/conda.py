@@ -17,6 +17,7 @@ from envbuild.core.graphs import reachable
 from envbuild.core.platform import PLATFORM
 from envbuild.core.processes import run_program
 from envbuild.lock.model import CondaPackage
+from envbuild.solve.resolve.failures import SolverFailure, SolverReport, read_solver_output
 from envbuild.store.addresses import conda_file
 from envbuild.store.conda_index import (
     CHANNEL,
@@ -28,7 +29,6 @@ from envbuild.store.conda_index import (
 )
 from envbuild.store.downloads import Downloader
 from envbuild.store.micromamba import unpack_micromamba
-from envbuild.store.uv import Unresolved
 
 MICROMAMBA = "micromamba ==2.9.0"
 _CORE = ("python", "pytorch", "numpy", "pip", "setuptools", "wheel", "cudatoolkit", "cuda-cudart")
@@ -149,12 +149,20 @@ class CondaSolver:
         if "solver_problems" not in stderr:
             fix = f"Correct or loosen the recipe's packages. {NETWORK_FIX}"
             return EnvbuildError(cause + _complaint(stderr), fix)
-        absent = (
-            f"`{spec_name(spec)}` has no release on {CHANNEL} that meets {spec}"
-            if self._index.records([spec_name(spec)])
-            else f"`{spec_name(spec)}` was not found on {CHANNEL}"
-            for spec in specs
-            if not self._index.records([spec])
-        )
         fix = "Correct the name, or loosen the versions, in the recipe."
-        return Unresolved(cause + ("\n  ".join(absent) or _complaint(stderr)), fix)
+        reasons, unmet, not_found = [], set(), set()
+        for spec in specs:
+            if self._index.records([spec]):
+                continue
+            name = spec_name(spec)
+            unmet.add(name)
+            if self._index.records([name]):
+                reasons.append(f"`{name}` has no release on {CHANNEL} that meets {spec}")
+            else:
+                not_found.add(name)
+                reasons.append(f"`{name}` was not found on {CHANNEL}")
+        if reasons:
+            report = SolverReport(blamed=frozenset(unmet), not_found=frozenset(not_found))
+            return SolverFailure(cause + "\n  ".join(reasons), fix, report)
+        complaint = _complaint(stderr)
+        return SolverFailure(cause + complaint, fix, read_solver_output(complaint))

@@ -1,6 +1,5 @@
 """Resolve wheels and sdists with uv, around what conda already provides."""
 
-import re
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from envbuild.core.parallel import run_all
 from envbuild.core.platform import PLATFORM
 from envbuild.lock.model import IndexFile
 from envbuild.solve.resolve.dates import Dates
+from envbuild.solve.resolve.failures import SolverFailure, read_solver_output
 from envbuild.solve.resolve.index_files import IndexFiles
 from envbuild.solve.resolve.releases import releases_in
 from envbuild.solve.resolve.sdists import LAST_WILLING, UnrunSdists, without_addresses
@@ -28,10 +28,6 @@ from envbuild.store.settings import pip_mirrors, torch_mirror
 
 _CORE = ("torch", "numpy")
 _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
-# A project, as uv's account of a conflict names it.
-_BLAMED = re.compile(r"\b([a-z0-9][a-z0-9-]*)(?:\[\S*\])?(?:\s+was\s+not\s+found|[<>=!~]=?\d)")
-# uv says this of a page that lists no files, such as a login page.
-_UNLISTED = re.compile(r"no versions of ([a-z0-9][a-z0-9-]*)")
 
 
 @dataclass(frozen=True)
@@ -144,8 +140,9 @@ class PipSolver:
                 settings = self.unrun.settings(folder, question.excluded)
                 try:
                     return self._run_uv(preferring, folder, [*flags, *settings])
-                except uv.Unresolved as error:
-                    if not self.unrun.read(error):
+                except SolverFailure as error:
+                    stopped_at = error.report.failed_build
+                    if not (stopped_at and self.unrun.read(stopped_at)):
                         raise
 
         if not self._dates:
@@ -183,9 +180,9 @@ class PipSolver:
                 *flags,
             )
         except uv.Unresolved as error:  # perhaps only because an index refused to answer
-            blamed = {*_BLAMED.findall(error.cause), *_UNLISTED.findall(error.cause)}
-            self._pypi.require_answers(blamed - {*question.provided})
-            raise
+            report = read_solver_output(error.cause)
+            self._pypi.require_answers((report.looked_up | report.unlisted) - {*question.provided})
+            raise SolverFailure(error.cause, error.fix, report) from None
         output = (folder / "output-file.txt").read_text()
         self._pypi.require_answers(uv.pins_in(output))
         return output

@@ -16,20 +16,20 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of
+from envbuild.knowledge.compat.markers import marker_holds
 from envbuild.lock.model import IndexFile, Source
 from envbuild.solve.resolve.backend import ask_backend
+from envbuild.solve.resolve.failures import NameAndVersion
 from envbuild.source.packaging.job import Job
 from envbuild.source.packaging.metadata import read_project
 from envbuild.store.downloads import Downloader
 from envbuild.store.settings import pip_mirrors
 from envbuild.store.sources import obtain
-from envbuild.store.uv import Unresolved
 
 # Later releases of these exist only to refuse installation; this one brings the real package.
 LAST_WILLING = ("sklearn==0.0",)
 # What a setup.py imports without declaring it, and the requirement that provides it.
 _UNDECLARED = {"pkg_resources": "setuptools<81", "Cython": "cython"}
-_FAILED = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`")
 # Where the cache keeps a backend's answer.
 _KIND, _FILE = "requirements", "requires.json"
 
@@ -39,13 +39,6 @@ def without_addresses(texts: Iterable[str], python: str, built: Collection[str])
 
     Such a requirement is refused, unless it does not apply or the recipe builds that package.
     """
-    machine = {
-        "python_version": ".".join(python.split(".")[:2]),
-        "python_full_version": python,
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "extra": "",
-    }
     kept = []
     for text in texts:
         try:
@@ -55,7 +48,7 @@ def without_addresses(texts: Iterable[str], python: str, built: Collection[str])
         name = canonicalize_name(requirement.name)
         if not requirement.url:
             kept.append(text)
-        elif name not in built and (not requirement.marker or requirement.marker.evaluate(machine)):
+        elif name not in built and marker_holds(requirement, python):
             fix = f"List it under `packages`, as {name}: {{url: ...}} or {{git: ...}}."
             raise EnvbuildError(f"{name} is required by its address, not from an index", fix)
     return kept
@@ -77,10 +70,9 @@ class UnrunSdists:
         self._find = find
         self._needs: dict[tuple[str, str], _Needs] = {}
 
-    def read(self, error: Unresolved) -> bool:
-        """Learn the needs of the sdist that uv stopped at. Return False for any other error."""
-        failed = _FAILED.search(error.cause)
-        if not failed or (key := (failed[1], failed[2])) in self._needs:
+    def read(self, key: NameAndVersion) -> bool:
+        """Learn the needs of the sdist that uv stopped at. Return whether that is anything new."""
+        if key in self._needs:
             return False
         if not (sdist := self._find(*key)):
             return False
