@@ -9,6 +9,7 @@ from envbuild.ship.bundle.archive import ChangedFileError, write_tar, write_volu
 from envbuild.ship.bundle.compiled.contents import compiled_contents
 from envbuild.ship.bundle.contents import bundle_contents, wheelhouse_contents
 from envbuild.ship.bundle.delta import delta_contents
+from envbuild.ship.bundle.forms import BundleForm
 from envbuild.ship.bundle.members import BundleContents
 from envbuild.store.cache import Cache
 
@@ -20,6 +21,7 @@ def write_bundle(
     *,
     split: int | None = None,
     since: Path | None = None,
+    form: BundleForm = "whole",
     wheels_only: bool = False,
     compiled_only: bool = False,
     extra: Mapping[str, Path] | None = None,
@@ -29,9 +31,9 @@ def write_bundle(
     `extra` adds files by their path in a whole bundle, and keeps every locked file byte for byte.
     """
     with cache.scratch("pack") as scratch:
-        if compiled_only:
+        if compiled_only or form == "compiled":
             contents = compiled_contents(environment, scratch)
-        elif wheels_only:
+        elif wheels_only or form == "wheels":
             contents = wheelhouse_contents(environment)
         else:
             contents = bundle_contents(environment, cache, extra)

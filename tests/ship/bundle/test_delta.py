@@ -75,7 +75,7 @@ def test_damage_to_either_side_is_named(delta_tar, folder_copy, tmp_path):
 def test_what_cannot_be_a_base_is_refused(small, cache, tmp_path):
     lock = small.lock.model_copy(update={"wheels": ()})
     unrelated = replace(small, lock=lock, built=(), name="unrelated")
-    (output,) = write_bundle(unrelated, cache, tmp_path, wheels_only=True)
+    (output,) = write_bundle(unrelated, cache, tmp_path, form="wheels")
     cases = {output.path: "wrong base", __file__: "not a plain tar", tmp_path / "x": "no such file"}
     for since, said in cases.items():
         with pytest.raises(InputError, match=said):

@@ -168,7 +168,7 @@ def test_a_wheelhouse_is_for_pip(small, cache, small_prefix, tmp_path):
     needy = make_wheel(tmp_path, "needy", {}, requires=["pip", 'gone; python_version < "3.9"'])
     notices = []
     with events.listening(notices.append):
-        (output,) = write_bundle(with_wheel(small, needy), cache, tmp_path, wheels_only=True)
+        (output,) = write_bundle(with_wheel(small, needy), cache, tmp_path, form="wheels")
     assert "the wheels need pip, which" in notices[0].text
     folder = untar(output.path, tmp_path)
     assert folder.name == "small.wheels"
