@@ -11,7 +11,7 @@ from envbuild.build.wheels.repack import Members, WheelMember
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import report_finding
 from envbuild.core.report import Finding, Record
-from envbuild.source.checkout import is_build_output
+from envbuild.source.checkout import Checkout
 from envbuild.source.packaging.job import Job
 
 _FILE = "envbuild.json"
@@ -70,7 +70,7 @@ def _left_out(job: Job, notes: Notes) -> list[str]:
         name
         for name in wanted
         if os.path.realpath(listing.root / name) not in staged
-        and not is_build_output(listing.root, name)
+        and not Checkout(listing.root).is_build_output(name)
     )
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from envbuild.core.events import note
 from envbuild.core.secrets import mask_credentials
-from envbuild.source.checkout import GitIgnores, suffix_of
+from envbuild.source.checkout import suffix_of
+from envbuild.source.ignored import GitIgnores
 from envbuild.source.packaging.listing import SourceListing
 
 _SECRET_FILE = re.compile(

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from envbuild.core.events import note, some_of
 from envbuild.core.files import sha256_of
-from envbuild.source.checkout import repository_of
-from envbuild.source.ignored import tracked_files
+from envbuild.source.ignored import repository_of, tracked_files
 from envbuild.source.packaging.listing import SourceListing
 
 # Where tools keep logins. These stay behind also where git tracks them, or there is no git.

@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 from envbuild.source.checkout import (
-    GitIgnores,
     entries_of,
     holds_data,
     is_code,
@@ -17,6 +16,7 @@ from envbuild.source.checkout import (
     is_native,
     suffix_of,
 )
+from envbuild.source.ignored import GitIgnores
 from envbuild.source.packaging.referenced_files import mentions_of
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "MANIFEST.in", "Makefile", "meson.build")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import holds_home
-from envbuild.source.checkout import is_code, repository_of
+from envbuild.source.checkout import is_code
+from envbuild.source.ignored import repository_of
 from envbuild.source.packaging.build_inputs import Survey
 
 _SHARED = re.compile(r"(?i)(readme|licen[cs]e|copying|version|cmakelists).*|.*\.cmake")

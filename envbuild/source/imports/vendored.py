@@ -1,0 +1,21 @@
+"""Tell the copy of another project from the user's own code.
+
+`source.checkout` shares this rule. It lives here because the import graph runs without envbuild.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+_README = re.compile(r"readme(\.(md|rst|txt))?", re.IGNORECASE)
+_REQUIREMENTS = re.compile(r"requirements?\.txt|environment\.ya?ml|\.gitmodules", re.IGNORECASE)
+
+
+def is_vendored_folder(entries: Collection[str]) -> bool:
+    """Return whether a folder below the root, with entries of these names, is another project.
+
+    It is if it has a README and requirements of its own.
+    """
+    has_readme = any(_README.fullmatch(name) for name in entries)
+    return has_readme and any(_REQUIREMENTS.fullmatch(name) for name in entries)
