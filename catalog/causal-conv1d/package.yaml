@@ -3,6 +3,7 @@ kind: sdist
 # conda-forge's build is not taken, because copies of Mamba need the patches.
 address: https://github.com/Dao-AILab/causal-conv1d.git
 modules: [causal_conv1d, causal_conv1d_cuda]
+imported_by: [mamba_ssm]
 cuda: true
 port: true
 reads_requirements: true

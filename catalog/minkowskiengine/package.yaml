@@ -2,6 +2,7 @@ format: 1
 kind: sdist
 other_names: [minkowski-engine]
 modules: [MinkowskiEngine]
+imported_by: [mmdet3d]
 cuda: true
 port: true
 headers: [openblas]

@@ -2,6 +2,8 @@ format: 1
 kind: sdist
 conda_forge: true
 modules: [mmcv, mmcv.ops]
+imported_by: [mmdet, mmdet3d, mmseg]
+asserted_by: [mmdet, mmdet3d, mmsegmentation]
 cuda: true
 port: true
 reads_requirements: true

@@ -3,6 +3,8 @@ kind: sdist
 other_builds: [mmcv-lite]
 conda_forge: true
 modules: [mmcv, mmcv.ops]
+imported_by: [mmdet, mmdet3d, mmseg]
+asserted_by: [mmdet, mmdet3d, mmsegmentation]
 cuda: true
 port: true
 reads_requirements: true

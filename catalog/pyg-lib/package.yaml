@@ -5,6 +5,7 @@ reads_requirements: true
 # CUTLASS and METIS are submodules.
 conda_forge: true
 modules: [pyg_lib]
+imported_by: [torch_geometric]
 cuda: true
 # torch's CMake files look for these. conda-forge has no cuda-nvtx-dev for CUDA 12.0 to 12.3.
 toolchain: {cuda12: &for_cmake [cuda-nvrtc-dev, cuda-nvtx-dev, libcublas], cuda13: *for_cmake}

@@ -1,5 +1,7 @@
 format: 1
 modules: [spconv, spconv.pytorch]
+imported_by: [mmdet3d]
+never_from_git: true
 # The wheels hold their own CUDA runtime, and NVRTC for GPUs that they have no machine code for.
 # The one for CUDA 12.0 stops at 2.3.6, which dies of a division by zero beside newer packages.
 other_builds: [spconv-cu111, spconv-cu114, spconv-cu116, spconv-cu120]

@@ -2,6 +2,7 @@ format: 1
 kind: sdist
 conda_forge: true
 modules: [torch_cluster]
+imported_by: [torch_geometric]
 cuda: true
 requires: [scipy]
 releases: [{version: 1.6.3}]

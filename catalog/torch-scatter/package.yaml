@@ -2,6 +2,7 @@ format: 1
 kind: sdist
 conda_forge: true
 modules: [torch_scatter]
+imported_by: [torch_geometric]
 cuda: true
 releases: [{version: 2.1.2}]
 # Without these it builds for the CPU alone, silently; with FORCE_CUDA, twice.

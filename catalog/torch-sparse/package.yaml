@@ -2,6 +2,7 @@ format: 1
 kind: sdist
 conda_forge: true
 modules: [torch_sparse]
+imported_by: [torch_geometric]
 cuda: true
 requires: [scipy, torch-scatter]
 releases: [{version: 0.6.18}]

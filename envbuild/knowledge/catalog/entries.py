@@ -17,6 +17,15 @@ RunTimePart = Literal["c", "c++", "cuda-headers", "nvcc"]
 Proof = Literal["checked", "imported", "partly-compiled", "locked", "stand-in", "untested"]
 
 _PATCHES = (".patch", ".diff")
+# Keys that only inform people or `init`. Editing them must not make a lock stale.
+_NOT_IN_LOCKS = {
+    "proof",
+    "proven_with",
+    "imported_by",
+    "asserted_by",
+    "never_from_git",
+    "originals",
+}
 
 
 def _devices(cuda: str | None) -> tuple[str, ...]:
@@ -42,6 +51,14 @@ class KnownPackage(Row):
     modules: tuple[str, ...] = ()
     # Those of them that cannot be imported without a GPU.
     gpu_modules: tuple[str, ...] = ()
+    # Top modules of other packages that import this one without requiring it.
+    imported_by: tuple[str, ...] = ()
+    # Packages that refuse, on import, all but a narrow range of this one's versions.
+    asserted_by: tuple[Name, ...] = ()
+    # Its old commits cannot be built for another torch, so `init` takes a release instead.
+    never_from_git: bool = False
+    # The repositories, as HOST/OWNER/NAME, whose package envbuild's own copy replaces.
+    originals: tuple[str, ...] = ()
     # In a CUDA environment it must hold device code.
     cuda: bool = False
     # "index": a wheel from pip's index. "torch": made for one torch build, and found beside it.
@@ -161,7 +178,7 @@ class KnownPackage(Row):
 
     def fingerprint(self) -> str:
         patches = [patch.text for patch in self.patches()]
-        said = self.model_dump(mode="json", exclude_defaults=True, exclude={"proof", "proven_with"})
+        said = self.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IN_LOCKS)
         return key_of(said, patches, self.check())
 
 
