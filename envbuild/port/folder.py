@@ -15,8 +15,8 @@ from envbuild.port.cpp.rewrite import port_cpp
 from envbuild.port.python import port_python
 from envbuild.port.rules import load_rules, torch_release
 from envbuild.port.setup_py.variables import variables_read
+from envbuild.source.cpp.file import CppFile
 from envbuild.source.cpp.include_graph import IncludeGraph
-from envbuild.source.cpp.text import Code
 from envbuild.source.draft import Draft
 
 _CPP = frozenset(
@@ -38,7 +38,7 @@ _CPP = frozenset(
 )
 
 
-def _included_files(root: Path, code: dict[Path, Code]) -> list[TextFile]:
+def _included_files(root: Path, code: dict[Path, CppFile]) -> list[TextFile]:
     """Read the other files that the code includes, whatever their suffix, and add them to `code`.
 
     A definition in `checks.tpp` counts as much as one in `checks.h`.
@@ -62,7 +62,7 @@ def _included_files(root: Path, code: dict[Path, Code]) -> list[TextFile]:
                 if path.stat().st_size > MAX_BYTES or b"\0" in path.read_bytes():
                     continue
                 found.append(read(path))
-                code[path] = Code(found[-1].text)
+                code[path] = CppFile(found[-1].text)
                 waiting.append(path)
     return found
 
@@ -85,7 +85,7 @@ def plan_port(
     breaks = [Break(**rule.model_dump()) for rule in rules.names]
     breaks += shipped_breaks()
     files = [read(path) for path in unique(walk(root, _CPP | {".py"}))]
-    code = {file.path: Code(file.text) for file in files if file.path.suffix.lower() in _CPP}
+    code = {file.path: CppFile(file.text) for file in files if file.path.suffix.lower() in _CPP}
     included = _included_files(root, code)
     if root.is_dir():
         files += included

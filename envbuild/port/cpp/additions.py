@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from envbuild.source.cpp.text import Code, Conditions, Directive
+from envbuild.source.cpp.file import Conditions, CppFile, Directive
 from envbuild.source.draft import Edit
 
 
-def is_included(code: Code, header: str, offset: int, conditions: Conditions) -> bool:
+def is_included(code: CppFile, header: str, offset: int, conditions: Conditions) -> bool:
     return any(
         include.header == header
         and include.directive.start < offset
@@ -16,7 +16,7 @@ def is_included(code: Code, header: str, offset: int, conditions: Conditions) ->
     )
 
 
-def needs(code: Code, uses: Sequence[int], headers: Sequence[str], helper: str) -> list[Edit]:
+def needs(code: CppFile, uses: Sequence[int], headers: Sequence[str], helper: str) -> list[Edit]:
     """The insertion that gives `headers` and `helper` to the code at the offsets `uses`."""
     first = min(uses)
     levels = zip(*(code.conditions(use) for use in uses), strict=False)
@@ -41,7 +41,7 @@ def _holds(directive: Directive, conditions: Conditions) -> bool:
     return directive.conditions == conditions[: len(directive.conditions)]
 
 
-def _anchor(code: Code, uses: Sequence[int], conditions: Conditions) -> Directive | None:
+def _anchor(code: CppFile, uses: Sequence[int], conditions: Conditions) -> Directive | None:
     """What to insert after: at file scope, before the first use, an #include if possible."""
     first = min(uses)
     # A macro may be defined outside the condition under which it is used.
@@ -55,8 +55,8 @@ def _anchor(code: Code, uses: Sequence[int], conditions: Conditions) -> Directiv
             and code.opener(directive.end) is None
             and (_holds(directive, conditions) or directive in cuda)
             # Not between the two lines of an include guard.
-            and directive.word != "ifndef"
+            and directive.keyword != "ifndef"
         ),
-        key=lambda each: (each.word == "include", len(each.conditions), each.start),
+        key=lambda each: (each.keyword == "include", len(each.conditions), each.start),
         default=None,
     )

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from envbuild.port.cpp.additions import needs
 from envbuild.port.rules import IncludeRule
+from envbuild.source.cpp.file import CppFile
 from envbuild.source.cpp.include_graph import IncludeGraph
-from envbuild.source.cpp.text import Code
 from envbuild.source.draft import Draft
 
 _IN_A_LONGER_NAME = re.compile(r"(?<=[\w:])")
 
 
 def port_includes(
-    draft: Draft, code: Code, path: Path, project: IncludeGraph, rules: Sequence[IncludeRule]
+    draft: Draft, code: CppFile, path: Path, project: IncludeGraph, rules: Sequence[IncludeRule]
 ) -> None:
-    original = project.code(path)
+    original = project.file(path)
     for rule in rules:
         if rule.clue not in code.text:
             continue
@@ -30,9 +30,9 @@ def port_includes(
             continue
         if edits := needs(code, [use.start() for use in uses], [rule.header], ""):
             draft.edit(edits)
-            code = Code(draft.text)
+            code = CppFile(draft.text)
 
 
-def _uses(code: Code, rule: IncludeRule) -> Iterator[re.Match[str]]:
+def _uses(code: CppFile, rule: IncludeRule) -> Iterator[re.Match[str]]:
     found = rule.expression.finditer(code.mask)
     return (use for use in found if not _IN_A_LONGER_NAME.match(code.mask, use.start()))

@@ -9,8 +9,8 @@ from envbuild.port.cpp.additions import is_included, needs
 from envbuild.port.cpp.includes import port_includes
 from envbuild.port.cpp.steps import STEPS
 from envbuild.port.rules import CppRule, PortRules
+from envbuild.source.cpp.file import CppFile
 from envbuild.source.cpp.include_graph import IncludeGraph
-from envbuild.source.cpp.text import Code
 from envbuild.source.draft import Draft, Edit, deletion
 
 _NAME = re.compile(r"\w+")
@@ -33,7 +33,9 @@ class RuleMatch(NamedTuple):
     edits: list[Edit]
 
 
-def port_cpp(draft: Draft, code: Code, path: Path, project: IncludeGraph, rules: PortRules) -> None:
+def port_cpp(
+    draft: Draft, code: CppFile, path: Path, project: IncludeGraph, rules: PortRules
+) -> None:
     for rule in rules.cpp:
         if path.suffix == ".c" and rule.rewrites and not rule.also_c:
             continue
@@ -52,11 +54,11 @@ def port_cpp(draft: Draft, code: Code, path: Path, project: IncludeGraph, rules:
         if rule.rewrites:
             added = needs(code, [site.offset for site in sites], rule.needs, rule.helper)
             draft.edit([*added, *(edit for site in sites for edit in site.edits)])
-            code = Code(draft.text)
+            code = CppFile(draft.text)
     port_includes(draft, code, path, project, rules.includes)
 
 
-def _is_chosen(code: Code, site: RuleMatch, rule: CppRule) -> bool:
+def _is_chosen(code: CppFile, site: RuleMatch, rule: CppRule) -> bool:
     """Whether a conditional already picks between this construct and its successor."""
     # A pattern's `to` may hold \1, so only its edit has the successor's whole name.
     successor = site.edits[0].text if rule.pattern and rule.to else rule.to or ""
@@ -70,7 +72,7 @@ def _is_chosen(code: Code, site: RuleMatch, rule: CppRule) -> bool:
     )
 
 
-def _sites(code: Code, rule: CppRule, path: Path, project: IncludeGraph) -> Iterator[RuleMatch]:
+def _sites(code: CppFile, rule: CppRule, path: Path, project: IncludeGraph) -> Iterator[RuleMatch]:
     if rule.header:
         yield from _headers(code, rule, path, project)
         return
@@ -92,18 +94,20 @@ def _sites(code: Code, rule: CppRule, path: Path, project: IncludeGraph) -> Iter
             yield RuleMatch(offset, " ".join(found[0].split()), edits)
 
 
-def _is_argument(code: Code, offset: int, callee: str) -> bool:
+def _is_argument(code: CppFile, offset: int, callee: str) -> bool:
     opener = code.opener(offset)
     if opener is None or code.mask[opener] != "(":
         return False
-    name = _CALLEE.search(code.before(opener))
+    name = _CALLEE.search(code.code_before(opener))
     return name is not None and re.fullmatch(callee, name[1]) is not None
 
 
-def _headers(code: Code, rule: CppRule, path: Path, project: IncludeGraph) -> Iterator[RuleMatch]:
+def _headers(
+    code: CppFile, rule: CppRule, path: Path, project: IncludeGraph
+) -> Iterator[RuleMatch]:
     renamed = set()
     for include in code.includes:
-        if not rule.expression.fullmatch(include.header) or project.find(path, include.header):
+        if not rule.expression.fullmatch(include.header) or project.resolve(path, include.header):
             continue
         start, conditions = include.directive.start, include.directive.conditions
         if rule.to is None:
@@ -116,7 +120,7 @@ def _headers(code: Code, rule: CppRule, path: Path, project: IncludeGraph) -> It
         yield RuleMatch(start, include.header, edits)
 
 
-def _call(code: Code, found: re.Match[str], rule: CppRule) -> list[Edit]:
+def _call(code: CppFile, found: re.Match[str], rule: CppRule) -> list[Edit]:
     """Rewrite only what lies between the arguments that stay, so that they are not touched."""
     assert rule.to is not None
     opener = code.mask.index("(", found.end())
@@ -142,20 +146,20 @@ def _call(code: Code, found: re.Match[str], rule: CppRule) -> list[Edit]:
     return [_gap(code, *gap) for gap in gaps]
 
 
-def _has_own_statement(code: Code, start: int, closer: int) -> bool:
+def _has_own_statement(code: CppFile, start: int, closer: int) -> bool:
     return code.starts_statement(start) and bool(_SEMICOLON.match(code.mask, closer + 1))
 
 
-def _is_body(code: Code, start: int, closer: int) -> bool:
+def _is_body(code: CppFile, start: int, closer: int) -> bool:
     """Return whether a call is the whole body of an `if`, a loop, a label or a macro."""
     directive = code.directive_at(start)
     ends_macro = directive is not None and not code.mask[closer + 1 : directive.end].strip()
     if not (ends_macro or _SEMICOLON.match(code.mask, closer + 1)):
         return False
-    return bool(_BEFORE_BODY.search(code.before(start)))
+    return bool(_BEFORE_BODY.search(code.code_before(start)))
 
 
-def _gap(code: Code, start: int, end: int, new: str) -> Edit:
+def _gap(code: CppFile, start: int, end: int, new: str) -> Edit:
     """Put `new` in place of some punctuation, keeping the comments and line break in it."""
     blanks = [
         (code.text[start + blank.start() : start + blank.end()], start + blank.end() == end)

@@ -7,19 +7,19 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from envbuild.source.cpp.text import Code
+from envbuild.source.cpp.file import CppFile
 from envbuild.source.draft import Edit, deletion, separator, space_before, starts_line
 
 _NAMESPACE = re.compile(r'(?:\bnamespace\b\s*(?P<name>[\w:]*)|\bextern\s*" *")$')
 _SPECIFIERS = re.compile(r"(?:\b(?:static|inline|extern|__\w+__)\s+)*\Z")
 
 
-def drop_state(code: Code, found: re.Match[str]) -> list[Edit]:
+def drop_state(code: CppFile, found: re.Match[str]) -> list[Edit]:
     """Remove a THCState variable that is no longer passed to anything or assigned."""
     if not code.starts_statement(found.start()):
         return []
     opener = code.opener(found.start())
-    local = opener is not None and not _NAMESPACE.search(code.before(opener))
+    local = opener is not None and not _NAMESPACE.search(code.code_before(opener))
     end = code.closer(opener) if local and opener is not None else None
     name = found["name"]
     use = re.compile(rf"[(,]\s*{name}\s*[,)]|[;{{}})]\s*{name}\s*(?:=|->)|\breturn\s+{name}\b")
@@ -30,7 +30,7 @@ def drop_state(code: Code, found: re.Match[str]) -> list[Edit]:
     return [deletion(code.text, *found.span())]
 
 
-def own_memory(code: Code, found: re.Match[str]) -> list[Edit]:
+def own_memory(code: CppFile, found: re.Match[str]) -> list[Edit]:
     """Give an owner to memory that one block takes and always frees, so an exception frees it."""
     start = found.start("statement")
     block = code.opener(start)
@@ -63,10 +63,10 @@ def own_memory(code: Code, found: re.Match[str]) -> list[Edit]:
     ]
 
 
-def only_before_pascal(code: Code, found: re.Match[str]) -> list[Edit]:
+def only_before_pascal(code: CppFile, found: re.Match[str]) -> list[Edit]:
     """Keep a function's definition only for GPUs below sm 60, where CUDA has none of its own."""
     opener = code.opener(found.start())
-    scope = _NAMESPACE.search(code.before(opener)) if opener is not None else None
+    scope = _NAMESPACE.search(code.code_before(opener)) if opener is not None else None
     closer = code.closer(found.end() - 1)
     if closer is None or (opener is not None and (scope is None or scope["name"])):
         return []
@@ -85,7 +85,7 @@ def only_before_pascal(code: Code, found: re.Match[str]) -> list[Edit]:
     ]
 
 
-def cast_array(code: Code, found: re.Match[str]) -> list[Edit]:
+def cast_array(code: CppFile, found: re.Match[str]) -> list[Edit]:
     """Cast a variable that was last declared as a PyObject, where NumPy 2 wants an array."""
     declarator = rf"\*\s*(?:const\s+)?{found['name']}\b"
     declaration = re.compile(
@@ -97,7 +97,7 @@ def cast_array(code: Code, found: re.Match[str]) -> list[Edit]:
 
 
 class Step(NamedTuple):
-    edits: Callable[[Code, re.Match[str]], list[Edit]]
+    edits: Callable[[CppFile, re.Match[str]], list[Edit]]
     # The named groups that its rule's pattern must have.
     groups: set[str]
 
