@@ -19,3 +19,12 @@ def is_vendored_folder(entries: Collection[str]) -> bool:
     """
     has_readme = any(_README.fullmatch(name) for name in entries)
     return has_readme and any(_REQUIREMENTS.fullmatch(name) for name in entries)
+
+
+def is_subproject(entries: Collection[str]) -> bool:
+    """Return whether a folder below the root is built, cloned or licensed on its own.
+
+    Its scripts are not the project's entry scripts. Its code may still be the project's own, as
+    an extension with a setup.py is, so this does not make it vendored.
+    """
+    return "setup.py" in entries or ".git" in entries or "LICENSE" in entries
