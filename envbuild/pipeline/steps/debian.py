@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import step, warn
-from envbuild.core.files import write_whole
-from envbuild.lock.io import FORMAT, dump_lock
+from envbuild.lock.io import FORMAT
 from envbuild.lock.model import DebianPackage, Lock
 from envbuild.pipeline.request import Request
+from envbuild.pipeline.steps.lock_file import write_lock
 from envbuild.solve.plan.locks import Planned, lock_path, plan_with_lock
 from envbuild.solve.plan.model import Plan
 from envbuild.store.cache import open_cache
@@ -93,7 +93,7 @@ def _save(renewed: Lock, planned: Planned) -> str:
     """Write the lock if its folder allows it, and return a sentence that says what happened."""
     path = lock_path(planned.plan.cell, writing=True)
     try:
-        write_whole(path, dump_lock(renewed))
+        write_lock(path, renewed)
     except OSError as error:
         return (
             f"This build takes today's Debian packages, but {path} cannot be written "

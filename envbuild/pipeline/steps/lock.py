@@ -6,12 +6,11 @@ from pathlib import Path
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, step, warn
-from envbuild.core.files import write_whole
-from envbuild.lock.io import dump_lock
 from envbuild.lock.model import Lock, Source
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.debian import has_own_lock, with_latest_debian
 from envbuild.pipeline.steps.download import Local, fetch_source
+from envbuild.pipeline.steps.lock_file import write_lock
 from envbuild.pipeline.steps.plan import require_possible
 from envbuild.solve.assets.pinning import as_on_disk
 from envbuild.solve.plan.format2 import outdated_masks
@@ -26,7 +25,8 @@ from envbuild.store.downloads import Downloader
 
 def _save(lock: Lock, planned: Planned) -> Lock:
     if lock != planned.stored:
-        write_whole(path := lock_path(planned.plan.cell, writing=True), dump_lock(lock))
+        path = lock_path(planned.plan.cell, writing=True)
+        write_lock(path, lock)
         note(f"wrote {path}")
     return lock
 
