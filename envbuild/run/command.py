@@ -1,9 +1,7 @@
 """`run`: work in a built environment, as this user, in this folder."""
 
 import errno
-import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -13,10 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.core.errors import InputError
 from envbuild.core.events import note, step
 from envbuild.core.files import holds_home, key_of, remove_tree
-from envbuild.core.processes import run_program
 from envbuild.core.resources import PACKAGE
 from envbuild.engine.choice import choose_engine
 from envbuild.engine.protocol import Launcher, LoadedImage, Port, Session, Shared
@@ -26,6 +23,7 @@ from envbuild.pipeline.steps.smoke import BundleUnderTest
 from envbuild.pipeline.targets import find_built
 from envbuild.run import network
 from envbuild.run.assets import link_assets, without_other_caches
+from envbuild.run.data import check_data_folders
 from envbuild.run.folders import data_folders, project_roots, refuse_home
 from envbuild.run.inside.start import SOCKETS, VALUE_PREFIX
 from envbuild.run.mentions import mentioned_names
@@ -40,17 +38,11 @@ from envbuild.ship.bundle.reading import open_bundle
 from envbuild.solve.recipe.secrets import secret_variables
 from envbuild.store.cache import Cache, open_cache
 
-_CHECK, _START = PACKAGE / "run/inside/check_data.py", PACKAGE / "run/inside/start.py"
+_START = PACKAGE / "run/inside/start.py"
 # The code travels in a variable, since other users can read a process's arguments.
 _START_VARIABLE = "_envbuild_start"
 _READ_START = f"import os; exec(os.environ.pop('{_START_VARIABLE}'))"
 _LAYER = "/envbuild/pip"
-_PROBLEMS = {
-    "empty": ("the folder holds no file", "Check the path, and that its disk is mounted."),
-    "unreadable": ("your user cannot read it", "Open it up, as with `chmod -R a+rX`."),
-    "dangling": ("it links to {target}, which does not exist", "Repair or remove the link."),
-    "outside": ("it links to {target}, which is not mounted", "Add --data {folder}"),
-}
 
 
 @dataclass(frozen=True)
@@ -164,21 +156,6 @@ class _Setup:
             yield _Place(launcher, os.environ, PREFIX, _LAYER, inherited, given, relays, servers)
 
 
-def _check_data(place: _Place, data: Sequence[Path]) -> None:
-    asked = json.dumps({"data": list(map(str, data)), "mounts": place.launcher.mounts})
-    argv = [*place.launcher.plain, "python", "-", asked]
-    result = run_program(argv, env=place.launcher_variables, stdin=_CHECK.read_text())
-    if result.returncode:
-        cause = f"the environment did not start: {result.stderr.strip()}"
-        raise EnvbuildError(cause, "Run `envbuild doctor`.")
-    for kind, path, target in filter(None, json.loads(result.stdout)):
-        if kind == "outside" and not os.path.exists(target):
-            kind = "dangling"
-        folder = shlex.quote(target if os.path.isdir(target) else os.path.dirname(target))
-        cause, fix = (text.format(target=target, folder=folder) for text in _PROBLEMS[kind])
-        raise EnvbuildError(cause, fix, Location(path))
-
-
 @contextmanager
 def _signals_left_to(process: "subprocess.Popen[bytes]") -> Iterator[None]:
     """Ctrl-C reaches the command by itself, and is the command's to handle."""
@@ -239,9 +216,7 @@ def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
         else:
             opening = setup.in_container(built, gpus=bool(request.plan.cuda))
         with opening as place:
-            # A home folder is no data set, and nearly always holds a broken link.
-            if data_sets := [folder for folder in data if not holds_home(folder)]:
-                _check_data(place, data_sets)
+            check_data_folders(data, place.launcher, place.launcher_variables)
             if lock and lock.assets:
                 place = replace(place, inherited=without_other_caches(place.inherited, lock))
                 if project and project in roots:

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from envbuild.run.data import CHECK_SCRIPT
 from tests.support.common import container_output, envbuild, envbuild_json
 
 
@@ -42,7 +43,7 @@ def test_data_is_checked_from_inside_first(run, tmp_path):
 
     assert "no such folder" in refusal(2)
     (data / "train").mkdir(parents=True)
-    assert "holds no file" in refusal()
+    assert "holds no file" in run("--data", data, "--", "true").stderr
     (data / "train/cloud.ply").symlink_to(elsewhere / "cloud.ply")
     assert "which does not exist" in refusal()
     elsewhere.mkdir()
@@ -55,14 +56,12 @@ def test_data_is_checked_from_inside_first(run, tmp_path):
 
 def test_an_unreadable_file_is_named(cpu_build, docker_client, tmp_path):
     """As a stranger, because root reads anything."""
-    from envbuild.run.command import _CHECK
-
     tmp_path.chmod(0o755)
     (tmp_path / "cloud.ply").touch(mode=0o600)
     output = container_output(
         docker_client,
         cpu_build.report["image"],
-        ["python", "-c", _CHECK.read_text(), '{"data": ["/data"], "mounts": ["/data"]}'],
+        ["python", "-c", CHECK_SCRIPT.read_text(), '{"data": ["/data"], "mounts": ["/data"]}'],
         user="54321",
         volumes={str(tmp_path): {"bind": "/data", "mode": "ro"}},
     )
