@@ -9,19 +9,20 @@ from pydantic import ValidationError
 
 from envbuild.core.errors import InputError
 from envbuild.core.events import warn
-from envbuild.engine.protocol import Engine, LoadedImage, Shared
-from envbuild.engine.sandbox import METADATA
-from envbuild.lock.model import Source
+from envbuild.engine.protocol import Engine, LoadedImage
+from envbuild.lock.io import parse_lock
+from envbuild.lock.model import Lock, Source
+from envbuild.lock.selection import select
 from envbuild.pipeline import identity
 from envbuild.pipeline.build import FAILED, Options, image_name
 from envbuild.pipeline.identity import Identity
-from envbuild.pipeline.older_outputs import difference_by_lock
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix
 from envbuild.ship.bundle.manifest import INSTALL, MANIFEST
 from envbuild.ship.bundle.reading import open_bundle
 from envbuild.ship.bundle.volumes import volume_path
 from envbuild.solve.assets.pinning import as_on_disk
+from envbuild.solve.plan.format2 import with_current_hashes
 from envbuild.solve.plan.locks import plan_with_lock
 from envbuild.solve.plan.planning import load_cell
 from envbuild.solve.plan.sources import location, settings_key, with_settings
@@ -81,14 +82,32 @@ def _own_sources(request: Request) -> list[Job]:
     ]
 
 
-def _file_in(built: LoadedImage | BundleUnderTest, name: str, cache: Cache) -> bytes:
-    if isinstance(built, BundleUnderTest):
-        with open_bundle(built.path) as bundle:
-            return file.read() if (file := bundle.open(name)) else b""
-    with cache.scratch("read") as work:
-        sandbox = built.sandbox(Shared({work: "/envbuild/work"}, {}), gpus=False)
-        failed = sandbox.run(["cat", f"{METADATA}/{name}"], cwd=work, log=work / name)
-        return b"" if failed else (work / name).read_bytes()
+def _file_in(bundle: BundleUnderTest, name: str) -> bytes:
+    with open_bundle(bundle.path) as opened:
+        file = opened.open(name)
+        return file.read() if file else b""
+
+
+def _pins(lock: Lock) -> list[object]:
+    """List what decides the files that a lock installs."""
+    sources = [(src.name, src.commit, src.download, src.sdist) for src in lock.sources]
+    return [sources, [file.sha256 for file in (*lock.conda, *lock.wheels, *lock.apt)]]
+
+
+def _difference_by_lock(request: Request, bundle: BundleUnderTest) -> str:
+    """Compare the lock in a bundle with the recipe's, and return what differs, if anything."""
+    plan, current = request.plan, request.planned.lock
+    try:
+        carried = parse_lock(_file_in(bundle, "lock.json"), "lock.json")
+    except InputError:
+        return "another recipe"
+    carried = with_current_hashes(carried, plan.cell)
+    if carried.recipe != plan.meaning:
+        return "another recipe"
+    local_names = [source.name for source in carried.sources if source.kind == "path"]
+    if current and _pins(select(current, request.without, local_names)) != _pins(carried):
+        return "another lock"
+    return ""
 
 
 def find_built(
@@ -106,18 +125,27 @@ def find_built(
         if isinstance(built, BundleUnderTest) and request.options.engine == "docker":
             continue
         stored = (
-            _file_in(built, identity.FILE, cache)
+            _file_in(built, identity.FILE)
             if isinstance(built, BundleUnderTest)
             else built.labels.get(identity.LABEL)
         )
+        has_identity = True
         try:
             difference = wanted.difference(Identity.model_validate_json(stored or ""))
         except ValidationError:
-            difference = difference_by_lock(request, _file_in(built, "lock.json", cache), sources)
+            if not isinstance(built, BundleUnderTest):
+                others.append(f"{shown} does not say what it was made from")
+                continue
+            has_identity, difference = False, _difference_by_lock(request, built)
         difference = difference or ("another lock" if planned.stored and planned.stale else "")
         if not difference:
             if shown == image_name(request.name, FAILED) or Path(shown).parent == out / FAILED:
                 warn(f"this is {shown}, which failed its checks")
+            if not has_identity:
+                warn(
+                    f"an earlier envbuild made {shown}, so only its lock was checked. If `env` or "
+                    f"a package's source has changed since, run `{request.command()}`."
+                )
             return built
         others.append(f"{shown} was made from {difference}")
     image, bundle = image_name(request.name), out / f"{request.name}.tar"

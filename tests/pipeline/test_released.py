@@ -1,21 +1,22 @@
 """What the first release wrote, in tests/released, still works and is not rewritten."""
 
-import os
 import shutil
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 from debian.debian_support import Version
 
+from envbuild.core.errors import InputError
+from envbuild.core.events import listening
 from envbuild.core.files import link_or_copy, sha256_of
 from envbuild.core.tars import extract_tar
+from envbuild.engine.choice import choose_engine
 from envbuild.lock.io import read_lock
-from envbuild.lock.model import Source
-from envbuild.pipeline.older_outputs import difference_by_lock
-from envbuild.source.packaging.job import Job
+from envbuild.pipeline.targets import find_built
 from envbuild.store.place import cache_root
 from tests.support.common import ROOT, envbuild, envbuild_json, forget_tables, request_for, statuses
-from tests.support.small_bundle import snapshot
+from tests.support.small_bundle import snapshot, untar
 
 RELEASED = ROOT / "tests/released"
 
@@ -81,19 +82,36 @@ def test_a_changed_row_makes_it_stale(released, old, new):
     assert not is_locked()
 
 
-def test_an_output_with_no_identity_is_judged_by_its_lock_and_its_age(released):
-    def difference(lock="tiny.lock.json"):
-        request = request_for("tiny.yaml", released)
-        job = Job(Source(name="answer", kind="path"), released / "answer")
-        return difference_by_lock(request, (released / lock).read_bytes(), [job])
+def test_a_bundle_with_no_identity_is_judged_by_its_lock(released, empty_cache):
+    bundle = untar(ROOT / "tests/ship/bundle/released/tiny.tar", released)
+    (released / "dist").mkdir()
+
+    def find_with(lock):
+        shutil.copy(lock, bundle / "lock.json")
+        with tarfile.open(released / "dist/tiny.tar", "w") as archive:
+            archive.add(bundle, "tiny")
+        request = request_for("tiny.yaml", released / "dist")
+        engine, _ = choose_engine("host", empty_cache.staging)
+        return find_built(request, engine, empty_cache, to_test=False)
 
     forget_tables()
+    events = []
     try:
-        assert difference() == "other sources of answer"  # with no report, its age is unknown
-        (released / "tiny.report.json").touch()
-        assert difference() == ""
-        assert difference(ROOT / "tests/support/tiny.lock.json") == "another recipe"
-        os.utime(released / "answer/answer.c", (2**32, 2**32))
-        assert difference() == "other sources of answer"
+        with listening(events.append):
+            assert find_with(released / "tiny.lock.json").path == released / "dist/tiny.tar"
+        assert any("only its lock was checked" in event.text for event in events)
+        with pytest.raises(InputError, match="was made from another recipe"):
+            find_with(ROOT / "tests/support/tiny.lock.json")
     finally:
         forget_tables()
+
+
+def test_an_image_with_no_identity_must_be_made_again(released, empty_cache):
+    engine = SimpleNamespace(find=lambda name: SimpleNamespace(labels={}))
+    forget_tables()
+    try:
+        with pytest.raises(InputError, match="does not say what it was made from") as error:
+            find_built(request_for("tiny.yaml", released), engine, empty_cache, to_test=False)
+    finally:
+        forget_tables()
+    assert "Run `envbuild make tiny.yaml`" in error.value.fix
