@@ -19,7 +19,7 @@ def command(
     require_linux()
     from envbuild.cli.output import print_json, say
     from envbuild.core.files import human_size
-    from envbuild.pipeline.steps.lock import lock_recipe
+    from envbuild.pipeline.commands.lock import lock_recipe
 
     summaries = lock_recipe(recipe, upgrade=upgrade, allow_ptx=allow_ptx)
     if json:

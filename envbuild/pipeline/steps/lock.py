@@ -1,8 +1,10 @@
 """Get a current lock. The steps after this one no longer read the recipe."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, step, warn
@@ -10,144 +12,170 @@ from envbuild.lock.model import Lock, Source
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.debian import has_own_lock, with_latest_debian
 from envbuild.pipeline.steps.download import Local, fetch_source
+from envbuild.pipeline.steps.hashes import require_stated_hashes
 from envbuild.pipeline.steps.lock_file import write_lock
-from envbuild.pipeline.steps.plan import require_possible
 from envbuild.solve.assets.pinning import as_on_disk
 from envbuild.solve.plan.format2 import outdated_masks
 from envbuild.solve.plan.locking import completed
-from envbuild.solve.plan.locks import Planned, lock_path, plan_with_lock
-from envbuild.solve.plan.planning import plan_cell
+from envbuild.solve.plan.locks import Planned, lock_path
 from envbuild.solve.plan.sources import location
-from envbuild.solve.recipe.loader import Cell, load_cells
-from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 
+# The solvers are imported only where they run: that takes longer than a whole up-to-date `make`.
+if TYPE_CHECKING:
+    from envbuild.solve.resolve.channel import Channel
 
-def _save(lock: Lock, planned: Planned) -> Lock:
+
+class Solvers:
+    """These make a new lock for one recipe. They share what conda-forge has answered."""
+
+    def __init__(self, planned: Planned, downloader: Downloader) -> None:
+        self.planned = planned
+        self._downloader = downloader
+
+    @cached_property
+    def _channel(self) -> "Channel":
+        from envbuild.solve.resolve.channel import Channel
+
+        return Channel(self._downloader, self.planned.stored)
+
+    def settle_plan(self) -> None:
+        """Replace the plan's guesses about conda-forge's builds by what the channel offers."""
+        if self.planned.plan.torch_source == "conda-forge":
+            with step("ask conda-forge"):
+                self.planned = replace(self.planned, plan=self._channel.settle(self.planned.plan))
+
+    def write_new_lock(
+        self, given: Mapping[str, Path], *, upgrade: bool = False, keep_debian: bool = False
+    ) -> Lock:
+        """Solve, and save the lock. Without `upgrade`, every earlier pin that still fits is kept.
+
+        `given` has the folders and files that --source puts in place of packages.
+        """
+        from envbuild.pipeline.steps.assets import pin_assets
+        from envbuild.pipeline.steps.solve import solve
+
+        planned, downloader = self.planned, self._downloader
+        with step("lock"):
+            lock = solve(planned, downloader, given, upgrade=upgrade)
+            if not keep_debian:  # the lock that it started from may lack security updates
+                lock = with_latest_debian(lock, planned.plan, downloader)
+            lock = pin_assets(lock, planned.plan.cell, downloader, planned.stored)
+            _save_if_changed(lock, planned)
+        return lock
+
+
+class Locking:
+    """This gets a request its lock: the stored one where that will do, and else a new one.
+
+    If the solvers will have to run, creating it asks conda-forge what it offers. So check the plan
+    of its `request`, and not the one that was passed in.
+    """
+
+    def __init__(self, request: Request, downloader: Downloader) -> None:
+        self._downloader = downloader
+        self._solvers = Solvers(request.planned, downloader)
+        needs_solvers = request.planned.stale and not request.planned.keeps_its_files
+        if needs_solvers and not (request.locked or request.offline):
+            self._solvers.settle_plan()
+        self.request = replace(request, planned=self._solvers.planned)
+
+    def current_lock(self) -> Lock:
+        """Return a lock that fits the recipe and the hashes that it states."""
+        request = self.request
+        lock = self._lock_without_solving()
+        if lock:
+            require_stated_hashes(request.plan, lock, self._downloader)
+            return lock
+        if request.locked or request.offline:
+            option = "--locked" if request.locked else "--offline"
+            cause = f"{request.planned.stale}, and {option} forbids locking"
+            fix = (
+                f"Run `envbuild lock {request.plan.file}` where the package indexes can be reached."
+            )
+            raise EnvbuildError(cause, fix, Location(str(lock_path(request.plan.cell))))
+        self._fetch_pinned_commits()
+        # A new base would make Docker store every layer again. Adding a package must not cost that.
+        keep_debian = has_own_lock(request.planned)
+        return self._solvers.write_new_lock(request.sources, keep_debian=keep_debian)
+
+    def _lock_without_solving(self) -> Lock | None:
+        """Return the stored lock, with today's assets and build settings, if no pin must move."""
+        planned, plan = self.request.planned, self.request.plan
+        if not planned.stored:
+            return None
+        if planned.lock:
+            for finding in outdated_masks(planned.stored, plan):
+                warn(f"{finding.cause}; {finding.fix}")
+            return self._with_assets_on_disk(planned.lock)
+        if not planned.keeps_its_files or self.request.locked:
+            return None
+        from envbuild.pipeline.steps.assets import pin_assets
+
+        lock = completed(planned.stored, plan)
+        lock = pin_assets(lock, plan.cell, self._downloader, lock)
+        _save_if_changed(lock, planned)
+        return lock
+
+    def _with_assets_on_disk(self, lock: Lock) -> Lock:
+        """Pin again the assets on disk, which may have changed though the recipe has not."""
+        plan = self.request.plan
+        updated = as_on_disk(lock, plan.cell, self._downloader.cache)
+        if updated == lock:
+            return lock
+        changed = [asset.name for asset in updated.assets if asset not in lock.assets]
+        if changed and self.request.locked:
+            cause = f"{changed[0]} has changed since it was locked, and --locked forbids locking"
+            fix = f"Restore it, or run `envbuild lock {plan.file}`."
+            raise EnvbuildError(cause, fix, Location(str(lock_path(plan.cell))))
+        _save_if_changed(updated, self.request.planned)
+        return updated
+
+    def _fetch_pinned_commits(self) -> None:
+        """Fetch git sources first, so that a blocked server shows before the solvers download."""
+        request, plan = self.request, self.request.plan
+        not_needed = (*request.without, *request.replaced_files)
+        for wanted in plan.sources:
+            if wanted.commit and wanted.name not in not_needed:
+                source = Source(
+                    name=wanted.name, kind="git", commit=wanted.commit, archive=wanted.archive
+                )
+                local = Local(location(plan, wanted), where=wanted.where)
+                fetch_source(source, local, plan.python, self._downloader, request.command)
+
+
+def _save_if_changed(lock: Lock, planned: Planned) -> None:
     if lock != planned.stored:
         path = lock_path(planned.plan.cell, writing=True)
         write_lock(path, lock)
         note(f"wrote {path}")
-    return lock
-
-
-def _solve(
-    planned: Planned,
-    downloader: Downloader,
-    given: Mapping[str, Path],
-    *,
-    upgrade: bool = False,
-    keep_debian: bool = False,
-) -> Lock:
-    """Unless told to upgrade, keep every pin of the last lock that still fits."""
-    from envbuild.pipeline.steps.assets import pin_assets
-    from envbuild.pipeline.steps.solve import (
-        solve,  # costs more to import than a current lock takes
-    )
-
-    with step("lock"):
-        lock = solve(planned, downloader, given, upgrade=upgrade)
-        if not keep_debian:  # the lock that it started from may lack security updates
-            lock = with_latest_debian(lock, planned.plan, downloader)
-        return _save(pin_assets(lock, planned.plan.cell, downloader, planned.stored), planned)
-
-
-def _on_channel(planned: Planned, downloader: Downloader) -> Planned:
-    if planned.plan.torch_source != "conda-forge":
-        return planned
-    from envbuild.solve.resolve.channel import Channel
-
-    with step("ask conda-forge"):
-        return replace(planned, plan=Channel(downloader, planned.stored).settle(planned.plan))
-
-
-def ready_to_lock(request: Request, downloader: Downloader) -> Request:
-    """If the solvers are about to run, replace the plan's guesses by the channel's answers."""
-    planned = request.planned
-    if not planned.stale or planned.keeps_its_files or request.locked or request.offline:
-        return request
-    return replace(request, planned=_on_channel(planned, downloader))
 
 
 def local_facts(request: Request) -> dict[str, Local]:
-    """For each package, what the recipe says and a lock must not hold: paths and passwords."""
-    plan, dependencies = request.plan, request.plan.cell.recipe.dependencies
-    named = {name for name, (*_, one) in dependencies.items() if one.origin}
-    # Locking may find that a plain requirement comes only as an sdist.
-    listed = {name: Local(where=one.where) for name, (*_, one) in dependencies.items()}
-    return listed | {
-        source.name: Local(
-            location(plan, source) if source.name in {*named, *plan.own_rows} else None,
-            source.env,
-            source.where,
+    """Return, by package, what the recipe says and a lock must not hold: paths and passwords."""
+    plan = request.plan
+    facts = {}
+    has_own_location = set(plan.own_rows)
+    for name, entries in plan.cell.recipe.dependencies.items():
+        # Locking may find that a plain requirement comes only as an sdist, so it needs its line.
+        facts[name] = Local(where=entries[-1].where)
+        if entries[-1].origin:
+            has_own_location.add(name)
+    for source in plan.sources:
+        facts[source.name] = Local(
+            location=location(plan, source) if source.name in has_own_location else None,
+            env=source.env,
+            where=source.where,
             arguments=source.arguments,
         )
-        for source in plan.sources
-    }
+    return facts
 
 
-def _with_files_on_disk(lock: Lock, request: Request, downloader: Downloader) -> Lock:
-    """An asset on disk may have changed, though the recipe has not."""
-    if (now := as_on_disk(lock, request.plan.cell, downloader.cache)) == lock:
-        return lock
-    if request.locked and (changed := [one.name for one in now.assets if one not in lock.assets]):
-        cause = f"{changed[0]} has changed since it was locked, and --locked forbids locking"
-        fix = f"Restore it, or run `envbuild lock {request.plan.file}`."
-        raise EnvbuildError(cause, fix, Location(str(lock_path(request.plan.cell))))
-    return _save(now, request.planned)
+def ready_to_lock(request: Request, downloader: Downloader) -> Request:
+    return Locking(request, downloader).request
 
 
 def current_lock(request: Request, downloader: Downloader) -> Lock:
-    planned, plan = request.planned, request.plan
-    if planned.stored and (lock := planned.lock):
-        for finding in outdated_masks(planned.stored, plan):
-            warn(f"{finding.cause}; {finding.fix}")
-        return _with_files_on_disk(lock, request, downloader)
-    if planned.stored and planned.keeps_its_files and not request.locked:
-        from envbuild.pipeline.steps.assets import pin_assets
-
-        lock = completed(planned.stored, plan)
-        return _save(pin_assets(lock, plan.cell, downloader, lock), planned)
-    if request.locked or request.offline:
-        cause = (
-            f"{planned.stale}, and {'--locked' if request.locked else '--offline'} forbids locking"
-        )
-        fix = f"Run `envbuild lock {plan.file}` where the package indexes can be reached."
-        raise EnvbuildError(cause, fix, Location(str(lock_path(plan.cell))))
-    # Locking can itself download much, and a blocked repository should show at once.
-    for one in plan.sources:
-        if one.commit and one.name not in (*request.without, *request.replaced_files):
-            source = Source(name=one.name, kind="git", commit=one.commit, archive=one.archive)
-            local = Local(location(plan, one), where=one.where)
-            fetch_source(source, local, plan.python, downloader, request.command)
-    # A new base would make Docker store every layer again, which adding a package must not cost.
-    return _solve(planned, downloader, request.sources, keep_debian=has_own_lock(planned))
-
-
-@dataclass(frozen=True)
-class LockSummary:
-    name: str
-    lock: Path
-    packages: int
-    # The total size of the environment's conda packages, wheels and assets.
-    size: int
-
-
-def _afresh(cell: Cell) -> Planned:
-    """A damaged lock must not stand in the way of its replacement."""
-    return Planned(plan_cell(cell), None, "it is upgraded")
-
-
-def lock_recipe(argument: str, *, upgrade: bool, allow_ptx: bool) -> list[LockSummary]:
-    summaries = []
-    with open_cache() as cache:
-        for planned in list(map(_afresh if upgrade else plan_with_lock, load_cells(argument))):
-            downloader = Downloader(cache)
-            planned = _on_channel(planned, downloader)
-            require_possible(planned.plan, allow_ptx=allow_ptx)
-            lock = _solve(planned, downloader, {}, upgrade=upgrade)
-            files, cell = (*lock.conda, *lock.wheels), planned.plan.cell
-            count, size = len(files) + len(lock.sources), sum(file.size for file in files)
-            size += sum(asset.size for asset in lock.assets)
-            summaries.append(LockSummary(cell.name, lock_path(cell), count, size))
-    return summaries
+    locking = Locking(replace(request, locked=True), downloader)
+    locking.request = request
+    return locking.current_lock()

@@ -5,7 +5,7 @@ import pytest
 from envbuild.knowledge.catalog.search import known_packages
 from envbuild.lock.io import read_lock
 from envbuild.lock.provided import installed_versions
-from envbuild.pipeline.steps.lock import lock_recipe
+from envbuild.pipeline.commands.lock import lock_recipe
 from envbuild.solve.plan.check import check_recipe
 from envbuild.solve.plan.planning import load_plan
 from tests.support.common import write_recipe
