@@ -94,7 +94,7 @@ def _next_command(request: Request, report: Report) -> str | None:
     words += [] if options.out == Path("dist") else ["--out", str(options.out)]
     if report.image:
         return shlex.join(words)
-    if not packing or packing.since or packing.wheels_only:
+    if not packing or not packing.installs_alone:
         return None
     # Docker may still hold the image of an earlier build.
     skips_docker = options.engine == "host" or not options.image

@@ -70,7 +70,9 @@ def packing_of(
     if wheels_only and compiled_only:
         raise InputError("--wheels-only and --compiled-only are two tarballs", "Drop one.")
     size = parse_size(split) if split else None
-    return Packing(size, since, wheels_only or compiled_only, sources, compiled_only)
+    if compiled_only:
+        return Packing("compiled", size, since, sources)
+    return Packing("wheels" if wheels_only else "whole", size, since, sources)
 
 
 def make_requests(

@@ -10,6 +10,7 @@ from envbuild.core.target import Target
 from envbuild.engine.protocol import Engine, EngineName
 from envbuild.lock.model import Lock
 from envbuild.pipeline.identity import Identity
+from envbuild.ship.bundle.forms import BundleForm, folder_name
 from envbuild.source.packaging.job import Job
 from envbuild.store.cache import Cache
 from envbuild.store.downloads import Downloader
@@ -20,27 +21,28 @@ FAILED = "failed"
 
 @dataclass(frozen=True)
 class Packing:
-    """The form of the bundle."""
+    """This says what the bundle holds, and how it is cut into files."""
 
+    form: BundleForm = "whole"
+    # The size of each volume in bytes, under --split.
     split: int | None = None
+    # The earlier bundle that this one is a delta on.
     since: Path | None = None
-    # True for both tarballs of wheels. With `compiled_only`, torch is left to the target.
-    wheels_only: bool = False
     with_sources: bool = False
-    compiled_only: bool = False
 
     def __post_init__(self) -> None:
-        if self.wheels_only and self.with_sources:
+        if self.form != "whole" and self.with_sources:
             cause = "a tarball of wheels has no place for sources"
             raise InputError(cause, "Drop one of the two options.")
 
-    def folder_name(self, name: str) -> str:
-        """Return the folder that the tar unpacks to. The tar has the same name, with `.tar`."""
-        if self.compiled_only:
-            name += ".compiled"
-        elif self.wheels_only:
-            name += ".wheels"
-        return f"{name}.delta" if self.since else name
+    @property
+    def installs_alone(self) -> bool:
+        """Return whether the bundle is a whole environment, unlike a delta or a set of wheels."""
+        return self.form == "whole" and not self.since
+
+    def tar_name(self, name: str) -> str:
+        """Return the bundle's file name for an environment of this name."""
+        return f"{folder_name(name, self.form, delta=bool(self.since))}.tar"
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,6 @@ def _smoke_test(
         )
         if image:
             return test.run(image) + check_bundle_beside_image(build, environment, test, bundle)
-        if not packing or packing.since or packing.wheels_only:
+        if not packing or not packing.installs_alone:
             bundle = write_bundle(environment, cache, scratch)
         return test.run(BundleUnderTest(Path(bundle[0].path)))

@@ -10,9 +10,8 @@ from pathlib import Path
 from envbuild.core.files import locked, remove_tree, write_whole
 from envbuild.core.report import Output, Report
 from envbuild.pipeline.build import FAILED, Build, image_name, report_file
+from envbuild.ship.bundle.forms import all_folder_names
 from envbuild.ship.bundle.volumes import join_script, volumes_of, whole_of
-
-_FORMS = ("", ".wheels", ".compiled", ".delta", ".wheels.delta", ".compiled.delta")
 
 
 def write_reports(report: Report, stem: Path) -> None:
@@ -61,7 +60,7 @@ def _clear_failed(build: Build) -> None:
     build.engine.remove(image_name(build.name, FAILED))
     if (folder := build.options.out / FAILED).is_dir():
         _remove_reports(folder / build.name)
-        for whole in (folder / f"{build.name}{form}.tar" for form in _FORMS):
+        for whole in (folder / f"{name}.tar" for name in all_folder_names(build.name)):
             for path in (whole, join_script(whole), *volumes_of(whole).values()):
                 path.unlink(missing_ok=True)
         with suppress(OSError):  # it holds another recipe's

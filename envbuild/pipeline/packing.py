@@ -21,16 +21,16 @@ def require_packable(request: Request, lock: Lock | None = None) -> None:
     packing = request.options.packing
     if packing is None:
         return
-    if packing.compiled_only:
+    if packing.form == "compiled":
         if lock and not lock.sources:
             cause = f"--compiled-only has nothing to pack: {request.name} compiles no package"
             raise InputError(cause, "Drop the option, to get the whole bundle.")
-    elif packing.wheels_only and request.plan.torch_source == "conda-forge":
+    elif packing.form == "wheels" and request.plan.torch_source == "conda-forge":
         raise _torch_is_no_wheel(request.plan)
     if packing.since:
         with open_bundle(packing.since) as base:
             base.resulting_sums()
-    whole = request.options.out / f"{packing.folder_name(request.name)}.tar"
+    whole = request.options.out / packing.tar_name(request.name)
     _refuse_to_overwrite(whole, split=bool(packing.split))
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from envbuild.source.checkout import entries_of, holds_data, is_code, is_folder, suffix_of
+from envbuild.source.checkout import Checkout, is_code, suffix_of
 
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm", ".ipynb", ".yaml", ".yml", ".toml", ".gin")
 # "NAME" in Python or C, $NAME and ${NAME} in a script, and ${oc.env:NAME} in Hydra's files.
@@ -20,21 +20,26 @@ _LARGEST_FILE = 4 << 20
 
 
 def _code_files(roots: Iterable[Path]) -> Iterator[Path]:
-    """Yield the code under `roots`, the shallowest first, without data sets and environments."""
-    waiting, seen, entries = deque(roots), set[str](), 0
-    while waiting and entries < _MOST_ENTRIES:
-        folder = waiting.popleft()
-        if (real := os.path.realpath(folder)) in seen:
+    """Yield the code under `roots`, the shallowest first, without data sets and environments.
+
+    Links are followed and files that git ignores count, since the command can run those too.
+    """
+    waiting = deque((Checkout(root), "") for root in roots)
+    folders_seen: set[str] = set()
+    entry_count = 0
+    while waiting and entry_count < _MOST_ENTRIES:
+        checkout, folder = waiting.popleft()
+        real_folder = os.path.realpath(checkout.root / folder)
+        if real_folder in folders_seen:
             continue
-        seen.add(real)
-        with suppress(OSError):  # another user's folder
-            for entry in entries_of(folder):
-                entries += 1
-                if not is_folder(entry):
-                    if is_code(entry.name) or suffix_of(entry.name) in _SCRIPTS:
-                        yield Path(entry.path)
-                elif not holds_data(Path(entry.path)):
-                    waiting.append(Path(entry.path))
+        folders_seen.add(real_folder)
+        for entry in checkout.build_entries(folder):
+            entry_count += 1
+            if entry.is_folder:
+                if not checkout.holds_data(entry.name):
+                    waiting.append((checkout, entry.name))
+            elif is_code(entry.basename) or suffix_of(entry.basename) in _SCRIPTS:
+                yield checkout.root / entry.name
 
 
 def mentioned_names(command: Sequence[str], roots: Iterable[Path]) -> set[str]:

@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 
 from envbuild.core.errors import InputError
 from envbuild.core.events import warn
-from envbuild.core.secrets import escape_login, redact_index, without_login
+from envbuild.core.secrets import escape_login, redact_index
 from envbuild.engine.protocol import Port
+from envbuild.engine.proxies import proxy_without_login
 from envbuild.store.settings import pip_variables
 
 _PORT = re.compile(
@@ -92,9 +93,8 @@ def _is_address(name: str) -> bool:
 
 def _without_secrets(address: str) -> str:
     """Keep the host, since without its index pip would take a public package of the same name."""
-    if "://" not in address:
-        return address.rpartition("@")[2]
-    return redact_index(without_login(address))
+    address = proxy_without_login(address)
+    return redact_index(address) if "://" in address else address
 
 
 def network_settings(given: Collection[str], *, in_container: bool) -> dict[str, str]:

@@ -66,9 +66,7 @@ def test_the_next_command_finds_this_very_build(shown, tmp_path):
     assert shlex.split(shown(str(matrix)).partition("next:")[2])[2].startswith(f"{matrix}@")
     text = shown(without=["knn_cuda"], options=Options(Path("my out")))
     assert text.endswith("next: envbuild run cpu-pt200 --without knn-cuda --out 'my out'\n")
-    assert "next:" not in shown(
-        options=Options(Path("dist"), Packing(wheels_only=True)), image=None
-    )
+    assert "next:" not in shown(options=Options(Path("dist"), Packing(form="wheels")), image=None)
 
 
 @pytest.mark.parametrize("other", ["--no-bundle", "--dockerfile"])

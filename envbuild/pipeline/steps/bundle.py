@@ -21,7 +21,6 @@ def pack(build: Build, environment: Environment, folder: Path) -> tuple[Output, 
             folder,
             split=packing.split,
             since=packing.since,
-            wheels_only=packing.wheels_only,
-            compiled_only=packing.compiled_only,
+            form=packing.form,
             extra=files_to_rebuild(build, scratch, wheels) if packing.with_sources else None,
         )

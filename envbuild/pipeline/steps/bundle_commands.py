@@ -22,7 +22,7 @@ def check_bundle_beside_image(
     where some do not find their data, and it has nothing of the recipe's `base` image.
     """
     packing, base_image = build.options.packing, build.lock.base_image
-    if not packing or packing.wheels_only:
+    if not packing or packing.form != "whole":
         return ()
     if base_image:
         cause = f"the bundle has none of the programs and libraries of the base image {base_image}"

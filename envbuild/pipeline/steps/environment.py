@@ -94,7 +94,7 @@ def _unpack(
         toolchain = beside.submit(compiling.toolchain, micromamba)
         base = beside.submit(layers.base)
         # Both this and unpacking wait for bzip2, which uses one core.
-        if packing and not (packing.wheels_only or packing.with_sources):
+        if packing and packing.form == "whole" and not packing.with_sources:
             for package in build.lock.conda:
                 beside.submit(repacked, build.cache, package, paths[package.sha256])
         with layers.started(core=True) as packages:
