@@ -209,6 +209,7 @@ def test_a_back_end_beside_modules_that_load_is_a_warning(mini):
     result = mini.audit()
     assert (codes(result), codes(result, "warning")) == ([], ["library-missing"])
     assert "1 more" in result.findings[0].cause
+    assert result.findings[0].subject == "libabsent.so.1"
 
 
 def test_a_mismatch_is_an_error_even_beside_modules_that_load(mini):

@@ -69,6 +69,7 @@ def _finding(
         fix=first.fix,
         file=environment.shown(first.path),
         package=package,
+        subject=first.subject if first.code.startswith("library-") and first.subject else None,
     )
 
 
