@@ -22,6 +22,7 @@ def called_names(text):
         ("import a as m\ndef f():\n    import b as m\n    m.g()\nm.g()", ["b.g", "a.g"]),
         ("np = None\ndef f():\n    global np\n    import numpy as np\nnp.sum()", ["numpy.sum"]),
         ("import a\nclass C:\n    a = 1\n    def f(self):\n        a.g()", ["a.g"]),
+        ("import a\nx = 1 + 2\ny = a.f() + 3 < 4 < 5", ["a.f"]),
         ("print(1)", [""]),
     ],
 )

@@ -17,6 +17,8 @@ from envbuild.source.python import syntax
 
 # A parsed file takes about 70 bytes of memory for each character of its text.
 _CACHED_CHARACTERS = 1_500_000
+# The parser uses one object for every `+`, so these have no single parent and are left out.
+_SHARED_NODES = (ast.expr_context, ast.operator, ast.boolop, ast.unaryop, ast.cmpop)
 _BINDING_NODES = (
     *(ast.Name, ast.arg, ast.alias, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
     *(ast.ExceptHandler, ast.MatchAs, ast.MatchStar),
@@ -70,7 +72,7 @@ class PythonFile:
             node, parent = pending.pop()
             parents[node] = parent
             for child in reversed(list(ast.iter_child_nodes(node))):
-                if not isinstance(child, ast.expr_context):
+                if not isinstance(child, _SHARED_NODES):
                     pending.append((child, node))
         return parents
 
