@@ -97,7 +97,7 @@ def plan_port(
     for file in files:
         draft = Draft(file.text, file.newline)
         if file.path in code:
-            port_cpp(draft, code[file.path], file.path, project, rules)
+            port_cpp(draft, file.path, project, rules)
         else:
             rows = rows_for(file.text, file.path, folder, breaks)
             port_python(

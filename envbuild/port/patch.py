@@ -10,149 +10,204 @@ from pathlib import Path, PurePosixPath
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.text import TextFile, read, replace_file
-from envbuild.port.diff import MAX_PATCH_BYTES, FileDiff, Hunk, read_diff
+from envbuild.port.diff import ADDED, CONTEXT, MAX_PATCH_BYTES, FileDiff, Hunk, read_diff
 
 _REMAKE = "Make the patch again, against this version of the source and from its top folder."
+_NEW_FILE_MODE = 0o644
+
+
+def apply_patch(folder: Path, patch: Path) -> None:
+    """Apply a patch to the files of a folder. If any part does not fit, change nothing."""
+    patched = _PatchedFolder(folder.resolve(), patch)
+    for diff in read_diff(patch):
+        patched.apply(diff)
+    patched.write()
 
 
 @dataclass(frozen=True)
-class _Content:
+class _FileContent:
     lines: list[bytes]
     mode: int
     # A UTF-16 or UTF-32 file, which is patched as UTF-8.
     wide: TextFile | None = None
 
 
-def apply_patch(folder: Path, patch: Path) -> None:
-    folder = folder.resolve()
-    # What each file will hold; None to delete it.
-    results: dict[Path, _Content | None] = {}
-    for diff in read_diff(patch):
-        where = Location(str(patch), diff.line)
-        old, new = _paths(folder, diff, results, where)
-        content = (results[old] if old in results else _load(old)) if old else _Content([], 0o644)
-        assert content is not None
-        name = (new or old or folder).relative_to(folder).as_posix()
-        lines = _patched(content.lines, diff.hunks, name, patch)
+class _PatchedFolder:
+    """This is a folder as a patch leaves it. The changes stay in memory until `write`."""
+
+    def __init__(self, folder: Path, patch: Path) -> None:
+        self._folder = folder
+        self._patch = patch
+        # What each changed file will hold, or None if it is to be deleted.
+        self._changes: dict[Path, _FileContent | None] = {}
+
+    def apply(self, diff: FileDiff) -> None:
+        """Record the change to one file."""
+        where = Location(str(self._patch), diff.line)
+        old, new = self._find_paths(diff, where)
+        content = self._content(old) if old else _FileContent([], _NEW_FILE_MODE)
+        name = self._name(new or old or self._folder)
+        lines = _apply_hunks(content.lines, diff.hunks, name, self._patch)
         if new is None and lines:
             raise InputError(f"{name} holds more than the patch deletes", _REMAKE, where)
         if old and (new is None or diff.move == "rename"):
-            results[old] = None
+            self._changes[old] = None
         if new:
-            results[new] = _Content(lines, diff.mode or content.mode, content.wide)
-    for path, result in results.items():
-        if result is None:
-            path.unlink(missing_ok=True)
-        else:
+            self._changes[new] = _FileContent(lines, diff.mode or content.mode, content.wide)
+
+    def write(self) -> None:
+        """Make the recorded changes on disk."""
+        for path, content in self._changes.items():
+            if content is None:
+                path.unlink(missing_ok=True)
+                continue
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
                 path.touch()
-            replace_file(path, _bytes(result))
-            path.chmod(result.mode)
+            data = b"".join(content.lines)
+            if content.wide:
+                data = content.wide.encode(data.decode(errors="replace"))
+            replace_file(path, data)
+            path.chmod(content.mode)
 
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._folder).as_posix()
 
-def _load(path: Path) -> _Content:
-    file = read(path, limit=MAX_PATCH_BYTES)
-    lines = io.BytesIO(file.encode_narrow(file.text)).readlines()
-    return _Content(lines, path.stat().st_mode & 0o777, file if file.is_wide else None)
+    def _is_file(self, path: Path) -> bool:
+        if path in self._changes:
+            return self._changes[path] is not None
+        return path.is_file()
 
+    def _content(self, path: Path) -> _FileContent:
+        if content := self._changes.get(path):
+            return content
+        file = read(path, limit=MAX_PATCH_BYTES)
+        lines = io.BytesIO(file.encode_narrow(file.text)).readlines()
+        return _FileContent(lines, path.stat().st_mode & 0o777, file if file.is_wide else None)
 
-def _bytes(content: _Content) -> bytes:
-    data = b"".join(content.lines)
-    return content.wide.encode(data.decode(errors="replace")) if content.wide else data
+    def _find_paths(self, diff: FileDiff, where: Location) -> tuple[Path | None, Path | None]:
+        """Return the file to read and the file to write, with or without the names' first folder.
 
+        git and `diff -r old new` put a folder of their own in front of each name, and
+        `git diff --no-prefix` does not. The likelier reading is tried first.
+        """
+        first_folder = (diff.new or diff.old or "").partition("/")[0]
+        is_real_folder = first_folder not in ("a", "b") and (self._folder / first_folder).is_dir()
+        for strip in (0, 1) if is_real_folder else (1, 0):
+            old = self._resolve(diff.old, strip, where)
+            new = self._resolve(diff.new, strip, where)
+            if old and new and not diff.move:  # two names for one file, as in `diff -u x.orig x`
+                old = new = new if self._is_file(new) else old
+            if old and not self._is_file(old):
+                continue
+            if new and new != old:
+                self._check_can_create(new, where)
+            return old, new
+        raise InputError(f"the source has no file {diff.old}", _REMAKE, where)
 
-def _paths(
-    folder: Path, diff: FileDiff, results: dict[Path, _Content | None], where: Location
-) -> tuple[Path | None, Path | None]:
-    """The file to read and the file to write, with or without the names' first folder."""
-
-    def exists(path: Path | None) -> bool:
-        return path is not None and (
-            results[path] is not None if path in results else path.is_file()
-        )
-
-    def inside(name: str | None, strip: int) -> Path | None:
+    def _resolve(self, name: str | None, strip: int, where: Location) -> Path | None:
+        """Return the real path for a name less `strip` folders. Refuse one outside the folder."""
         if name is None:
             return None
         given = PurePosixPath(name)
-        if not given.is_absolute() and ".." not in given.parts and "\0" not in name:
-            try:
-                path = folder.joinpath(*given.parts[strip:] or given.parts).resolve()
-            except RuntimeError:  # a loop of links
-                path = folder
-            if folder in path.parents:
-                return path
-        raise InputError(f"{name} is outside the source's folder", _REMAKE, where)
+        outside = InputError(f"{name} is outside the source's folder", _REMAKE, where)
+        if given.is_absolute() or ".." in given.parts or "\0" in name:
+            raise outside
+        parts = given.parts[strip:] or given.parts
+        try:
+            path = self._folder.joinpath(*parts).resolve()
+        except RuntimeError:  # a loop of links
+            raise outside from None
+        if self._folder not in path.parents:
+            raise outside
+        return path
 
-    first = (diff.new or diff.old or "").partition("/")[0]
-    # `diff -r old new` and git put a folder of their own in front; `git diff --no-prefix` does not.
-    own = first not in ("a", "b") and (folder / first).is_dir()
-    for strip in (0, 1) if own else (1, 0):
-        old, new = inside(diff.old, strip), inside(diff.new, strip)
-        if old and new and not diff.move:  # as in `diff -u x.orig x`
-            old = new = new if exists(new) else old
-        if old is not None and not exists(old):
-            continue
-        if new and new != old and (exists(new) or new.is_dir()):
-            cause = f"{new.relative_to(folder).as_posix()} is new in the patch, but already exists"
+    def _check_can_create(self, path: Path, where: Location) -> None:
+        if self._is_file(path) or path.is_dir():
+            cause = f"{self._name(path)} is new in the patch, but already exists"
             raise InputError(cause, _REMAKE, where)
-        if blocker := next((each for each in (new or folder).parents if exists(each)), None):
-            cause = f"{blocker.relative_to(folder).as_posix()} is a file, not a folder"
-            raise InputError(cause, _REMAKE, where)
-        return old, new
-    raise InputError(f"the source has no file {diff.old}", _REMAKE, where)
+        for parent in path.parents:
+            if self._is_file(parent):
+                raise InputError(f"{self._name(parent)} is a file, not a folder", _REMAKE, where)
 
 
-def _patched(lines: list[bytes], hunks: list[Hunk], name: str, patch: Path) -> list[bytes]:
-    bare = [line.rstrip(b"\r\n") for line in lines]
+def _apply_hunks(lines: list[bytes], hunks: list[Hunk], name: str, patch: Path) -> list[bytes]:
+    """Return a file's lines after its hunks. A hunk may have moved, but must match exactly."""
+    bare_lines = _without_line_ends(lines)
     result: list[bytes] = []
+    # How many of the old lines are dealt with, and how far the last hunk had moved.
     done = shift = 0
     for hunk in hunks:
-        at = _find(bare, _side(hunk, b"+"), hunk.start + shift, done)
-        if at is None:
-            raise _misfit(bare, hunk, hunk.start + shift, name, Location(str(patch), hunk.line))
-        result += lines[done:at]
-        done, shift = at, at - hunk.start
-        # A patch that went through another system may have other line ends than the file.
-        old = [line[1:] for line in hunk.lines if line[:1] != b"+"]
-        ending = None
-        if old != lines[at : at + len(old)]:
-            ending = b"\r\n" if lines[0].endswith(b"\r\n") else b"\n"
-        for line in hunk.lines:
-            if line[:1] == b"+":
-                converts = ending and line.endswith(b"\n")
-                result.append(line[1:].rstrip(b"\r\n") + (ending or b"") if converts else line[1:])
-                continue
-            if line[:1] == b" ":
-                result.append(lines[done])
-            done += 1
+        expected_at = hunk.start + shift
+        start = _find_lines(bare_lines, _without_line_ends(hunk.old_lines), expected_at, done)
+        if start is None:
+            where = Location(str(patch), hunk.line)
+            raise _explain_misfit(bare_lines, hunk, expected_at, name, where)
+        result += lines[done:start]
+        result += _replacement(lines, start, hunk)
+        done = start + len(hunk.old_lines)
+        shift = start - hunk.start
     result += lines[done:]
-    return [line if line.endswith(b"\n") else line + b"\n" for line in result[:-1]] + result[-1:]
+    # Only the last line may lack its line end.
+    ended = [line if line.endswith(b"\n") else line + b"\n" for line in result[:-1]]
+    return ended + result[-1:]
 
 
-def _side(hunk: Hunk, without: bytes) -> list[bytes]:
-    return [line[1:].rstrip(b"\r\n") for line in hunk.lines if line[:1] != without]
+def _replacement(lines: list[bytes], start: int, hunk: Hunk) -> list[bytes]:
+    """Return the lines that take the place of those which the hunk matched at `start`."""
+    # A patch that went through another system may have other line ends than the file.
+    old_lines = hunk.old_lines
+    line_end = None
+    if old_lines != lines[start : start + len(old_lines)]:
+        line_end = b"\r\n" if lines[0].endswith(b"\r\n") else b"\n"
+
+    replacement = []
+    index = start
+    for line in hunk.lines:
+        mark, text = line[:1], line[1:]
+        if mark == ADDED:
+            if line_end and text.endswith(b"\n"):
+                text = text.rstrip(b"\r\n") + line_end
+            replacement.append(text)
+            continue
+        if mark == CONTEXT:
+            replacement.append(lines[index])
+        index += 1
+    return replacement
 
 
-def _find(lines: list[bytes], wanted: list[bytes], near: int, first: int) -> int | None:
-    """Where `wanted` stands, from `first` on and as close to `near` as possible."""
+def _without_line_ends(lines: list[bytes]) -> list[bytes]:
+    return [line.rstrip(b"\r\n") for line in lines]
+
+
+def _find_lines(lines: list[bytes], wanted: list[bytes], near: int, first: int) -> int | None:
+    """Return the index of `wanted` in `lines`, from `first` on and closest to `near`."""
     if not wanted:
         return near if first <= near <= len(lines) else None
     if near >= first and lines[near : near + len(wanted)] == wanted:
         return near
-    starts = (at for at in range(first, len(lines)) if lines[at] == wanted[0])
-    fits = (at for at in starts if lines[at : at + len(wanted)] == wanted)
-    return min(fits, key=lambda at: abs(at - near), default=None)
+    starts = []
+    for start in range(first, len(lines)):
+        if lines[start] == wanted[0] and lines[start : start + len(wanted)] == wanted:
+            starts.append(start)
+    return min(starts, key=lambda start: abs(start - near), default=None)
 
 
-def _misfit(lines: list[bytes], hunk: Hunk, near: int, name: str, where: Location) -> InputError:
-    if (new := _side(hunk, b"-")) and _find(lines, new, near, 0) is not None:
+def _explain_misfit(
+    lines: list[bytes], hunk: Hunk, near: int, name: str, where: Location
+) -> InputError:
+    """Return the error for a hunk that fits nowhere, which names the first line that differs."""
+    new_lines = _without_line_ends(hunk.new_lines)
+    if new_lines and _find_lines(lines, new_lines, near, 0) is not None:
         return InputError(f"{name} already has this change", "Remove it from the patch.", where)
     cause = f"this hunk does not fit {name}"
-    for at, wanted in enumerate(_side(hunk, b"+"), max(near, 0)):
-        if lines[at : at + 1] != [wanted]:
-            there = repr(lines[at].decode(errors="replace")) if at < len(lines) else "missing"
-            cause += f": line {at + 1} is {there}, not {wanted.decode(errors='replace')!r}"
-            break
+    for index, wanted in enumerate(_without_line_ends(hunk.old_lines), max(near, 0)):
+        if index >= len(lines):
+            actual = "missing"
+        elif lines[index] != wanted:
+            actual = repr(lines[index].decode(errors="replace"))
+        else:
+            continue
+        cause += f": line {index + 1} is {actual}, not {wanted.decode(errors='replace')!r}"
+        break
     return InputError(cause, _REMAKE, where)

@@ -1,110 +1,150 @@
 """The rewrites that depend on scope, and so cannot be a pattern and its replacement.
 
-Each takes a match of its rule's pattern, and gives no edits where it cannot be sure.
+A rule names one with `step:`. Each takes a match of that rule's pattern, and returns no edits
+where it cannot be sure.
 """
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from envbuild.source.cpp.file import CppFile
+from envbuild.source.cpp.file import LOOK_BACK, CppFile
 from envbuild.source.draft import Edit, deletion, separator, space_before, starts_line
 
+# The code before a brace that opens a namespace, or an `extern "C"` block.
 _NAMESPACE = re.compile(r'(?:\bnamespace\b\s*(?P<name>[\w:]*)|\bextern\s*" *")$')
 _SPECIFIERS = re.compile(r"(?:\b(?:static|inline|extern|__\w+__)\s+)*\Z")
+_END_OF_LINE = re.compile(r"[ \t;]*(?=\n|\Z)")
 
 
-def drop_state(code: CppFile, found: re.Match[str]) -> list[Edit]:
+def drop_state(file: CppFile, declaration: re.Match[str]) -> list[Edit]:
     """Remove a THCState variable that is no longer passed to anything or assigned."""
-    if not code.starts_statement(found.start()):
+    start, end = declaration.span()
+    if not file.starts_statement(start):
         return []
-    opener = code.opener(found.start())
-    local = opener is not None and not _NAMESPACE.search(code.code_before(opener))
-    end = code.closer(opener) if local and opener is not None else None
-    name = found["name"]
-    use = re.compile(rf"[(,]\s*{name}\s*[,)]|[;{{}})]\s*{name}\s*(?:=|->)|\breturn\s+{name}\b")
-    if use.search(code.mask, found.end() - 1, end or len(code.mask)):
+    block = file.opener(start)
+    is_local = False
+    scope_end = len(file.mask)
+    if block is not None and not _NAMESPACE.search(file.code_before(block)):
+        is_local = True
+        scope_end = file.closer(block) or scope_end
+
+    name = declaration["name"]
+    passed = rf"[(,]\s*{name}\s*[,)]"
+    assigned_or_dereferenced = rf"[;{{}})]\s*{name}\s*(?:=|->)"
+    returned = rf"\breturn\s+{name}\b"
+    use = re.compile(f"{passed}|{assigned_or_dereferenced}|{returned}")
+    if use.search(file.mask, end - 1, scope_end):
         return []
-    if local and "lazyInitCUDA" in (found["value"] or ""):  # the allocator may rely on that call
-        return [Edit(found.start(), found.start("value"))]
-    return [deletion(code.text, *found.span())]
+    if is_local and "lazyInitCUDA" in (declaration["value"] or ""):
+        # Keep the call, on which the allocator may rely.
+        return [Edit(start, declaration.start("value"))]
+    return [deletion(file.text, start, end)]
 
 
-def own_memory(code: CppFile, found: re.Match[str]) -> list[Edit]:
-    """Give an owner to memory that one block takes and always frees, so an exception frees it."""
-    start = found.start("statement")
-    block = code.opener(start)
-    arguments = code.arguments(found.end() - 1)
-    closer = code.closer(found.end() - 1)
-    if block is None or closer is None or len(arguments or ()) != 2:
+def own_memory(file: CppFile, allocation: re.Match[str]) -> list[Edit]:
+    """Give an owner to memory that one block takes and always frees, so an exception frees it.
+
+    `p = THCudaMalloc(state, n);` becomes `auto p_owner = ...allocate(n); p = p_owner.get();`.
+    """
+    start = allocation.start("statement")
+    opener = allocation.end() - 1
+    arguments, closer = file.arguments(opener), file.closer(opener)
+    if closer is None or arguments is None or len(arguments) != 2:
         return []
-    name, owner = found["name"], f"{found['name']}_owner"
-    end = code.closer(block) or 0
-    free = re.compile(rf"\bTHCudaFree\s*\(\s*\w+\s*,\s*(?:\([^()]*\)\s*)?{name}\s*\)(?=\s*;)")
-    freed = free.search(code.mask, closer, end)
-    escape = re.compile(rf"\breturn\b|\b{name}\s*(?:[-+]?=[^=]|\+\+|--)")
-    if (
-        freed is None
-        or not (code.starts_statement(start) and code.starts_statement(freed.start()))
-        or code.opener(freed.start()) != block
-        or code.conditions(freed.start()) != code.conditions(start)
-        or escape.search(code.mask, closer, freed.start())
-        # A jump may not cross the owner's declaration.
-        or re.search(rf"\b(?:goto|case|default|{owner})\b", code.mask[block:end])
-    ):
+    pointer = allocation["name"]
+    owner = f"{pointer}_owner"
+    free = _certain_free(file, pointer, owner, start, closer)
+    if free is None:
         return []
-    assert arguments
-    size = code.text[arguments[1][0] : closer].rstrip(" ")
+
+    size_start, _ = arguments[1]
+    size = file.text[size_start:closer].rstrip(" ")
     declaration = f"auto {owner} = c10::cuda::CUDACachingAllocator::get()->allocate({size});"
     return [
-        Edit(start, start, declaration + separator(code.text, start, " ")),
-        Edit(found.start("call"), closer + 1, f"{owner}.get()"),
-        Edit(*freed.span(), f"{owner}.clear()"),
+        Edit(start, start, declaration + separator(file.text, start, " ")),
+        Edit(allocation.start("call"), closer + 1, f"{owner}.get()"),
+        Edit(*free.span(), f"{owner}.clear()"),
     ]
 
 
-def only_before_pascal(code: CppFile, found: re.Match[str]) -> list[Edit]:
+def _certain_free(
+    file: CppFile, pointer: str, owner: str, start: int, end: int
+) -> re.Match[str] | None:
+    """Return the THCudaFree that is sure to follow the allocation from `start` to `end`, if any."""
+    block = file.opener(start)
+    if block is None or not file.starts_statement(start):
+        return None
+    block_end = file.closer(block) or 0
+    call = re.compile(rf"\bTHCudaFree\s*\(\s*\w+\s*,\s*(?:\([^()]*\)\s*)?{pointer}\s*\)(?=\s*;)")
+    free = call.search(file.mask, end, block_end)
+    if free is None or not file.starts_statement(free.start()):
+        return None
+    if file.opener(free.start()) != block or file.conditions(free.start()) != file.conditions(
+        start
+    ):
+        return None
+    returns_or_changes_pointer = re.compile(rf"\breturn\b|\b{pointer}\s*(?:[-+]?=[^=]|\+\+|--)")
+    if returns_or_changes_pointer.search(file.mask, end, free.start()):
+        return None
+    # A jump may not cross the owner's declaration, and the owner's name must be unused.
+    if re.search(rf"\b(?:goto|case|default|{owner})\b", file.mask[block:block_end]):
+        return None
+    return free
+
+
+def only_before_pascal(file: CppFile, head: re.Match[str]) -> list[Edit]:
     """Keep a function's definition only for GPUs below sm 60, where CUDA has none of its own."""
-    opener = code.opener(found.start())
-    scope = _NAMESPACE.search(code.code_before(opener)) if opener is not None else None
-    closer = code.closer(found.end() - 1)
-    if closer is None or (opener is not None and (scope is None or scope["name"])):
+    closer = file.closer(head.end() - 1)
+    if closer is None or not _is_in_global_namespace(file, head.start()):
         return []
-    specifiers = _SPECIFIERS.search(code.mask, max(0, found.start() - 200), found.start())
+    specifiers = _SPECIFIERS.search(file.mask, max(0, head.start() - LOOK_BACK), head.start())
     assert specifiers
     start = specifiers.start()
-    if not (code.starts_statement(start) and starts_line(code.text, start)):
+    # A directive needs a line of its own, both before and after the function.
+    end_of_line = _END_OF_LINE.match(file.mask, closer + 1)
+    if not (end_of_line and file.starts_statement(start) and starts_line(file.text, start)):
         return []
-    rest = re.compile(r"[ \t;]*(?=\n|\Z)").match(code.mask, closer + 1)
-    if rest is None:
-        return []
-    start, end = space_before(code.text, start), rest.end() - (code.text[rest.end() - 1] == "\r")
+    start = space_before(file.text, start)
+    end = file.before_carriage_return(end_of_line.end())
     return [
         Edit(start, start, "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600\n"),
         Edit(end, end, "\n#endif"),
     ]
 
 
-def cast_array(code: CppFile, found: re.Match[str]) -> list[Edit]:
+def _is_in_global_namespace(file: CppFile, offset: int) -> bool:
+    """Return whether a function that is defined here would clash with a global one."""
+    opener = file.opener(offset)
+    if opener is None:
+        return True
+    namespace = _NAMESPACE.search(file.code_before(opener))
+    return namespace is not None and not namespace["name"]
+
+
+def cast_array(file: CppFile, call: re.Match[str]) -> list[Edit]:
     """Cast a variable that was last declared as a PyObject, where NumPy 2 wants an array."""
-    declarator = rf"\*\s*(?:const\s+)?{found['name']}\b"
+    earlier_variables = r"(?:\*(?:(?!Object\b)[^;(){}])*,\s*)?"  # as in `PyObject *a, *name`
     declaration = re.compile(
-        rf"\bPy(Array)?Object\s*(?:\*(?:(?!Object\b)[^;(){{}}])*,\s*)?{declarator}"
+        rf"\b(Py(?:Array)?Object)\s*{earlier_variables}\*\s*(?:const\s+)?{call['name']}\b"
     )
-    kinds = declaration.findall(code.mask, 0, found.start())
-    start = found.start("name")
-    return [Edit(start, start, "(PyArrayObject *)")] if kinds and not kinds[-1] else []
+    declared_types = declaration.findall(file.mask, 0, call.start())
+    if not declared_types or declared_types[-1] != "PyObject":
+        return []
+    start = call.start("name")
+    return [Edit(start, start, "(PyArrayObject *)")]
 
 
-class Step(NamedTuple):
+class RewriteStep(NamedTuple):
+    """This is a function that a rule can name, with the groups that its pattern must then have."""
+
     edits: Callable[[CppFile, re.Match[str]], list[Edit]]
-    # The named groups that its rule's pattern must have.
     groups: set[str]
 
 
 STEPS = {
-    "cast-array": Step(cast_array, {"name"}),
-    "drop-state": Step(drop_state, {"name", "value"}),
-    "own-memory": Step(own_memory, {"statement", "name", "call"}),
-    "only-before-pascal": Step(only_before_pascal, set()),
+    "cast-array": RewriteStep(cast_array, {"name"}),
+    "drop-state": RewriteStep(drop_state, {"name", "value"}),
+    "own-memory": RewriteStep(own_memory, {"statement", "name", "call"}),
+    "only-before-pascal": RewriteStep(only_before_pascal, set()),
 }
