@@ -232,6 +232,6 @@ def parse_whiteout(path: str) -> Whiteout | None:
     folder, name = posixpath.split(path)
     if name == _OPAQUE_WHITEOUT:
         return Whiteout(folder, "")
-    if name.startswith(_WHITEOUT_PREFIX):
+    if name.startswith(_WHITEOUT_PREFIX) and name != _WHITEOUT_PREFIX:
         return Whiteout(folder, name.removeprefix(_WHITEOUT_PREFIX))
     return None

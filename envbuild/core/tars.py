@@ -72,6 +72,12 @@ def tar_chunks(members: Iterable[TarMember], *, pax: bool = False) -> Iterator[b
     yield _END_OF_ARCHIVE
 
 
+def small_tar(members: Iterable[TarMember]) -> bytes:
+    """Return a whole tar in memory, as tarfile writes it: POSIX format, in full records."""
+    content = b"".join(tar_chunks(members, pax=True))
+    return content + bytes(-len(content) % tarfile.RECORDSIZE)
+
+
 def tar_size(members: Iterable[TarMember]) -> int:
     """Return how many bytes `tar_chunks` yields in GNU's format, without reading any content."""
     size = len(_END_OF_ARCHIVE)

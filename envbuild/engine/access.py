@@ -20,6 +20,8 @@ _GPU_DEVICES = ("/dev/nvidia*", "/dev/dri", "/dev/dxg")
 
 @dataclass(frozen=True)
 class Command:
+    """A command to confine comes with all the paths that it may use."""
+
     argv: Sequence[str]
     cwd: Path
     variables: Mapping[str, str]
@@ -30,7 +32,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start the program that confines a command.
+    """A launch says how to start the program that confines a command.
 
     That program runs unconfined, so it must get neither the command's variables nor its folder:
     LD_PRELOAD or PYTHONPATH would bring foreign code into it.
@@ -43,11 +45,16 @@ class Launch:
 
 
 def system_paths() -> list[Path]:
+    """Return the system's folders and files that every command may read."""
     return [Path(path) for path in _SYSTEM if os.path.exists(path)]
 
 
 def gpu_devices() -> list[Path]:
-    return [Path(path) for pattern in _GPU_DEVICES for path in sorted(glob.glob(pattern))]
+    """Return the device files that CUDA and OpenGL need."""
+    devices = []
+    for pattern in _GPU_DEVICES:
+        devices += [Path(path) for path in sorted(glob.glob(pattern))]
+    return devices
 
 
 def links_to(path: Path) -> list[Path]:
@@ -68,10 +75,10 @@ def python_paths(prefix: Path) -> list[Path]:
     homes = [python.resolve().parent]
     with suppress(OSError):
         settings = (prefix / "pyvenv.cfg").read_text(errors="replace")
-        homes += map(Path, re.findall(r"(?m)^home *= *(.+)$", settings))
+        homes += [Path(home) for home in re.findall(r"(?m)^home *= *(.+)$", settings)]
     paths = [prefix]
     for home in homes:
         # Only its libraries: the installation may be the user's home, or hold other environments.
-        for landmark in sorted(home.parent.glob("lib*/python*/os.py")):
-            paths += [python, landmark.parent.parent]
+        for os_module in sorted(home.parent.glob("lib*/python*/os.py")):
+            paths += [python, os_module.parent.parent]
     return paths

@@ -8,17 +8,23 @@ from envbuild.engine.protocol import Engine, EngineName
 
 
 def choose_engine(asked: EngineName | None, folder: Path) -> tuple[Engine, str]:
-    """Docker, unless it cannot work on `folder`; and then also the reason."""
+    """Return the engine that was asked for. By default that is Docker, if it can mount `folder`.
+
+    The second value says why the default fell back to the host, and is otherwise empty.
+    """
     if asked == "host":
         return HostEngine(), ""
+    # Imported here because the docker SDK is slow to load.
     from envbuild.engine.daemon import connect
     from envbuild.engine.docker import DockerEngine
 
-    if (client := connect()) is None:
+    client = connect()
+    if client is None:
         reason = "Docker does not answer"
-    elif (engine := DockerEngine(client)).sees(folder):
-        return engine, ""
     else:
+        engine = DockerEngine(client)
+        if engine.sees(folder):
+            return engine, ""
         reason = "Docker runs on another machine, and cannot mount this one's folders"
     if asked:
         raise needs_docker("--engine docker", reason)
@@ -26,5 +32,8 @@ def choose_engine(asked: EngineName | None, folder: Path) -> tuple[Engine, str]:
 
 
 def needs_docker(flag: str, reason: str) -> EnvbuildError:
-    fix = f"Start Docker and check `docker info`, or drop {flag}."
-    return EnvbuildError(f"{flag} needs Docker, which is not in use{reason and f': {reason}'}", fix)
+    """Return the error for an option that cannot work on the host engine."""
+    cause = f"{flag} needs Docker, which is not in use"
+    if reason:
+        cause += f": {reason}"
+    return EnvbuildError(cause, f"Start Docker and check `docker info`, or drop {flag}.")

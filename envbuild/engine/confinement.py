@@ -28,6 +28,7 @@ NO_SANDBOX_FIX = (
 
 
 def _setting() -> str:
+    """Return the sandbox that the user has chosen, or "" for the best that works."""
     value = os.environ.get(SETTING, "")
     if value not in ("", _NONE, *CONFINEMENTS):
         fix = f"Set it to {', '.join(CONFINEMENTS)} or {_NONE}, or unset it."
@@ -37,7 +38,10 @@ def _setting() -> str:
 
 @cache
 def works(name: str) -> bool:
-    """Try a confinement, since a kernel, a security module or a container may each forbid it."""
+    """Return whether a confinement works on this machine.
+
+    It has to be tried, since the kernel, a security module or a container may each forbid it.
+    """
     command = Command(["/bin/sh", "-c", ":"], Path("/usr"), {}, system_paths())
     with CONFINEMENTS[name](command) as launch:
         try:
@@ -55,6 +59,7 @@ def works(name: str) -> bool:
 
 
 def find_confinement() -> Confinement | None:
+    """Return the strongest confinement that works here and that the user's setting allows."""
     wanted = _setting()
     for name, confinement in CONFINEMENTS.items():
         if wanted in ("", name) and works(name):

@@ -1,6 +1,7 @@
 """Run commands in a container, through the docker SDK."""
 
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -16,37 +17,43 @@ from docker.utils import parse_bytes
 from docker.utils.socket import STDOUT, frames_iter
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.engine.daemon import FIX, explained, user
+from envbuild.engine.daemon import FIX, container_user, explained
 from envbuild.engine.gpus import GPU_DEVICES, chosen_gpus, has_gpu_driver
-from envbuild.engine.mounts import mounts_below
 from envbuild.engine.sandbox import PREFIX
-from envbuild.engine.watchdog import TIMED_OUT, Running, watched
+from envbuild.engine.watchdog import TIMED_OUT, RunningCommands, watched
 
 
 @dataclass(frozen=True)
 class GpuAccess:
-    """One way to ask for every GPU: in the words of `docker run`, and of the API."""
+    """This is one way to ask for every GPU, both as a `docker run` option and for the API."""
 
     flag: str
-    # None: through Podman's own API.
+    # For `create_host_config`. None means that only Podman's own API can ask in this way.
     options: Mapping[str, Any] | None
 
 
-_CDI = "nvidia.com/gpu=all"
+_MOUNT_TABLE = Path("/proc/self/mountinfo")
+_CDI_DEVICE = "nvidia.com/gpu=all"
 # The likeliest first. Podman accepts the first and ignores it; before 5.4, the second too.
 GPU_WAYS = (
     GpuAccess("--gpus=all", {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])]}),
     GpuAccess(
-        f"--device={_CDI}", {"device_requests": [DeviceRequest(driver="cdi", device_ids=[_CDI])]}
+        f"--device={_CDI_DEVICE}",
+        {"device_requests": [DeviceRequest(driver="cdi", device_ids=[_CDI_DEVICE])]},
     ),
-    GpuAccess(f"--device={_CDI}", None),
+    GpuAccess(f"--device={_CDI_DEVICE}", None),
 )
 
 
 def find_gpu_access(client: docker.DockerClient, image: str, work: Path) -> GpuAccess | None:
-    """Try each way, because no setting on the client's side tells: Docker Desktop has none."""
+    """Return the first way that gives a container of this image a GPU, if any does.
+
+    Each is tried, because no setting on the client's side tells: Docker Desktop has none.
+    """
+    if not has_gpu_driver():
+        return None
     script = " || ".join(f"test -e {device}" for device in GPU_DEVICES)
-    for way in GPU_WAYS if has_gpu_driver() else ():
+    for way in GPU_WAYS:
         sandbox = DockerSandbox(client, image, {work: "/envbuild/work"}, gpu=way)
         with suppress(EnvbuildError):
             if sandbox.run(["sh", "-c", script], cwd=work, log=Path(os.devnull)) == 0:
@@ -54,11 +61,29 @@ def find_gpu_access(client: docker.DockerClient, image: str, work: Path) -> GpuA
     return None
 
 
+def _mounts_below(folder: Path) -> list[Path]:
+    """Return the mount points inside a folder, relative to it."""
+    if not _MOUNT_TABLE.exists():
+        return []
+    top = folder.resolve()
+    mount_points = set()
+    for line in _MOUNT_TABLE.read_bytes().splitlines():
+        # The table writes a space or a backslash as three octal digits.
+        name = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split()[4])
+        path = Path(os.fsdecode(name))
+        if path != top and path.is_relative_to(top) and os.path.lexists(path):
+            mount_points.add(path.relative_to(top))
+    return sorted(mount_points)
+
+
 def _labels() -> dict[str, str]:
+    """Return the labels that tell which envbuild process a container belongs to."""
     return {"envbuild.sandbox": str(os.getpid())}
 
 
 class DockerSandbox:
+    """This `Sandbox` runs each command in a new container, read-only and without network."""
+
     sees_host = False
 
     def __init__(
@@ -77,13 +102,14 @@ class DockerSandbox:
         self._gpu = gpu
         self._shm_size = shm_size
         self._read_only = read_only
-        self._running = Running()
+        self._running = RunningCommands()
 
     @property
     def prefix(self) -> str:
         return PREFIX
 
     def seen(self, folder: Path) -> str:
+        """Return the path at which a shared folder of the host appears in the container."""
         for outside, inside in self._shared.items():
             if folder.is_relative_to(outside):
                 return str(inside / folder.relative_to(outside))
@@ -98,26 +124,31 @@ class DockerSandbox:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> int:
+        """Run a command in a container, append its output to `log`, and return its exit code."""
         with explained(f"run {self._image}"), log.open("ab", buffering=0) as output:
-            return self._attend(self._create(argv, cwd, env), output, timeout)
+            container = self._create(argv, cwd, env)
+            return self._start_and_wait(container, output, timeout)
 
     def stop(self) -> None:
         self._running.stop()
 
-    def _create(
-        self,
-        argv: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str] | None,
-    ) -> str:
-        mounts = [
-            Mount(inside, str(outside.resolve()), "bind", read_only=outside in self._read_only)
-            for outside, inside in self._shared.items()
-        ]
+    def _mounts(self) -> list[Mount]:
+        """Return the bind mounts for the shared folders."""
+        mounts = []
+        for outside, inside in self._shared.items():
+            read_only = outside in self._read_only
+            mounts.append(Mount(inside, str(outside.resolve()), "bind", read_only=read_only))
+        # Docker before 25 leaves file systems that are mounted inside a read-only folder writable.
         for folder in self._read_only:
-            for inner in mounts_below(folder):
-                source, target = folder.resolve() / inner, f"{self._shared[folder]}/{inner}"
+            for mount_point in _mounts_below(folder):
+                source = folder.resolve() / mount_point
+                target = f"{self._shared[folder]}/{mount_point}"
                 mounts.append(Mount(target, str(source), "bind", read_only=True))
+        return mounts
+
+    def _create(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None) -> str:
+        """Create the container for one command, and return its id."""
+        mounts = self._mounts()
         gpus = chosen_gpus() if self._gpu else {"NVIDIA_VISIBLE_DEVICES": "void"}
         variables = {"HOME": "/tmp", **gpus, **(env or {})}
         options = self._gpu.options if self._gpu else {}
@@ -129,7 +160,7 @@ class DockerSandbox:
             entrypoint=watched(argv),
             command=[],
             stdin_open=True,
-            user=user(self._client),
+            user=container_user(self._client),
             working_dir=self.seen(cwd),
             environment=variables,
             labels=_labels(),
@@ -151,7 +182,7 @@ class DockerSandbox:
     def _create_in_podman(
         self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], mounts: list[Mount]
     ) -> str:
-        """The same container, with the GPUs as a CDI device."""
+        """Create the same container through Podman's own API, with the GPUs as a CDI device."""
         binds = [
             {
                 "type": "bind",
@@ -166,7 +197,7 @@ class DockerSandbox:
             "entrypoint": watched(argv),
             "command": [],
             "stdin": True,
-            "user": user(self._client),
+            "user": container_user(self._client),
             "work_dir": self.seen(cwd),
             "env": variables,
             "labels": _labels(),
@@ -176,17 +207,18 @@ class DockerSandbox:
             "read_only_filesystem": True,
             "mounts": [*binds, {"type": "tmpfs", "destination": "/tmp", "options": ["exec"]}],
             "shm_size": parse_bytes(self._shm_size),
-            "devices": [{"path": _CDI}],
+            "devices": [{"path": _CDI_DEVICE}],
             "selinux_opts": ["disable"],
             "log_configuration": {"driver": "none"},
         }
         api = self._client.api
-        answer = api.post(f"{api.base_url}/v4.0.0/libpod/containers/create", json=spec)
-        if not answer.ok:
-            raise APIError(answer.reason, answer, answer.text)
-        return str(answer.json()["Id"])
+        response = api.post(f"{api.base_url}/v4.0.0/libpod/containers/create", json=spec)
+        if not response.ok:
+            raise APIError(response.reason, response, response.text)
+        return str(response.json()["Id"])
 
-    def _attend(self, container: str, output: IO[bytes], timeout: float | None) -> int:
+    def _start_and_wait(self, container: str, output: IO[bytes], timeout: float | None) -> int:
+        """Start a container, copy its output until it ends, and return the exit code."""
         api = self._client.api
         expired = threading.Event()
 
@@ -203,7 +235,7 @@ class DockerSandbox:
         try:
             streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
             with (
-                self._running.command(remove),
+                self._running.track(remove),
                 closing(api.attach_socket(container, params=streams)) as socket,
             ):
                 api.start(container)
@@ -211,7 +243,7 @@ class DockerSandbox:
                 for stream, data in frames_iter(socket, tty=False):
                     if stream == STDOUT:
                         output.write(data)
-                    else:
+                    else:  # `watched` writes only the exit code to standard error
                         status += data
         finally:
             timer.cancel()
@@ -219,6 +251,6 @@ class DockerSandbox:
         if expired.is_set():
             return TIMED_OUT
         if not status.strip().isdigit():
-            said = status.decode(errors="replace").strip() or "it gave no reason"
-            raise EnvbuildError(f"the container of {self._image} was stopped: {said}", FIX)
+            reason = status.decode(errors="replace").strip() or "it gave no reason"
+            raise EnvbuildError(f"the container of {self._image} was stopped: {reason}", FIX)
         return int(status)

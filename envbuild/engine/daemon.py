@@ -14,8 +14,8 @@ from docker.utils.socket import SocketError
 from envbuild.core.errors import EnvbuildError
 
 # Loading gigabytes is silent for minutes, far beyond the SDK's 60 s.
-_PATIENCE = 3600
-_GREETING = 10
+_REQUEST_TIMEOUT = 3600
+_CONNECT_TIMEOUT = 10
 FIX = "Check `docker info` and run again, or use --engine host. Finished steps are kept."
 
 
@@ -24,17 +24,18 @@ def settings_folder() -> Path:
 
 
 def connect() -> docker.DockerClient | None:
+    """Return a client of the daemon, or None if it does not answer."""
     try:
-        client = docker.from_env(timeout=_GREETING)
+        client = docker.from_env(timeout=_CONNECT_TIMEOUT)
     except DockerException:
         return None
-    client.api.timeout = _PATIENCE
+    client.api.timeout = _REQUEST_TIMEOUT
     return client
 
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
-    """Turn the SDK's failures into one that says what was going on."""
+    """Turn the SDK's failures into an error that names the action, such as "inspect NAME"."""
     try:
         yield
     except APIError as error:
@@ -44,6 +45,7 @@ def explained(action: str) -> Iterator[None]:
 
 
 def inspect_image(client: docker.DockerClient, name: str) -> dict[str, Any] | None:
+    """Return what `docker image inspect` shows, or None if there is no such image."""
     with explained(f"inspect {name}"):
         try:
             return dict(client.api.inspect_image(name))
@@ -56,25 +58,28 @@ def is_rootless(info: Mapping[str, Any]) -> bool:
 
 
 def uses_containerd(info: Mapping[str, Any]) -> bool:
-    """Whether images lie in containerd's store, as they do by default from Docker 29."""
+    """Return whether images lie in containerd's store, as they do by default from Docker 29."""
     return any("io.containerd.snapshotter" in row[-1] for row in info.get("DriverStatus") or ())
 
 
-def user(client: docker.DockerClient) -> str:
-    """Who owns what a container writes. Under a rootless daemon, its root is this user."""
-    return "0:0" if is_rootless(client.info()) else f"{os.getuid()}:{os.getgid()}"
+def container_user(client: docker.DockerClient) -> str:
+    """Return the UID:GID with which a container writes files that belong to this user."""
+    if is_rootless(client.info()):  # such a daemon maps a container's root to the user
+        return "0:0"
+    return f"{os.getuid()}:{os.getgid()}"
 
 
 def save_image(client: docker.DockerClient, name: str, file: IO[bytes]) -> None:
+    """Write the output of `docker save` to a file."""
     with explained(f"save {name}"):
         file.writelines(client.api.get_image(name))
 
 
 def describe() -> dict[str, Any] | str:
-    """What `docker info` says, or why it says nothing."""
+    """Return what `docker info` shows, or the error message if the daemon does not answer."""
     try:
-        with closing(docker.from_env(timeout=_GREETING)) as client:
-            client.api.timeout = _PATIENCE
+        with closing(docker.from_env(timeout=_CONNECT_TIMEOUT)) as client:
+            client.api.timeout = _REQUEST_TIMEOUT
             return dict(client.info())
     except (DockerException, OSError) as error:
         return str(error)

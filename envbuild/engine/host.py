@@ -15,32 +15,34 @@ from envbuild.engine.gpus import chosen_gpus
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.protocol import EngineName, Shared
 from envbuild.engine.sandbox import PREFIX
-from envbuild.engine.watchdog import TIMED_OUT, Running, watched
+from envbuild.engine.watchdog import TIMED_OUT, RunningCommands, watched
 
+# The exit code that a shell gives a command which got SIGKILL.
 _KILLED = 137
 
 
 def _driver_folders() -> list[str]:
-    """Return what leads to the driver, but not to a toolkit that could hide a missing part."""
-    return [
-        folder
-        for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":")
-        if os.path.exists(f"{folder}/libcuda.so.1") and not any(Path(folder).glob("libcudart*"))
-    ]
+    """Return the folders of the user's LD_LIBRARY_PATH that hold the GPU driver.
 
-
-def gpu_variables() -> dict[str, str]:
-    drivers = _driver_folders()
-    return chosen_gpus() | ({"LD_LIBRARY_PATH": ":".join(drivers)} if drivers else {})
+    Skip those that also hold a CUDA toolkit, which could hide a library missing from the build.
+    """
+    folders = []
+    for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
+        if os.path.exists(f"{folder}/libcuda.so.1") and not any(Path(folder).glob("libcudart*")):
+            folders.append(folder)
+    return folders
 
 
 def _unconfined(command: Command) -> AbstractContextManager[Launch]:
+    """Stand in for a confinement on a machine that has none."""
     argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(command.cwd), *command.argv]
     return nullcontext(Launch(argv, {"HOME": str(command.cwd), **command.variables}))
 
 
 class HostSandbox:
-    """Commands can read the system's programs, the prefix and `read_only`. They can write only
+    """This `Sandbox` runs commands directly on this machine.
+
+    Commands can read the system's programs, the prefix and `read_only`. They can write only
     to the folder in which they start, to `writable`, and to a temporary folder of their own.
 
     On a machine that can confine nothing they run all the same, so ask `may_run_foreign_code`.
@@ -58,12 +60,20 @@ class HostSandbox:
         gpus: bool = False,
     ) -> None:
         self._prefix = prefix
-        self._variables = {**(gpu_variables() if gpus else {}), **(variables or {})}
         self._writable = writable
-        drivers = map(Path, _driver_folders() if gpus else ())
-        self._read_only = [*system_paths(), *python_paths(prefix), *drivers, *read_only]
-        self._devices = gpu_devices() if gpus else []
-        self._running = Running()
+        self._read_only = [*system_paths(), *python_paths(prefix)]
+        self._variables: dict[str, str] = {}
+        self._devices: list[Path] = []
+        if gpus:
+            self._devices = gpu_devices()
+            self._variables.update(chosen_gpus())
+            driver_folders = _driver_folders()
+            if driver_folders:
+                self._variables["LD_LIBRARY_PATH"] = ":".join(driver_folders)
+                self._read_only += [Path(folder) for folder in driver_folders]
+        self._read_only += read_only
+        self._variables.update(variables or {})
+        self._running = RunningCommands()
 
     @property
     def prefix(self) -> str:
@@ -81,6 +91,7 @@ class HostSandbox:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> int:
+        """Run a command confined, append its output to `log`, and return its exit code."""
         variables = {
             "PATH": f"{self._prefix}/bin:/usr/bin:/bin",
             "LANG": "C.UTF-8",
@@ -89,7 +100,8 @@ class HostSandbox:
             **self._variables,
             **(env or {}),
         }
-        # An earlier command may have put a link in place of a folder inside a writable one.
+        # `cwd` is not shared again if it lies in a writable folder: an earlier command may have
+        # replaced it with a link to somewhere else.
         is_covered = any(cwd.is_relative_to(folder) for folder in self._writable)
         writable = self._writable if is_covered else [*self._writable, cwd]
         command = Command(watched(argv), cwd, variables, self._read_only, writable, self._devices)
@@ -111,7 +123,7 @@ class HostSandbox:
         ):
             assert process.stdin and process.stderr
             try:
-                with self._running.command(process.stdin.close):
+                with self._running.track(process.stdin.close):
                     process.wait(timeout)
             except subprocess.TimeoutExpired:
                 return TIMED_OUT
@@ -127,7 +139,7 @@ class HostSandbox:
 
 
 class HostEngine:
-    """It holds no images, so what it proves and runs is the bundle."""
+    """This `Engine` needs no Docker. It holds no images, so it tests and runs the bundle."""
 
     name: EngineName = "host"
     holds_images = False
@@ -148,6 +160,8 @@ class HostEngine:
         return None
 
     def open_layers(self, image: Image, shared: Shared, scratch: Path) -> HostSandbox:
+        """Unpack the layers into `scratch`, and return a sandbox of the environment there."""
+
         def unpack(layer: Layer) -> None:
             with tarfile.open(layer.path) as tar:
                 extract_tar(tar, scratch, any_links=True)
@@ -160,4 +174,5 @@ class HostEngine:
     def space_needed(
         self, new: Sequence[float], whole: float, cache: Path
     ) -> list[tuple[Path, float]]:
+        """Return the room for one unpacked copy of the environment, in the cache."""
         return [(cache, whole)]

@@ -4,18 +4,20 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from envbuild.core import oci
 from envbuild.core.files import canonical_json
-from envbuild.core.platform import PLATFORM
 
 # The label of every image that envbuild made.
 MARK = "envbuild.version"
-EPOCH = "1970-01-01T00:00:00Z"
+# On a base image of the user's own, these variables keep the base's entries after envbuild's.
+SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
 class Layer:
-    """An uncompressed tar in the cache: sorted, without times, owners or whiteouts."""
+    """A layer is an uncompressed tar in the cache: sorted, without times, owners or whiteouts."""
 
     name: str
     path: Path
@@ -23,9 +25,14 @@ class Layer:
     size: int
     packages: tuple[str, ...] = ()
 
+    def as_blob(self) -> oci.Blob:
+        return oci.Blob(self.name, oci.PLAIN_LAYER, f"sha256:{self.sha256}", self.size, self.path)
+
 
 @dataclass(frozen=True)
 class Image:
+    """An image holds envbuild's layers, lowest first, and the settings of its containers."""
+
     tag: str
     layers: tuple[Layer, ...]
     env: Mapping[str, str]
@@ -33,25 +40,13 @@ class Image:
     # The user's own base image. Without one, the first layer is the Debian base.
     base: str | None = None
 
+    def config_document(self) -> dict[str, Any]:
+        """Return the OCI configuration of the layers alone, without a `base`."""
+        return oci.image_config(self.env, self.labels, [layer.as_blob() for layer in self.layers])
+
     def config(self) -> bytes:
-        """The OCI configuration of the layers alone, without a `base`."""
-        return canonical_json(
-            {
-                "architecture": PLATFORM.architecture,
-                "os": "linux",
-                "created": EPOCH,
-                "config": {
-                    "Env": [f"{name}={value}" for name, value in sorted(self.env.items())],
-                    "Labels": dict(self.labels),
-                    "Cmd": ["/bin/bash"],
-                },
-                "rootfs": {
-                    "type": "layers",
-                    "diff_ids": [f"sha256:{layer.sha256}" for layer in self.layers],
-                },
-                "history": [{"created": EPOCH, "created_by": layer.name} for layer in self.layers],
-            }
-        )
+        """Return that configuration as the JSON that Docker and registries get."""
+        return canonical_json(self.config_document())
 
     @property
     def identity(self) -> str:

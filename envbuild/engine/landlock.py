@@ -26,19 +26,21 @@ _REFUSED_CALLS = ("connect", "io_uring_setup", "add_key", "keyctl", "request_key
 
 @contextmanager
 def launch(command: Command) -> Iterator[Launch]:
+    """Yield how to start this module as a program, which confines itself and runs the command."""
     # Landlock mounts nothing, so a private folder stands in for /tmp.
     with (
         tempfile.TemporaryDirectory(prefix="envbuild-", ignore_cleanup_errors=True) as temporary,
         tempfile.TemporaryFile("w+") as file,
     ):
-        # CUDA names its threads through /proc.
-        for_gpus = [*command.devices, "/proc"] if command.devices else []
+        writable = [*_WRITABLE, temporary, *command.writable]
+        if command.devices:
+            writable += [*command.devices, "/proc"]  # CUDA names its threads through /proc
         request = {
             "argv": list(command.argv),
             "cwd": str(command.cwd),
             "variables": {"HOME": temporary, "TMPDIR": temporary, **command.variables},
-            "readable": list(map(str, [*_READABLE, *command.read_only])),
-            "writable": list(map(str, [*_WRITABLE, temporary, *command.writable, *for_gpus])),
+            "readable": [str(path) for path in (*_READABLE, *command.read_only)],
+            "writable": [str(path) for path in writable],
         }
         json.dump(request, file)
         file.seek(0)
@@ -47,6 +49,8 @@ def launch(command: Command) -> Iterator[Launch]:
 
 
 def _restrict_files(readable: Sequence[str], writable: Sequence[str]) -> None:
+    """Take from this process all access to files but these, for good."""
+    # Imported here, as is pyseccomp, because only the child process needs it.
     from landlockpy import AccessFS, Ruleset, Scope
 
     read = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
@@ -54,18 +58,22 @@ def _restrict_files(readable: Sequence[str], writable: Sequence[str]) -> None:
     # Python's locks are files in /dev/shm, but people also keep data sets there.
     for_locks = AccessFS.MAKE_REG | AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.REMOVE_FILE
     # The only rights that the kernel accepts for a path that is no folder.
-    of_a_file = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.EXECUTE
-    of_a_file |= AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
+    file_rights = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.EXECUTE
+    file_rights |= AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
     with Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as ruleset:
         if ruleset.abi_version < _OLDEST_ABI:
             sys.exit("this kernel's Landlock is too old")
         for paths, rights in ((readable, read), (writable, write), (["/dev/shm"], for_locks)):
-            for path in filter(os.path.exists, paths):
-                ruleset.allow_path(path, rights if os.path.isdir(path) else rights & of_a_file)
+            for path in paths:
+                if os.path.isdir(path):
+                    ruleset.allow_path(path, rights)
+                elif os.path.exists(path):
+                    ruleset.allow_path(path, rights & file_rights)
         ruleset.restrict()
 
 
 def _refuse_sockets() -> None:
+    """Forbid this process to open a network socket, or to connect to any socket."""
     import pyseccomp
 
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)

@@ -1,8 +1,5 @@
 """Hand an image to Docker: by loading its layers, or by building its Dockerfile."""
 
-import hashlib
-import json
-import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,112 +10,126 @@ from docker.errors import APIError
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Progress, emit
-from envbuild.core.files import CHUNK, canonical_json
+from envbuild.core.files import CHUNK
+from envbuild.core.oci import OciImage
+from envbuild.core.tars import bytes_member, file_member, tar_chunks
 from envbuild.engine.daemon import explained, inspect_image, uses_containerd
 from envbuild.engine.image import MARK, Image
 
-_OCI = "application/vnd.oci.image"
 
+def deliver(client: DockerClient, image: Image, *, dockerfile: bool = False) -> str:
+    """Make `image.tag` name this image, and return Docker's id for it.
 
-def _tar_stream(name: str, files: Mapping[str, bytes | Path]) -> Iterator[bytes]:
-    """Straight from the cache: the SDK would first copy gigabytes to a temporary file."""
-    done, total = 0, sum(one.stat().st_size for one in files.values() if isinstance(one, Path))
-    for path, content in files.items():
-        member = tarfile.TarInfo(path)
-        member.size = len(content) if isinstance(content, bytes) else content.stat().st_size
-        yield member.tobuf(tarfile.GNU_FORMAT)
-        if isinstance(content, bytes):
-            yield content
-        else:
-            with content.open("rb", buffering=0) as file:
-                while block := file.read(CHUNK):
-                    yield block
-                    emit(Progress(name, done := done + len(block), total))
-        yield bytes(-member.size % tarfile.BLOCKSIZE)
-    yield bytes(2 * tarfile.BLOCKSIZE)
-
-
-def _failure(answers: Iterable[dict[str, Any]] | None) -> str | None:
-    """Docker reports errors inside a successful response, so it is read to its end."""
-    errors = [answer["error"] for answer in answers or () if "error" in answer]
-    return errors[0] if errors else None
-
-
-def _layers_present(client: DockerClient, image: Image) -> int:
-    """How many of the bottom layers Docker holds already, in this order."""
-    wanted = [f"sha256:{layer.sha256}" for layer in image.layers]
-    most = 0
-    for other in client.api.images(quiet=True, filters={"label": MARK}):
-        held = (inspect_image(client, str(other)) or {}).get("RootFS", {}).get("Layers", [])
-        while most < len(wanted) and held[: most + 1] == wanted[: most + 1]:
-            most += 1
-    return most
-
-
-def _blob(sha256: str) -> str:
-    return f"blobs/sha256/{sha256}"
-
-
-def archive_of(image: Image, skipped: int, *, oci: bool) -> dict[str, bytes | Path]:
-    """The files for `docker load`, without the bottom layers that Docker holds already.
-
-    The classic store never opens a layer that it has. containerd's insists on all that
-    manifest.json names, but finds those of an OCI layout in its own store.
+    The image that had the tag before is removed, if envbuild made it and it has no other name.
     """
-    files: dict[str, bytes | Path] = {}
+    with explained(f"take in {image.tag}"):
+        replaced = inspect_image(client, image.tag)
+        if dockerfile or image.base:
+            failure = _build(client, image)
+        elif replaced and _is_same_image(replaced, image):
+            return str(replaced["Id"])
+        else:
+            failure = _load(client, image)
+        delivered = inspect_image(client, image.tag)
+        if failure or not delivered:
+            fix = "Check Docker's disk (`docker system df`) and `envbuild cache verify`."
+            raise EnvbuildError(f"Docker could not take in {image.tag}: {failure}", fix)
+        remove_if_replaced(client, replaced)
+        return str(delivered["Id"])
 
-    def described(kind: str, content: bytes) -> dict[str, object]:
-        sha256 = hashlib.sha256(content).hexdigest()
-        files[_blob(sha256)] = content
-        return {"mediaType": f"{_OCI}.{kind}", "digest": f"sha256:{sha256}", "size": len(content)}
 
-    config = described("config.v1+json", image.config())
-    names = [_blob(layer.sha256) for layer in image.layers]
-    listed = {"Config": next(iter(files)), "RepoTags": [image.tag], "Layers": names}
-    files["manifest.json"] = canonical_json([listed])
-    if oci:
-        layers = [
-            {
-                "mediaType": f"{_OCI}.layer.v1.tar",
-                "digest": f"sha256:{one.sha256}",
-                "size": one.size,
-            }
-            for one in image.layers
-        ]
-        head = {"schemaVersion": 2, "mediaType": f"{_OCI}.manifest.v1+json"}
-        manifest = canonical_json({**head, "config": config, "layers": layers})
-        name = {"annotations": {"io.containerd.image.name": f"docker.io/{image.tag}"}}
-        manifests = [described("manifest.v1+json", manifest) | name]
-        files["index.json"] = canonical_json({"schemaVersion": 2, "manifests": manifests})
-        files["oci-layout"] = canonical_json({"imageLayoutVersion": "1.0.0"})
-    return files | {_blob(layer.sha256): layer.path for layer in image.layers[skipped:]}
+def remove_image(client: DockerClient, name: str) -> None:
+    """Remove an image, unless a container or another image still needs it."""
+    with explained(f"remove {name}"), suppress(APIError):
+        client.api.remove_image(name)
+
+
+def remove_if_replaced(client: DockerClient, earlier: Mapping[str, Any] | None) -> None:
+    """Remove the image `earlier` if envbuild made it and it has now lost its last name."""
+    if not earlier:
+        return
+    details = inspect_image(client, earlier["Id"])
+    if details and not details["RepoTags"] and MARK in (details["Config"].get("Labels") or {}):
+        remove_image(client, details["Id"])
+
+
+def _is_same_image(details: Mapping[str, Any], image: Image) -> bool:
+    """Return whether an inspected image has the layers and settings of `image`.
+
+    Comparing `Id` would not do: in containerd's store, that is the digest of a manifest.
+    """
+    config = image.config_document()
+    if details["RootFS"].get("Layers") != config["rootfs"]["diff_ids"]:
+        return False
+    stored_settings = details.get("Config") or {}
+    for key, value in config["config"].items():
+        # Docker stores an empty list or mapping as null.
+        if (stored_settings.get(key) or None) != (value or None):
+            return False
+    return True
 
 
 def _load(client: DockerClient, image: Image) -> str | None:
-    failure, oci = None, uses_containerd(client.info())
-    # Podman, for one, insists on every layer.
-    for skipped in dict.fromkeys((_layers_present(client, image), 0)):
+    """Send the image as `docker load` does, and return Docker's complaint if it has one."""
+    oci = uses_containerd(client.info())
+
+    def send(skipped: int) -> str | None:
         stream = _tar_stream(image.tag, archive_of(image, skipped, oci=oci))
         try:
-            failure = _failure(client.api.load_image(stream))
+            return _first_error(client.api.load_image(stream))
         except APIError as error:
-            failure = str(error.explanation)
-        if not failure:
-            break
+            return str(error.explanation)
+
+    present = _count_layers_present(client, image)
+    failure = send(skipped=present)
+    if failure and present:  # Podman, for one, insists on every layer
+        failure = send(skipped=0)
     return failure
 
 
+def _count_layers_present(client: DockerClient, image: Image) -> int:
+    """Return how many of the bottom layers Docker holds already, in this order."""
+    wanted = [f"sha256:{layer.sha256}" for layer in image.layers]
+    count = 0
+    for image_id in client.api.images(quiet=True, filters={"label": MARK}):
+        details = inspect_image(client, str(image_id)) or {}
+        held = details.get("RootFS", {}).get("Layers", [])
+        while count < len(wanted) and held[: count + 1] == wanted[: count + 1]:
+            count += 1
+    return count
+
+
+def archive_of(image: Image, skipped: int, *, oci: bool) -> dict[str, bytes | Path]:
+    """Return the files for `docker load`, without the `skipped` bottom layers.
+
+    The classic store never opens a layer that it has. containerd's insists on all that
+    manifest.json names, but finds those of an OCI layout in its own store, so it needs `oci`.
+    """
+    layers = [layer.as_blob() for layer in image.layers]
+    oci_image = OciImage.from_layers(image.tag, image.config(), layers)
+    files: dict[str, bytes | Path] = {oci_image.config.layout_path: oci_image.config.content}
+    files.update(oci_image.docker_files())
+    if oci:
+        files[oci_image.manifest.layout_path] = oci_image.manifest.content
+        files.update(oci_image.layout_files())
+    for layer in layers[skipped:]:
+        files[layer.layout_path] = layer.content
+    return files
+
+
 def _build(client: DockerClient, image: Image) -> str | None:
+    """Build the image's Dockerfile, and return Docker's complaint if it has one."""
+    # Imported here because Jinja is slow to load, and most builds need no Dockerfile.
     from envbuild.engine.dockerfile import context_files
 
     if image.base and not inspect_image(client, image.base):
-        cause = f"Docker does not have the image {image.base}"
         raise EnvbuildError(
-            cause, f"Get it first, with `docker pull {image.base}` or `docker load`."
+            f"Docker does not have the image {image.base}",
+            f"Get it first, with `docker pull {image.base}` or `docker load`.",
         )
     # Nothing is pulled, and the SDK would ask every credential helper, a stale one too.
     client.api._auth_configs = auth.AuthConfig({"auths": {"none.invalid": {}}})  # type: ignore[attr-defined]
-    answers = client.api.build(
+    messages = client.api.build(
         fileobj=_tar_stream(image.tag, context_files(image)),  # type: ignore[arg-type]
         custom_context=True,
         tag=image.tag,
@@ -128,41 +139,35 @@ def _build(client: DockerClient, image: Image) -> str | None:
         forcerm=True,
         decode=True,
     )
-    return _failure(answers)
+    return _first_error(messages)
 
 
-def remove_image(client: DockerClient, name: str) -> None:
-    """Unless a container or another image still needs it."""
-    with explained(f"remove {name}"), suppress(APIError):
-        client.api.remove_image(name)
+def _first_error(messages: Iterable[dict[str, Any]] | None) -> str | None:
+    """Read a response to its end, and return the first error that Docker reported inside it."""
+    errors = [message["error"] for message in messages or () if "error" in message]
+    return errors[0] if errors else None
 
 
-def _is_same(found: Mapping[str, Any], image: Image) -> bool:
-    """Not by `Id`: in containerd's store that is a manifest's digest."""
-    own = json.loads(image.config())
-    settings = {key: (found.get("Config") or {}).get(key) or None for key in own["config"]}
-    same_layers = found["RootFS"].get("Layers") == own["rootfs"]["diff_ids"]
-    return same_layers and settings == {key: one or None for key, one in own["config"].items()}
+def _tar_stream(progress_name: str, files: Mapping[str, bytes | Path]) -> Iterator[bytes]:
+    """Return a tar of these files as a stream, which reports its progress as it is read.
 
+    It reads straight from the cache. The SDK would first copy gigabytes to a temporary file.
+    """
+    total = sum(path.stat().st_size for path in files.values() if isinstance(path, Path))
+    done = 0
 
-def remove_if_replaced(client: DockerClient, earlier: Mapping[str, Any] | None) -> None:
-    """An image of envbuild's that has lost its last name."""
-    orphan = earlier and inspect_image(client, earlier["Id"])
-    if orphan and not orphan["RepoTags"] and MARK in (orphan["Config"].get("Labels") or {}):
-        remove_image(client, orphan["Id"])
+    def read_chunks(path: Path) -> Iterator[bytes]:
+        nonlocal done
+        with path.open("rb", buffering=0) as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
+                done += len(chunk)
+                emit(Progress(progress_name, done, total))
 
-
-def deliver(client: DockerClient, image: Image, *, dockerfile: bool = False) -> str:
-    """Make `image.tag` this image, and give Docker's id for it. The one it replaces is removed."""
-    with explained(f"take in {image.tag}"):
-        replaced = inspect_image(client, image.tag)
-        direct = not (dockerfile or image.base)
-        if direct and replaced and _is_same(replaced, image):
-            return str(replaced["Id"])
-        failure = (_load if direct else _build)(client, image)
-        delivered = inspect_image(client, image.tag)
-        if failure or not delivered:
-            fix = "Check Docker's disk (`docker system df`) and `envbuild cache verify`."
-            raise EnvbuildError(f"Docker could not take in {image.tag}: {failure}", fix)
-        remove_if_replaced(client, replaced)
-        return str(delivered["Id"])
+    members = []
+    for name, content in files.items():
+        if isinstance(content, bytes):
+            members.append(bytes_member(name, content))
+        else:
+            members.append(file_member(name, content.stat().st_size, read_chunks(content)))
+    return tar_chunks(members)

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from subprocess import TimeoutExpired
 
@@ -13,6 +12,7 @@ from envbuild.knowledge.compat.gpus import Gpu, find_gpu
 _TIMEOUT = 30
 # WSL and Kubernetes mount the driver's programs where PATH may not reach.
 _MOUNTED = "/usr/lib/wsl/lib:/usr/local/nvidia/bin"
+# A line of the answer: name, driver version and, if it is known, compute capability.
 _ROW = re.compile(
     r"^\s*(\S.*?) *, *(\d+(?:\.\d+)+)(?: *, *(?:(\d+\.\d)|[^,\n]*))?\s*$", re.MULTILINE
 )
@@ -20,32 +20,38 @@ _ROW = re.compile(
 
 @dataclass(frozen=True)
 class LocalGpu:
+    """This is a GPU of this machine, as nvidia-smi lists it."""
+
     name: str
     driver: str
     # As in 8.6; empty where nvidia-smi does not tell.
     capability: str = ""
 
     def identify(self) -> Gpu:
-        """The known GPU of this name, unless it is unknown or the driver disagrees."""
+        """Look up this GPU in envbuild's table.
+
+        Go by its name, unless that is unknown or contradicts the capability that the driver gives.
+        """
         if not self.capability:
             return find_gpu(self.name)
-        reported = find_gpu(self.capability)
-        with suppress(InputError):
-            if (named := find_gpu(self.name)).sm == reported.sm:
-                return named
-        return reported
+        by_capability = find_gpu(self.capability)
+        try:
+            by_name = find_gpu(self.name)
+        except InputError:
+            return by_capability
+        return by_name if by_name.sm == by_capability.sm else by_capability
 
 
 @dataclass(frozen=True)
 class DriverAnswer:
-    """`complaint` is what nvidia-smi said if it failed."""
+    """This holds the GPUs that nvidia-smi listed and, if it failed, its error message."""
 
     gpus: tuple[LocalGpu, ...] = ()
     complaint: str = ""
 
 
 def ask_nvidia_smi() -> DriverAnswer | None:
-    """None if there is no nvidia-smi."""
+    """Run nvidia-smi and parse its output. Return None if it is not installed."""
     program = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=_MOUNTED)
     if program is None:
         return None
@@ -60,8 +66,8 @@ def ask_nvidia_smi() -> DriverAnswer | None:
     gpus = tuple(LocalGpu(*row) for row in _ROW.findall(result.stdout))
     if gpus and result.returncode == 0:
         return DriverAnswer(gpus)
-    said = " ".join(_ROW.sub("", result.stdout).split())[:400]
-    return DriverAnswer(gpus, said or f"no GPU listed, exit code {result.returncode}")
+    complaint = " ".join(_ROW.sub("", result.stdout).split())[:400]
+    return DriverAnswer(gpus, complaint or f"no GPU listed, exit code {result.returncode}")
 
 
 def _query(program: str, fields: str) -> Finished:

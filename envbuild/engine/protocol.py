@@ -13,7 +13,7 @@ EngineName = Literal["docker", "host"]
 
 @dataclass(frozen=True)
 class Shared:
-    """The host's folders that a sandbox gets, each with its place in a container."""
+    """These are the host's folders that a sandbox gets, each with its place in a container."""
 
     writable: Mapping[Path, str]
     read_only: Mapping[Path, str]
@@ -21,7 +21,7 @@ class Shared:
 
 @dataclass(frozen=True)
 class Port:
-    """A container's port, and the address and port of this machine that lead to it."""
+    """Connections to `address` and `outside` on this machine reach `inside` in a container."""
 
     address: str
     outside: int
@@ -30,7 +30,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Session:
-    """What a container gets for a user's own work, beside the current folder."""
+    """A session lists what a container gets for a user's own work, beside the current folder."""
 
     home: Path
     # These keep their own paths.
@@ -45,7 +45,7 @@ class Session:
 
 @dataclass(frozen=True)
 class Launcher:
-    """The words that go before a user's command, with and without a terminal."""
+    """A launcher holds the arguments to put before a command, with and without a terminal."""
 
     plain: Sequence[str]
     terminal: Sequence[str]
@@ -54,19 +54,24 @@ class Launcher:
 
 
 class LoadedImage(Protocol):
+    """A loaded image is one that an engine holds, and can run commands in."""
+
     @property
     def id(self) -> str: ...
 
     @property
     def labels(self) -> Mapping[str, str]: ...
 
-    def sandbox(self, shared: Shared, *, gpus: bool) -> Sandbox: ...
+    def sandbox(self, shared: Shared, *, gpus: bool) -> Sandbox:
+        """Return a sandbox for envbuild's own commands, such as the smoke test."""
 
     def launcher(self, session: Session, *, gpus: bool) -> Launcher:
-        """For work as this user in this folder."""
+        """Return how to start a user's command, as this user and in the current folder."""
 
 
 class Engine(Protocol):
+    """An engine is Docker or the host. Steps use it without knowing which."""
+
     @property
     def name(self) -> EngineName: ...
 
@@ -77,19 +82,24 @@ class Engine(Protocol):
         """Return whether its sandboxes confine commands, or the user has asked to go without."""
 
     def find(self, name: str) -> LoadedImage | None:
-        """Nothing is ever pulled."""
+        """Return the image of this name, if the engine has it. Nothing is ever pulled."""
 
     def load(self, image: Image, *, dockerfile: bool = False) -> LoadedImage | None:
-        """None if this engine holds no images."""
+        """Store the image under its tag. Return None if this engine holds no images."""
 
-    def rename(self, name: str, new_name: str) -> None: ...
+    def rename(self, name: str, new_name: str) -> None:
+        """Move an image to a new name, in place of any image that had it."""
 
-    def remove(self, name: str) -> None: ...
+    def remove(self, name: str) -> None:
+        """Remove an image, if it exists and nothing uses it."""
 
     def open_layers(self, image: Image, shared: Shared, scratch: Path) -> Sandbox:
-        """A sandbox of the environment in these layers, with no GPU."""
+        """Return a sandbox of the environment in these layers, with no GPU."""
 
     def space_needed(
         self, new: Sequence[float], whole: float, cache: Path
     ) -> list[tuple[Path, float]]:
-        """Bytes by folder, to run an environment of size `whole` with `new` layers in it."""
+        """Return the free bytes that each folder needs for running an environment.
+
+        `whole` is the environment's size, and `new` the sizes of the layers not yet made.
+        """

@@ -12,18 +12,18 @@ SYSTEM_FOLDERS = ("/", "/opt", PREFIX, METADATA, "/usr", "/etc", "/bin", "/lib",
 
 
 class Sandbox(Protocol):
-    """An environment that runs commands without the user's network, variables and files."""
+    """A sandbox runs an environment's commands without the user's network, variables and files."""
 
     @property
     def sees_host(self) -> bool:
-        """Whether commands can read this machine's /usr, beside the folders that it was given."""
+        """Return whether commands can read this machine's /usr, beside the shared folders."""
 
     @property
     def prefix(self) -> str:
-        """The environment's folder, as commands see it. Its `bin` leads their PATH."""
+        """Return the environment's folder, as commands see it. Its `bin` leads their PATH."""
 
     def seen(self, folder: Path) -> str:
-        """How commands see one of the host folders that the sandbox was given."""
+        """Return the path by which commands reach a shared folder of the host."""
 
     def run(
         self,
@@ -34,7 +34,7 @@ class Sandbox(Protocol):
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> int:
-        """Run in the shared folder `cwd`, append the output to `log`, and give the exit code."""
+        """Run in the shared folder `cwd`, append the output to `log`, and return the exit code."""
 
     def stop(self) -> None:
         """End the commands that other threads run here, and refuse new ones."""

@@ -20,31 +20,34 @@ echo $? >&4
 
 
 def watched(argv: Sequence[str]) -> list[str]:
+    """Wrap a command in the shell script that kills it when its standard input closes."""
     return ["/bin/sh", "-c", _SCRIPT, "sh", *argv]
 
 
-class Running:
-    """A sandbox's commands, which another thread may stop."""
+class RunningCommands:
+    """This tracks a sandbox's commands, so that another thread can stop them."""
 
     def __init__(self) -> None:
-        self._changing = threading.Lock()
+        self._lock = threading.Lock()
         self._stoppers: set[Callable[[], object]] = set()
         self._is_stopped = False
 
     @contextmanager
-    def command(self, stopper: Callable[[], object]) -> Iterator[None]:
-        with self._changing:
+    def track(self, stopper: Callable[[], object]) -> Iterator[None]:
+        """Register the function that ends a command, for as long as the command runs."""
+        with self._lock:
             if self._is_stopped:
                 raise CancelledError
             self._stoppers.add(stopper)
         try:
             yield
         finally:
-            with self._changing:
+            with self._lock:
                 self._stoppers.remove(stopper)
 
     def stop(self) -> None:
-        with self._changing:
+        """End every running command, and make later ones raise CancelledError."""
+        with self._lock:
             self._is_stopped = True
             for stopper in self._stoppers:
                 stopper()
