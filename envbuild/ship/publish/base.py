@@ -1,6 +1,5 @@
 """Put the user's own base image, as Docker holds it, under envbuild's layers."""
 
-import gzip
 import json
 import shutil
 import tarfile
@@ -9,89 +8,85 @@ from typing import IO, Any
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import CHUNK, canonical_json, key_of
+from envbuild.core.oci import decompressed, format_env, parse_env, read_saved_image
+from envbuild.core.tars import clean_path
 from envbuild.engine.daemon import connect, inspect_image, save_image
-from envbuild.engine.image import Image, Layer
+from envbuild.engine.image import SEARCH_PATHS, Image, Layer
 from envbuild.store.cache import Cache
-
-_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
-_GZIP = b"\x1f\x8b"
-_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def whole_image(image: Image, cache: Cache) -> tuple[tuple[Layer, ...], bytes]:
-    """Every layer, lowest first, and the OCI configuration. A base's may hold whiteouts."""
+    """Return every layer, lowest first, and the OCI configuration.
+
+    Unlike envbuild's own layers, those of a base image may hold whiteouts.
+    """
     if image.base is None:
         return image.layers, image.config()
-    folder = _saved(image.base, cache)
-    base = json.loads((folder / "config.json").read_bytes())
-    layers = []
-    for number, diff_id in enumerate(base["rootfs"]["diff_ids"], 1):
+    folder = _cached_base(image.base, cache)
+    base_config = json.loads((folder / "config.json").read_bytes())
+    base_layers = []
+    for number, diff_id in enumerate(base_config["rootfs"]["diff_ids"], 1):
         path = folder / f"{number}.tar"
         sha256 = diff_id.removeprefix("sha256:")
-        layers.append(Layer(f"{image.base} #{number}", path, sha256, path.stat().st_size))
-    return (*layers, *image.layers), canonical_json(_stacked(base, json.loads(image.config())))
+        base_layers.append(Layer(f"{image.base} #{number}", path, sha256, path.stat().st_size))
+    config = _merge_configs(base_config, image.config_document())
+    return (*base_layers, *image.layers), canonical_json(config)
 
 
-def variables_of(settings: dict[str, Any]) -> dict[str, str]:
-    """The `Env` of a configuration's `config`."""
-    return {name: value for name, _, value in (v.partition("=") for v in settings.get("Env") or ())}
-
-
-def _stacked(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """The configuration that the rendered Dockerfile gives, and so the one that was tested."""
-    below, above = base.get("config") or {}, own["config"]
-    inherited, variables = variables_of(below), variables_of(above)
-    for name in _SEARCH_PATHS:
+def _merge_configs(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Return the configuration that the rendered Dockerfile gives, which is the one tested."""
+    base_settings = base.get("config") or {}
+    inherited = parse_env(base_settings)
+    variables = parse_env(own["config"])
+    for name in SEARCH_PATHS:
         if name in variables and inherited.get(name):
             variables[name] += f":{inherited[name]}"
-    variables = inherited | variables
-    diff_ids = base["rootfs"]["diff_ids"]
+    base_diff_ids = base["rootfs"]["diff_ids"]
+    base_history = base.get("history") or [{} for _ in base_diff_ids]
     return {
         **own,
         "config": {
-            **below,
-            "Env": [f"{name}={value}" for name, value in sorted(variables.items())],
-            "Labels": (below.get("Labels") or {}) | above["Labels"],
+            **base_settings,
+            "Env": format_env(inherited | variables),
+            "Labels": (base_settings.get("Labels") or {}) | own["config"]["Labels"],
         },
-        "rootfs": {"type": "layers", "diff_ids": diff_ids + own["rootfs"]["diff_ids"]},
-        "history": (base.get("history") or [{} for _ in diff_ids]) + own["history"],
+        "rootfs": {"type": "layers", "diff_ids": base_diff_ids + own["rootfs"]["diff_ids"]},
+        "history": base_history + own["history"],
     }
 
 
-def _saved(name: str, cache: Cache) -> Path:
+def _cached_base(name: str, cache: Cache) -> Path:
+    """Return the cache's folder with this image's configuration and layers, saved from Docker."""
     client = connect()
     if client is None:
         cause = f"the layers of the base image {name} come from Docker, which does not answer"
         raise EnvbuildError(cause, "Start Docker, or take `base` out of the recipe.")
-    found = inspect_image(client, name)
-    if found is None:
+    details = inspect_image(client, name)
+    if details is None:
         raise EnvbuildError(f"Docker has no image {name}", f"Run `docker pull {name}`.")
 
     def save(folder: Path) -> None:
         with cache.scratch("base") as scratch:
             with (scratch / "saved.tar").open("wb") as file:
-                save_image(client, found["Id"], file)
-            _unpack(name, scratch / "saved.tar", folder)
+                save_image(client, details["Id"], file)
+            unpack_saved_image(scratch / "saved.tar", folder)
 
-    return cache.entry("bases", key_of(found["Id"]), save)
+    return cache.entry("bases", key_of(details["Id"]), save)
 
 
-def _unpack(name: str, saved: Path, folder: Path) -> None:
-    """Docker's three ways of saving an image have only `manifest.json` in common."""
+def unpack_saved_image(saved: Path, folder: Path) -> None:
+    """Write the output of `docker save` as config.json and uncompressed 1.tar, 2.tar and so on."""
     with tarfile.open(saved) as archive:
+        members = {clean_path(member.name): member for member in archive}
 
-        def member(path: str) -> IO[bytes]:
-            file = archive.extractfile(path)
+        def open_member(path: str) -> IO[bytes]:
+            file = archive.extractfile(members[path])
             assert file is not None
             return file
 
-        manifest = json.load(member("manifest.json"))[0]
-        (folder / "config.json").write_bytes(member(manifest["Config"]).read())
-        for number, path in enumerate(manifest["Layers"], 1):
-            magic = member(path).read(len(_ZSTD))
-            if magic == _ZSTD:
-                cause = f"Docker holds the layers of {name} as zstd, which envbuild cannot read"
-                raise EnvbuildError(cause, "Use a base whose layers are gzip.")
-            layer = gzip.GzipFile(fileobj=member(path)) if magic.startswith(_GZIP) else member(path)
+        image = read_saved_image(members, lambda path: open_member(path).read())
+        (folder / "config.json").write_bytes(canonical_json(image.config))
+        for number, path in enumerate(image.layer_paths, 1):
+            stored = open_member(path)
             with (folder / f"{number}.tar").open("wb") as file:
-                shutil.copyfileobj(layer, file, CHUNK)
+                shutil.copyfileobj(decompressed(stored) or stored, file, CHUNK)

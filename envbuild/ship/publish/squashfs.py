@@ -9,9 +9,11 @@ from typing import Any
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import replacing
+from envbuild.core.oci import parse_env
+from envbuild.core.tars import TarMember, bytes_member, small_tar
 from envbuild.engine.image import Image
-from envbuild.ship.publish.base import variables_of, whole_image
-from envbuild.ship.publish.flatten import flattened, small_layer
+from envbuild.ship.publish.base import whole_image
+from envbuild.ship.publish.flatten import flattened
 from envbuild.ship.publish.programs import feed_tool, find_program, help_text
 from envbuild.store.cache import Cache
 
@@ -28,6 +30,7 @@ _ENROOT_WOULD_CHANGE = re.compile(r"""[\r\n]|\$\{|^["']""")
 
 
 def find_mksquashfs() -> str:
+    """Return the path of a mksquashfs that can read a tar from its standard input."""
     program = find_program(["mksquashfs"], _HOW_TO_GET)
     if not re.search(r"^\s*-tar\b", help_text(program, "-help-all"), re.MULTILINE):
         raise EnvbuildError(f"{program} is too old to read a tar", _HOW_TO_GET)
@@ -35,35 +38,38 @@ def find_mksquashfs() -> str:
 
 
 def write_squashfs(image: Image, cache: Cache, path: Path, *, program: str) -> None:
-    layers, configuration = whole_image(image, cache)
+    """Merge the image's layers and Enroot's files, and stream them into mksquashfs."""
+    layers, config = whole_image(image, cache)
     with cache.scratch("squashfs") as scratch, replacing(path.absolute()) as draft:
-        enroot = small_layer(_enroot_files(json.loads(configuration)["config"]), scratch / "enroot")
-        tars = [*(layer.path for layer in layers), enroot]
+        enroot_layer = scratch / "enroot"
+        enroot_layer.write_bytes(small_tar(_enroot_files(json.loads(config)["config"])))
+        layer_paths = [layer.path for layer in layers]
         argv = [program, "-", draft.name, *_OPTIONS.split()]
-        with flattened(tars) as tree:
+        with flattened([*layer_paths, enroot_layer]) as tree:
             # mksquashfs 4.5 ignores -root-time for a tar. This caps the root's time, and no file's.
             env = {**os.environ, "SOURCE_DATE_EPOCH": str(tree.newest_time())}
             feed_tool(argv, scratch, env, tree.write)
 
 
-def _enroot_files(settings: dict[str, Any]) -> dict[str, tuple[int, str]]:
-    """Enroot knows nothing of an image's configuration; it reads these files in its place."""
-    environment, script = [], ["#!/bin/sh"]
-    for name, value in variables_of(settings).items():
-        is_awkward = _ENROOT_WOULD_CHANGE.search(value)
+def _enroot_files(settings: dict[str, Any]) -> list[TarMember]:
+    """Return the files that Enroot reads in place of an image's configuration."""
+    environment = ""
+    script = "#!/bin/sh\n"
+    for name, value in parse_env(settings).items():
+        would_change = _ENROOT_WOULD_CHANGE.search(value)
         # Enroot runs /etc/rc in a login shell, whose /etc/profile has replaced PATH by then.
-        if is_awkward or name == "PATH":
-            script.append(f"export {shlex.quote(f'{name}={value}')}")
-        if not is_awkward:
-            environment.append(f"{name}={value}\n")
+        if would_change or name == "PATH":
+            script += f"export {shlex.quote(f'{name}={value}')}\n"
+        if not would_change:
+            environment += f"{name}={value}\n"
     entry_point = settings.get("Entrypoint") or []
-    command = settings.get("Cmd") or ([] if entry_point else ["/bin/sh"])
-    script += [
-        f'[ "$#" -gt 0 ] || set -- {shlex.join(command)}',
-        f'{shlex.join(["exec", *entry_point])} "$@"\n',
+    default_command = settings.get("Cmd") or []
+    if not entry_point and not default_command:
+        default_command = ["/bin/sh"]
+    script += f'[ "$#" -gt 0 ] || set -- {shlex.join(default_command)}\n'
+    script += f'{shlex.join(["exec", *entry_point])} "$@"\n'
+    return [
+        bytes_member("etc/environment", environment.encode()),
+        bytes_member("etc/fstab", b""),
+        bytes_member("etc/rc", script.encode(), mode=0o755),
     ]
-    return {
-        "etc/environment": (0o644, "".join(environment)),
-        "etc/fstab": (0o644, ""),
-        "etc/rc": (0o755, "\n".join(script)),
-    }
