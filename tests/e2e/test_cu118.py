@@ -2,7 +2,7 @@
 
 import pytest
 
-from envbuild.ship.publish.oci import manifest_digest
+from envbuild.ship.publish.oci import oci_image
 from envbuild.store.cache import open_cache
 from tests.e2e.builds import (
     WITHOUT,
@@ -31,7 +31,10 @@ def first():
 def hashes(site, report, **fields):
     image = site.recall(RECIPE, **fields)
     with open_cache() as cache:
-        return {"bundle": report["bundle"][0]["sha256"], "digest": manifest_digest(image, cache)}
+        return {
+            "bundle": report["bundle"][0]["sha256"],
+            "digest": oci_image(image, cache).manifest.digest,
+        }
 
 
 @pytest.fixture(scope="class")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.ship.publish.oci import manifest_digest
+from envbuild.ship.publish.oci import oci_image
 from envbuild.store.cache import open_cache
 from envbuild.store.place import cache_root
 from tests.support.common import ENVBUILD, envbuild_json, make_in_process, statuses
@@ -20,7 +20,7 @@ def test_a_cold_build_on_the_other_engine_is_equal(cpu_build, tmp_path, monkeypa
     def hashes(out, **fields):
         made = make_in_process("cpu-pt200", out, **fields)
         with open_cache() as cache:
-            return made.report.bundle[0].sha256, manifest_digest(made.image, cache)
+            return made.report.bundle[0].sha256, oci_image(made.image, cache).manifest.digest
 
     first, downloads = hashes(cpu_build.out), cache_root() / "files"
     monkeypatch.setenv("ENVBUILD_CACHE", str(tmp_path / "cache"))

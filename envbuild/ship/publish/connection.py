@@ -24,16 +24,19 @@ from envbuild.store.settings import timeout
 Result = TypeVar("Result")
 
 # A registry may hash or move gigabytes before it answers.
-_SLOW_ANSWER = 5
-_BUSY = (408, 429, 500, 502, 503, 504)
+_READ_TIMEOUT_FACTOR = 5
+_RETRY_STATUSES = (408, 429, 500, 502, 503, 504)
+# A parameter of a WWW-Authenticate header, such as realm="https://...".
 _PARAMETER = re.compile(r'(\w+)=(?:"([^"]*)"|([^\s,]+))')
 
 
 class TransientError(requests.RequestException):
-    """A failure that may pass, in words that hold no secret."""
+    """This failure may pass, so the request is tried again. Its message holds no secret."""
 
 
-class _Adapter(HTTPAdapter):
+class _TlsAdapter(HTTPAdapter):
+    """This makes requests use a given SSL context."""
+
     def __init__(self, context: ssl.SSLContext) -> None:
         super().__init__()
         self._context = context
@@ -44,37 +47,42 @@ class _Adapter(HTTPAdapter):
 
 
 class Connection:
-    """Threads may share it. Setting `stop` ends their pauses."""
+    """A connection sends requests to one repository, and logs in when the registry asks.
+
+    Threads may share it. Setting `stop` ends their pauses between attempts.
+    """
 
     def __init__(self, reference: Reference, session: requests.Session) -> None:
         self.reference = reference
         self.stop = threading.Event()
         self._session = session
-        session.mount("https://", _Adapter(tls_context(reference.host)))
+        session.mount("https://", _TlsAdapter(tls_context(reference.host)))
         session.headers["User-Agent"] = f"envbuild/{envbuild.__version__}"
         host = reference.host
         if host == docker.auth.INDEX_NAME:  # that name is an alias, and serves no API
             host = docker.auth.convert_to_hostname(docker.auth.INDEX_URL)
-        self._root = f"{'http' if reference.plain else 'https'}://{host}/v2/"
+        self._api_root = f"{'http' if reference.plain else 'https'}://{host}/v2/"
         self._login: Login | None = None
         self._authorization: str | None = None
         self._secrets: set[str] = set()
         self._logging_in = threading.Lock()
 
-    def greet(self) -> None:
-        """Find out that the registry answers, and takes the login if it wants one."""
-        if _is_loopback(self._root):  # as in Docker, TLS is optional there
+    def check_reachable(self) -> None:
+        """Check that the registry responds, and that it accepts the login if it wants one."""
+        if _is_loopback(self._api_root):  # as in Docker, TLS is optional there
             try:
-                self._session.get(self._root, timeout=timeout())
+                self._session.get(self._api_root, timeout=timeout())
             except requests.RequestException as error:
                 if not isinstance(_root_cause(error), ssl.SSLCertVerificationError):
-                    self._root = self._root.replace("https://", "http://", 1)
-        self.with_retries(lambda: self.ask("GET", self._root, (200,)))
+                    self._api_root = self._api_root.replace("https://", "http://", 1)
+        self.with_retries(lambda: self.request("GET", self._api_root, (200,)))
 
     def url(self, path: str) -> str:
-        return urljoin(self._root, f"./{self.reference.repository}/{path}")
+        """Return the address of a path in the repository, such as `blobs/uploads/`."""
+        return urljoin(self._api_root, f"./{self.reference.repository}/{path}")
 
     def with_retries(self, attempt: Callable[[], Result]) -> Result:
+        """Call `attempt` again after each TransientError, with a warning and a pause."""
         failures: list[str] = []
 
         def try_once() -> Result:
@@ -96,48 +104,57 @@ class Connection:
             fix = "Check the address, or run again later. Layers that arrived are not sent twice."
             raise EnvbuildError(failures[-1], fix) from None
 
-    def ask(
+    def request(
         self, method: str, url: str, expect: Container[int], **options: Any
     ) -> requests.Response:
-        """One request, sent a second time if the registry wants a new login."""
+        """Send a request, and raise an error unless its status is one of `expect`.
+
+        If the registry wants a new login, log in and send the request a second time.
+        """
         used = self._authorization
-        answer = self._send(method, url, used if self._is_own(url) else None, **options)
-        if answer.status_code == 401 and self._is_own(answer.url):
+        response = self._send(method, url, used if self._is_registry(url) else None, **options)
+        if response.status_code == 401 and self._is_registry(response.url):
             with self._logging_in:
-                if self._authorization == used:
-                    self._authorization = self._log_in(answer)
-            answer = self._send(method, url, self._authorization, **options)
-        if answer.status_code not in expect:
-            raise self._refusal(answer)
-        return answer
+                if self._authorization == used:  # or another thread has just logged in
+                    self._authorization = self._log_in(response)
+            response = self._send(method, url, self._authorization, **options)
+        if response.status_code not in expect:
+            raise self._refusal(response)
+        return response
 
-    def tell(self, method: str, url: str) -> None:
-        """One request whose answer does not matter, so no new login is sought for it."""
-        self._send(method, url, self._authorization if self._is_own(url) else None)
+    def request_and_ignore(self, method: str, url: str) -> None:
+        """Send a request whose response does not matter, and seek no new login for it."""
+        self._send(method, url, self._authorization if self._is_registry(url) else None)
 
-    def _is_own(self, url: str) -> bool:
-        """Uploads may be handed on to a storage service, which must not see the login."""
-        return _origin(url) == _origin(self._root)
+    def _is_registry(self, url: str) -> bool:
+        """Return whether an address is the registry's own.
+
+        Uploads may be handed on to a storage service, which must not see the login.
+        """
+        return _origin(url) == _origin(self._api_root)
 
     def _send(
         self, method: str, url: str, authorization: str | None, **options: Any
     ) -> requests.Response:
+        """Send one request, and raise TransientError for a failure that may pass."""
+
         # Given as `auth`, which keeps requests from putting ~/.netrc's login in its place.
         def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
             if authorization:
                 request.headers["Authorization"] = authorization
             return request
 
-        silence = (timeout(), _SLOW_ANSWER * timeout())
+        timeouts = (timeout(), _READ_TIMEOUT_FACTOR * timeout())
         try:
-            answer = self._session.request(method, url, auth=sign, timeout=silence, **options)
+            response = self._session.request(method, url, auth=sign, timeout=timeouts, **options)
         except requests.RequestException as error:
             raise self._failure(_root_cause(error)) from None
-        if answer.status_code in _BUSY:
-            raise TransientError(self._said(answer), response=answer)
-        return answer
+        if response.status_code in _RETRY_STATUSES:
+            raise TransientError(self._server_message(response), response=response)
+        return response
 
     def _log_in(self, challenge: requests.Response) -> str:
+        """Return the Authorization header that answers a 401 response."""
         scheme, _, rest = challenge.headers.get("WWW-Authenticate", "").partition(" ")
         # Read at each challenge, since a helper's passwords expire too.
         login = self._login = docker_login(self.reference.host)
@@ -147,54 +164,61 @@ class Connection:
             self._secrets |= {login.secret, encoded}
             basic = f"Basic {encoded}"
         if scheme.lower() == "bearer":
-            given = {key.lower(): quoted or bare for key, quoted, bare in _PARAMETER.findall(rest)}
-            return f"Bearer {self._token(given.get('realm', ''), given.get('service'), basic)}"
+            parameters = {}
+            for key, quoted, unquoted in _PARAMETER.findall(rest):
+                parameters[key.lower()] = quoted or unquoted
+            token = self._fetch_token(parameters.get("realm", ""), parameters.get("service"), basic)
+            return f"Bearer {token}"
         if scheme.lower() != "basic" or basic is None:
             raise self._refusal(challenge)
         return basic
 
-    def _token(self, realm: str, service: str | None, basic: str | None) -> str:
+    def _fetch_token(self, realm: str, service: str | None, basic: str | None) -> str:
+        """Trade the login for a bearer token, at the token service whose address is `realm`."""
         host = self.reference.host
-        if not realm.startswith(("https://", self._root.partition("//")[0])):
+        registry_scheme = self._api_root.partition("//")[0]
+        if not realm.startswith(("https://", registry_scheme)):
             cause = f"{host} wants the login sent to {realm!r}, which has no TLS"
             raise EnvbuildError(cause, "Ask its administrator to give the token service https.")
         query = {"service": service, "scope": f"repository:{self.reference.repository}:pull,push"}
         if self._login and self._login.user is None:
             grant = {"grant_type": "refresh_token", "refresh_token": self._login.secret}
             form = {**query, **grant, "client_id": "envbuild"}
-            answer = self._send("POST", realm, None, data=form, allow_redirects=False)
+            response = self._send("POST", realm, None, data=form, allow_redirects=False)
         else:
-            answer = self._send("GET", realm, basic, params=query)
-        if answer.status_code != 200:
-            raise self._refusal(answer, of_login=True)
-        fields = _json_object(answer)
+            response = self._send("GET", realm, basic, params=query)
+        if response.status_code != 200:
+            raise self._refusal(response, of_login=True)
+        fields = _json_object(response)
         token = fields.get("token") or fields.get("access_token")
         if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
             raise EnvbuildError(f"the token service of {host} gave no token", "Run again later.")
         self._secrets.add(token)
         return token
 
-    def _refusal(self, answer: requests.Response, *, of_login: bool = False) -> EnvbuildError:
-        host, said = self.reference.host, self._said(answer)
-        if answer.status_code == 413:
+    def _refusal(self, response: requests.Response, *, of_login: bool = False) -> EnvbuildError:
+        """Return the error for a refused request. `of_login` means the token service refused."""
+        host, message = self.reference.host, self._server_message(response)
+        if response.status_code == 413:
             fix = "Raise the upload limit of the proxy in front of the registry."
-            return EnvbuildError(f"{host} refused a layer for its size: {said}", fix)
-        if answer.status_code not in (401, 403) and not of_login:
+            return EnvbuildError(f"{host} refused a layer for its size: {message}", fix)
+        if response.status_code not in (401, 403) and not of_login:
             fix = f"Check that {host} is a container registry, and that the repository exists."
-            return EnvbuildError(f"{host} refused to take {self.reference}: {said}", fix)
+            return EnvbuildError(f"{host} refused to take {self.reference}: {message}", fix)
         if self._login is None:
-            cause = f"{host} wants a login, and Docker's settings have none for it: {said}"
+            cause = f"{host} wants a login, and Docker's settings have none for it: {message}"
             return EnvbuildError(cause, f"Run `docker login {host}`.")
         user, repository = self._login.user, self.reference.repository
         fix = f"Run `docker login {host}` as a user who may push to {repository}."
         has_token = (self._authorization or "").startswith("Bearer ")
-        if not of_login and (has_token or answer.status_code == 403):
-            cause = f"{host} does not let {user or 'this login'} push to {repository}: {said}"
+        if not of_login and (has_token or response.status_code == 403):
+            cause = f"{host} does not let {user or 'this login'} push to {repository}: {message}"
             return EnvbuildError(cause, fix)
         who = f"the password of {user}" if user else "the identity token"
-        return EnvbuildError(f"{host} did not accept {who}: {said}", fix)
+        return EnvbuildError(f"{host} did not accept {who}: {message}", fix)
 
     def _failure(self, error: BaseException) -> Exception:
+        """Return the error for a request that got no response. Only TLS faults are final."""
         host = self.reference.host
         if isinstance(error, ssl.SSLCertVerificationError):
             cause = f"the certificate of {host} is not trusted: {error.verify_message}"
@@ -205,14 +229,16 @@ class Connection:
             return EnvbuildError(f"{host} does not speak TLS", fix)
         return TransientError(self._masked(getattr(error, "strerror", None) or str(error)))
 
-    def _said(self, answer: requests.Response) -> str:
-        errors = _json_object(answer).get("errors")
-        first = errors[0] if isinstance(errors, list) and errors else None
-        message = first.get("message") if isinstance(first, dict) else None
-        return self._masked(f"HTTP {answer.status_code}, {message or answer.reason}")
+    def _server_message(self, response: requests.Response) -> str:
+        """Return the status, with the registry's first error message if it sent one."""
+        errors = _json_object(response).get("errors")
+        message = None
+        if isinstance(errors, list) and errors and isinstance(errors[0], dict):
+            message = errors[0].get("message")
+        return self._masked(f"HTTP {response.status_code}, {message or response.reason}")
 
     def _masked(self, text: str) -> str:
-        """A server's words as one short line, less any secret that it quotes back."""
+        """Return a server's text as one short line, without any secret that it quotes back."""
         for secret in sorted(self._secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         return "".join(letter if letter.isprintable() else " " for letter in text[:300])
@@ -233,15 +259,16 @@ def _is_loopback(url: str) -> bool:
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    """requests wraps urllib3's error, which wraps the socket's."""
+    """Return the innermost error: requests wraps urllib3's, which wraps the socket's."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return error
 
 
-def _json_object(answer: requests.Response) -> dict[str, Any]:
+def _json_object(response: requests.Response) -> dict[str, Any]:
+    """Return the body as a JSON object, or an empty one if it is anything else."""
     try:
-        value = answer.json()
+        value = response.json()
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

@@ -17,13 +17,14 @@ from envbuild.engine.daemon import settings_folder
 
 @dataclass(frozen=True)
 class Login:
-    """With no `user`, the secret is an OAuth refresh token."""
+    """A login is a user and a password. With no `user`, the secret is an OAuth refresh token."""
 
     user: str | None
     secret: str = field(repr=False)
 
 
 def docker_login(host: str) -> Login | None:
+    """Return what `docker login` stored for a registry, in its file or in a credential helper."""
     # Neither error is quoted or chained: its text may be the secret itself.
     try:
         settings = docker.auth.load_config()
@@ -47,19 +48,22 @@ def docker_login(host: str) -> Login | None:
     entry = {key.lower(): value for key, value in stored.items()}
     if entry.get("identitytoken"):
         return Login(None, entry["identitytoken"])
-    return Login(entry["username"], entry["password"]) if entry.get("password") else None
+    if entry.get("password"):
+        return Login(entry["username"], entry["password"])
+    return None
 
 
 def tls_context(host: str) -> ssl.SSLContext:
-    """The system's authorities, with those and the client certificate of Docker's `certs.d`."""
+    """Return TLS settings with the system's authorities, and what Docker's `certs.d` adds.
+
+    There, a .crt file is an authority, and a .cert file with its .key is a client certificate.
+    """
     context = ssl.create_default_context()
-    folders = (
-        Path("/etc/docker"),
-        Unix("docker").user_config_path,
-        settings_folder(),
-    )
-    for folder in (parent / "certs.d" / host for parent in folders):
-        for file in sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else ():
+    for parent in (Path("/etc/docker"), Unix("docker").user_config_path, settings_folder()):
+        folder = parent / "certs.d" / host
+        if not os.access(folder, os.R_OK | os.X_OK):
+            continue
+        for file in sorted(folder.iterdir()):
             try:
                 if file.suffix == ".crt":
                     context.load_verify_locations(file)

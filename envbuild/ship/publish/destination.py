@@ -23,7 +23,7 @@ _HOST = re.compile(rf"({_LABEL}(\.{_LABEL})*|\[[0-9a-f:]+\])(:(?P<port>[0-9]{{1,
 _NAME_PART = re.compile(r"[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _LONGEST_NAME = 255
-_FORMS = (
+_USAGE = (
     "Name a registry, as in registry.example.com/team/env:v1, or a file that ends in "
     ".tar (for docker load), .sif (Apptainer) or .sqsh (Enroot)."
 )
@@ -31,10 +31,12 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class Reference:
+    """A reference names an image in a registry."""
+
     host: str
     repository: str
     tag: str
-    # Asked for with http://.
+    # True if the user wrote http://, and so wants no TLS.
     plain: bool = False
 
     def __str__(self) -> str:
@@ -43,6 +45,8 @@ class Reference:
 
 @dataclass(frozen=True)
 class ImageFile:
+    """This is a file to write the image to."""
+
     kind: FileKind
     path: Path
 
@@ -51,25 +55,29 @@ class ImageFile:
 
 
 def parse_destination(typed: str) -> Reference | ImageFile:
+    """Parse DEST. A scheme or a prefix decides what it is, and otherwise its suffix does."""
     text = typed.strip()
-    if scheme := _SCHEME.match(text):
-        return _reference(text[scheme.end() :], plain=scheme[1].lower() == "http")
-    if prefix := _ARCHIVE_PREFIX.match(text):
-        return _file("archive", text[prefix.end() :])
+    scheme = _SCHEME.match(text)
+    if scheme:
+        return _parse_reference(text[scheme.end() :], plain=scheme[1].lower() == "http")
+    prefix = _ARCHIVE_PREFIX.match(text)
+    if prefix:
+        return _parse_file("archive", text[prefix.end() :])
     if "://" in text:
-        raise InputError(f"envbuild does not publish to {text.partition('://')[0]}://", _FORMS)
+        raise InputError(f"envbuild does not publish to {text.partition('://')[0]}://", _USAGE)
     kind = _SUFFIXES.get(Path(text).suffix.lower())
     if kind is None:
-        return _reference(text, plain=False)
+        return _parse_reference(text, plain=False)
+    # In example.com/env.tar, the first part may be a folder or a registry.
     first, slash, _ = text.partition("/")
     if slash and (_is_host(first) or "@" in first) and not Path(first).is_dir():
         _refuse_credentials(text)
         fix = f"Write ./{text} for the file, or docker://{text} for the image."
         raise InputError(f"{text} could be a file or an image in a registry", fix)
-    return _file(kind, text)
+    return _parse_file(kind, text)
 
 
-def _file(kind: FileKind, text: str) -> ImageFile:
+def _parse_file(kind: FileKind, text: str) -> ImageFile:
     try:
         path = Path(text).expanduser()
     except RuntimeError:
@@ -80,7 +88,7 @@ def _file(kind: FileKind, text: str) -> ImageFile:
 
 
 def _is_host(text: str) -> bool:
-    """Docker's rule: a first part is a registry if it has a dot or a port, or is localhost."""
+    """Return whether Docker takes this for a registry: it has a dot or a port, or is localhost."""
     host = _HOST.fullmatch(text.lower())
     if not host or int(host["port"] or 0) > 65535:
         return False
@@ -96,14 +104,16 @@ def _refuse_credentials(text: str) -> None:
         )
 
 
-def _reference(text: str, *, plain: bool) -> Reference:
+def _parse_reference(text: str, *, plain: bool) -> Reference:
+    """Parse HOST/REPOSITORY[:TAG], with the limits that registries set on each part."""
     _refuse_credentials(text)
     # Enroot and Pyxis write REGISTRY#IMAGE.
     host, _, name = text.replace("#", "/", 1).rstrip("/").partition("/")
     if not name or not _is_host(host):
-        raise InputError(f"{text!r} names neither a registry's image nor a kind of file", _FORMS)
+        raise InputError(f"{text!r} names neither a registry's image nor a kind of file", _USAGE)
     repository, colon, tag = name.partition(":")
-    if len(repository) > _LONGEST_NAME or not all(map(_NAME_PART.fullmatch, repository.split("/"))):
+    is_well_formed = all(_NAME_PART.fullmatch(part) for part in repository.split("/"))
+    if len(repository) > _LONGEST_NAME or not is_well_formed:
         raise InputError(
             f"{repository!r} cannot be an image's name",
             f"Use up to {_LONGEST_NAME} small letters and digits, joined by . _ - or /.",

@@ -15,9 +15,11 @@ _LOG_LINES = 8
 
 
 def find_program(names: Sequence[str], how_to_get: str) -> str:
+    """Return the absolute path of the first of these programs that is installed."""
     for name in names:
-        if found := shutil.which(name):
-            return os.path.abspath(found)
+        path = shutil.which(name)
+        if path:
+            return os.path.abspath(path)
     raise EnvbuildError(f"{names[0]} is not installed", how_to_get)
 
 
@@ -26,14 +28,15 @@ def help_text(*argv: str) -> str:
 
 
 def run_tool(argv: Sequence[str], scratch: Path, env: Mapping[str, str]) -> None:
+    """Run a program in `scratch`, and raise an error with its last lines if it fails."""
     result = run_program(argv, cwd=scratch, env=env, merged=True)
-    _check(argv[0], result.returncode, result.stdout)
+    _raise_if_failed(argv[0], result.returncode, result.stdout)
 
 
 def feed_tool(
     argv: Sequence[str], scratch: Path, env: Mapping[str, str], feed: Callable[[IO[bytes]], None]
 ) -> None:
-    """Stream what `feed` writes into the program: it is gigabytes, too much to hold as text."""
+    """Do as `run_tool`, and stream what `feed` writes into the program. It may be gigabytes."""
     log = scratch / "output.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -47,11 +50,11 @@ def feed_tool(
     finally:
         process.terminate()
         process.wait()
-    _check(argv[0], process.returncode, log.read_text(errors="replace"))
+    _raise_if_failed(argv[0], process.returncode, log.read_text(errors="replace"))
 
 
-def _check(program: str, exit_code: int, output: str) -> None:
+def _raise_if_failed(program: str, exit_code: int, output: str) -> None:
     if exit_code:
-        said = "\n".join(output.strip().splitlines()[-_LOG_LINES:])
-        cause = f"{Path(program).name} failed with exit code {exit_code}:\n{said}"
+        last_lines = "\n".join(output.strip().splitlines()[-_LOG_LINES:])
+        cause = f"{Path(program).name} failed with exit code {exit_code}:\n{last_lines}"
         raise EnvbuildError(cause, "Check that the cache's disk and DEST's have room.")

@@ -23,10 +23,12 @@ GpuChecks = Literal["passed", "partly skipped", "skipped"]
 
 
 class Published(Record):
+    """This is the result of `envbuild publish`, and its JSON output."""
+
     format: Literal[1] = 1
     destination: str
     kind: Literal["registry"] | FileKind
-    # The manifest's for a registry or an archive. A SIF and a squashfs have none: the file's.
+    # The digest of the manifest. A SIF and a squashfs have no manifest, so it is the file's.
     digest: str
     bytes_sent: int
     bytes_total: int
@@ -40,7 +42,10 @@ Sender = Callable[[Image, Cache], Published]
 
 @contextmanager
 def open_destination(destination: Reference | ImageFile) -> Iterator[Sender]:
-    """A wrong password or a missing program shows here, before anything is built."""
+    """Check a destination, and yield the function that sends an image there.
+
+    A wrong password or a missing program shows here, before anything is built.
+    """
     if isinstance(destination, Reference):
         with open_registry(destination) as connection:
             yield partial(_to_registry, connection)
@@ -54,38 +59,39 @@ def open_destination(destination: Reference | ImageFile) -> Iterator[Sender]:
 
 def _to_registry(connection: Connection, image: Image, cache: Cache) -> Published:
     with step("compress"):
-        oci = oci_image(image, cache)
+        compressed = oci_image(image, cache)
     with step(f"push {connection.reference}"):
-        sent = push(oci, connection, cache)
+        sent = push(compressed, connection, cache)
     return Published(
         destination=str(connection.reference),
         kind="registry",
-        digest=oci.manifest.digest,
+        digest=compressed.manifest.digest,
         bytes_sent=sent,
-        bytes_total=oci.size,
+        bytes_total=compressed.size,
     )
 
 
 def _to_archive(file: ImageFile, image: Image, cache: Cache) -> Published:
     with step("compress"):
-        oci = oci_image(image, cache)
+        compressed = oci_image(image, cache)
     with step(f"write {file}"):
-        write_archive(oci, cache, file.path)
+        write_archive(compressed, cache, file.path)
         write_checksum(file.path, sha256_of(file.path))
-    return _written(file, oci.manifest.digest)
+    return _published_file(file, compressed.manifest.digest)
 
 
 def _to_file(
     file: ImageFile, write: Callable[[Image, Cache, Path], None], image: Image, cache: Cache
 ) -> Published:
+    """Write a SIF or a squashfs with `write`, and a checksum file beside it."""
     with step(f"write {file}"):
         write(image, cache, file.path)
         sha256 = sha256_of(file.path)
         write_checksum(file.path, sha256)
-    return _written(file, f"sha256:{sha256}")
+    return _published_file(file, f"sha256:{sha256}")
 
 
-def _written(file: ImageFile, digest: str) -> Published:
+def _published_file(file: ImageFile, digest: str) -> Published:
     size = file.path.stat().st_size
     return Published(
         destination=str(file), kind=file.kind, digest=digest, bytes_sent=size, bytes_total=size

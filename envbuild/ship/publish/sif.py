@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from envbuild.core.files import replacing, sha256_of
+from envbuild.core.tars import bytes_member, small_tar
 from envbuild.engine.image import Image, Layer
-from envbuild.ship.publish.flatten import small_layer
 from envbuild.ship.publish.oci import oci_image, write_archive
 from envbuild.ship.publish.programs import find_program, help_text, run_tool
 from envbuild.store.cache import Cache
@@ -18,8 +18,7 @@ _HOW_TO_GET = (
     "needs no root, and put its bin folder on the PATH. Or publish to NAME.tar, and run "
     "`apptainer build NAME.sif oci-archive:NAME.tar` where there is one."
 )
-# The kernel mounts a SIF, and those of many clusters have no zstd for squashfs.
-_COMPRESSION = ("--mksquashfs-args", "-comp gzip -Xcompression-level 1")
+_TMPDIR_VARIABLES = ("APPTAINER_TMPDIR", "SINGULARITY_TMPDIR")
 # Apptainer escapes these twice, so that its shell expands the value, or runs a part of it.
 _APPTAINER_WOULD_CHANGE = re.compile(r'[$`"\\\x00-\x1f]')
 
@@ -29,32 +28,35 @@ def find_apptainer() -> str:
 
 
 def write_sif(image: Image, cache: Cache, path: Path, *, program: str) -> None:
-    options = _COMPRESSION if _COMPRESSION[0] in help_text(program, "build", "--help") else ()
+    """Write the image as an OCI archive in the cache, and have Apptainer convert that."""
+    argv = [program, "build", "--force", "--disable-cache"]
+    if "--mksquashfs-args" in help_text(program, "build", "--help"):
+        # The kernel mounts a SIF, and those of many clusters have no zstd for squashfs.
+        argv += ["--mksquashfs-args", "-comp gzip -Xcompression-level 1"]
     with cache.scratch("sif") as scratch, replacing(path.absolute()) as draft:
-        write_archive(
-            oci_image(_with_exact_variables(image, scratch), cache), cache, scratch / "image.tar"
-        )
+        image = _with_exact_variables(image, scratch)
+        write_archive(oci_image(image, cache), cache, scratch / "image.tar")
+        env = dict(os.environ)
         # The whole tree is unpacked on the way, which is more than many a /tmp holds.
-        temporary = {f"{name}_TMPDIR": str(scratch) for name in ("APPTAINER", "SINGULARITY")}
-        if not temporary.keys().isdisjoint(os.environ):
-            temporary = {}
+        if not any(name in env for name in _TMPDIR_VARIABLES):
+            env.update(dict.fromkeys(_TMPDIR_VARIABLES, str(scratch)))
         # The source is named relatively, since a colon in its path would start a tag.
-        argv = [program, "build", "--force", "--disable-cache", *options]
-        argv += [draft.name, "oci-archive:image.tar"]
-        run_tool(argv, scratch, {**os.environ, **temporary})
+        run_tool([*argv, draft.name, "oci-archive:image.tar"], scratch, env)
 
 
 def _with_exact_variables(image: Image, scratch: Path) -> Image:
-    """Move such values from the configuration to a script that Apptainer reads at each start."""
-    awkward = {
-        name: text for name, text in image.env.items() if _APPTAINER_WOULD_CHANGE.search(text)
-    }
-    if not awkward:
+    """Move the variables that Apptainer would change into a script that it reads at each start."""
+    safe_variables = {}
+    script = ""
+    for name, value in image.env.items():
+        if _APPTAINER_WOULD_CHANGE.search(value):
+            script += f"export {shlex.quote(f'{name}={value}')}\n"
+        else:
+            safe_variables[name] = value
+    if not script:
         return image
-    script = "".join(f"export {shlex.quote(f'{name}={text}')}\n" for name, text in awkward.items())
-    path = small_layer(
-        {".singularity.d/env/11-envbuild.sh": (0o755, script)}, scratch / "variables"
-    )
+    member = bytes_member(".singularity.d/env/11-envbuild.sh", script.encode(), mode=0o755)
+    path = scratch / "variables"
+    path.write_bytes(small_tar([member]))
     layer = Layer("variables", path, sha256_of(path), path.stat().st_size)
-    plain = {name: text for name, text in image.env.items() if name not in awkward}
-    return replace(image, layers=(*image.layers, layer), env=plain)
+    return replace(image, layers=(*image.layers, layer), env=safe_variables)

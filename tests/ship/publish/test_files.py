@@ -17,7 +17,7 @@ from docker.errors import ImageNotFound
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import sha256_of
 from envbuild.engine.loading import deliver
-from envbuild.ship.publish.oci import manifest_digest, oci_image
+from envbuild.ship.publish.oci import oci_image
 from envbuild.store.cache import open_cache
 from tests.support.common import container_output
 from tests.support.images import (
@@ -72,7 +72,7 @@ def test_one_archive_is_both_kinds(image, cache, tmp_path):
     published = send(image, archive, cache)
     manifest = skopeo("inspect", "--raw", f"oci-archive:{archive}:latest")
     assert published.digest == f"sha256:{hashlib.sha256(manifest).hexdigest()}"
-    assert published.digest == manifest_digest(image, cache)
+    assert published.digest == oci_image(image, cache).manifest.digest
     for transport in ("oci-archive", "docker-archive"):
         assert skopeo("inspect", "--raw", "--config", f"{transport}:{archive}") == image.config()
         skopeo("copy", f"{transport}:{archive}", f"dir:{tmp_path / transport}")

@@ -12,7 +12,7 @@ import pytest
 from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.ship.publish import registry as pushing
 from envbuild.ship.publish.destination import parse_destination
-from envbuild.ship.publish.oci import manifest_digest
+from envbuild.ship.publish.oci import oci_image
 from envbuild.ship.publish.sending import open_destination
 from tests.ship.publish.servers import REFRESH_TOKEN, TokenService, self_signed, serving
 from tests.support.images import layer, send, tar_tree, tiny_image
@@ -43,7 +43,7 @@ def test_what_is_pulled_back_is_what_was_pushed(registry, image, cache, use, tmp
     registry.pull("team/tiny:v1", f"dir:{tmp_path}/pulled")
     text = (tmp_path / "pulled/manifest.json").read_bytes()
     assert published.digest == f"sha256:{hashlib.sha256(text).hexdigest()}"
-    assert published.digest == manifest_digest(image, cache)
+    assert published.digest == oci_image(image, cache).manifest.digest
     manifest = json.loads(text)
     assert manifest["config"]["digest"] == image.identity
     blobs = [tmp_path / "pulled" / blob["digest"][7:] for blob in manifest["layers"]]
