@@ -1,15 +1,18 @@
 """Follow dependencies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
 
 
-def reachable(roots: Iterable[str], needs: Mapping[str, Iterable[str]]) -> set[str]:
+def reachable(roots: Iterable[Node], needs: Mapping[Node, Iterable[Node]]) -> set[Node]:
     """Return the roots, and everything that they need directly or through others."""
-    reached: set[str] = set()
+    reached: set[Node] = set()
     waiting = list(roots)
     while waiting:
-        name = waiting.pop()
-        if name not in reached:
-            reached.add(name)
-            waiting.extend(needs.get(name, ()))
+        node = waiting.pop()
+        if node not in reached:
+            reached.add(node)
+            waiting.extend(needs.get(node, ()))
     return reached
