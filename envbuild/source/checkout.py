@@ -109,6 +109,17 @@ class Checkout:
             self._listings[folder] = {entry.basename: entry for entry in entries}
         return self._listings[folder]
 
+    def all_names(self) -> list[str]:
+        """Return the name of every entry at any depth, unfiltered. Links are not followed."""
+        names = []
+        waiting = [""]
+        while waiting:
+            for entry in self.entries(waiting.pop()).values():
+                names.append(entry.name)
+                if entry.is_folder and not entry.is_link:
+                    waiting.append(entry.name)
+        return names
+
     def _has(self, folder: str, *basenames: str) -> bool:
         """Return whether a folder holds any of these, without listing what may be a data set."""
         path = os.path.join(self.root, folder)

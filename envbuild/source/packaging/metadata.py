@@ -1,47 +1,45 @@
-"""What a source tree says of itself, read without running any of it."""
+"""What a package's source says of itself, read without running any of it.
 
-import ast
-import configparser
+This is a first guess, since a setup.py may compute anything. The built wheel's own metadata is
+checked later.
+"""
+
 import os
+import posixpath
 import re
-import tomllib
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 from email.parser import Parser
 from pathlib import Path
-from typing import Any
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.text import read
-from envbuild.source.checkout import COMPILED
+from envbuild.knowledge.names.python import build_imports
+from envbuild.source.checkout import COMPILED, Checkout, suffix_of
+from envbuild.source.packaging.declarations import Declarations
+from envbuild.source.packaging.pyproject import read_pyproject
+from envbuild.source.packaging.requirements_file import clean_text
+from envbuild.source.packaging.setup_cfg import read_setup_cfg
+from envbuild.source.packaging.setup_py import read_setup_py
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
-# Modules that a setup.py imports undeclared, because its authors' environment had them.
-_IMPORTED = {
-    b"pkg_resources": "setuptools<80",
-    b"Cython": "cython",
-    b"packaging": "packaging",
-    b"psutil": "psutil",
-    b"pybind11": "pybind11",
-    b"yaml": "pyyaml",
-}
-# What a build needs and seldom declares, and how its setup files give that away.
-_UNDECLARED = {
-    **{need: rb"(?m)^\s*(from|import) %b\b" % module for module, need in _IMPORTED.items()},
-    "cmake": rb"""scikit_build_core|skbuild|[\[(]\s*["']cmake["']""",
-}
-_EXTENSION = re.compile(rb"""ext_modules|add_extension|\.(c|cc|cpp|cxx|cu|pyx|f90)["']""")
-_REQUIREMENTS_FILE = re.compile(r"[\w./-]+\.(txt|in|pip)")
+_DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_RUNS_CMAKE = re.compile(rb"""scikit_build_core|skbuild|[\[(]\s*["']cmake["']""")
+_NAMES_EXTENSION = re.compile(rb"""ext_modules|add_extension|\.(c|cc|cpp|cxx|cu|pyx|f90)["']""")
+_OTHER_BACKEND = re.compile(rb"""build-backend\s*=\s*["'](?!setuptools)""")
+_CUDA_ABOVE = re.compile(rb"""\.\./[^"']*\.cu["']""")
+_CUDA_ABOVE_IN_CMAKE = re.compile(rb"(?m)^[^#\n]*\.\./\S*\.cu\b")
 
 
 @dataclass(frozen=True)
 class PackageMetadata:
+    """This is what solving and building need to know of a package, from all its setup files."""
+
     backend: str
     backend_path: tuple[str, ...]
     build_requires: tuple[str, ...]
-    # Empty also when `setup.py` computes them; the built wheel's own list is checked later.
+    # Empty also when `setup.py` computes them.
     requires: tuple[str, ...]
+    # Whether it may need a compiler.
     compiles: bool
     has_cuda: bool
     # Whether its setup files ask for something to be compiled.
@@ -50,178 +48,135 @@ class PackageMetadata:
     bears_name: bool = True
 
 
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
+def read_project(folder: Path, name: str, where: Location | None = None) -> PackageMetadata:
+    """Read the package in a staged folder. The recipe calls it `name`, at `where`."""
+    checkout = Checkout(folder)
+    files = checkout.all_names()
+    if not any((folder / file).exists() for file in ("setup.py", "pyproject.toml")):
+        deeper = sorted(posixpath.dirname(file) for file in files if file.endswith("/setup.py"))
+        fix = f"Name its folder with `subdir: {deeper[0]}`." if deeper else "Check the address."
+        raise InputError(f"{name} has neither setup.py nor pyproject.toml", fix, where)
 
-
-def _listed_in(file: Path, depth: int = 4) -> list[str]:
-    """The lines of a requirements file, with those of the files that it includes."""
-    lines = _lines(read(file).text) if depth and file.is_file() else []
-    found = []
-    for line in (re.sub(r"\s+#.*", "", line) for line in lines):
-        included = re.fullmatch(r"(?:-r|--requirement)[ =]*(\S+)", line)
-        found += _listed_in(file.parent / included[1], depth - 1) if included else [line]
-    return found
-
-
-def _texts(node: ast.AST) -> list[str]:
-    constants = (one.value for one in ast.walk(node) if isinstance(one, ast.Constant))
-    return [value for value in constants if isinstance(value, str)]
-
-
-def _sources_of_names(nodes: list[ast.AST]) -> dict[str, list[ast.AST]]:
-    """For each name in a script, the code that gives it its value."""
-    sources: dict[str, list[ast.AST]] = {}
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef):
-            sources.setdefault(node.name, []).append(node)
-        elif isinstance(node, ast.Assign):
-            for target in (one for one in node.targets if isinstance(one, ast.Name)):
-                sources.setdefault(target.id, []).append(node.value)
-        elif isinstance(node, ast.With):  # every `open` tends to be called f
-            assigns = (one for one in ast.walk(node) if isinstance(one, ast.Assign))
-            for first in (one.targets[0] for one in assigns):
-                if isinstance(first, ast.Name):
-                    sources.setdefault(first.id, []).extend(i.context_expr for i in node.items)
-    return sources
-
-
-def _files_behind(value: ast.AST, sources: dict[str, list[ast.AST]], folder: Path) -> list[Path]:
-    """The lists of requirements that a value is read from. A call's own argument wins."""
-    level, seen = [value], set[str]()
-    while level:
-        texts = [text for node in level for text in _texts(node)]
-        folders = [folder, *(folder / text for text in texts if text.isidentifier())]
-        paths = (
-            one / text for text in texts if _REQUIREMENTS_FILE.fullmatch(text) for one in folders
-        )
-        if files := [path for path in paths if path.is_file()]:
-            return files
-        names = {one.id for node in level for one in ast.walk(node) if isinstance(one, ast.Name)}
-        level = [node for name in sorted(names - seen) for node in sources.get(name, ())]
-        seen |= names
-    return []
-
-
-def _setup_arguments(file: Path) -> dict[str, list[str]]:
-    """The requirements in `setup.py`: written out, under a name, or read from a file."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(file.read_bytes())))
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return {}
-    sources, arguments = _sources_of_names(nodes), {}
-    for node in nodes:
-        if isinstance(node, ast.keyword) and node.arg in ("install_requires", "setup_requires"):
-            named = sources.get(node.value.id, ()) if isinstance(node.value, ast.Name) else ()
-            lists = (one for one in (node.value, *named) if isinstance(one, ast.List | ast.Tuple))
-            items = (item for one in list(lists)[-1:] for item in one.elts)
-            written = [
-                text for one in items if isinstance(one, ast.Constant) for text in _texts(one)
-            ]
-            files = [] if written else _files_behind(node.value, sources, file.parent)
-            arguments[node.arg] = written + [line for one in files for line in _listed_in(one)]
-    return arguments
-
-
-def _setup_cfg(file: Path) -> dict[str, list[str]]:
-    def lines(value: str) -> list[str]:
-        if not value.startswith("file:"):
-            return _lines(value)
-        names = value.removeprefix("file:").split(",")
-        return [line for name in names for line in _listed_in(file.parent / name.strip())]
-
-    parser = configparser.RawConfigParser()
-    with suppress(configparser.Error, UnicodeError):
-        parser.read(file, encoding="utf-8")
-        return {name: lines(value.strip()) for name, value in parser.items("options")}
-    return {}
-
-
-def _dependencies(pyproject: dict[str, Any], folder: Path) -> list[str]:
-    dynamic = pyproject.get("tool", {}).get("setuptools", {}).get("dynamic", {})
-    names = dynamic.get("dependencies", {}).get("file", [])
-    files = [names] if isinstance(names, str) else names
-    listed = [line for name in files for line in _listed_in(folder / name)]
-    return list(pyproject.get("project", {}).get("dependencies") or listed)
+    pyproject, setup_py, setup_cfg = _read_setup_files(folder, name)
+    text = setup_text(folder)
+    requires = pyproject.requires or setup_py.requires or setup_cfg.requires
+    build_requires = (
+        *pyproject.build_requires,
+        *(setup_py.build_requires or setup_cfg.build_requires),
+        *_undeclared_build_requires(text),
+    )
+    has_sources = any(suffix_of(file) in COMPILED for file in files)
+    uses_cmake = (folder / "CMakeLists.txt").is_file()
+    return PackageMetadata(
+        backend=str(pyproject.backend or _DEFAULT_BACKEND),
+        backend_path=pyproject.backend_path,
+        build_requires=tuple(map(str, build_requires)),
+        requires=tuple(map(str, _published_requires(folder, files) or requires)),
+        compiles=uses_cmake or has_sources or b"ext_modules" in text,
+        declares_extension=uses_cmake or (has_sources and bool(_NAMES_EXTENSION.search(text))),
+        has_cuda=_names_cuda_above(folder, text) or _holds_own_cuda(files, text),
+        bears_name=_bears_name(checkout, name, text),
+    )
 
 
 def setup_text(folder: Path) -> bytes:
-    return b"".join(
-        (folder / name).read_bytes() for name in _SETUP_FILES if (folder / name).is_file()
-    )
+    """Return the bytes of a package's setup files, joined, for searching."""
+    files = [folder / name for name in _SETUP_FILES]
+    return b"".join(file.read_bytes() for file in files if file.is_file())
 
 
 def can_stay_editable(folder: Path) -> bool:
-    """Other backends than setuptools read the Python, and compiling at import means editing it."""
+    """Return whether the package can be built without its Python, and run from the checkout.
+
+    It cannot if its backend is not setuptools, since others read the Python. Nor can it if it may
+    compile at import, because compiling that ahead means editing its modules. The answer decides
+    which files the source's hash covers, so a sharper test would make users' locks stale.
+    """
     text = setup_text(folder)
-    if re.search(rb"""build-backend\s*=\s*["'](?!setuptools)""", text):
+    if _OTHER_BACKEND.search(text):
         return False
-    scripts = (path for pattern in ("*/*.py", "*/*/*.py") for path in folder.glob(pattern))
-    return b"ext_modules" in text or not any(
-        path.name != "setup.py" and path.is_file() and b"cpp_extension" in path.read_bytes()
-        for path in scripts
-    )
+    if b"ext_modules" in text:
+        return True
+    for pattern in ("*/*.py", "*/*/*.py"):
+        for path in folder.glob(pattern):
+            if path.name != "setup.py" and path.is_file() and b"cpp_extension" in path.read_bytes():
+                return False
+    return True
 
 
-def _published_requires(folder: Path) -> list[str]:
-    """An sdist records what its `setup.py` computed."""
+def _read_setup_files(folder: Path, name: str) -> tuple[Declarations, Declarations, Declarations]:
+    """Return what pyproject.toml, setup.py and setup.cfg declare."""
+
+    def read_file(file: str) -> str | None:
+        path = folder / file
+        return clean_text(read(path).text) if os.path.isfile(path) else None
+
+    try:
+        pyproject = read_pyproject("pyproject.toml", read_file)
+    except InputError as error:  # the staged folder means nothing to the user
+        raise InputError(error.cause, error.fix, Location(f"{name}/pyproject.toml")) from None
+    try:
+        setup_cfg = read_setup_cfg("setup.cfg", read_file)
+    except InputError:  # it may only hold some other tool's settings
+        setup_cfg = Declarations()
+    return pyproject, read_setup_py("setup.py", read_file), setup_cfg
+
+
+def _undeclared_build_requires(text: bytes) -> list[str]:
+    """Return what the setup files use without declaring it, because their authors had it."""
+    requirements = []
+    for module, requirement in build_imports().items():
+        if re.search(rb"(?m)^\s*(from|import) %b\b" % module.encode(), text):
+            requirements.append(requirement)
+    if _RUNS_CMAKE.search(text):
+        requirements.append("cmake")
+    return requirements
+
+
+def _published_requires(folder: Path, files: list[str]) -> list[str]:
+    """Return the requirements that an sdist records, which are those its setup.py computed."""
     if not (folder / "PKG-INFO").exists():
         return []
-    metadata = Parser().parsestr((folder / "PKG-INFO").read_text(errors="replace"))
-    if requires := metadata.get_all("Requires-Dist"):
+    fields = Parser().parsestr((folder / "PKG-INFO").read_text(errors="replace"))
+    if requires := fields.get_all("Requires-Dist"):
         return list(map(str, requires))
-    for file in sorted(folder.glob("**/*.egg-info/requires.txt")):
-        return _lines(("\n" + file.read_text(errors="replace")).partition("\n[")[0])
-    return []
+    records = sorted(folder / file for file in files if file.endswith(".egg-info/requires.txt"))
+    if not records:
+        return []
+    requires = []
+    for line in records[0].read_text(errors="replace").splitlines():
+        if line.startswith("["):  # the extras follow
+            break
+        if line.strip() and not line.strip().startswith("#"):
+            requires.append(line.strip())
+    return requires
 
 
-def _pyproject(file: Path, name: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        where = Location(f"{name}/pyproject.toml")
-        raise InputError(f"it is not valid TOML: {error}", "Correct the file.", where) from None
+def _names_cuda_above(folder: Path, text: bytes) -> bool:
+    """Return whether the build takes a .cu file from above the package's folder."""
+    if _CUDA_ABOVE.search(text):
+        return True
+    cmake = folder / "CMakeLists.txt"
+    return cmake.is_file() and bool(_CUDA_ABOVE_IN_CMAKE.search(cmake.read_bytes()))
 
 
-def _is_others(folder: Path) -> bool:
-    """Whether each .cu file lies below another setup.py, in a folder that this one never names."""
-    text = setup_text(folder)
-    inner = [path.parent for path in folder.glob("*/**/setup.py")]
-    inner = [path for path in inner if os.fsencode(path.name) not in text]
-    return all(any(map(path.is_relative_to, inner)) for path in folder.rglob("*.cu"))
+def _holds_own_cuda(files: list[str], text: bytes) -> bool:
+    """Return whether a .cu file is this package's.
+
+    One that lies below another setup.py is not, unless the setup files name that one's folder.
+    """
+    other_packages = []
+    for file in files:
+        folder = posixpath.dirname(file)
+        if file.endswith("/setup.py") and os.fsencode(posixpath.basename(folder)) not in text:
+            other_packages.append(f"{folder}/")
+    cuda_files = [file for file in files if file.endswith(".cu")]
+    return any(not file.startswith(tuple(other_packages)) for file in cuda_files)
 
 
-def _bears_name(folder: Path, name: str) -> bool:
-    modules = " ".join(path.stem for path in (*folder.glob("*"), *folder.glob("src/*")))
+def _bears_name(checkout: Checkout, name: str, text: bytes) -> bool:
+    """Return whether the setup files or the top modules have the name, however it is hyphenated."""
+    modules = [Path(entry).stem for entry in (*checkout.entries(""), *checkout.entries("src"))]
+    words = text + b" " + os.fsencode(" ".join(modules))
     spelling = re.sub(rb"[-_.]+", b"[-_.]?", name.encode())
-    words = setup_text(folder) + b" " + os.fsencode(modules)
     return bool(re.search(rb"(?i)(?<![a-z0-9])" + spelling + rb"(?![a-z0-9])", words))
-
-
-def read_project(folder: Path, name: str, where: Location | None = None) -> PackageMetadata:
-    if not any((folder / file).exists() for file in ("setup.py", "pyproject.toml")):
-        deeper = sorted(str(path.parent.relative_to(folder)) for path in folder.glob("**/setup.py"))
-        fix = f"Name its folder with `subdir: {deeper[0]}`." if deeper else "Check the address."
-        raise InputError(f"{name} has neither setup.py nor pyproject.toml", fix, where)
-    pyproject = _pyproject(folder / "pyproject.toml", name)
-    system = pyproject.get("build-system", {})
-    setup = _setup_cfg(folder / "setup.cfg") | _setup_arguments(folder / "setup.py")
-    declared = _dependencies(pyproject, folder) or setup.get("install_requires", [])
-    suffixes = {path.suffix.lower() for path in folder.rglob("*")}
-    # Its sources may lie above it; and CUDA code below it may be another package's.
-    text = setup_text(folder)
-    names_cuda = re.search(rb"""\.\./[^"']*\.cu["']""", text)
-    if uses_cmake := (cmake := folder / "CMakeLists.txt").is_file():
-        names_cuda = names_cuda or re.search(rb"(?m)^[^#\n]*\.\./\S*\.cu\b", cmake.read_bytes())
-    unsaid = [need for need, sign in _UNDECLARED.items() if re.search(sign, text)]
-    return PackageMetadata(
-        backend=system.get("build-backend", "setuptools.build_meta:__legacy__"),
-        backend_path=tuple(system.get("backend-path", ())),
-        build_requires=(*system.get("requires", ()), *setup.get("setup_requires", ()), *unsaid),
-        requires=tuple(_published_requires(folder) or declared),
-        compiles=bool(suffixes & COMPILED) or b"ext_modules" in text or uses_cmake,
-        declares_extension=bool(suffixes & COMPILED and _EXTENSION.search(text)) or uses_cmake,
-        has_cuda=bool(names_cuda) or (".cu" in suffixes and not _is_others(folder)),
-        bears_name=_bears_name(folder, name),
-    )
