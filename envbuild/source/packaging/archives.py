@@ -21,22 +21,26 @@ def _check_size(files: int, size: int) -> None:
         raise ValueError(f"it holds more than {MAX_FILES} files or {MAX_BYTES >> 30} GiB")
 
 
-def _inside(target: Path, name: str) -> Path:
+def _path_inside(target: Path, name: str) -> Path:
+    """Return where a member is unpacked. Raise ValueError if that is outside `target`."""
     if not (target / name).resolve().is_relative_to(target.resolve()):
         raise ValueError(f"{name!r} leads out of the archive")
     return target / name
 
 
 def _unzip(source: Path, target: Path) -> None:
+    """Unpack a zip with its links and executable bits, which zipfile itself would lose."""
     with zipfile.ZipFile(source) as archive:
-        members = [m for m in archive.infolist() if not m.filename.startswith("__MACOSX/")]
+        members = [
+            member for member in archive.infolist() if not member.filename.startswith("__MACOSX/")
+        ]
         _check_size(len(members), sum(member.file_size for member in members))
         for member in members:
-            path = _inside(target, member.filename)
+            path = _path_inside(target, member.filename)
             mode = member.external_attr >> 16
             if stat.S_ISLNK(mode):
                 link = archive.read(member).decode()
-                _inside(target, os.path.join(os.path.dirname(member.filename), link))
+                _path_inside(target, os.path.join(os.path.dirname(member.filename), link))
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.symlink_to(link)
             else:
@@ -48,8 +52,9 @@ def _untar(source: Path, target: Path) -> None:
     with tarfile.open(source) as archive:
         size = 0
         for count, member in enumerate(archive):
-            _check_size(count, size := size + member.size)
-            _inside(target, member.name)
+            size += member.size
+            _check_size(count, size)
+            _path_inside(target, member.name)
         extract_tar(archive, target)
 
 
@@ -58,7 +63,10 @@ def unpack_source(source: Path, target: Path) -> None:
     unpacked = target.with_name(f"{target.name}.unpacked")
     unpacked.mkdir(parents=True)
     try:
-        (_untar if tarfile.is_tarfile(source) else _unzip)(source, unpacked)
+        if tarfile.is_tarfile(source):
+            _untar(source, unpacked)
+        else:
+            _unzip(source, unpacked)
     except zipfile.BadZipFile as error:
         cause = f"it is no whole zip or tar archive ({error})"
         raise InputError(cause, _FIX, Location(str(source))) from None
@@ -66,5 +74,7 @@ def unpack_source(source: Path, target: Path) -> None:
         raise InputError(f"it cannot be unpacked: {error}", _FIX, Location(str(source))) from None
     # macOS's tar puts a "._NAME" beside each file.
     tops = [path for path in unpacked.iterdir() if not path.name.startswith("._")]
-    single = len(tops) == 1 and tops[0].is_dir() and not tops[0].is_symlink()
-    (tops[0] if single else unpacked).rename(target)
+    if len(tops) == 1 and tops[0].is_dir() and not tops[0].is_symlink():
+        tops[0].rename(target)
+    else:
+        unpacked.rename(target)

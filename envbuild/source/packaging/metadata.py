@@ -13,7 +13,6 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.text import read
-from envbuild.knowledge.names.python import build_imports
 from envbuild.source.checkout import COMPILED, Checkout, suffix_of
 from envbuild.source.packaging.declarations import Declarations
 from envbuild.source.packaging.pyproject import read_pyproject
@@ -124,6 +123,9 @@ def _read_setup_files(folder: Path, name: str) -> tuple[Declarations, Declaratio
 
 def _undeclared_build_requires(text: bytes) -> list[str]:
     """Return what the setup files use without declaring it, because their authors had it."""
+    # The table brings in the catalog, which a build with nothing to do never loads.
+    from envbuild.knowledge.names.python import build_imports
+
     requirements = []
     for module, requirement in build_imports().items():
         if re.search(rb"(?m)^\s*(from|import) %b\b" % module.encode(), text):

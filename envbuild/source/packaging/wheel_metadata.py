@@ -12,20 +12,29 @@ from envbuild.core.errors import InputError, Location
 
 @dataclass(frozen=True)
 class Metadata:
+    """This is what a built wheel says of itself. The name is normalised."""
+
     name: str
     version: str
     requires: tuple[str, ...]
 
 
 def read_metadata(wheel: Path) -> Metadata:
+    """Read a wheel's METADATA. Raise InputError if the file is no wheel."""
     try:
         name, version, _, _ = parse_wheel_filename(wheel.name)
         with zipfile.ZipFile(wheel) as archive:
-            listed = (path for path in archive.namelist() if path.count("/") == 1)
-            path = next(path for path in listed if path.endswith(".dist-info/METADATA"))
-            fields = BytesParser().parsebytes(archive.read(path), headersonly=True)
-    except (InvalidWheelFilename, zipfile.BadZipFile, StopIteration) as error:
-        cause = f"it is not a wheel: {str(error) or 'it has no METADATA'}"
+            fields = BytesParser().parsebytes(_metadata_file(archive), headersonly=True)
+    except (InvalidWheelFilename, zipfile.BadZipFile) as error:
+        cause = f"it is not a wheel: {error}"
         fix = "Give the whole file, under the name that its build gave it."
         raise InputError(cause, fix, Location(str(wheel))) from None
     return Metadata(name, str(version), tuple(map(str, fields.get_all("Requires-Dist", []))))
+
+
+def _metadata_file(archive: zipfile.ZipFile) -> bytes:
+    for name in archive.namelist():
+        # A deeper one belongs to a vendored package.
+        if name.endswith(".dist-info/METADATA") and name.count("/") == 1:
+            return archive.read(name)
+    raise zipfile.BadZipFile("it has no METADATA")

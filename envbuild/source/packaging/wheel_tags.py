@@ -1,4 +1,4 @@
-"""Which wheels install on a given Python and glibc."""
+"""Choose among wheels by their tags, for a Python and a glibc other than this machine's."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -8,31 +8,39 @@ from packaging.utils import parse_wheel_filename
 
 from envbuild.core.platform import PLATFORM
 
-_OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
-
-
-@cache
-def _ranks(python: str, glibc: str) -> dict[Tag, int]:
-    major, minor = map(int, python.split(".")[:2])
-    platforms = []
-    for oldest in range(int(glibc.split(".")[1]), 4, -1):
-        names = (f"manylinux_2_{oldest}", _OLD_NAMES.get(oldest))
-        platforms += [f"{name}_{PLATFORM.machine}" for name in names if name]
-    platforms.append(f"linux_{PLATFORM.machine}")
-    abi = f"cp{major}{minor}" + ("m" if minor < 8 else "")
-    tags = [
-        *cpython_tags((major, minor), [abi], platforms),
-        *compatible_tags((major, minor), f"cp{major}{minor}", platforms),
-    ]
-    return {tag: rank for rank, tag in enumerate(tags)}
+# By glibc's minor version.
+_LEGACY_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 def best_wheel(files: Iterable[str], python: str, glibc: str) -> str | None:
-    """The one that pip would take: the most specific tag, then the highest build number."""
-    ranks = _ranks(python, glibc)
-    fitting = []
+    """Return the wheel that pip would take: the most specific tag, then the highest build."""
+    ranks = _tag_ranks(python, glibc)
+    candidates = []
     for file in files:
         _, _, build, tags = parse_wheel_filename(file)
-        if tags & ranks.keys():
-            fitting.append((-min(ranks[tag] for tag in tags & ranks.keys()), build, file))
-    return max(fitting)[2] if fitting else None
+        supported = [ranks[tag] for tag in tags if tag in ranks]
+        if supported:
+            candidates.append((-min(supported), build, file))
+    if not candidates:
+        return None
+    _, _, best = max(candidates)
+    return best
+
+
+@cache
+def _tag_ranks(python: str, glibc: str) -> dict[Tag, int]:
+    """Number the supported tags, from 0 for the most specific one."""
+    major, minor = map(int, python.split(".")[:2])
+    platforms = []
+    for glibc_minor in range(int(glibc.split(".")[1]), 4, -1):
+        platforms.append(f"manylinux_2_{glibc_minor}_{PLATFORM.machine}")
+        if glibc_minor in _LEGACY_NAMES:
+            platforms.append(f"{_LEGACY_NAMES[glibc_minor]}_{PLATFORM.machine}")
+    platforms.append(f"linux_{PLATFORM.machine}")
+    interpreter = f"cp{major}{minor}"
+    abi = f"{interpreter}m" if minor < 8 else interpreter
+    tags = [
+        *cpython_tags((major, minor), [abi], platforms),
+        *compatible_tags((major, minor), interpreter, platforms),
+    ]
+    return {tag: rank for rank, tag in enumerate(tags)}
