@@ -9,16 +9,16 @@ from envbuild.core.events import step
 from envbuild.core.report import Check, Finding, Output, Part, Report, outcome_of
 from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build, image_name
-from envbuild.pipeline.outputs import draft_folder, put_in_place
-from envbuild.pipeline.own_gpu import warn_of_unusable_gpu
 from envbuild.pipeline.record import Made
 from envbuild.pipeline.steps.audit import audit_image
 from envbuild.pipeline.steps.bundle import pack
-from envbuild.pipeline.steps.bundle_commands import check_bundle_beside_image
 from envbuild.pipeline.steps.environment import make_environment
 from envbuild.pipeline.steps.layers import make_layers
+from envbuild.pipeline.steps.outputs import draft_folder, put_in_place
+from envbuild.pipeline.steps.own_gpu import warn_of_unusable_gpu
 from envbuild.pipeline.steps.rebuild import rebuild_check
 from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest
+from envbuild.pipeline.steps.smoke_outputs import check_bundle_beside_image
 from envbuild.ship.bundle.pack import write_bundle
 from envbuild.verify.smoke.project import optional_findings
 

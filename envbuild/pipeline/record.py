@@ -14,7 +14,7 @@ from envbuild.core.resources import code_digest
 from envbuild.engine.gpus import chosen_gpus, has_gpu_driver
 from envbuild.engine.image import Image
 from envbuild.pipeline.build import Build, report_file
-from envbuild.pipeline.checkout_state import checkout_state
+from envbuild.pipeline.steps.checkout_state import checkout_state
 from envbuild.ship.image import tars
 from envbuild.source.imports.graph import import_graph
 from envbuild.store.place import BUILDS

@@ -18,9 +18,9 @@ from envbuild.core.resources import PACKAGE
 from envbuild.engine.choice import choose_engine
 from envbuild.engine.protocol import Launcher, LoadedImage, Port, Session, Shared
 from envbuild.engine.sandbox import PREFIX, SYSTEM_FOLDERS
+from envbuild.pipeline.find_built import find_built
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.smoke import BundleUnderTest
-from envbuild.pipeline.targets import find_built
 from envbuild.run import network
 from envbuild.run.assets import link_assets, without_other_caches
 from envbuild.run.data import check_data_folders

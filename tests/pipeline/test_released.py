@@ -13,7 +13,7 @@ from envbuild.core.files import link_or_copy, sha256_of
 from envbuild.core.tars import extract_tar
 from envbuild.engine.choice import choose_engine
 from envbuild.lock.io import read_lock
-from envbuild.pipeline.targets import find_built
+from envbuild.pipeline.find_built import find_built
 from envbuild.store.place import cache_root
 from tests.support.common import ROOT, envbuild, envbuild_json, forget_tables, request_for, statuses
 from tests.support.small_bundle import snapshot, untar

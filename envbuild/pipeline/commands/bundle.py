@@ -6,12 +6,12 @@ from envbuild.core.report import Finding, Output
 from envbuild.engine.image import Image
 from envbuild.pipeline.build import Build
 from envbuild.pipeline.commands.make import open_environment
-from envbuild.pipeline.outputs import draft_folder, put_unproven_bundle
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.audit import audit_image
 from envbuild.pipeline.steps.bundle import pack
 from envbuild.pipeline.steps.debian import renewing_debian
 from envbuild.pipeline.steps.layers import make_layers
+from envbuild.pipeline.steps.outputs import draft_folder, put_unproven_bundle
 
 
 def bundle_alone(request: Request) -> tuple[tuple[Output, ...], list[Finding]]:

@@ -8,8 +8,8 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.report import EXIT_CODES, Report
 from envbuild.pipeline.build import Packing, report_file, report_path
 from envbuild.pipeline.commands.make import make
-from envbuild.pipeline.outputs import write_reports
 from envbuild.pipeline.request import Request
+from envbuild.pipeline.steps.outputs import write_reports
 from envbuild.ship.bundle.reading import open_bundle
 from envbuild.ship.image import tars
 from envbuild.ship.publish.checksum import matches_checksum

@@ -8,8 +8,8 @@ from envbuild.core.events import note, step, warn
 from envbuild.core.report import Check
 from envbuild.engine.choice import choose_engine
 from envbuild.knowledge.catalog.search import known_packages, library_checks
+from envbuild.pipeline.find_built import find_named, on_disk
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix, SmokeTest
-from envbuild.pipeline.targets import find_named, on_disk
 from envbuild.store.cache import open_cache
 from envbuild.verify.smoke.files import probe_files
 

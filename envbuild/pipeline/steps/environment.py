@@ -25,9 +25,9 @@ from envbuild.knowledge.compat.cuda import lowest_driver
 from envbuild.lock.model import File
 from envbuild.pipeline import identity
 from envbuild.pipeline.build import Build
-from envbuild.pipeline.space import require_space
 from envbuild.pipeline.steps.compile import Compiling
 from envbuild.pipeline.steps.download import installed_files
+from envbuild.pipeline.steps.space import require_space
 from envbuild.ship.image.layers import Layers
 from envbuild.source.packaging.wheel_metadata import Metadata, read_metadata
 from envbuild.store.asset_downloads import asset_downloads

@@ -9,7 +9,7 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import listening
 from envbuild.lock.io import read_lock
 from envbuild.pipeline.build import Build
-from envbuild.pipeline.own_gpu import warn_of_unusable_gpu
+from envbuild.pipeline.steps.own_gpu import warn_of_unusable_gpu
 from tests.support.common import ROOT, request_for, write_files
 from tests.support.planted_faults import only, probe_in, run_probe
 from tests.support.small_bundle import fake_programs
