@@ -1,107 +1,122 @@
 """Turn a site's change into an edit that is safe at its place, or say why there is none."""
 
-import ast
 import re
 
 from envbuild.port.devices.files import ScannedFile
-from envbuild.port.devices.model import COPY, CudaSite, DeviceChange, DeviceEdit
+from envbuild.port.devices.model import COPY_FUNCTION, CudaSite, DeviceEdit
+from envbuild.port.devices.names import can_import_torch, imported_packages, name_of_torch
 from envbuild.port.devices.project import DeviceFacts
 from envbuild.port.devices.visibility import Visibility
-from envbuild.source.python.tree import Tree
+from envbuild.source.python import syntax
+from envbuild.source.python.file import PythonFile
 
-AVAILABLE = "torch.cuda.is_available()"
+IS_AVAILABLE = "torch.cuda.is_available()"
 # This test does not start CUDA. It is weaker, since it is also true of a CUDA build with no GPU.
-BUILT = "torch.backends.cuda.is_built()"
+IS_BUILT = "torch.backends.cuda.is_built()"
 
-_MOVING = ("cuda-method", "cuda-device", "cuda-tensor-type")
+_CODES_THAT_MOVE_TENSORS = ("cuda-method", "cuda-device", "cuda-tensor-type")
+# Under these nodes, `a if b else c` needs no parentheses.
 _TAKES_ANY_EXPRESSION = (
-    ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr | ast.keyword | ast.arguments
-    | ast.List | ast.Tuple | ast.Set | ast.withitem | ast.ListComp | ast.Lambda
-)  # fmt: skip
+    *(syntax.Assign, syntax.AnnAssign, syntax.AugAssign, syntax.Return, syntax.Expr),
+    *(syntax.keyword, syntax.arguments, syntax.withitem, syntax.Lambda),
+    *(syntax.List, syntax.Tuple, syntax.Set, syntax.ListComp),
+)
+_TORCH_OUTSIDE_STRING = re.compile(r'(?<!")\btorch\b')
+_PRINTED_EXPRESSION = re.compile(r"=\s*[}!:]")
 
 
 def edit_for(
-    site: CudaSite, module: ScannedFile, visibility: Visibility, project: DeviceFacts
+    site: CudaSite, scanned: ScannedFile, visibility: Visibility, project: DeviceFacts
 ) -> DeviceEdit | str:
-    """The edit, or advice for a person."""
-    tree, change = module.tree, site.change
+    """Return the edit that fixes a site, or else advice for a person."""
+    file, change = scanned.python, site.change
     if change is None:
         return site.advice
-    ancestors = [parent for _, parent in tree.steps_up(change.node)]
-    if compiler := project.torchscript.compiles(module, change.node):
+    node = change.node
+    if compiling_file := project.torchscript.file_that_compiles(scanned, node):
         return (
-            f"TorchScript, which {compiler.name} uses, may compile this and cannot test for a GPU:"
-            " take the device from an input tensor."
+            f"TorchScript, which {compiling_file.name} uses, may compile this and cannot test for"
+            " a GPU: take the device from an input tensor."
         )
-    if site.code in _MOVING and (move := module.sharing.changed_move(change.node)):
-        where = f"`{ast.unparse(move)[:60]}`"
+    if site.code in _CODES_THAT_MOVE_TENSORS and (move := scanned.sharing.unsafe_move(node)):
+        shown = f"`{syntax.unparse(move)[:60]}`"
         return (
-            f"{where} or its source is changed in place, so it matters whether that call copies:"
+            f"{shown} or its source is changed in place, so it matters whether that call copies:"
             " choose the device by hand, and add .clone() where it copied."
         )
-    if change.form == "or_copy" and not _can_name_copy(tree, change.node):
-        return f"Choose the device by hand: the name `{COPY}` cannot be added here."
-    torch = tree.name_of_torch(change.node)
-    if torch is None and not tree.can_import_torch(change.node):
+    if change.form == "or_copy" and not _can_add_copy_function(file, node):
+        return f"Choose the device by hand: the name `{COPY_FUNCTION}` cannot be added here."
+    torch = name_of_torch(file, node)
+    if torch is None and not can_import_torch(file, node):
         return "Choose the device by hand: the name `torch` is not torch's at this point."
-    if torch is None and site.code == "cuda-device" and not (project.has_torch and tree.imported):
+    may_use_torch = torch is not None or (project.has_torch and imported_packages(file))
+    if site.code == "cuda-device" and not may_use_torch:
         return 'This file does not use torch, so it cannot test for a GPU: set "cpu" by hand.'
-    strings = [parent for parent in ancestors if isinstance(parent, ast.JoinedStr)]
-    if strings and not _fits_in_string(tree, strings):
+    f_strings = [parent for parent in file.ancestors(node) if isinstance(parent, syntax.JoinedStr)]
+    if f_strings and not _fits_in_f_string(file, f_strings):
         return "Move the expression out of the f-string, and scan again."
-    quote = _quote(tree, change, strings)
+    quote = _choose_quote(scanned, node, f_strings)
 
-    def spelled(code: str) -> str:
-        return re.sub(r'(?<!")\btorch\b', torch or "torch", code).replace('"', quote)
+    def in_files_style(code: str) -> str:
+        return _TORCH_OUTSIDE_STRING.sub(torch or "torch", code).replace('"', quote)
 
-    too_early = site.idle and (
-        visibility.may_be_set_after(change.node)
-        or project.startup.may_precede_setting(module, change.node)
+    would_start_cuda_too_early = site.leaves_cuda_idle and (
+        visibility.may_be_set_after(node) or project.startup.may_precede_setting(scanned, node)
     )
     return DeviceEdit(
         form=change.form,
-        span=tree.span(change.node),
-        test=spelled(BUILT if too_early else AVAILABLE),
-        cpu=spelled(change.cpu),
+        span=file.source_range(node),
+        test=in_files_style(IS_BUILT if would_start_cuda_too_early else IS_AVAILABLE),
+        cpu=in_files_style(change.cpu),
         quote=quote,
-        needs_parentheses=_needs_parentheses(change.node, ancestors[0]),
+        needs_parentheses=_needs_parentheses(node, file.parents[node]),
         needs_import=torch is None,
+        has_weak_test=would_start_cuda_too_early,
     )
 
 
-def _can_name_copy(tree: Tree, at: ast.expr) -> bool:
-    """Return whether the helper's name is free, or is that of an earlier fix."""
+def _can_add_copy_function(file: PythonFile, at: syntax.expr) -> bool:
+    """Return whether the function's name is free, or is that of an earlier fix."""
     return all(
-        isinstance(binding, ast.FunctionDef) and tree.scope(binding) is tree.module
-        for binding in tree.bindings(COPY, at)
+        isinstance(binding, syntax.FunctionDef) and file.scope(binding) is file.tree
+        for binding in file.bindings(COPY_FUNCTION, at)
     )
 
 
-def _source(tree: Tree, node: ast.expr) -> str:
-    line, start, last, end = tree.span(node)
-    return tree.lines[line - 1][start : end if line == last else None]
+def _first_line_of(file: PythonFile, node: syntax.expr) -> str:
+    """Return a node's source, up to the end of its first line."""
+    line, column, end_line, end_column = file.source_range(node)
+    if line == end_line:
+        return file.lines[line - 1][column:end_column]
+    return file.lines[line - 1][column:]
 
 
-def _fits_in_string(tree: Tree, strings: list[ast.JoinedStr]) -> bool:
-    """Before Python 3.12, an f-string's fields cannot hold its own kind of quote."""
-    source = _source(tree, strings[0])
-    one_line = strings[0].lineno == strings[0].end_lineno
-    # In f"{x=}" the expression's text is printed.
-    return len(strings) == 1 and one_line and not re.search(r"=\s*[}!:]", source)
+def _fits_in_f_string(file: PythonFile, f_strings: list[syntax.JoinedStr]) -> bool:
+    """Return whether a field of these nested f-strings can be rewritten.
+
+    Before Python 3.12 a field cannot hold its f-string's own kind of quote, so there must be only
+    one. And in f"{x=}" the expression's text is printed, so it must not change.
+    """
+    if len(f_strings) > 1 or f_strings[0].lineno != f_strings[0].end_lineno:
+        return False
+    return not _PRINTED_EXPRESSION.search(file.source(f_strings[0]))
 
 
-def _quote(tree: Tree, change: DeviceChange, strings: list[ast.JoinedStr]) -> str:
-    if strings:
-        return "'" if _source(tree, strings[0]).endswith('"') else '"'
-    own = re.search("[\"']", _source(tree, change.node))
-    return own[0] if own else tree.usual_quote
+def _choose_quote(
+    scanned: ScannedFile, node: syntax.expr, f_strings: list[syntax.JoinedStr]
+) -> str:
+    """Choose the quote for new strings: not the f-string's, else the node's, else the file's."""
+    if f_strings:
+        return "'" if scanned.python.source(f_strings[0]).endswith('"') else '"'
+    own_quote = re.search("[\"']", _first_line_of(scanned.python, node))
+    return own_quote[0] if own_quote else scanned.usual_quote
 
 
-def _needs_parentheses(node: ast.expr, parent: ast.AST) -> bool:
-    if isinstance(parent, ast.Call):
+def _needs_parentheses(node: syntax.expr, parent: syntax.AST) -> bool:
+    """Return whether a conditional expression in the place of `node` must be in parentheses."""
+    if isinstance(parent, syntax.Call):
         return parent.func is node
-    if isinstance(parent, ast.Dict):  # `**x` has no key
-        return any(
-            not key and value is node for key, value in zip(parent.keys, parent.values, strict=True)
-        )
+    if isinstance(parent, syntax.Dict):
+        # Only as `**node`, which is a value with no key.
+        return node in parent.values and parent.keys[parent.values.index(node)] is None
     return not isinstance(parent, _TAKES_ANY_EXPRESSION)

@@ -1,4 +1,4 @@
-"""Read a script or a notebook as a module."""
+"""Read a script or a notebook as one Python module."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,30 +6,45 @@ from pathlib import Path
 
 from envbuild.core.text import MAX_BYTES, TextFile, read
 from envbuild.port.devices.sharing import Sharing
+from envbuild.source.python.file import PythonFile, parse_python
 from envbuild.source.python.notebook import Notebook
-from envbuild.source.python.tree import Tree
 
-LIMITS = {".py": MAX_BYTES, ".ipynb": 100_000_000}  # a notebook holds its pictures
+# The largest file of each kind that is scanned. A notebook holds its pictures.
+SIZE_LIMITS = {".py": MAX_BYTES, ".ipynb": 100_000_000}
 
 
 @dataclass(frozen=True)
 class ScannedFile:
-    file: TextFile
+    """This is a script or a notebook, with its parsed code."""
+
+    stored: TextFile
     notebook: Notebook | None
-    tree: Tree
+    python: PythonFile
 
     @cached_property
     def sharing(self) -> Sharing:
-        return Sharing(self.tree)
+        return Sharing(self.python)
+
+    @cached_property
+    def usual_quote(self) -> str:
+        """Return the quote that the code uses most, outside docstrings."""
+        text = self.python.text
+        return "'" if text.count("'") > text.replace('"""', "").count('"') else '"'
 
     @property
     def path(self) -> Path:
-        return self.file.path
+        return self.stored.path
 
     @property
-    def name(self) -> str:
-        """The last part of the name by which it is imported."""
-        return self.path.absolute().parent.name if self.path.stem == "__init__" else self.path.stem
+    def module_name(self) -> str:
+        """Return the last part of the name by which the file is imported."""
+        if self.path.stem == "__init__":
+            return self.path.absolute().parent.name
+        return self.path.stem
+
+    def write(self, code: str) -> None:
+        """Replace the file's code, keeping its encoding and the rest of a notebook."""
+        self.stored.write(self.notebook.with_code(code) if self.notebook else code)
 
 
 def is_notebook(path: Path) -> bool:
@@ -37,11 +52,11 @@ def is_notebook(path: Path) -> bool:
 
 
 def read_source(path: Path) -> TextFile:
-    return read(path, limit=LIMITS[path.suffix.lower()])
+    return read(path, limit=SIZE_LIMITS[path.suffix.lower()])
 
 
-def read_module(path: Path) -> ScannedFile:
-    """Raises SyntaxError for what this Python cannot parse."""
-    file = read_source(path)
-    notebook = Notebook(file.text) if is_notebook(path) else None
-    return ScannedFile(file, notebook, Tree(notebook.code if notebook else file.text))
+def read_scanned(path: Path) -> ScannedFile:
+    """Read and parse a script or a notebook. Raise SyntaxError if this Python cannot parse it."""
+    stored = read_source(path)
+    notebook = Notebook(stored.text) if is_notebook(path) else None
+    return ScannedFile(stored, notebook, parse_python(notebook.code if notebook else stored.text))

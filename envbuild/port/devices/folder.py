@@ -1,145 +1,176 @@
 """Scan a folder's scripts and notebooks, one at a time, and fix them if asked."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from envbuild.core.errors import InputError, Location
-from envbuild.core.text import TextFile, unique, walk
-from envbuild.port.devices.edits import BUILT, edit_for
-from envbuild.port.devices.files import LIMITS, ScannedFile, is_notebook, read_module, read_source
+from envbuild.core.text import unique, walk
+from envbuild.port.devices.edits import IS_BUILT, edit_for
+from envbuild.port.devices.files import (
+    SIZE_LIMITS,
+    ScannedFile,
+    is_notebook,
+    read_scanned,
+    read_source,
+)
 from envbuild.port.devices.model import CudaSite, DeviceEdit, Scan, ScanFinding
+from envbuild.port.devices.names import resolve
 from envbuild.port.devices.neighbours import neighbours
 from envbuild.port.devices.project import DeviceFacts
+from envbuild.port.devices.rewrite import rewrite
 from envbuild.port.devices.rules import CODES, VISIBLE_DEVICES, may_need_cuda
 from envbuild.port.devices.sites import SiteFinder
 from envbuild.port.devices.visibility import Visibility
-from envbuild.source.python.notebook import Notebook, Place
-from envbuild.source.python.tree import parse
+from envbuild.source.python import syntax
+from envbuild.source.python.file import PythonFile
+from envbuild.source.python.notebook import FilePlace
 
-_IGNORE = re.compile(r"#.*envbuild: *ignore")
-_WEAK = (
-    f"`envbuild scan --fix` tests {BUILT} here, because {VISIBLE_DEVICES} may be set later."
+_IGNORE_COMMENT = re.compile(r"#.*envbuild: *ignore")
+_WEAK_TEST_ADVICE = (
+    f"`envbuild scan --fix` tests {IS_BUILT} here, because {VISIBLE_DEVICES} may be set later."
     " Without a GPU, use a CPU build of torch."
 )
+_UNSAFE_ADVICE = "This could not be rewritten safely: choose the device by hand."
+
+
+class _FixOutcome(NamedTuple):
+    """This holds the edits that were written to a file, and the advice for any that were not."""
+
+    written: set[DeviceEdit]
+    advice: str
 
 
 def scan_folder(root: Path, *, fix: bool = False) -> Scan:
-    if root.is_file() and root.suffix.lower() not in LIMITS:
+    """Find the code that needs CUDA in a folder or a single file. With `fix`, rewrite it."""
+    if root.is_file() and root.suffix.lower() not in SIZE_LIMITS:
         cause = "this is neither a .py file nor a notebook"
         raise InputError(cause, "Give one of those, or a folder.", Location(str(root)))
-    limit = max(LIMITS.values())
-    paths = unique(walk(root, LIMITS, limit=limit))
-    scanned = {path.resolve() for path in paths}
-    others = [
-        path
-        for path in unique(neighbours(root, LIMITS, limit=limit))
-        if path.resolve() not in scanned
-    ]
-    project = DeviceFacts([*paths, *others])
-    suspects = filter(_needs_closer_look, paths)
-    findings = (finding for path in suspects for finding in _scan_file(path, project, fix))
+    limit = max(SIZE_LIMITS.values())
+    paths = unique(walk(root, SIZE_LIMITS, limit=limit))
+    real_paths = {path.resolve() for path in paths}
+    nearby = unique(neighbours(root, SIZE_LIMITS, limit=limit))
+    project = DeviceFacts([*paths, *(path for path in nearby if path.resolve() not in real_paths)])
+    findings: list[ScanFinding] = []
+    for path in paths:
+        if _may_have_findings(path):
+            findings += _scan_file(path, project, fix)
     return Scan(files=len(paths), findings=tuple(findings))
 
 
-def _needs_closer_look(path: Path) -> bool:
+def _may_have_findings(path: Path) -> bool:
+    """Return whether a file is worth parsing. One that cannot be read is a finding itself."""
     try:
         text = read_source(path).text
     except InputError:
         return True
-    return may_need_cuda(
-        text.replace("\\n", "\n").replace('\\"', '"') if is_notebook(path) else text
-    )
+    if is_notebook(path):
+        text = text.replace("\\n", "\n").replace('\\"', '"')
+    return may_need_cuda(text)
 
 
 def _scan_file(path: Path, project: DeviceFacts, fix: bool) -> list[ScanFinding]:
+    """Return one file's findings in the order of their places, after fixing them if asked."""
     try:
-        module = read_module(path)
-        judged = list(_judge(module, project))
+        scanned = read_scanned(path)
+        remedies = _find_remedies(scanned, project)
     except InputError as error:
-        return [_not_scanned(path, f"it {error.cause}", error.fix)]
+        return [_not_scanned(path, f"it {error.cause}", error.fix, FilePlace(1, 0))]
     except SyntaxError as error:
-        return [_unparsed(path, error, error.lineno or 1, max((error.offset or 1) - 1, 0))]
+        column = max((error.offset or 1) - 1, 0)
+        return [_not_parsed(path, error.msg, FilePlace(error.lineno or 1, column))]
     except RecursionError:
-        return [_unparsed(path, SyntaxError("nested too deeply"), 1, 0)]
-    file, notebook, tree = module.file, module.notebook, module.tree
-    edits = [edit for _, edit in judged if isinstance(edit, DeviceEdit)]
-    applied, obstacle = _apply(file, notebook, edits) if fix and edits else (set(), "")
-    findings = [
-        _unparsed(path, error, *place)
-        for source, error, place in (notebook.broken if notebook else ())
-        if may_need_cuda(source)
-    ]
-    for site, edit in judged:
-        line, column = tree.start_of(site.node)
-        line, column, place = notebook.place(line, column) if notebook else (line, column, None)
-        fixable = isinstance(edit, DeviceEdit) and (not fix or edit in applied)
-        findings.append(
-            ScanFinding(
-                code=site.code,
-                severity=CODES[site.code][0],
-                cause=site.cause,
-                fix=_advice(edit) if fixable or isinstance(edit, str) else obstacle,
-                file=str(path),
-                line=line,
-                column=column + 1,
-                notebook=place,
-                fixable=fixable,
-                fixed=edit in applied,
-            )
-        )
+        return [_not_parsed(path, "nested too deeply", FilePlace(1, 0))]
+
+    edits = [remedy for _, remedy in remedies if isinstance(remedy, DeviceEdit)]
+    outcome = _write_edits(scanned, edits) if fix and edits else None
+    findings = [_finding(scanned, site, remedy, outcome) for site, remedy in remedies]
+    broken_cells = scanned.notebook.broken_cells if scanned.notebook else []
+    for cell in broken_cells:
+        if may_need_cuda(cell.source):
+            findings.append(_not_parsed(path, cell.problem, cell.place))
     return sorted(findings, key=lambda finding: (finding.line, finding.column))
 
 
-def _advice(edit: DeviceEdit | str) -> str:
-    if isinstance(edit, str):
-        return edit
-    return _WEAK if edit.test.endswith(BUILT.partition(".")[2]) else ""
+def _find_remedies(
+    scanned: ScannedFile, project: DeviceFacts
+) -> list[tuple[CudaSite, DeviceEdit | str]]:
+    """Return each site that is not marked to be ignored, with its edit or with advice."""
+    file = scanned.python
+    is_set_elsewhere = project.sets_visible_devices_outside(scanned.path)
+    visibility = Visibility(file, is_set_elsewhere=is_set_elsewhere)
+    remedies = []
+    for site in (*SiteFinder(file).sites(), *visibility.sites()):
+        line, _ = _where_to_point(file, site.node)
+        if not _IGNORE_COMMENT.search(file.lines[line - 1]):
+            remedies.append((site, edit_for(site, scanned, visibility, project)))
+    return remedies
 
 
-def _judge(
-    module: ScannedFile, project: DeviceFacts
-) -> Iterator[tuple[CudaSite, DeviceEdit | str]]:
-    tree = module.tree
-    visibility = Visibility(tree, set_elsewhere=project.sets_visible_devices_outside(module.path))
-    for site in (*SiteFinder(tree).sites(), *visibility.sites()):
-        if not _IGNORE.search(tree.lines[tree.start_of(site.node)[0] - 1]):
-            yield site, edit_for(site, module, visibility, project)
+def _where_to_point(file: PythonFile, node: syntax.expr | syntax.stmt) -> tuple[int, int]:
+    """Return a finding's line and column: for a method, its dot, not the start of a long chain."""
+    match node:
+        case syntax.Call(syntax.Attribute(attr=name) as method) if not resolve(file, method):
+            method_range = file.source_range(method)
+            return method_range.end_line, max(method_range.end_column - len(name) - 1, 0)
+    node_range = file.source_range(node)
+    return node_range.line, node_range.column
 
 
-def _apply(
-    file: TextFile, notebook: Notebook | None, edits: Sequence[DeviceEdit]
-) -> tuple[set[DeviceEdit], str]:
-    """The edits that were written, and what to say of the others."""
-    from envbuild.port.devices.rewrite import rewrite  # libcst is slow to import
-
-    obstacle = "This could not be rewritten safely: choose the device by hand."
-    code, applied = rewrite(notebook.code if notebook else file.text, edits)
+def _write_edits(scanned: ScannedFile, edits: Sequence[DeviceEdit]) -> _FixOutcome:
+    """Rewrite a file, unless the result would not parse."""
+    code, applied = rewrite(scanned.python.text, edits)
     try:
-        parse(code)
+        PythonFile(code)
         if applied:
-            file.write(notebook.with_code(code) if notebook else code)
+            scanned.write(code)
     except SyntaxError:
-        return set(), obstacle
+        return _FixOutcome(set(), _UNSAFE_ADVICE)
     except OSError as error:
-        return set(), f"The file cannot be written: {error.strerror}."
-    return applied, obstacle
+        return _FixOutcome(set(), f"The file cannot be written: {error.strerror}.")
+    return _FixOutcome(applied, _UNSAFE_ADVICE)
 
 
-def _unparsed(
-    path: Path, error: SyntaxError, line: int, column: int, place: Place | None = None
+def _finding(
+    scanned: ScannedFile, site: CudaSite, remedy: DeviceEdit | str, outcome: _FixOutcome | None
 ) -> ScanFinding:
-    cause = f"this Python cannot parse it ({error.msg})"
-    finding = _not_scanned(path, cause, "Mend it and scan again, or check it by hand.")
-    return finding.model_copy(update={"line": line, "column": column + 1, "notebook": place})
+    """Describe a site. `outcome` is None if no fix was tried."""
+    if isinstance(remedy, str):
+        fixable, advice = False, remedy
+    elif outcome and remedy not in outcome.written:
+        fixable, advice = False, outcome.advice
+    else:
+        fixable, advice = True, _WEAK_TEST_ADVICE if remedy.has_weak_test else ""
+    line, column = _where_to_point(scanned.python, site.node)
+    place = scanned.notebook.place(line, column) if scanned.notebook else FilePlace(line, column)
+    return ScanFinding(
+        code=site.code,
+        severity=CODES[site.code].severity,
+        cause=site.cause,
+        fix=advice,
+        file=str(scanned.path),
+        line=place.line,
+        column=place.column + 1,
+        notebook=place.in_notebook,
+        fixable=fixable,
+        fixed=fixable and outcome is not None,
+    )
 
 
-def _not_scanned(path: Path, cause: str, fix: str) -> ScanFinding:
+def _not_parsed(path: Path, problem: str, place: FilePlace) -> ScanFinding:
+    cause = f"this Python cannot parse it ({problem})"
+    return _not_scanned(path, cause, "Mend it and scan again, or check it by hand.", place)
+
+
+def _not_scanned(path: Path, cause: str, fix: str, place: FilePlace) -> ScanFinding:
     return ScanFinding(
         code="not-scanned",
-        severity=CODES["not-scanned"][0],
+        severity=CODES["not-scanned"].severity,
         cause=f"not scanned: {cause}",
         fix=fix,
         file=str(path),
-        line=1,
+        line=place.line,
+        column=place.column + 1,
+        notebook=place.in_notebook,
     )

@@ -1,12 +1,13 @@
 """Tell whether code runs only after its author has checked for a GPU."""
 
-import ast
 import re
-from collections import defaultdict
 from functools import cached_property
 
-from envbuild.source.python.tree import Tree, label, words
+from envbuild.port.devices.names import assigned_values, label, resolve, words
+from envbuild.source.python import syntax
+from envbuild.source.python.file import PythonFile
 
+# The functions that ask torch whether there is a GPU.
 _PROBES = frozenset(
     {
         *("torch.cuda.is_available", "torch.cuda.device_count", "torch.cuda.is_initialized"),
@@ -17,204 +18,245 @@ _BUILD_FLAGS = frozenset({"torch.version.cuda", "torch.has_cuda"})
 _GPU_WORD = re.compile(r"(n|num|use|is|has)?(cuda|gpus?)(ids?)?")
 _NEGATIONS = frozenset({"no", "not", "disable", "disabled", "without", "nocuda", "nogpu"})
 _GPU_VALUE = re.compile(r"(cuda|gpu|nccl)(:\d*)?", re.IGNORECASE)
-_PRIVATE = re.compile(r"_[^_]")
+_PRIVATE_NAME = re.compile(r"_[^_]")
 _EXITS = frozenset({"exit", "_exit", "quit", "skip", "skipTest"})
-_CAUGHT = frozenset({"BaseException", "Exception", "RuntimeError", "AssertionError"})
+_ERRORS_WITHOUT_GPU = frozenset({"BaseException", "Exception", "RuntimeError", "AssertionError"})
+_NEGATED_COMPARISONS = (syntax.NotEq, syntax.NotIn, syntax.IsNot, syntax.Lt, syntax.LtE)
 # A longer `try` is there to log any failure, not to fall back to the CPU.
 _LONGEST_PROBING_TRY = 3
-_DEEPEST_FLAG = 3
+# How many assignments are followed, as from `use_gpu = has_cuda` to `has_cuda = ...`.
+_LONGEST_FLAG_CHAIN = 3
+
+_Definition = syntax.FunctionDef | syntax.AsyncFunctionDef | syntax.ClassDef
 
 
 class GpuGuards:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._owners: dict[ast.AST, bool] = {}
-        self._after_exit: dict[ast.AST, set[ast.AST]] = {}
+    """This finds the checks for a GPU in one file, and the code that they protect."""
 
-    def protect(self, node: ast.AST) -> bool:
+    def __init__(self, file: PythonFile) -> None:
+        self._file = file
+        self._gpu_only_definitions: dict[syntax.AST, bool] = {}
+        self._after_exit: dict[syntax.AST, set[syntax.AST]] = {}
+
+    def protect(self, node: syntax.AST) -> bool:
+        """Return whether some check keeps `node` from running without a GPU."""
         return any(
-            self._chooses(child, parent) or child in self._statements_after_exit(parent)
-            for child, parent in self._tree.steps_up(node)
+            self._guards_child(parent, child) or child in self._statements_after_exit(parent)
+            for child, parent in self._file.steps_up(node)
         )
 
-    def _chooses(self, child: ast.AST, parent: ast.AST) -> bool:
+    def is_probe(self, node: syntax.AST) -> bool:
+        """Return whether `node` is a call that asks torch whether there is a GPU."""
+        return isinstance(node, syntax.Call) and resolve(self._file, node.func) in _PROBES
+
+    def _guards_child(self, parent: syntax.AST, child: syntax.AST) -> bool:
+        """Return whether `parent` itself runs `child` only with a GPU, or copes if it fails."""
         match parent:
-            case ast.If(test, body) | ast.While(test, body) if child is not test:
-                return self.implies_gpu(test, child in body)
-            case ast.IfExp(test, body, orelse) if child is not test:
-                other = orelse if child is body else body
-                return self.implies_gpu(test, child is body) or names_cpu(other)
-            case ast.BoolOp(op, values):
-                earlier = values[: values.index(child)]  # type: ignore[arg-type]
-                return any(self.implies_gpu(test, isinstance(op, ast.And)) for test in earlier)
-            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                tests = (test for loop in parent.generators for test in loop.ifs)
-                return any(self.implies_gpu(test, True) for test in tests)
-            case ast.For(target, loop) if child is not target and child is not loop:
-                counts = (
-                    loop.args[-1:] if label(loop) == "range" and isinstance(loop, ast.Call) else []
-                )
-                return any(self.is_probe(count) for count in counts)
-            case ast.match_case(pattern=ast.MatchValue(value)):
+            case syntax.If(test, body) | syntax.While(test, body) if child is not test:
+                return self._implies_gpu(test, child in body)
+            case syntax.IfExp(test, body, orelse) if child is not test:
+                other_branch = orelse if child is body else body
+                return self._implies_gpu(test, child is body) or names_cpu(other_branch)
+            case syntax.BoolOp(operator, operands):
+                earlier = operands[: operands.index(child)]  # type: ignore[arg-type]
+                outcome = isinstance(operator, syntax.And)
+                return any(self._implies_gpu(test, outcome) for test in earlier)
+            case syntax.ListComp() | syntax.SetComp() | syntax.DictComp() | syntax.GeneratorExp():
+                for loop in parent.generators:
+                    if any(self._implies_gpu(test, True) for test in loop.ifs):
+                        return True
+            case syntax.For(target, syntax.Call(args=[*_, count]) as iterable):
+                # As in `for gpu in range(torch.cuda.device_count())`.
+                is_in_body = child is not target and child is not iterable
+                return is_in_body and label(iterable) == "range" and self.is_probe(count)
+            case syntax.match_case(pattern=syntax.MatchValue(value)):
                 return _names_gpu(value)
-            case ast.Try(body, handlers) if len(body) <= _LONGEST_PROBING_TRY and child in body:
-                return any(map(_recovers, handlers))
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                if any(map(self._skips_without_gpu, parent.decorator_list)):
+            case syntax.Try(body, handlers) if len(body) <= _LONGEST_PROBING_TRY and child in body:
+                return any(_recovers(handler) for handler in handlers)
+            case syntax.FunctionDef() | syntax.AsyncFunctionDef() | syntax.ClassDef():
+                if any(self._skips_without_gpu(decorator) for decorator in parent.decorator_list):
                     return True
-                return self._tree.scope(child) is parent and self._is_for_gpus(parent)
+                return self._file.scope(child) is parent and self._is_only_for_gpus(parent)
         return False
 
-    def _is_for_gpus(self, owner: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
-        """A `cuda` method, a class that insists on a GPU, or a helper that guarded code calls."""
-        if owner not in self._owners:
-            self._owners[owner] = False  # for a helper that calls itself
-            if isinstance(owner, ast.ClassDef):
-                methods = (each for each in owner.body if isinstance(each, ast.FunctionDef))
-                checks = (line for each in methods if each.name == "__init__" for line in each.body)
-                self._owners[owner] = any(map(self._leaves_without_gpu, checks))
+    def _is_only_for_gpus(self, definition: _Definition) -> bool:
+        """Return whether a whole function or class is meant only for a GPU."""
+        known = self._gpu_only_definitions
+        if definition not in known:
+            known[definition] = False  # ends the recursion for a function that calls itself
+            if isinstance(definition, syntax.ClassDef):
+                known[definition] = self._insists_on_gpu(definition)
             else:
-                uses = self._uses_of_helpers.get(owner.name, ())
-                guarded = bool(uses) and all(map(self.protect, uses))
-                self._owners[owner] = guarded or owner.name in ("cuda", "pin_memory")
-        return self._owners[owner]
+                uses = self._uses_of_private_names.get(definition.name, ())
+                all_uses_guarded = bool(uses) and all(self.protect(use) for use in uses)
+                known[definition] = all_uses_guarded or definition.name in ("cuda", "pin_memory")
+        return known[definition]
+
+    def _insists_on_gpu(self, definition: syntax.ClassDef) -> bool:
+        """Return whether a class's `__init__` gives up without a GPU."""
+        for method in definition.body:
+            if not isinstance(method, syntax.FunctionDef) or method.name != "__init__":
+                continue
+            if any(self._leaves_without_gpu(statement) for statement in method.body):
+                return True
+        return False
 
     @cached_property
-    def _uses_of_helpers(self) -> dict[str, list[ast.AST]]:
-        """Only for a private function can all the callers be seen in this file."""
-        uses: dict[str, list[ast.AST]] = defaultdict(list)
-        for node in self._tree.nodes:
-            if isinstance(node, ast.Name | ast.Attribute) and _PRIVATE.match(label(node)):
-                uses[label(node)].append(node)
-        return dict(uses)
+    def _uses_of_private_names(self) -> dict[str, list[syntax.AST]]:
+        """Map private names to their uses. Only for these can all callers be seen in one file."""
+        uses: dict[str, list[syntax.AST]] = {}
+        for node in self._file.nodes:
+            name = syntax.last_name(node)
+            if _PRIVATE_NAME.match(name):
+                uses.setdefault(name, []).append(node)
+        return uses
 
-    def _skips_without_gpu(self, mark: ast.expr) -> bool:
+    def _skips_without_gpu(self, mark: syntax.expr) -> bool:
+        """Return whether a decorator or pytest mark, such as `@requires_cuda`, demands a GPU."""
         name = label(mark).lower()
-        if isinstance(mark, ast.Call) and mark.args and name in ("skipif", "skipunless"):
-            return self.implies_gpu(mark.args[0], name == "skipunless")
-        parts = set(words(label(mark)))
-        skips_on_gpu = "skip" in parts and not parts & _NEGATIONS
-        return any(map(_GPU_WORD.fullmatch, parts)) and not skips_on_gpu
+        if isinstance(mark, syntax.Call) and mark.args and name in ("skipif", "skipunless"):
+            return self._implies_gpu(mark.args[0], name == "skipunless")
+        name_words = set(words(label(mark)))
+        skips_on_gpu = "skip" in name_words and name_words.isdisjoint(_NEGATIONS)
+        return _has_gpu_word(name_words) and not skips_on_gpu
 
-    def _statements_after_exit(self, parent: ast.AST) -> set[ast.AST]:
-        if parent not in self._after_exit:
-            guarded = self._after_exit[parent] = set()
-            for field in ("body", "orelse", "finalbody"):
-                block = getattr(parent, field, None)
-                for index, statement in enumerate(block if isinstance(block, list) else ()):
-                    if self._leaves_without_gpu(statement):
-                        guarded.update(block[index + 1 :])  # type: ignore[index]
-                        break
-        return self._after_exit[parent]
+    def _statements_after_exit(self, parent: syntax.AST) -> set[syntax.AST]:
+        """Return the statements of `parent` that follow one which leaves if there is no GPU."""
+        if parent in self._after_exit:
+            return self._after_exit[parent]
+        guarded = self._after_exit[parent] = set()
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(parent, field, None)
+            if not isinstance(block, list):
+                continue
+            for index, statement in enumerate(block):
+                if self._leaves_without_gpu(statement):
+                    guarded.update(block[index + 1 :])
+                    break
+        return guarded
 
-    def _leaves_without_gpu(self, statement: ast.stmt) -> bool:
+    def _leaves_without_gpu(self, statement: syntax.stmt) -> bool:
+        """Return whether the code after `statement` is reached only with a GPU."""
         match statement:
-            case ast.Assert(test):
-                return self.implies_gpu(test, True)
-            case ast.If(test, body, orelse):
-                return (_leaves(body) and self.implies_gpu(test, False)) or (
-                    _leaves(orelse) and self.implies_gpu(test, True)
-                )
-            case ast.Assign([ast.Name("pytestmark")], marks):
-                each = marks.elts if isinstance(marks, ast.List | ast.Tuple) else [marks]
-                return any(map(self._skips_without_gpu, each))
+            case syntax.Assert(test):
+                return self._implies_gpu(test, True)
+            case syntax.If(test, body, orelse):
+                if _ends_by_leaving(body) and self._implies_gpu(test, False):
+                    return True
+                return _ends_by_leaving(orelse) and self._implies_gpu(test, True)
+            case syntax.Assign([syntax.Name("pytestmark")], value):
+                marks = value.elts if isinstance(value, syntax.List | syntax.Tuple) else [value]
+                return any(self._skips_without_gpu(mark) for mark in marks)
         return False
 
-    def is_probe(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Call) and self._tree.qualified(node.func) in _PROBES
-
-    def implies_gpu(self, test: ast.expr, outcome: bool, depth: int = 0) -> bool:
-        """Whether `test` coming out as `outcome` means that a GPU is there, or was asked for."""
+    def _implies_gpu(self, test: syntax.expr, outcome: bool, depth: int = 0) -> bool:
+        """Return whether `test` coming out as `outcome` means a GPU is there, or was asked for."""
         match test:
-            case ast.UnaryOp(ast.Not(), operand):
-                return self.implies_gpu(operand, not outcome, depth)
-            case ast.BoolOp(op, values):
-                each = (self.implies_gpu(value, outcome, depth) for value in values)
-                return any(each) if isinstance(op, ast.And) == outcome else all(each)
-            case ast.NamedExpr(value=inner) | ast.Call(ast.Name("bool" | "len" | "int"), [inner]):
-                return self.implies_gpu(inner, outcome, depth)
-            case ast.IfExp(inner, ast.Constant(chosen), ast.Constant(other)) if (
-                chosen and not other
-            ):
-                return self.implies_gpu(inner, outcome, depth)
-            case ast.Compare(left, [op], [right]):
-                return self._compares(left, op, right, outcome, depth)
-            case ast.Call(ast.Attribute(attr="startswith"), [prefix]):
+            case syntax.UnaryOp(syntax.Not(), operand):
+                return self._implies_gpu(operand, not outcome, depth)
+            case syntax.BoolOp(operator, operands):
+                implied = (self._implies_gpu(operand, outcome, depth) for operand in operands)
+                # A true `and`, or a false `or`, tells the outcome of every operand.
+                all_are_known = isinstance(operator, syntax.And) == outcome
+                return any(implied) if all_are_known else all(implied)
+            case syntax.NamedExpr(value=inner):
+                return self._implies_gpu(inner, outcome, depth)
+            case syntax.Call(syntax.Name("bool" | "len" | "int"), [inner]):
+                return self._implies_gpu(inner, outcome, depth)
+            case syntax.IfExp(inner, syntax.Constant(yes), syntax.Constant(no)) if yes and not no:
+                return self._implies_gpu(inner, outcome, depth)
+            case syntax.Compare(ops=[_]):
+                return self._comparison_implies_gpu(test, outcome, depth)
+            case syntax.Call(syntax.Attribute(attr="startswith"), [prefix]):
                 return _names_gpu(prefix) if outcome else names_cpu(prefix)
-            case ast.Call(ast.Name("isinstance"), [value, ast.Name("int")]):
+            case syntax.Call(syntax.Name("isinstance"), [value, syntax.Name("int")]):
                 return outcome and label(value) == "device"  # a number asks for that GPU
-            case ast.Call(ast.Name("isinstance"), [_, kind]):
-                return outcome and self._tree.qualified(kind).startswith("torch.cuda.")
-        if self.is_probe(test) or self._tree.qualified(test) in _BUILD_FLAGS:
+            case syntax.Call(syntax.Name("isinstance"), [_, kind]):
+                return outcome and resolve(self._file, kind).startswith("torch.cuda.")
+        if self.is_probe(test) or resolve(self._file, test) in _BUILD_FLAGS:
             return outcome
-        return self._is_flag(test, outcome, depth)
+        return self._flag_implies_gpu(test, outcome, depth)
 
-    def _compares(
-        self, left: ast.expr, op: ast.cmpop, right: ast.expr, outcome: bool, depth: int
-    ) -> bool:
-        holds = outcome != isinstance(op, ast.NotEq | ast.NotIn | ast.IsNot | ast.Lt | ast.LtE)
+    def _comparison_implies_gpu(self, test: syntax.Compare, outcome: bool, depth: int) -> bool:
+        """Judge a single comparison, such as `device != "cpu"` or `num_gpus > 0`."""
+        left, operator, right = test.left, test.ops[0], test.comparators[0]
+        # Whether the left side is equal to, in, or greater than the right side.
+        holds = outcome != isinstance(operator, _NEGATED_COMPARISONS)
         if names_cpu(left) or names_cpu(right):
             return not holds
         if _names_gpu(left) or _names_gpu(right):
             return holds
-        if isinstance(op, ast.Gt | ast.GtE | ast.Lt | ast.LtE):
-            if isinstance(left, ast.Constant):
+        if isinstance(operator, syntax.Gt | syntax.GtE | syntax.Lt | syntax.LtE):
+            if isinstance(left, syntax.Constant):
                 left, holds = right, not holds
-            return holds and self.implies_gpu(left, True, depth)
-        if isinstance(right, ast.Constant | ast.UnaryOp | ast.List):
-            means_some = isinstance(right, ast.Constant) and bool(right.value)
-            return self.implies_gpu(left, holds == means_some, depth)
+            return holds and self._implies_gpu(left, True, depth)
+        if isinstance(right, syntax.Constant | syntax.UnaryOp | syntax.List):
+            # None, 0, -1 and [] all stand for no GPU.
+            return self._implies_gpu(left, holds == _is_true_literal(right), depth)
         return False
 
-    def _is_flag(self, test: ast.expr, outcome: bool, depth: int) -> bool:
-        if self._tree.qualified(test).startswith("torch."):
+    def _flag_implies_gpu(self, flag: syntax.expr, outcome: bool, depth: int) -> bool:
+        """Judge a variable by what it is assigned, or else by its name, such as `args.no_cuda`."""
+        if resolve(self._file, flag).startswith("torch."):
             return False  # such as torch.cuda.is_available without its call: always true
-        values = self._tree.values(test)
-        if isinstance(test, ast.Name) and values and all(map(_is_fixed_true, values)):
+        values = assigned_values(self._file, flag)
+        is_always_true = bool(values) and all(_is_true_literal(value) for value in values)
+        if isinstance(flag, syntax.Name) and is_always_true:
             return False
-        known = filter(None, values) if depth < _DEEPEST_FLAG else ()
-        if any(self.implies_gpu(value, outcome, depth + 1) for value in known):
-            return True
-        parts = set(words(label(test)))
-        negated = bool(parts & _NEGATIONS)
-        if any(map(_GPU_WORD.fullmatch, parts)) or parts & {"nocuda", "nogpu"}:
-            return outcome != negated
-        return "cpu" in parts and outcome == negated
+        if depth < _LONGEST_FLAG_CHAIN:
+            for value in values:
+                if value is not None and self._implies_gpu(value, outcome, depth + 1):
+                    return True
+        name_words = set(words(label(flag)))
+        is_negated = not name_words.isdisjoint(_NEGATIONS)
+        if _has_gpu_word(name_words) or name_words & {"nocuda", "nogpu"}:
+            return outcome != is_negated
+        return "cpu" in name_words and outcome == is_negated
 
 
-def _is_fixed_true(value: ast.expr | None) -> bool:
-    return isinstance(value, ast.Constant) and bool(value.value)
+def _has_gpu_word(name_words: set[str]) -> bool:
+    return any(_GPU_WORD.fullmatch(word) for word in name_words)
 
 
-def _device_texts(node: ast.expr) -> list[str]:
+def _is_true_literal(value: syntax.expr | None) -> bool:
+    return isinstance(value, syntax.Constant) and bool(value.value)
+
+
+def _device_strings(node: syntax.expr) -> list[str]:
+    """Return the strings in "cpu", in torch.device("cpu"), or in a collection of those."""
+    strings = []
     match node:
-        case ast.Constant(str(text)):
-            return [text]
-        case ast.Call(args=[first, *_]) if label(node) == "device":
-            return _device_texts(first)
-        case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-            return [text for item in items for text in _device_texts(item)]
-    return []
+        case syntax.Constant(str(text)):
+            strings.append(text)
+        case syntax.Call(args=[first, *_]) if label(node) == "device":
+            strings += _device_strings(first)
+        case syntax.List(items) | syntax.Tuple(items) | syntax.Set(items):
+            for item in items:
+                strings += _device_strings(item)
+    return strings
 
 
-def names_cpu(node: ast.expr) -> bool:
-    return any(text.lower() == "cpu" for text in _device_texts(node))
+def names_cpu(node: syntax.expr) -> bool:
+    """Return whether a value spells out the CPU as a device."""
+    return any(text.lower() == "cpu" for text in _device_strings(node))
 
 
-def _names_gpu(node: ast.expr) -> bool:
-    return any(map(_GPU_VALUE.fullmatch, _device_texts(node)))
+def _names_gpu(node: syntax.expr) -> bool:
+    return any(_GPU_VALUE.fullmatch(text) for text in _device_strings(node))
 
 
-def _leaves(block: list[ast.stmt]) -> bool:
+def _ends_by_leaving(block: list[syntax.stmt]) -> bool:
+    """Return whether a block's last statement keeps the code after the block from running."""
     match block[-1:]:
-        case [ast.Return() | ast.Raise() | ast.Continue() | ast.Break()]:
+        case [syntax.Return() | syntax.Raise() | syntax.Continue() | syntax.Break()]:
             return True
-        case [ast.Expr(ast.Call(function))]:
-            return label(function) in _EXITS or ast.unparse(function) == "parser.error"
+        case [syntax.Expr(syntax.Call(function))]:
+            return label(function) in _EXITS or syntax.unparse(function) == "parser.error"
     return False
 
 
-def _recovers(handler: ast.ExceptHandler) -> bool:
-    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    catches = any(kind is None or label(kind) in _CAUGHT for kind in kinds)
-    return catches and not isinstance(handler.body[-1], ast.Raise)
+def _recovers(handler: syntax.ExceptHandler) -> bool:
+    """Return whether a handler catches the error of a missing GPU, and carries on."""
+    kinds = handler.type.elts if isinstance(handler.type, syntax.Tuple) else [handler.type]
+    catches = any(kind is None or label(kind) in _ERRORS_WITHOUT_GPU for kind in kinds)
+    return catches and not isinstance(handler.body[-1], syntax.Raise)

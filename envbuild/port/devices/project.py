@@ -1,4 +1,4 @@
-"""What one file's fixes must know of the others."""
+"""What one file's fixes must know of the project's other files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,52 +7,62 @@ from functools import cached_property
 from pathlib import Path
 
 from envbuild.core.errors import InputError
-from envbuild.port.devices.files import ScannedFile, read_module, read_source
+from envbuild.port.devices.files import ScannedFile, read_scanned, read_source
 from envbuild.port.devices.rules import VISIBLE_DEVICES
 from envbuild.port.devices.startup import Startup, sets_visible_devices
 from envbuild.port.devices.torchscript import TorchScript, may_use_torchscript, uses_torchscript
 
-_SETS_VISIBLE = re.compile(rf"{VISIBLE_DEVICES}\\?[\"']?\s*(?:\]\s*=|[,:=])")
+_SETS_VISIBLE_DEVICES = re.compile(rf"{VISIBLE_DEVICES}\\?[\"']?\s*(?:\]\s*=|[,:=])")
 _IMPORTS_TORCH = re.compile(r"(?:import|from) torch")
 
 
 class DeviceFacts:
-    """Every file is searched as text. All are parsed only once a fix depends on it."""
+    """This holds the facts about a whole project that decide whether a fix is safe.
+
+    Every file is searched as text. All are parsed only once a fix depends on it, and then one at a
+    time: only names are kept, never trees.
+    """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self.has_torch = False
-        self._may_script: list[Path] = []
-        self._naming_visible: list[Path] = []
-        self._setting_visible: set[Path] = set()
+        self._may_use_torchscript: list[Path] = []
+        self._mention_visible_devices: list[Path] = []
+        self._set_visible_devices: set[Path] = set()
         for path in paths:
             with suppress(InputError):
-                self._survey(path, read_source(path).text)
+                self._search(path, read_source(path).text)
 
-    def _survey(self, path: Path, text: str) -> None:
+    def _search(self, path: Path, text: str) -> None:
         self.has_torch = self.has_torch or bool(_IMPORTS_TORCH.search(text))
         if may_use_torchscript(text):
-            self._may_script.append(path)
+            self._may_use_torchscript.append(path)
         if VISIBLE_DEVICES in text:
-            self._naming_visible.append(path)
-        if _SETS_VISIBLE.search(text):
-            self._setting_visible.add(path)
+            self._mention_visible_devices.append(path)
+        if _SETS_VISIBLE_DEVICES.search(text):
+            self._set_visible_devices.add(path)
 
     def sets_visible_devices_outside(self, path: Path) -> bool:
-        return bool(self._setting_visible - {path})
+        """Return whether any other file seems to set CUDA_VISIBLE_DEVICES."""
+        return bool(self._set_visible_devices - {path})
 
     @cached_property
     def torchscript(self) -> TorchScript:
-        used = any(uses_torchscript(module.tree) for module in _modules(self._may_script))
-        return TorchScript(_modules(self._paths if used else ()))
+        """Work out which code TorchScript may compile."""
+        candidates = _read_each(self._may_use_torchscript)
+        is_used = any(uses_torchscript(scanned.python) for scanned in candidates)
+        return TorchScript(_read_each(self._paths if is_used else ()))
 
     @cached_property
     def startup(self) -> Startup:
-        used = any(map(sets_visible_devices, _modules(self._naming_visible)))
-        return Startup(_modules(self._paths if used else ()))
+        """Work out which code may run before CUDA_VISIBLE_DEVICES is set."""
+        candidates = _read_each(self._mention_visible_devices)
+        is_set = any(sets_visible_devices(scanned) for scanned in candidates)
+        return Startup(_read_each(self._paths if is_set else ()))
 
 
-def _modules(paths: Sequence[Path]) -> Iterator[ScannedFile]:
+def _read_each(paths: Sequence[Path]) -> Iterator[ScannedFile]:
+    """Yield the files that can be read and parsed."""
     for path in paths:
         with suppress(InputError, SyntaxError, RecursionError):
-            yield read_module(path)
+            yield read_scanned(path)

@@ -1,52 +1,39 @@
-"""Follow names from one definition to the next, across files.
+"""Tell which of a project's functions and classes a name may refer to, across files.
 
 Types are not known, so all definitions that share a name count as one. That errs towards reaching
 too much, which costs a fix and breaks nothing.
 """
 
-import ast
-from collections.abc import Collection, Mapping
-from typing import TypeVar
-
-from envbuild.source.python.tree import Tree
-
-Origin = TypeVar("Origin")
-Definition = ast.FunctionDef | ast.AsyncFunctionDef
+from envbuild.port.devices.names import resolve
+from envbuild.source.python import syntax
+from envbuild.source.python.file import PythonFile
 
 _LIBRARIES = ("torch.", "numpy.", "os.", "sys.", "json.", "pickle.", "yaml.")
 
 
-def referenced(tree: Tree, node: ast.AST) -> str | None:
-    """The name of the function or class of the project that `node` may mean."""
+def referenced_name(file: PythonFile, node: syntax.AST) -> str | None:
+    """Return the name of the project's function or class that `node` may mean."""
     match node:
-        case ast.Name(name, ast.Load()):
-            bindings = tree.bindings(name, node)
-            if bindings and all(_is_local_variable(tree, each) for each in bindings):
+        case syntax.Name(name, syntax.Load()):
+            bindings = file.bindings(name, node)
+            if bindings and all(_is_local_variable(file, binding) for binding in bindings):
                 return None
-        case ast.Attribute(attr=name, ctx=ast.Load()) if not name.startswith("__"):
-            pass
+        case syntax.Attribute(attr=name, ctx=syntax.Load()):
+            if name.startswith("__"):
+                return None
         case _:
             return None
-    return None if tree.qualified(node).startswith(_LIBRARIES) else name
+    return None if resolve(file, node).startswith(_LIBRARIES) else name
 
 
-def _is_local_variable(tree: Tree, binding: ast.AST) -> bool:
-    is_variable = isinstance(binding, ast.Name) and not tree.runs_at_import(binding)
-    return is_variable or isinstance(binding, ast.arg)
+def _is_local_variable(file: PythonFile, binding: syntax.AST) -> bool:
+    if isinstance(binding, syntax.arg):
+        return True
+    is_variable = isinstance(binding, syntax.Name | syntax.ExceptHandler)
+    return is_variable and not file.runs_at_import(binding)
 
 
-def is_called(tree: Tree, node: ast.AST) -> bool:
-    parent = tree.parent(node)
-    return isinstance(parent, ast.Call) and parent.func is node
-
-
-def reach(starts: Mapping[str, Origin], leads: Mapping[str, Collection[str]]) -> dict[str, Origin]:
-    """Every name reachable from the starts, with the origin of one start that reaches it."""
-    reached = dict(starts)
-    pending = sorted(starts)
-    while pending:
-        name = pending.pop()
-        for following in sorted(set(leads.get(name, ())).difference(reached)):
-            reached[following] = reached[name]
-            pending.append(following)
-    return reached
+def is_called(file: PythonFile, node: syntax.AST) -> bool:
+    """Return whether `node` is the function of a call."""
+    parent = file.parent(node)
+    return isinstance(parent, syntax.Call) and parent.func is node

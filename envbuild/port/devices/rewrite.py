@@ -6,9 +6,10 @@ import libcst as cst
 from libcst import matchers
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from envbuild.port.devices.model import COPY, DeviceEdit
+from envbuild.port.devices.model import COPY_FUNCTION as COPY
+from envbuild.port.devices.model import DeviceEdit
+from envbuild.source.python.file import SourceRange
 from envbuild.source.python.notebook import STAND_IN
-from envbuild.source.python.tree import SourceRange
 
 _TIGHT_EQUAL = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 _COMMA = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
@@ -45,7 +46,7 @@ class _Rewriter(cst.CSTTransformer):
 
     def _span(self, node: cst.CSTNode) -> SourceRange:
         place = self.get_metadata(PositionProvider, node)
-        return place.start.line, place.start.column, place.end.line, place.end.column
+        return SourceRange(place.start.line, place.start.column, place.end.line, place.end.column)
 
     def on_leave(self, original_node, updated_node):  # type: ignore[no-untyped-def]
         if isinstance(original_node, cst.BaseExpression):

@@ -1,18 +1,29 @@
 """What needs CUDA. The calls listed are those that raise without a GPU in torch 2.0 or 2.3."""
 
 import re
+from typing import NamedTuple
 
 from envbuild.core.report import Severity
 
-CODES: dict[str, tuple[Severity, str]] = {
-    "cuda-method": ("error", "A method that moves data to a GPU or pins it for one"),
-    "cuda-tensor-type": ("error", "A tensor type of torch.cuda"),
-    "cuda-device": ("error", "A device that is fixed to a GPU"),
-    "load-without-map-location": ("error", "A checkpoint that loads onto the device that saved it"),
-    "cuda-call": ("error", "A call that fails without a GPU"),
-    "cuda-required": ("warning", "A check that stops the program when there is no GPU"),
-    "fixed-visible-devices": ("warning", "A fixed CUDA_VISIBLE_DEVICES"),
-    "not-scanned": ("warning", "A file or a cell that cannot be read as Python"),
+
+class ScanCode(NamedTuple):
+    """This describes one kind of finding."""
+
+    severity: Severity
+    description: str
+
+
+CODES = {
+    "cuda-method": ScanCode("error", "A method that moves data to a GPU or pins it for one"),
+    "cuda-tensor-type": ScanCode("error", "A tensor type of torch.cuda"),
+    "cuda-device": ScanCode("error", "A device that is fixed to a GPU"),
+    "load-without-map-location": ScanCode(
+        "error", "A checkpoint that loads onto the device that saved it"
+    ),
+    "cuda-call": ScanCode("error", "A call that fails without a GPU"),
+    "cuda-required": ScanCode("warning", "A check that stops the program when there is no GPU"),
+    "fixed-visible-devices": ScanCode("warning", "A fixed CUDA_VISIBLE_DEVICES"),
+    "not-scanned": ScanCode("warning", "A file or a cell that cannot be read as Python"),
 }
 
 # Functions of torch.cuda, each with its replacement on a CPU, or None if there is no such thing.
@@ -38,12 +49,13 @@ CUDA_CALLS: dict[str, str | None] = {
     ),
 }
 TENSOR_TYPE = re.compile(r"torch\.cuda\.((?:sparse\.)?[A-Z]\w+(?:Tensor|Storage))")
-LOADERS = frozenset({"torch.load", "torch.serialization.load", "torch.jit.load"})
+CHECKPOINT_LOADERS = frozenset({"torch.load", "torch.serialization.load", "torch.jit.load"})
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 
 # Their tensors have a .cuda() that has nothing to do with torch.
 OTHER_FRAMEWORKS = frozenset({"paddle", "oneflow", "jittor", "mindspore", "megengine", "tvm"})
 
+# Every rule needs a clue here, or the files that only it would match are never parsed.
 _CUDA_CLUE = re.compile(
     r"""\.\s*cuda[\s\\]*\(|["']cuda(?:[:"'{%])|\bcuda[\s\\]*(?:import|as)\b|import[^\n]*\bcuda\b"""
     r"|^\s*cuda\b|\bcuda\s*$|\b[A-Z]\w{2,8}(?<!Long)Storage\b|is_available"
@@ -55,13 +67,13 @@ _OTHER_CLUE = re.compile(
     r"|\.to\(\s*[\w.]*(?i:rank|gpu_id)\b"
     r"|device\s*[=(]\s*\d|\.to\(\s*\d|torch[\w.]* import[^)]{0,300}?\bload\b"
 )
-_LOAD = re.compile(r"(?<!json)(?<!yaml)(?<!pickle)(?<!\bnp)\.\s*load\b")
+_LOAD_CLUE = re.compile(r"(?<!json)(?<!yaml)(?<!pickle)(?<!\bnp)\.\s*load\b")
 
 
 def may_need_cuda(text: str) -> bool:
-    """A quick test that spares most files the parser. It errs towards yes."""
+    """Return whether a text may hold a finding. This quick test spares most files the parser."""
     return bool(
         ("cuda" in text and _CUDA_CLUE.search(text))
-        or ("torch" in text and ".load" in text and _LOAD.search(text))
+        or ("torch" in text and ".load" in text and _LOAD_CLUE.search(text))
         or _OTHER_CLUE.search(text)
     )

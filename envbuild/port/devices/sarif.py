@@ -15,7 +15,7 @@ _SCHEMA = (
 
 
 def as_sarif(scan: Scan) -> dict[str, Any]:
-    """What is still to be done: fixed findings are left out."""
+    """Return what is still to be done as a SARIF log. Fixed findings are left out."""
     rules = [
         {"id": code, "shortDescription": {"text": text}, "defaultConfiguration": {"level": level}}
         for code, (level, text) in CODES.items()
@@ -29,6 +29,7 @@ def as_sarif(scan: Scan) -> dict[str, Any]:
 
 
 def _result(finding: ScanFinding) -> dict[str, Any]:
+    """Return one finding as a SARIF result."""
     text = f"{finding.cause}. {finding.fix or '`envbuild scan --fix` rewrites it.'}"
     location = {
         "artifactLocation": {"uri": _uri(Path(finding.file or ""))},
@@ -45,7 +46,7 @@ def _result(finding: ScanFinding) -> dict[str, Any]:
 
 
 def _uri(path: Path) -> str:
-    """Relative to the current folder where possible, as code hosts expect."""
+    """Return a path's URI, relative to the current folder if possible, as code hosts expect."""
     path = Path(os.path.abspath(path))
     if not path.is_relative_to(Path.cwd()):
         return path.as_uri()

@@ -1,118 +1,154 @@
 """Which code of a project may run before CUDA_VISIBLE_DEVICES is set."""
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.core.graphs import reachable
 from envbuild.port.devices.files import ScannedFile
-from envbuild.port.devices.references import Definition, is_called, reach, referenced
+from envbuild.port.devices.names import label
+from envbuild.port.devices.references import is_called, referenced_name
 from envbuild.port.devices.rules import VISIBLE_DEVICES
-from envbuild.port.devices.visibility import settings
-from envbuild.source.python.tree import Tree, label
+from envbuild.port.devices.visibility import find_settings
+from envbuild.source.python import syntax
+from envbuild.source.python.file import PythonFile
 
-_MAGIC = re.compile(rf"%(?:set_)?env\s+{VISIBLE_DEVICES}[ =]")
+_ENV_MAGIC = re.compile(rf"%(?:set_)?env\s+{VISIBLE_DEVICES}[ =]")
 
 
 class _Body(NamedTuple):
-    """A function's code, or what a module runs at import, with the name that leads to it."""
+    """This is a function's code, or what a module runs at import, with the name that runs it."""
 
     path: Path
     name: str
 
 
+class _BodyLine(NamedTuple):
+    body: _Body
+    line: int
+
+
 class Startup:
-    def __init__(self, modules: Iterable[ScannedFile]) -> None:
+    """This is a call graph by name, which tells what may run before the variable is set."""
+
+    def __init__(self, files: Iterable[ScannedFile]) -> None:
+        # The names that each body calls or imports, with their lines; and the reverse.
         self._uses: dict[_Body, list[tuple[int, str]]] = defaultdict(list)
-        self._users: dict[str, list[tuple[_Body, int]]] = defaultdict(list)
-        self._leads: dict[str, set[str]] = defaultdict(set)
-        pending: list[tuple[_Body, int]] = []
-        for module in modules:
-            self._read(module)
-            pending += _settings(module)
-        # For each body that sets the variable, or calls what does: the last line at which it may.
-        self._set_at: dict[_Body, int] = {}
+        self._users: dict[str, list[_BodyLine]] = defaultdict(list)
+        # The names that may run when each name does.
+        self._runs: dict[str, set[str]] = defaultdict(set)
+        settings: list[_BodyLine] = []
+        for scanned in files:
+            self._add_file(scanned)
+            settings += _settings_in(scanned)
+        self._last_setting_line = self._spread_to_callers(settings)
+        self._early_names = reachable(self._names_used_before_setting(), self._runs)
+
+    def may_precede_setting(self, scanned: ScannedFile, node: syntax.expr) -> bool:
+        """Return whether `node` may run before some code sets the variable."""
+        body = _body_of(scanned, node)
+        return body.name in self._early_names or node.lineno <= self._last_setting_line.get(body, 0)
+
+    def _add_file(self, scanned: ScannedFile) -> None:
+        """Add a file's calls, imports and base classes to the graph."""
+        file = scanned.python
+        for node in file.nodes:
+            if isinstance(node, syntax.alias) and node.asname:
+                self._runs[node.asname].add(node.name)
+                self._users[node.name].append(_BodyLine(_Body(scanned.path, node.asname), 0))
+            elif isinstance(node, syntax.ClassDef):
+                self._runs[node.name].update(label(base) for base in node.bases)
+            for name in _names_run_by(file, node):
+                body, line = _body_of(scanned, node), getattr(node, "lineno", 0)
+                self._uses[body].append((line, name))
+                self._users[name].append(_BodyLine(body, line))
+                if not _is_under_main_guard(file, node):
+                    self._runs[body.name].add(name)
+
+    def _spread_to_callers(self, settings: list[_BodyLine]) -> dict[_Body, int]:
+        """Map each body that sets the variable, or calls what does, to the last line that may."""
+        last_lines: dict[_Body, int] = {}
+        pending = list(settings)
         while pending:
             body, line = pending.pop()
-            if body not in self._set_at:
+            if body not in last_lines:
                 pending += self._users[body.name]
-            self._set_at[body] = max(line, self._set_at.get(body, 0))
-        setters = {body.name for body in self._set_at}
-        earlier = {
-            name: None
-            for body, last in self._set_at.items()
-            for line, name in self._uses[body]
-            if line < last or (line == last and name not in setters)
-        }
-        self._early = reach(earlier, self._leads)
+            last_lines[body] = max(line, last_lines.get(body, 0))
+        return last_lines
 
-    def may_precede_setting(self, module: ScannedFile, node: ast.expr) -> bool:
-        body = _body_of(module, node)
-        return body.name in self._early or node.lineno <= self._set_at.get(body, 0)
-
-    def _read(self, module: ScannedFile) -> None:
-        tree = module.tree
-        for node in tree.nodes:
-            if isinstance(node, ast.alias) and node.asname:
-                self._leads[node.asname].add(node.name)
-                self._users[node.name].append((_Body(module.path, node.asname), 0))
-            elif isinstance(node, ast.ClassDef):
-                self._leads[node.name].update(map(label, node.bases))
-            for name in _used(tree, node):
-                body, line = _body_of(module, node), getattr(node, "lineno", 0)
-                self._uses[body].append((line, name))
-                self._users[name].append((body, line))
-                if not _is_only_for_scripts(tree, node):
-                    self._leads[body.name].add(name)
+    def _names_used_before_setting(self) -> Iterator[str]:
+        """Yield the names that a body calls or imports before it has set the variable."""
+        setters = {body.name for body in self._last_setting_line}
+        for body, setting_line in self._last_setting_line.items():
+            for line, name in self._uses[body]:
+                if line < setting_line or (line == setting_line and name not in setters):
+                    yield name
 
 
-def sets_visible_devices(module: ScannedFile) -> bool:
-    return any(_settings(module))
+def sets_visible_devices(scanned: ScannedFile) -> bool:
+    """Return whether a file sets the variable, in Python or with a notebook's `%env`."""
+    return bool(_settings_in(scanned))
 
 
-def _settings(module: ScannedFile) -> Iterator[tuple[_Body, int]]:
-    for node, _ in settings(module.tree):
-        yield _body_of(module, node), node.end_lineno or node.lineno
-    for number, line in enumerate(module.notebook.typed_lines() if module.notebook else (), 1):
-        if _MAGIC.search(line):
-            yield _body_of(module, module.tree.module), number
+def _settings_in(scanned: ScannedFile) -> list[_BodyLine]:
+    settings = []
+    for node, _ in find_settings(scanned.python):
+        settings.append(_BodyLine(_body_of(scanned, node), node.end_lineno or node.lineno))
+    if scanned.notebook:
+        for number, line in enumerate(scanned.notebook.lines_as_typed(), 1):
+            if _ENV_MAGIC.search(line):
+                settings.append(_BodyLine(_body_of(scanned, scanned.python.tree), number))
+    return settings
 
 
-def _used(tree: Tree, node: ast.AST) -> list[str]:
-    if isinstance(node, ast.alias):
-        parts = f"{getattr(tree.parent(node), 'module', '') or ''}.{node.name}".split(".")
-        return [_at_import(part) for part in parts if part]
-    name = referenced(tree, node)
-    if name is None or isinstance(tree.parent(node), ast.ClassDef):  # a base is not run
+def _names_run_by(file: PythonFile, node: syntax.AST) -> list[str]:
+    """Return the names of the bodies that `node` may run: by an import, a call or a mention."""
+    if isinstance(node, syntax.alias):
+        package = getattr(file.parent(node), "module", None) or ""
+        parts = f"{package}.{node.name}".split(".")
+        return [_import_body_name(part) for part in parts if part]
+    name = referenced_name(file, node)
+    if name is None or isinstance(file.parent(node), syntax.ClassDef):  # a base class is not run
         return []
-    return [name] if isinstance(node, ast.Name) or is_called(tree, node) else []
+    if isinstance(node, syntax.Name) or is_called(file, node):
+        return [name]
+    return []
 
 
-def _at_import(module_name: str) -> str:
+def _import_body_name(module_name: str) -> str:
+    """Name the code that runs when a module is imported. No function can have this name."""
     return f"import {module_name}"
 
 
-def _body_of(module: ScannedFile, node: ast.AST) -> _Body:
-    """A nested function counts as the outer one, and a method that no call names as its class."""
-    tree = module.tree
-    steps = tree.steps_up(node)
-    functions = [
-        up for child, up in steps if isinstance(up, Definition) and tree.scope(child) is up
-    ]
-    if not functions:
-        return _Body(module.path, _at_import(module.name))
-    name, owner = functions[-1].name, tree.scope(functions[-1])
-    is_implicit = name.startswith("__") or name == "forward"
-    return _Body(
-        module.path, owner.name if is_implicit and isinstance(owner, ast.ClassDef) else name
-    )
+def _body_of(scanned: ScannedFile, node: syntax.AST) -> _Body:
+    """Return the body that holds a node.
+
+    A nested function counts as the outermost one. A method that no call names, such as `__init__`
+    or `forward`, counts as its class.
+    """
+    file = scanned.python
+    outermost = None
+    for child, parent in file.steps_up(node):
+        if isinstance(parent, syntax.AnyFunctionDef) and file.scope(child) is parent:
+            outermost = parent
+    if outermost is None:
+        return _Body(scanned.path, _import_body_name(scanned.module_name))
+    owner = file.scope(outermost)
+    is_called_implicitly = outermost.name.startswith("__") or outermost.name == "forward"
+    if is_called_implicitly and isinstance(owner, syntax.ClassDef):
+        return _Body(scanned.path, owner.name)
+    return _Body(scanned.path, outermost.name)
 
 
-def _is_only_for_scripts(tree: Tree, node: ast.AST) -> bool:
-    """Whether it stands under `if __name__ == "__main__":`, which an import passes over."""
-    return tree.runs_at_import(node) and any(
-        isinstance(up, ast.If) and "__name__ ==" in ast.unparse(up.test) and child in up.body
-        for child, up in tree.steps_up(node)
-    )
+def _is_under_main_guard(file: PythonFile, node: syntax.AST) -> bool:
+    """Return whether `node` is under `if __name__ == "__main__":`, which an import passes over."""
+    if not file.runs_at_import(node):
+        return False
+    for child, parent in file.steps_up(node):
+        if not isinstance(parent, syntax.If) or child not in parent.body:
+            continue
+        if "__name__ ==" in syntax.unparse(parent.test):
+            return True
+    return False

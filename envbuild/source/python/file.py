@@ -96,6 +96,19 @@ class PythonFile:
         for _, parent in self.steps_up(node):
             yield parent
 
+    def enclosing_statement(self, node: ast.AST) -> ast.stmt:
+        """Return the nearest statement that is or holds `node`."""
+        while not isinstance(node, ast.stmt):
+            node = self.parents[node]
+        return node
+
+    def call_taking(self, node: ast.AST) -> ast.Call | None:
+        """Return the call that has `node` as an argument, by position or by keyword."""
+        parent = self.parent(node)
+        if isinstance(parent, ast.keyword):
+            parent = self.parent(parent)
+        return parent if isinstance(parent, ast.Call) and parent.func is not node else None
+
     def enclosing_function(self, node: ast.AST) -> syntax.AnyFunctionDef | None:
         """Return the nearest `def` around a node."""
         for ancestor in self.ancestors(node):

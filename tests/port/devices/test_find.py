@@ -175,8 +175,8 @@ def test_files_that_cannot_hold_a_finding_are_not_parsed(tmp_path, monkeypatch):
     (tmp_path / "plain.py").write_text("import json, torch\njson.load(f)  # runs on cuda too\n")
     (tmp_path / "seed.py").write_text("import torch\ntorch.cuda.manual_seed_all(0)\n")
     (tmp_path / "train.py").write_text("x.cuda()\n")
-    parsed, real = [], files.Tree
-    monkeypatch.setattr(files, "Tree", lambda text: parsed.append(text) or real(text))
+    parsed, real = [], files.parse_python
+    monkeypatch.setattr(files, "parse_python", lambda text: parsed.append(text) or real(text))
     assert scan_folder(tmp_path).files == 3
     assert parsed == ["x.cuda()\n"]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.port.devices.folder import scan_folder
-from envbuild.source.python.tree import parse
+from envbuild.source.python.file import PythonFile
 from tests.port.devices.test_find import FOUND, HEAD
 from tests.support.common import envbuild, envbuild_json
 
@@ -55,7 +55,7 @@ class OnAGpu(ast.NodeTransformer):
 
 
 def on_a_gpu(source):
-    return ast.dump(OnAGpu().visit(parse(source)))
+    return ast.dump(OnAGpu().visit(PythonFile(source).tree))
 
 
 def test_on_a_gpu_the_rewritten_code_is_the_old_code(fixed):
