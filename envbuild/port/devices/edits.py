@@ -65,7 +65,7 @@ def edit_for(
     )
     return DeviceEdit(
         form=change.form,
-        span=file.source_range(node),
+        node=node,
         test=in_files_style(IS_BUILT if would_start_cuda_too_early else IS_AVAILABLE),
         cpu=in_files_style(change.cpu),
         quote=quote,

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.text import unique, walk
@@ -32,14 +31,6 @@ _WEAK_TEST_ADVICE = (
     f"`envbuild scan --fix` tests {IS_BUILT} here, because {VISIBLE_DEVICES} may be set later."
     " Without a GPU, use a CPU build of torch."
 )
-_UNSAFE_ADVICE = "This could not be rewritten safely: choose the device by hand."
-
-
-class _FixOutcome(NamedTuple):
-    """This holds the edits that were written to a file, and the advice for any that were not."""
-
-    written: set[DeviceEdit]
-    advice: str
 
 
 def scan_folder(root: Path, *, fix: bool = False) -> Scan:
@@ -84,8 +75,12 @@ def _scan_file(path: Path, project: DeviceFacts, fix: bool) -> list[ScanFinding]
         return [_not_parsed(path, "nested too deeply", FilePlace(1, 0))]
 
     edits = [remedy for _, remedy in remedies if isinstance(remedy, DeviceEdit)]
-    outcome = _write_edits(scanned, edits) if fix and edits else None
-    findings = [_finding(scanned, site, remedy, outcome) for site, remedy in remedies]
+    failure = _write_edits(scanned, edits) if fix and edits else None
+    findings = []
+    for site, remedy in remedies:
+        if failure and isinstance(remedy, DeviceEdit):
+            remedy = failure
+        findings.append(_finding(scanned, site, remedy, fix))
     broken_cells = scanned.notebook.broken_cells if scanned.notebook else []
     for cell in broken_cells:
         if may_need_cuda(cell.source):
@@ -118,28 +113,25 @@ def _where_to_point(file: PythonFile, node: syntax.expr | syntax.stmt) -> tuple[
     return node_range.line, node_range.column
 
 
-def _write_edits(scanned: ScannedFile, edits: Sequence[DeviceEdit]) -> _FixOutcome:
-    """Rewrite a file, unless the result would not parse."""
-    code, applied = rewrite(scanned.python.text, edits)
+def _write_edits(scanned: ScannedFile, edits: Sequence[DeviceEdit]) -> str | None:
+    """Rewrite a file. If that fails, leave it as it is, and return advice for a person."""
+    code = rewrite(scanned.python, edits)
     try:
         PythonFile(code)
-        if applied:
-            scanned.write(code)
+        scanned.write(code)
     except SyntaxError:
-        return _FixOutcome(set(), _UNSAFE_ADVICE)
+        return "This could not be rewritten safely: choose the device by hand."
     except OSError as error:
-        return _FixOutcome(set(), f"The file cannot be written: {error.strerror}.")
-    return _FixOutcome(applied, _UNSAFE_ADVICE)
+        return f"The file cannot be written: {error.strerror}."
+    return None
 
 
 def _finding(
-    scanned: ScannedFile, site: CudaSite, remedy: DeviceEdit | str, outcome: _FixOutcome | None
+    scanned: ScannedFile, site: CudaSite, remedy: DeviceEdit | str, fix: bool
 ) -> ScanFinding:
-    """Describe a site. `outcome` is None if no fix was tried."""
+    """Describe a site, with its advice or its edit. With `fix`, that edit has been written."""
     if isinstance(remedy, str):
         fixable, advice = False, remedy
-    elif outcome and remedy not in outcome.written:
-        fixable, advice = False, outcome.advice
     else:
         fixable, advice = True, _WEAK_TEST_ADVICE if remedy.has_weak_test else ""
     line, column = _where_to_point(scanned.python, site.node)
@@ -154,7 +146,7 @@ def _finding(
         column=place.column + 1,
         notebook=place.in_notebook,
         fixable=fixable,
-        fixed=fixable and outcome is not None,
+        fixed=fixable and fix,
     )
 
 

@@ -5,7 +5,6 @@ from typing import Literal
 
 from envbuild.core.report import Finding, Record
 from envbuild.source.python import syntax
-from envbuild.source.python.file import SourceRange
 from envbuild.source.python.notebook import Place
 
 # The function that the fix adds to a file, in place of the copy that `.cuda()` makes.
@@ -51,7 +50,7 @@ class DeviceEdit:
     """This is a change that is safe at its place, spelled with the file's own names and quotes."""
 
     form: Form
-    span: SourceRange
+    node: syntax.expr
     test: str
     cpu: str
     quote: str

@@ -1,178 +1,158 @@
-"""Apply edits with libcst, which keeps every comment, blank and line end."""
+"""Turn a file's device edits into its new text. Every other comment, blank and line end stays."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection
+from itertools import takewhile
 
-import libcst as cst
-from libcst import matchers
-from libcst.metadata import MetadataWrapper, PositionProvider
-
-from envbuild.port.devices.model import COPY_FUNCTION as COPY
-from envbuild.port.devices.model import DeviceEdit
-from envbuild.source.python.file import SourceRange
+from envbuild.port.devices.model import COPY_FUNCTION, DeviceEdit
+from envbuild.source.draft import LINE_END, Edit, OffsetRange, edited
+from envbuild.source.python import editing, syntax
+from envbuild.source.python.file import PythonFile
 from envbuild.source.python.notebook import STAND_IN
 
-_TIGHT_EQUAL = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
-_COMMA = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
-_COPY_FUNCTION = f'''\
-def {COPY}(value):
-    """Do without a GPU what .cuda() does: copy a tensor, and keep a module."""
-    import torch
-    return value.clone() if torch.is_tensor(value) else value
+_COPY_DEFINITION = f'''
+def {COPY_FUNCTION}(value):
+\t"""Do without a GPU what .cuda() does: copy a tensor, and keep a module."""
+\timport torch
+\treturn value.clone() if torch.is_tensor(value) else value
+
 '''
+_LINE_END_AND_INDENTATION = re.compile(r"(\r\n|\r|\n)([ \t]*)")
 
 
-def rewrite(text: str, edits: Collection[DeviceEdit]) -> tuple[str, set[DeviceEdit]]:
-    """The new text, and the edits that went into it."""
-    # libcst drops a last line end that is a lone CR.
-    padding = "\n" if text.endswith("\r") else ""
-    try:
-        module = cst.parse_module(text + padding)
-        if module.code != text + padding:
-            return text, set()
-        rewriter = _Rewriter(edits)
-        code = MetadataWrapper(module, unsafe_skip_copy=True).visit(rewriter).code
-    except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError):
-        return text, set()
-    return code.removesuffix(padding), rewriter.applied
+def rewrite(file: PythonFile, edits: Collection[DeviceEdit]) -> str:
+    """Return the file's text with these edits, and with the import and function that they need."""
+
+    def innermost_first(edit: DeviceEdit) -> tuple[int, int]:
+        start, end = file.span(edit.node)
+        return end, -start
+
+    # One edit may lie inside another, as in `torch.load(f).cuda()`, and the outer one may copy
+    # it. So each takes in the finished edits within its node, and replaces them.
+    finished: list[Edit] = []
+    for edit in sorted(edits, key=innermost_first):
+        start, _ = file.span(edit.node)
+        inner = []
+        while finished and finished[-1].start >= start:
+            inner.append(finished.pop())
+        finished.append(_text_edit(file, edit, inner))
+    return edited(file.text, [*_new_top_statements(file, edits), *finished])
 
 
-class _Rewriter(cst.CSTTransformer):
-    METADATA_DEPENDENCIES = (PositionProvider,)
+def _text_edit(file: PythonFile, edit: DeviceEdit, inner: list[Edit]) -> Edit:
+    """Return the text edit for one device edit, which includes the `inner` ones."""
+    node = edit.node
+    span = file.span(node)
+    if edit.form == "test":
+        return Edit(*span, edit.test)
+    if edit.form in ("to", "map_location"):
+        assert isinstance(node, syntax.Call)
+        change_call = _cuda_becomes_to if edit.form == "to" else _add_map_location
+        return Edit(*span, edited(file.text, [*inner, *change_call(file, node, edit)], span))
+    statement = file.enclosing_statement(node)
+    if edit.form == "statement" and editing.has_own_lines(file, statement):
+        return _put_under_if(file, statement, edit.test)
 
-    def __init__(self, edits: Collection[DeviceEdit]) -> None:
-        super().__init__()
-        self._edits = {edit.span: edit for edit in edits}
-        self.applied: set[DeviceEdit] = set()
-
-    def _span(self, node: cst.CSTNode) -> SourceRange:
-        place = self.get_metadata(PositionProvider, node)
-        return SourceRange(place.start.line, place.start.column, place.end.line, place.end.column)
-
-    def on_leave(self, original_node, updated_node):  # type: ignore[no-untyped-def]
-        if isinstance(original_node, cst.BaseExpression):
-            edit = self._edits.get(self._span(original_node))
-            if edit and edit not in self.applied:
-                self.applied.add(edit)
-                return _edited(updated_node, edit)
-        return super().on_leave(original_node, updated_node)
-
-    def leave_SimpleStatementLine(
-        self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
-    ) -> cst.BaseStatement:
-        """A call that has its line to itself reads better under an `if` than in an expression."""
-        match original_node.body, updated_node.body:
-            case [cst.Expr(value=call)], [cst.Expr(value=cst.IfExp() as either) as statement]:
-                edit = self._edits.get(self._span(call))
-                if edit and edit.form == "statement":
-                    body = [
-                        statement.with_changes(value=either.body.with_changes(**_outer(either)))
-                    ]
-                    line = updated_node.with_changes(body=body, leading_lines=())
-                    block = cst.IndentedBlock([line])
-                    return cst.If(either.test, block, leading_lines=updated_node.leading_lines)
-        return updated_node
-
-    def leave_Module(self, original_node: cst.Module, updated_node: cst.Module) -> cst.Module:
-        body = list(updated_node.body)
-        copies = [edit for edit in self.applied if edit.form == "or_copy"]
-        imports = [edit for edit in self.applied if edit.needs_import]
-        added: list[tuple[int, cst.SimpleStatementLine | cst.BaseCompoundStatement]] = []
-        if imports:
-            at = _place_for_import(self._before(original_node, imports))
-            added.append((at, cst.parse_statement("import torch")))
-        if copies:
-            before = self._before(original_node, copies)
-            is_copy = matchers.FunctionDef(matchers.Name(COPY))
-            if not any(matchers.matches(statement, is_copy) for statement in before):
-                added.append((_place_for_import(before), _copy_function()))
-        for earlier, (at, statement) in enumerate(sorted(added, key=lambda pair: pair[0])):
-            body.insert(at + earlier, statement)
-        return updated_node.with_changes(body=body)
-
-    def _before(self, module: cst.Module, edits: Sequence[DeviceEdit]) -> list[cst.BaseStatement]:
-        """Return the statements that end before the first of these edits."""
-        line = min(edit.span[0] for edit in edits)
-        return [statement for statement in module.body if self._span(statement)[2] < line]
+    on_cpu = edit.cpu
+    if edit.form in ("or_receiver", "or_copy"):
+        receiver = edited(file.text, inner, _receiver_span(file, node))
+        on_cpu = f"{COPY_FUNCTION}({receiver})" if edit.form == "or_copy" else receiver
+    either = f"{edited(file.text, inner, span)} if {edit.test} else {on_cpu}"
+    if edit.needs_parentheses and not editing.is_parenthesised(file, node):
+        either = f"({either})"
+    return Edit(*span, either)
 
 
-def _copy_function() -> cst.FunctionDef:
-    function = cst.ensure_type(cst.parse_statement(_COPY_FUNCTION), cst.FunctionDef)
-    blank = [cst.EmptyLine(indent=False)]
-    return function.with_changes(leading_lines=blank, body=function.body.with_changes(footer=blank))
+def _receiver_span(file: PythonFile, call: syntax.expr) -> OffsetRange:
+    """Return the span of the x in `x.cuda()`, with any parentheses of its own."""
+    assert isinstance(call, syntax.Call) and isinstance(call.func, syntax.Attribute)
+    start, method_end = file.span(call.func)
+    return start, editing.end_with_parentheses(file, call.func.value, method_end)
 
 
-def _place_for_import(statements: Sequence[cst.BaseStatement]) -> int:
-    """After the last import: code above it may set variables that torch reads as it loads."""
-    imports = matchers.SimpleStatementLine(
-        [matchers.Import() | matchers.ImportFrom(), matchers.ZeroOrMore()]
-    )
-    heading = matchers.SimpleString() | matchers.Name(matchers.MatchRegex(STAND_IN.pattern))
-    headings = matchers.SimpleStatementLine([matchers.Expr(heading)])
-    after = [at + 1 for at, each in enumerate(statements) if matchers.matches(each, imports)]
-    others = (at for at, each in enumerate(statements) if not matchers.matches(each, headings))
-    return after[-1] if after else next(others, len(statements))
+def _put_under_if(file: PythonFile, statement: syntax.stmt, test: str) -> Edit:
+    """Put a statement under `if test:`, which reads better than a conditional expression."""
+    start, end = file.span(statement)
+    step = editing.indentation_step(file)
+    source = file.source(statement)
+    if not editing.has_multiline_string(statement):
+        source = _LINE_END_AND_INDENTATION.sub(rf"\1{step}\2", source)
+    indentation = editing.indentation_of(file, statement)
+    return Edit(start, end, f"if {test}:{file.newline}{indentation}{step}{source}")
 
 
-def _outer(node: cst.BaseExpression) -> dict[str, object]:
-    return {"lpar": node.lpar, "rpar": node.rpar}
+def _cuda_becomes_to(file: PythonFile, call: syntax.Call, edit: DeviceEdit) -> list[Edit]:
+    """Turn `.cuda(...)` into `.to(...)`, with a device that depends on the test."""
+    quote = edit.quote
+    or_cpu = f" if {edit.test} else {quote}cpu{quote}"
+    _, method_end = file.span(call.func)
+    rename = Edit(method_end - len("cuda"), method_end, "to")
+    device = syntax.argument(call, 0, "device")
+    if isinstance(device, syntax.Constant) and isinstance(device.value, int):
+        return [rename, Edit(*file.span(device), f"{quote}cuda:{device.value}{quote}{or_cpu}")]
+    if device is not None:
+        _, device_end = file.span(device)
+        return [rename, Edit(device_end, device_end, or_cpu)]
+    new_argument = f"{quote}cuda{quote}{or_cpu}"
+    if call.keywords:
+        first_keyword, _ = file.span(call.keywords[0])
+        return [rename, Edit(first_keyword, first_keyword, f"{new_argument}, ")]
+    closing_parenthesis = file.span(call)[1] - 1
+    return [rename, Edit(closing_parenthesis, closing_parenthesis, new_argument)]
 
 
-def _edited(node: cst.BaseExpression, edit: DeviceEdit) -> cst.BaseExpression:
-    cpu = cst.SimpleString(f"{edit.quote}cpu{edit.quote}")
-    test = cst.parse_expression(edit.test)
-    match edit.form, node:
-        case "test", _:
-            return test.with_changes(**_outer(node))
-        case "map_location", cst.Call():
-            value = cst.IfExp(test, cst.Name("None"), cpu)
-            return _appended(node, cst.Arg(value, cst.Name("map_location"), _TIGHT_EQUAL))
-        case "to", cst.Call():
-            return _moved(node, test, cpu, edit.quote)
-        case "or_receiver", cst.Call(func=cst.Attribute(value=receiver)):
-            otherwise = receiver.deep_clone()
-        case "or_copy", cst.Call(func=cst.Attribute(value=receiver)):
-            otherwise = cst.Call(cst.Name(COPY), [cst.Arg(receiver.deep_clone())])
-        case _:
-            otherwise = cst.parse_expression(edit.cpu)
-    either = cst.IfExp(test, node.with_changes(lpar=(), rpar=()), otherwise)
-    if edit.needs_parentheses and not node.lpar:
-        return either.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
-    return either.with_changes(**_outer(node))
+def _add_map_location(file: PythonFile, call: syntax.Call, edit: DeviceEdit) -> list[Edit]:
+    argument = f"map_location=None if {edit.test} else {edit.quote}cpu{edit.quote}"
+    return [editing.append_argument(file, call, argument)]
 
 
-def _moved(call: cst.Call, test: cst.BaseExpression, cpu: cst.SimpleString, quote: str) -> cst.Call:
-    arguments = list(call.args)
-    for at, argument in enumerate(arguments):
-        if argument.keyword is None or argument.keyword.value == "device":
-            device = argument.value
-            if isinstance(device, cst.Integer):
-                device = cst.SimpleString(f"{quote}cuda:{device.evaluated_value}{quote}")
-            arguments[at] = argument.with_changes(value=cst.IfExp(test, device, cpu))
-            break
-    else:
-        arguments.insert(0, cst.Arg(cst.IfExp(test, cst.SimpleString(f"{quote}cuda{quote}"), cpu)))
-    return call.with_changes(func=call.func.with_changes(attr=cst.Name("to")), args=arguments)
+def _new_top_statements(file: PythonFile, edits: Collection[DeviceEdit]) -> list[Edit]:
+    """Add `import torch` and the function that copies, each above the first edit that needs it."""
+    additions = []
+    if importing := [edit for edit in edits if edit.needs_import]:
+        offset = _place_for_addition(file, _lines_above(file, importing))
+        additions.append(Edit(offset, offset, f"import torch{file.newline}"))
+    if copying := [edit for edit in edits if edit.form == "or_copy"]:
+        lines = _lines_above(file, copying)
+        if not any(getattr(line[0], "name", "") == COPY_FUNCTION for line in lines):
+            offset = _place_for_addition(file, lines)
+            definition = _COPY_DEFINITION.replace("\t", editing.indentation_step(file))
+            additions.append(Edit(offset, offset, definition.replace("\n", file.newline)))
+    return additions
 
 
-def _appended(call: cst.Call, new: cst.Arg) -> cst.Call:
-    """In a call with one argument a line, the new one gets a line too."""
-    *others, last = call.args
-    has_comma = isinstance(last.comma, cst.Comma)
-    closing = (
-        last.comma.whitespace_after
-        if isinstance(last.comma, cst.Comma)
-        else last.whitespace_after_arg
-    )
-    opening = call.whitespace_before_args
-    between = _COMMA
-    if isinstance(closing, cst.ParenthesizedWhitespace):
-        # A comment stays with the argument that it follows.
-        indent = opening if isinstance(opening, cst.ParenthesizedWhitespace) else closing
-        between = cst.Comma(whitespace_after=closing.with_changes(last_line=indent.last_line))
-        closing = cst.ParenthesizedWhitespace(indent=closing.indent, last_line=closing.last_line)
-    last = last.with_changes(comma=between, whitespace_after_arg=cst.SimpleWhitespace(""))
-    if has_comma:
-        new = new.with_changes(comma=cst.Comma(whitespace_after=closing))
-    else:
-        new = new.with_changes(whitespace_after_arg=closing)
-    return call.with_changes(args=[*others, last, new])
+def _lines_above(file: PythonFile, edits: list[DeviceEdit]) -> list[list[syntax.stmt]]:
+    """Return the top-level statements above the first of these edits, grouped by their line."""
+    first_line = min(edit.node.lineno for edit in edits)
+    lines: list[list[syntax.stmt]] = []
+    for statement in file.tree.body:
+        if lines and not editing.starts_logical_line(file, statement):
+            lines[-1].append(statement)
+        else:
+            lines.append([statement])
+    return [line for line in lines if file.source_range(line[-1]).end_line < first_line]
+
+
+def _place_for_addition(file: PythonFile, lines: list[list[syntax.stmt]]) -> int:
+    """Return the offset after the last import among these lines, or else after their heading.
+
+    The last import, because the code above it may set variables that torch reads as it loads.
+    """
+    imports = [line for line in lines if isinstance(line[0], syntax.AnyImport)]
+    preceding = imports or list(takewhile(_is_heading, lines))
+    if not preceding:
+        return editing.statement_start(file, file.tree.body[0])
+    _, end = file.span(preceding[-1][-1])
+    line_end = LINE_END.search(file.text, end)
+    assert line_end, "the line of an edit follows"
+    return line_end.end()
+
+
+def _is_heading(line: list[syntax.stmt]) -> bool:
+    """Return whether a line must stay on top: a docstring, or a notebook's magic."""
+    match line:
+        case [syntax.Expr(syntax.Constant(str()))]:
+            return True
+        case [syntax.Expr(syntax.Name(name))]:
+            return bool(STAND_IN.fullmatch(name))
+    return False

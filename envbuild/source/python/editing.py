@@ -7,24 +7,81 @@ import re
 import sys
 from collections.abc import Collection, Iterator
 
-from envbuild.source.draft import Edit, OffsetRange, deletion, separator, starts_line
+from envbuild.source.draft import Edit, OffsetRange, deletion, separator, space_before, starts_line
 from envbuild.source.python import syntax
 from envbuild.source.python.file import PythonFile
 
 # Spaces, line ends, backslashes and comments.
-TRIVIA = r"(?:\s|\\|#[^\r\n]*+)*+"
-_NEXT_COMMA = re.compile(rf"{TRIVIA}(,)")
-_NEXT_CLOSER = re.compile(rf"{TRIVIA}\)")
+_TRIVIA = r"(?:\s|\\|#[^\r\n]*+)*+"
+_NEXT_COMMA = re.compile(rf"{_TRIVIA}(,)")
+_NEXT_CLOSER = re.compile(rf"{_TRIVIA}\)")
 _ENDS_LINE = re.compile(r"[ \t]*(?:#|[\r\n]|\Z)")
+_ENDS_LOGICAL_LINE = re.compile(rf"[ \t]*;?{_ENDS_LINE.pattern}")
+_CONTINUED_STATEMENT = re.compile(r"(?!\s*#).*[;:]\s*\\|\s*\\")
+_COMMENT_OR_BACKSLASH = re.compile(r"#[^\r\n]*[\r\n]|\\")
+# After a call's function: its `(`, the ends of lines, and the first argument's indentation.
+_FIRST_ARGUMENT_ON_OWN_LINE = re.compile(r"[\s)]*\((?:[ \t]*(?:#[^\r\n]*+)?[\r\n])++([ \t]*)")
 
 
-def is_parenthesised(file: PythonFile, item: syntax.expr) -> bool:
-    """Return whether an item of a list or tuple has parentheses of its own."""
-    closer = _NEXT_CLOSER.match(file.text, file.span(item)[1])
-    parent = file.parents[item]
-    if closer is None or not isinstance(parent, syntax.expr):
+def is_parenthesised(file: PythonFile, node: syntax.expr) -> bool:
+    """Return whether an expression is alone between two parentheses."""
+    start, end = file.span(node)
+    if not _NEXT_CLOSER.match(file.text, end):
         return False
-    return closer.end() < file.span(parent)[1]
+    # A `#` is sure to start a comment only between nodes, so look back no further than the last.
+    parent = file.parents[node]
+    boundary = file.span(file.enclosing_statement(node))[0]
+    if isinstance(parent, syntax.Placed):
+        boundary = file.span(parent)[0]
+    for sibling in syntax.iter_child_nodes(parent):
+        if isinstance(sibling, syntax.Placed) and file.span(sibling)[1] <= start:
+            boundary = max(boundary, file.span(sibling)[1])
+    return _COMMENT_OR_BACKSLASH.sub("", file.text[boundary:start]).rstrip().endswith("(")
+
+
+def end_with_parentheses(file: PythonFile, node: syntax.Placed, limit: int) -> int:
+    """Return where a node ends, with the closing parentheses that follow it before `limit`."""
+    _, end = file.span(node)
+    while closer := _NEXT_CLOSER.match(file.text, end, limit):
+        end = closer.end()
+    return min(end, limit)
+
+
+def starts_logical_line(file: PythonFile, statement: syntax.stmt) -> bool:
+    """Return whether a statement follows neither a `;` nor the `:` of a one-line block."""
+    start = statement_start(file, statement)
+    if not starts_line(file.text, start):
+        return False
+    line_above = file.lines[statement.lineno - 2] if statement.lineno > 1 else ""
+    return not _CONTINUED_STATEMENT.fullmatch(line_above)
+
+
+def has_own_lines(file: PythonFile, statement: syntax.stmt) -> bool:
+    """Return whether a statement shares its lines with no other."""
+    is_last_on_line = _ENDS_LOGICAL_LINE.match(file.text, file.span(statement)[1])
+    return bool(is_last_on_line) and starts_logical_line(file, statement)
+
+
+def has_multiline_string(statement: syntax.stmt) -> bool:
+    """Return whether a statement has a string that a change of its indentation might alter."""
+    return any(
+        isinstance(node, syntax.Constant | syntax.JoinedStr) and node.lineno != node.end_lineno
+        for node in syntax.walk(statement)
+    )
+
+
+def indentation_of(file: PythonFile, statement: syntax.stmt) -> str:
+    """Return the spaces and tabs before a statement."""
+    start = statement_start(file, statement)
+    return file.text[space_before(file.text, start) : start]
+
+
+def indentation_step(file: PythonFile) -> str:
+    """Return the indentation of the file's first indented block, or four spaces if it has none."""
+    for node in file.nodes:
+        if isinstance(node, syntax.stmt) and node.col_offset and starts_logical_line(file, node):
+            return indentation_of(file, node)
+    return "    "
 
 
 def statement_start(file: PythonFile, statement: syntax.stmt) -> int:
@@ -39,6 +96,28 @@ def replace(file: PythonFile, node: syntax.Placed, *replacements: str) -> Edit:
     """Replace a node with an expression, or with one or more statements."""
     start, end = file.span(node)
     return Edit(start, end, separator(file.text, start, "; ").join(replacements))
+
+
+def append_argument(file: PythonFile, call: syntax.Call, argument: str) -> Edit:
+    """Add a last argument to a call that has some. If the `)` starts a line, it gets a line too."""
+    text = file.text
+    closing_parenthesis = file.span(call)[1] - 1
+    arguments: list[syntax.Placed] = [*call.args, *call.keywords]
+    last_end = end_with_parentheses(file, max(arguments, key=file.span), closing_parenthesis)
+    comma = _NEXT_COMMA.match(text, last_end, closing_parenthesis)
+    before_closer = text[comma.end() if comma else last_end : closing_parenthesis]
+    if comma:
+        argument += ","
+    if not starts_line(text, closing_parenthesis):
+        return Edit(last_end, closing_parenthesis, f", {argument}{before_closer}")
+
+    # A comment stays with the argument that it follows.
+    line_ends = before_closer.rstrip(" \t")
+    closer_indentation = indentation = before_closer[len(line_ends) :]
+    if first := _FIRST_ARGUMENT_ON_OWN_LINE.match(text, file.span(call.func)[1]):
+        indentation = first[1]
+    new_text = f",{line_ends}{indentation}{argument}{file.newline}{closer_indentation}"
+    return Edit(last_end, closing_parenthesis, new_text)
 
 
 def import_statement(statement: syntax.AnyImport, aliases: list[syntax.alias]) -> list[str]:

@@ -322,6 +322,12 @@ class PythonFile:
         return LINE_END.split(self.text)
 
     @cached_property
+    def newline(self) -> str:
+        """Return the line end to use for new lines, which is that of the first line."""
+        line_end = LINE_END.search(self.text)
+        return line_end[0] if line_end else "\n"
+
+    @cached_property
     def _line_starts(self) -> list[int]:
         return line_starts(self.text)
 

@@ -76,6 +76,17 @@ def {COPY}(value):
             "def f():\n\t# wait\n\ttorch.cuda.synchronize()  # here\n\tg()",
             f"def f():\n\t# wait\n\tif {GPU}:\n\t\ttorch.cuda.synchronize()  # here\n\tg()",
         ),
+        (
+            "torch.cuda.set_device(\n    0\n)",
+            f"if {GPU}:\n    torch.cuda.set_device(\n        0\n    )",
+        ),
+        ("if a: torch.cuda.init()", f"if a: torch.cuda.init() if {GPU} else None"),
+        (
+            "y = (  # (\n Net().cuda()\n).t()",
+            f"y = (  # (\n Net().cuda() if {GPU} else Net()\n).t()",
+        ),
+        ('y = (g("(#") +\n Net().cuda())', f'y = (g("(#") +\n (Net().cuda() if {GPU} else Net()))'),
+        ("torch.load(f=(p) )", f"torch.load(f=(p), {LOCATION} )"),
         ("torch.cuda.init(); g()", f"torch.cuda.init() if {GPU} else None; g()"),
         (
             "with torch.cuda.device(n): pass",
