@@ -3,72 +3,30 @@
 import os
 import posixpath
 import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
 from envbuild.core.report import Finding
-from envbuild.core.text import MAX_BYTES, TextFile, read, unique, walk
-from envbuild.port.api_breaks.table import Break, releases, shipped_breaks
-from envbuild.port.api_breaks.uses import rows_for, without_redefined
+from envbuild.core.text import MAX_BYTES, TextFile, read
+from envbuild.port.api_breaks.fixes import FixPolicy
+from envbuild.port.api_breaks.table import releases
 from envbuild.port.changes import PortedFile, PortPlan
 from envbuild.port.cpp.rewrite import port_cpp
-from envbuild.port.python import port_python
+from envbuild.port.python import PythonPorter
 from envbuild.port.rules import load_rules, torch_release
-from envbuild.port.setup_py.variables import variables_read
+from envbuild.source.checkout import Checkout
 from envbuild.source.cpp.file import CppFile
 from envbuild.source.cpp.include_graph import IncludeGraph
 from envbuild.source.draft import Draft
 
-_CPP = frozenset(
-    {
-        ".c",
-        ".cc",
-        ".cpp",
-        ".cxx",
-        ".c++",
-        ".cu",
-        ".cuh",
-        ".h",
-        ".hh",
-        ".hpp",
-        ".hxx",
-        ".inl",
-        ".inc",
-    }
-)
-
-
-def _included_files(root: Path, code: dict[Path, CppFile]) -> list[TextFile]:
-    """Read the other files that the code includes, whatever their suffix, and add them to `code`.
-
-    A definition in `checks.tpp` counts as much as one in `checks.h`.
-    """
-    by_name: dict[str, list[Path]] = {}
-    if root.is_dir() and code:
-        for path in unique(walk(root, limit=sys.maxsize)):
-            by_name.setdefault(path.name, []).append(path)
-    found = []
-    waiting = list(code)
-    while waiting:
-        includer = waiting.pop()
-        for include in code[includer].includes:
-            candidates = by_name.get(posixpath.basename(include.header), [])
-            if not root.is_dir():
-                candidates = [Path(os.path.normpath(includer.parent / include.header))]
-            for path in candidates:
-                if path in code or path.suffix == ".py" or not os.path.isfile(path):
-                    continue
-                # A name with no suffix, such as <vector>, may also be that of a program or of data.
-                if path.stat().st_size > MAX_BYTES or b"\0" in path.read_bytes():
-                    continue
-                found.append(read(path))
-                code[path] = CppFile(found[-1].text)
-                waiting.append(path)
-    return found
+_SOURCE_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".c++", ".cu"})
+_HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc"})
+_CPP_SUFFIXES = _SOURCE_SUFFIXES | _HEADER_SUFFIXES
 
 
 def plan_port(
-    root: Path,
+    project: Path | Checkout,
     torch: str,
     versions: Mapping[str, str] | None = None,
     *,
@@ -79,37 +37,38 @@ def plan_port(
     `versions` are those of Python and other packages, where they are known.
     `trusts_checkpoints` allows the edit that turns off the safe default of `torch.load`.
     """
-    folder = root if root.is_dir() else root.parent
-    rules = load_rules(folder, torch)
-    known = releases(versions or {}) | {"torch": torch_release(torch)}
-    breaks = [Break(**rule.model_dump()) for rule in rules.names]
-    breaks += shipped_breaks()
-    files = [read(path) for path in unique(walk(root, _CPP | {".py"}))]
-    code = {file.path: CppFile(file.text) for file in files if file.path.suffix.lower() in _CPP}
-    included = _included_files(root, code)
-    if root.is_dir():
+    checkout = project if isinstance(project, Checkout) else Checkout(project)
+    is_folder = checkout.root.is_dir()
+    top = checkout.root if is_folder else checkout.root.parent
+    rules = load_rules(top, torch)
+    policy = FixPolicy(
+        releases(versions or {}) | {"torch": torch_release(torch)},
+        covers_unknown_versions=True,
+        takes_risks=trusts_checkpoints,
+    )
+
+    files = [read(path) for path in checkout.files(_CPP_SUFFIXES | {".py"})]
+    cpp_files = {}
+    python_texts = []
+    for file in files:
+        if file.path.suffix.lower() in _CPP_SUFFIXES:
+            cpp_files[file.path] = CppFile(file.text)
+        else:
+            python_texts.append(file.text)
+    included = _add_included_files(checkout, cpp_files)
+    if is_folder:  # the headers of a single file are read, but not edited
         files += included
-    project = IncludeGraph(code)
-    scripts = [file.text for file in files if file.path not in code]
-    variables = variables_read(rules.variables, scripts)
-    breaks = without_redefined(breaks, scripts)
+    graph = IncludeGraph(cpp_files)
+    python_porter = PythonPorter(top, python_texts, rules, policy)
+
     ported = []
     for file in files:
         draft = Draft(file.text, file.newline)
-        if file.path in code:
-            port_cpp(draft, file.path, project, rules)
+        if file.path in cpp_files:
+            port_cpp(draft, file.path, graph, rules)
         else:
-            rows = rows_for(file.text, file.path, folder, breaks)
-            port_python(
-                draft,
-                file.path,
-                rules,
-                variables,
-                rows,
-                known,
-                trusts_checkpoints=trusts_checkpoints,
-            )
-        ported.append(PortedFile(file.path.relative_to(folder).as_posix(), file, draft))
+            python_porter.port(draft, file.path)
+        ported.append(PortedFile(file.path.relative_to(top).as_posix(), file, draft))
     return PortPlan(tuple(ported))
 
 
@@ -117,6 +76,42 @@ def port_in_place(
     folder: Path, torch: str, versions: Mapping[str, str] | None = None
 ) -> list[Finding]:
     """Port a copy of a source, and return what needs a person, at the lines of the original."""
-    port = plan_port(folder, torch, versions)
-    port.write()
-    return port.findings()
+    plan = plan_port(folder, torch, versions)
+    plan.write()
+    return plan.findings()
+
+
+def _add_included_files(checkout: Checkout, cpp_files: dict[Path, CppFile]) -> list[TextFile]:
+    """Add the other files that the C++ includes, whatever their suffix, and return them.
+
+    A definition in `checks.tpp` counts as much as one in `checks.h`.
+    """
+    is_folder = checkout.root.is_dir()
+    paths_by_name: dict[str, list[Path]] = defaultdict(list)
+    if is_folder and cpp_files:
+        for path in checkout.files(limit=sys.maxsize):  # with no limit, data sets raise no warning
+            paths_by_name[path.name].append(path)
+
+    added = []
+    waiting = list(cpp_files)
+    while waiting:
+        includer = waiting.pop()
+        for include in cpp_files[includer].includes:
+            if is_folder:
+                candidates = paths_by_name[posixpath.basename(include.header)]
+            else:
+                candidates = [Path(os.path.normpath(includer.parent / include.header))]
+            for path in candidates:
+                if path not in cpp_files and _may_be_header(path):
+                    file = read(path)
+                    added.append(file)
+                    cpp_files[path] = CppFile(file.text)
+                    waiting.append(path)
+    return added
+
+
+def _may_be_header(path: Path) -> bool:
+    """Return whether a file is text. A name such as <vector> may also be a program's, or data's."""
+    if path.suffix == ".py" or not os.path.isfile(path) or path.stat().st_size > MAX_BYTES:
+        return False
+    return b"\0" not in path.read_bytes()

@@ -1,93 +1,111 @@
-"""Add, rename or drop one argument of a call."""
+"""Add, rename or drop one argument of a call, and tell whether a call suits a successor."""
 
-import ast
 import re
 
 from envbuild.port.api_breaks.table import Break, OnlyCalls
+from envbuild.port.api_breaks.uses import unpacks_arguments
 from envbuild.source.draft import Edit, deletion, starts_line
-from envbuild.source.python.text import Script, string
+from envbuild.source.python import syntax
+from envbuild.source.python.file import PythonFile
 
 _COMMA = re.compile(r"[ \t]*,")
-_TRIVIA = re.compile(r"(?:\s|#[^\r\n]*)*")
+_CLOSING_PARENTHESIS = re.compile(r"(?:\s|#[^\r\n]*+)*+\)")
 
 
-def call_edits(script: Script, call: ast.Call, row: Break) -> list[Edit]:
-    """No edits for a call that cannot be edited safely."""
+def call_edits(file: PythonFile, call: syntax.Call, row: Break) -> list[Edit]:
+    """Return the edits that fix a call, or none if it cannot be edited safely."""
     assert row.to is not None
-    if any(isinstance(outer, ast.JoinedStr) for outer in script.ancestors(call)):
+    # Before Python 3.12, positions inside an f-string may be wrong.
+    if any(isinstance(outer, syntax.JoinedStr) for outer in file.ancestors(call)):
         return []
     if row.lacks:
-        return _added(script, call, row.lacks, row.to)
-    if row.keyword:
-        keyword = next(each for each in call.keywords if each.arg == row.keyword)
-        if not row.to:
-            return _dropped(script, keyword)
-        start = script.span(keyword)[0]
-        is_given = any(each.arg == row.to for each in call.keywords)
-        return [] if is_given else [Edit(start, start + len(row.keyword), row.to)]
-    # The old spelling stays first, since argparse names the attribute after it.
-    option = next(each for each in call.args if string(each) == row.name)
-    end = script.span(option)[1]
-    quote = script.text[end - 1]
-    return [Edit(end, end, f", {quote}{row.to}{quote}")]
-
-
-def fits(script: Script, function: ast.expr, only: OnlyCalls) -> bool:
-    """Return whether `function` is called here, and in a way that its successor takes alike."""
-    call = script.parents[function]
-    if not (isinstance(call, ast.Call) and call.func is function):
-        return False
-    # With * or **, nobody knows what is passed.
-    if {keyword.arg for keyword in call.keywords} & {None, *only.without_keywords}:
-        return False
-    if any(isinstance(argument, ast.Starred) for argument in call.args):
-        return False
-    if only.most_positional is not None and len(call.args) > only.most_positional:
-        return False
-    return not only.result_is_tested or _is_only_tested(script, call)
-
-
-def _is_only_tested(script: Script, value: ast.expr) -> bool:
-    """Return whether the code asks of this value only whether it is None, or true."""
-    match script.parents[value]:
-        case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(None)]):
-            return True
-        case ast.UnaryOp(ast.Not()) | ast.Call(ast.Name("bool")):
-            return True
-        case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.Assert(test):
-            return test is value
-        case ast.BoolOp() as either:
-            return _is_only_tested(script, either)
-        case ast.Assign([ast.Name(name)]) if isinstance(value, ast.Call):
-            return all(_is_only_tested(script, read) for read in script.reads(name))
-    return False
-
-
-def _added(script: Script, call: ast.Call, name: str, value: str) -> list[Edit]:
-    package, dot, attribute = value.rpartition(".")
-    if dot:  # a name of the function's own module, in the script's spelling of that module
-        if not isinstance(call.func, ast.Attribute) or script.dotted(call.func.value) != package:
-            return []
-        value = f"{script.source(call.func.value)}.{attribute}"
-    given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-    if not given or any(isinstance(each, ast.GeneratorExp) for each in given):
+        return _add_keyword(file, call, row.lacks, row.to)
+    if not row.keyword:
+        return _add_option_spelling(file, call, row.name, row.to)
+    keywords = {keyword.arg: keyword for keyword in call.keywords}
+    if not row.to:
+        return _drop_keyword(file, keywords[row.keyword])
+    if row.to in keywords:
         return []
-    end, closer = max(script.span(each)[1] for each in given), script.span(call)[1] - 1
+    start, _ = file.span(keywords[row.keyword])
+    return [Edit(start, start + len(row.keyword), row.to)]
+
+
+def _add_option_spelling(file: PythonFile, call: syntax.Call, old: str, new: str) -> list[Edit]:
+    """Add a spelling to `add_argument`. The old one stays first: argparse names the value by it."""
+    spellings = [syntax.string(argument) for argument in call.args]
+    _, end = file.span(call.args[spellings.index(old)])
+    quote = file.text[end - 1]
+    return [Edit(end, end, f", {quote}{new}{quote}")]
+
+
+def _add_keyword(file: PythonFile, call: syntax.Call, name: str, value: str) -> list[Edit]:
+    """Pass `name=value` last. A value such as `yaml.FullLoader` is of the function's own module."""
+    module, _, attribute = value.rpartition(".")
+    if module:
+        function = call.func
+        if not isinstance(function, syntax.Attribute):
+            return []
+        if file.qualified_name(function.value) != module:
+            return []
+        value = f"{file.source(function.value)}.{attribute}"  # as the file spells the module
+    arguments: list[syntax.expr | syntax.keyword] = [*call.args, *call.keywords]
+    if not arguments or any(isinstance(argument, syntax.GeneratorExp) for argument in arguments):
+        return []
+    end = max(file.span(argument)[1] for argument in arguments)
     # The last argument may have parentheses of its own.
-    while (trivia := _TRIVIA.match(script.text, end)) and trivia.end() < closer:
-        if script.text[trivia.end()] != ")":
-            break
-        end = trivia.end() + 1
+    call_closer = file.span(call)[1] - 1
+    while parenthesis := _CLOSING_PARENTHESIS.match(file.text, end, call_closer):
+        end = parenthesis.end()
     return [Edit(end, end, f", {name}={value}")]
 
 
-def _dropped(script: Script, keyword: ast.keyword) -> list[Edit]:
-    if any(isinstance(inner, ast.Call | ast.NamedExpr) for inner in ast.walk(keyword)):
-        return []  # working the value out may have effects
-    start, end = script.span(keyword)
-    if comma := _COMMA.match(script.text, end):
-        return [deletion(script.text, start, comma.end())]
-    if starts_line(script.text, start):
-        return [deletion(script.text, start, end)]
-    before = script.text[:start].rstrip(" \t").removesuffix(",")
+def _drop_keyword(file: PythonFile, keyword: syntax.keyword) -> list[Edit]:
+    """Remove an argument and its comma, unless working out its value may have effects."""
+    if any(isinstance(inner, syntax.Call | syntax.NamedExpr) for inner in syntax.walk(keyword)):
+        return []
+    start, end = file.span(keyword)
+    if comma := _COMMA.match(file.text, end):
+        return [deletion(file.text, start, comma.end())]
+    if starts_line(file.text, start):
+        return [deletion(file.text, start, end)]
+    before = file.text[:start].rstrip(" \t").removesuffix(",")
     return [Edit(len(before), end)]
+
+
+def call_of(file: PythonFile, function: syntax.expr) -> syntax.Call | None:
+    """Return the call in which this expression is what is called, if there is one."""
+    parent = file.parents[function]
+    if isinstance(parent, syntax.Call) and parent.func is function:
+        return parent
+    return None
+
+
+def is_suitable_call(file: PythonFile, function: syntax.expr, allowed: OnlyCalls) -> bool:
+    """Return whether `function` is called here, and in a way that its successor takes alike."""
+    call = call_of(file, function)
+    if call is None or unpacks_arguments(call):
+        return False
+    if any(keyword.arg in allowed.without_keywords for keyword in call.keywords):
+        return False
+    if allowed.most_positional is not None and len(call.args) > allowed.most_positional:
+        return False
+    return not allowed.result_is_tested or _is_only_tested(file, call)
+
+
+def _is_only_tested(file: PythonFile, value: syntax.expr) -> bool:
+    """Return whether the code asks of this value only whether it is None, or true."""
+    match file.parents[value]:
+        case syntax.Compare(
+            ops=[syntax.Is() | syntax.IsNot()], comparators=[syntax.Constant(None)]
+        ):
+            return True
+        case syntax.UnaryOp(syntax.Not()) | syntax.Call(syntax.Name("bool")):
+            return True
+        case syntax.If(test) | syntax.IfExp(test) | syntax.While(test) | syntax.Assert(test):
+            return test is value
+        case syntax.BoolOp() as operation:
+            return _is_only_tested(file, operation)
+        case syntax.Assign([syntax.Name(name)]) if isinstance(value, syntax.Call):
+            return all(_is_only_tested(file, read) for read in file.reads(name))
+    return False

@@ -1,74 +1,92 @@
-"""Choose which of a script's broken uses to mend, and report the rest."""
+"""Choose which of a file's broken uses to fix, and report the rest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from packaging.version import Version
 
 from envbuild.core.report import Finding
-from envbuild.port.api_breaks.names import mend
+from envbuild.port.api_breaks.successors import write_successors
 from envbuild.port.api_breaks.table import Break, shipped_breaks
-from envbuild.port.api_breaks.uses import BrokenUse, find_sites
+from envbuild.port.api_breaks.uses import BreakSite, find_sites
 from envbuild.source.draft import Draft, Edit
-from envbuild.source.python.text import Script
+from envbuild.source.python.file import PythonFile
+
+
+@dataclass(frozen=True)
+class FixPolicy:
+    """A policy says which rows of the table of breaks to act on."""
+
+    # The releases of Python and of the packages, as far as they are known.
+    versions: Mapping[str, Version]
+    # Whether to act for a package whose release is not known: to make the edits that can do no
+    # harm, and to warn of the other breaks.
+    covers_unknown_versions: bool = False
+    # Whether to make the edits that give up a safe default, such as that of `torch.load`.
+    takes_risks: bool = False
+
+    def edits(self, row: Break) -> bool:
+        """Return whether the uses of this row are to be edited."""
+        if row.risk and not self.takes_risks:
+            return False
+        if self.covers_unknown_versions:
+            return row.is_wanted(self.versions)
+        return row.applies(self.versions)
+
+    def reports(self, row: Break) -> bool:
+        """Return whether a use of this row that was not fixed is to be reported."""
+        if row.package not in self.versions:
+            return self.covers_unknown_versions
+        return row.applies(self.versions)
 
 
 def port_breaks(
-    draft: Draft,
-    script: Script,
-    rows: Sequence[Break],
-    versions: Mapping[str, Version],
-    *,
-    eager: bool,
-    trusts_checkpoints: bool = False,
+    draft: Draft, file: PythonFile, rows: Sequence[Break], policy: FixPolicy
 ) -> list[Edit]:
-    """Return the edits that `versions` need, and flag what they leave.
-
-    `eager` adds the harmless edits for packages whose version is not known.
-    """
-    sites = find_sites(script, rows)
-
-    def is_wanted(row: Break) -> bool:
-        if row.risk and not trusts_checkpoints:
-            return False
-        return row.is_wanted(versions) if eager else row.applies(versions)
-
-    # A module's import can be removed only if all its uses are mended, whatever broke each.
-    modules = tuple(f"{site.name}." for site in sites if is_wanted(site.row))
-    chosen = [
-        site
-        for site in sites
-        if is_wanted(site.row) or (site.row.portable and site.name.startswith(modules))
-    ]
-    # And it must be, or it would still load the module that the edits are to avoid.
-    chosen_names = [site.name for site in chosen]
+    """Return the edits that the policy asks for, and flag what they leave."""
+    sites = find_sites(file, rows)
+    edits, fixed = write_successors(file, _sites_to_fix(sites, policy), [*rows, *shipped_breaks()])
     for site in sites:
-        is_their_module = any(name.startswith(f"{site.name}.") for name in chosen_names)
-        if site not in chosen and site.row.to is None and is_their_module:
-            chosen.append(site)
-    edits, mended = mend(script, chosen, [*rows, *shipped_breaks()])
-    for site in sites:
-        if finding := _left(site, site in mended, versions, eager=eager):
-            draft.flag(script.span(site.node)[0], finding)
+        offset, _ = file.span(site.node)
+        if site in fixed:
+            if site.row.risk:
+                draft.flag(offset, _risk_finding(site.row))
+        elif policy.reports(site.row):
+            draft.flag(offset, _unfixed_finding(site, policy))
     return edits
 
 
-def _left(
-    site: BrokenUse, is_mended: bool, versions: Mapping[str, Version], *, eager: bool
-) -> Finding | None:
+def _sites_to_fix(sites: list[BreakSite], policy: FixPolicy) -> list[BreakSite]:
+    """Return the sites that the policy asks for, and those that must be fixed with them."""
+    # A module's import can be removed only if all its uses are fixed, whatever broke each.
+    modules = tuple(f"{site.name}." for site in sites if policy.edits(site.row))
+    chosen = []
+    for site in sites:
+        if policy.edits(site.row) or (site.row.portable and site.name.startswith(modules)):
+            chosen.append(site)
+    # And it must be removed, or it would still load the module that the edits are to avoid.
+    chosen_names = [site.name for site in chosen]
+    for site in sites:
+        is_their_module = any(name.startswith(f"{site.name}.") for name in chosen_names)
+        if is_their_module and site.row.to is None and site not in chosen:
+            chosen.append(site)
+    return chosen
+
+
+def _risk_finding(row: Break) -> Finding:
+    fix = "Load only files that you trust, or undo this edit."
+    return Finding(code="port-trust", severity="warning", cause=row.risk, fix=fix)
+
+
+def _unfixed_finding(site: BreakSite, policy: FixPolicy) -> Finding:
     row = site.row
-    if is_mended:
-        fix = "Load only files that you trust, or undo this edit."
-        risk = Finding(code="port-trust", severity="warning", cause=row.risk, fix=fix)
-        return risk if row.risk else None
-    if not row.applies(versions) and (row.package in versions or not eager):
-        return None
-    severity = row.severity if row.package in versions else "warning"
-    return Finding(
-        code=row.code, severity=severity, cause=cause_of(row, site.name), fix=fix_of(row)
-    )
+    severity = row.severity if row.package in policy.versions else "warning"
+    cause = cause_of(row, site.name)
+    return Finding(code=row.code, severity=severity, cause=cause, fix=fix_of(row))
 
 
 def cause_of(row: Break, name: str) -> str:
+    """Say what a row's release did to `name`, which is the row's name or something inside it."""
     release = f"{row.package} {row.since}"
     if row.cause:
         return row.cause.replace("$0", name)
@@ -76,10 +94,13 @@ def cause_of(row: Break, name: str) -> str:
         return f"from {release}, {name} takes no `{row.keyword}`"
     if row.lacks:
         return f"from {release}, {name} needs a `{row.lacks}`"
-    return f"{name} is gone from {release}" + (f" until {row.until}" if row.until else " on")
+    if row.until:
+        return f"{name} is gone from {release} until {row.until}"
+    return f"{name} is gone from {release} on"
 
 
 def fix_of(row: Break) -> str:
+    """Say how to fix a use of this row by hand."""
     if row.fix or row.to is None:
         return row.fix
     if row.lacks:

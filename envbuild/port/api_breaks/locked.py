@@ -1,4 +1,4 @@
-"""The versions of a lock, as the port's rows name them."""
+"""Give a lock's versions the names that the table of breaks uses."""
 
 import re
 
@@ -10,10 +10,12 @@ from envbuild.port.api_breaks.table import releases, shipped_breaks
 
 def locked_versions(lock: Lock) -> dict[str, str]:
     """Return the version of Python and of each package. spconv-cu118 also counts as spconv."""
-    fixed = {"python": leading(lock.python, 3), "torch": leading(lock.torch.version, 3)}
+    python_and_torch = {"python": leading(lock.python, 3), "torch": leading(lock.torch.version, 3)}
     installed = installed_versions(lock)
-    plain = {re.sub(r"-cu\d+$", "", name): version for name, version in installed.items()}
-    return plain | installed | fixed
+    without_cuda_suffix = {
+        re.sub(r"-cu\d+$", "", name): version for name, version in installed.items()
+    }
+    return without_cuda_suffix | installed | python_and_torch
 
 
 def wanted_edits(lock: Lock) -> list[str]:

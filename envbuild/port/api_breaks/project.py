@@ -1,38 +1,39 @@
-"""What newer releases of Python and its libraries break in a project: find, avoid, report, mend.
+"""Find, report and fix what newer releases of Python and its libraries break in a project.
 
 `versions` maps names on pip's index, and "python", to the versions that are or will be installed.
+Only the files' texts are held together. Each tree is let go once its file has been dealt with.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-
-from packaging.version import Version
+from typing import NamedTuple
 
 from envbuild.core.errors import InputError
 from envbuild.core.events import warn
 from envbuild.core.report import Finding, Severity
-from envbuild.core.text import TextFile, read, unique, walk
-from envbuild.port.api_breaks.fixes import cause_of, fix_of, port_breaks
-from envbuild.port.api_breaks.names import mend
+from envbuild.core.text import TextFile, read
+from envbuild.port.api_breaks.fixes import FixPolicy, cause_of, fix_of, port_breaks
+from envbuild.port.api_breaks.successors import write_successors
 from envbuild.port.api_breaks.table import Break, releases, shipped_breaks
-from envbuild.port.api_breaks.uses import find_sites, rows_for, without_redefined
+from envbuild.port.api_breaks.uses import candidate_rows, find_sites, without_redefined
 from envbuild.port.changes import PortedFile, PortPlan
 from envbuild.port.python import apply_edits
+from envbuild.source.checkout import Checkout
 from envbuild.source.draft import Draft
-from envbuild.source.python.text import Script
+from envbuild.source.python.file import try_parse_python
 
 
 @dataclass(frozen=True)
 class BreakingUse:
-    """One place that a release breaks, and that no try or version test guards."""
+    """This is one place that a release breaks, and that no `try` or version test guards."""
 
     # Relative to the folder, with forward slashes.
     file: str
     line: int
     name: str
     row: Break
-    # Whether plan_fixes can mend it.
+    # Whether `plan_fixes` can fix it.
     is_fixable: bool
 
     @property
@@ -45,7 +46,7 @@ class BreakingUse:
 
     @property
     def severity(self) -> Severity:
-        """An error fails whenever the line runs; a warning only with some files or launchers."""
+        """Return "error" if the line always fails, and "warning" if only with some inputs."""
         return self.row.severity
 
     @property
@@ -54,6 +55,7 @@ class BreakingUse:
         return f"{self.package}<{self.since}"
 
     def finding(self) -> Finding:
+        """Describe the use, and how to fix it."""
         offer = " `envbuild port DIR --write` makes this edit." if self.is_fixable else ""
         return Finding(
             code="version-break",
@@ -66,39 +68,49 @@ class BreakingUse:
         )
 
 
-def _python_files(folder: Path) -> Iterator[TextFile]:
-    for path in unique(walk(folder, {".py"})):
+class _Suspect(NamedTuple):
+    """This is a file that has the words of some rows of the table, and is not yet parsed."""
+
+    name: str
+    file: TextFile
+    rows: list[Break]
+
+
+def _suspects(project: Path | Checkout) -> Iterator[_Suspect]:
+    """Yield the project's Python files that may use something that a release breaks."""
+    checkout = project if isinstance(project, Checkout) else Checkout(project)
+    top = checkout.root if checkout.root.is_dir() else checkout.root.parent
+    files = []
+    for path in checkout.files({".py"}):
         try:
-            yield read(path)
+            files.append(read(path))
         except InputError as error:
             warn(f"{path} was skipped: it {error.cause}")
-
-
-def find_uses(folder: Path) -> list[BreakingUse]:
-    """Every use in the folder's Python files. A file that does not parse has none."""
-    top = folder if folder.is_dir() else folder.parent
-    uses, files = [], list(_python_files(folder))
     breaks = without_redefined(shipped_breaks(), (file.text for file in files))
     for file in files:
-        path, text = file.path, file.text
-        if not (rows := rows_for(text, path, top, breaks)):
+        if rows := candidate_rows(file.text, file.path, top, breaks):
+            yield _Suspect(file.path.relative_to(top).as_posix(), file, rows)
+
+
+def find_uses(project: Path | Checkout) -> list[BreakingUse]:
+    """Return every use that any release breaks. A file that does not parse has none."""
+    uses = []
+    for name, file, rows in _suspects(project):
+        parsed = try_parse_python(file.text)
+        if parsed is None:
             continue
-        try:
-            script = Script(text)
-        except SyntaxError:
-            continue
-        sites = find_sites(script, rows)
-        _, mended = mend(script, [site for site in sites if not site.row.risk], shipped_breaks())
-        name = path.relative_to(top).as_posix()
-        uses += [
-            BreakingUse(name, each.node.lineno, each.name, each.row, each in mended)
-            for each in sites
-        ]
+        sites = find_sites(parsed, rows)
+        without_risk = [site for site in sites if not site.row.risk]
+        fixable = write_successors(parsed, without_risk, shipped_breaks()).fixed
+        for site in sites:
+            uses.append(BreakingUse(name, site.node.lineno, site.name, site.row, site in fixable))
     return list(dict.fromkeys(uses))
 
 
 def upper_bounds(uses: Iterable[BreakingUse]) -> dict[str, BreakingUse]:
     """For each package, the use that the oldest release breaks. Its `bound` avoids them all."""
+    from packaging.version import Version
+
     bounds: dict[str, BreakingUse] = {}
     for use in sorted(uses, key=lambda use: Version(use.since)):
         bounds.setdefault(use.package, use)
@@ -106,35 +118,29 @@ def upper_bounds(uses: Iterable[BreakingUse]) -> dict[str, BreakingUse]:
 
 
 def findings(uses: Iterable[BreakingUse], versions: Mapping[str, str]) -> list[Finding]:
-    """The uses that these versions break. A package that is not among them breaks nothing."""
+    """Report the uses that these versions break. A package that is not among them breaks none."""
     known = releases(versions)
     return [use.finding() for use in uses if use.row.applies(known)]
 
 
 def plan_fixes(
-    folder: Path, versions: Mapping[str, str], only: Collection[str] | None = None
+    project: Path | Checkout, versions: Mapping[str, str], only: Collection[str] | None = None
 ) -> PortPlan:
     """Work out the edits for what these versions break, and no others. Nothing is written.
 
     `only` names the files that may be edited, relative to the folder.
-    The result has `changed`, `diff()` and `write()`, and `findings()` for what is left to do.
     """
-    top = folder if folder.is_dir() else folder.parent
-    known = releases(versions)
-    ported, files = [], list(_python_files(folder))
-    breaks = without_redefined(shipped_breaks(), (file.text for file in files))
-    for file in files:
-        name = file.path.relative_to(top).as_posix()
+    policy = FixPolicy(releases(versions))
+    ported = []
+    for name, file, rows in _suspects(project):
         if only is not None and name not in only:
             continue
-        rows = rows_for(file.text, file.path, top, breaks)
-        if not any(row.applies(known) for row in rows):
+        if not any(row.applies(policy.versions) for row in rows):
             continue
-        try:
-            script = Script(file.text)
-        except SyntaxError:
+        parsed = try_parse_python(file.text)
+        if parsed is None:
             continue
         draft = Draft(file.text, file.newline)
-        apply_edits(draft, port_breaks(draft, script, rows, known, eager=False))
+        apply_edits(draft, port_breaks(draft, parsed, rows, policy))
         ported.append(PortedFile(name, file, draft))
     return PortPlan(tuple(ported))

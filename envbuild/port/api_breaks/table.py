@@ -1,4 +1,4 @@
-"""The rows of breaks.yaml: what each release of Python or of a library took away."""
+"""Load breaks.yaml, the table of what each release of Python or of a library took away."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from envbuild.port.rules import NameRule, Release
 
 
 class OnlyCalls(Row):
-    """The calls that mean the same to a name and to its successor."""
+    """This describes the calls that mean the same to a name and to its successor."""
 
     most_positional: int | None = None
     without_keywords: tuple[str, ...] = ()
@@ -26,7 +26,11 @@ class OnlyCalls(Row):
 
 
 class Break(NameRule):
-    """With `keyword` or `lacks`, a row is about calls of `name`; with dashes, about an option."""
+    """A break is one thing that a release took away, with its successor if there is one.
+
+    A row is about the dotted name `name`. With `keyword` or `lacks` it is about calls of that
+    name, and a name that starts with a dash is an option that a launcher passes to a script.
+    """
 
     section = "breaks"
     package: str = "torch"
@@ -38,27 +42,33 @@ class Break(NameRule):
     portable: bool = True
     # What must follow a call of the successor, for the same result.
     then: str = ""
-    # The successor takes calls differently, so it fits only these: see `python_calls.fits`.
+    # The successor takes calls differently, so it fits only these.
     only_calls: OnlyCalls | None = None
     # An argument that is gone. `to` is its new name, or empty if it can simply be dropped.
     keyword: str | None = None
     # An argument that must now be given, at `position` or by name. `to` is its value.
     lacks: str | None = None
     position: int | None = None
+    # The argument is not needed if the call's result goes straight to a method of this name.
     unless_passed_to: str | None = None
     # What the edit gives up. Such an edit is made only on request.
     risk: str = ""
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """The words that a file must contain if it uses the name."""
+        """Collect the words that a file must contain if it uses the name."""
         return frozenset(re.findall(r"\w+", f"{self.name} {self.keyword or ''}"))
 
     @property
+    def is_about_option(self) -> bool:
+        return self.name.startswith("-")
+
+    @property
     def is_about_calls(self) -> bool:
-        return bool(self.keyword or self.lacks) or self.name.startswith("-")
+        return bool(self.keyword or self.lacks) or self.is_about_option
 
     def applies(self, versions: Mapping[str, Version]) -> bool:
+        """Return whether the package's version is known, and has this break."""
         version = versions.get(self.package)
         if version is None or version < Version(self.since):
             return False
@@ -78,7 +88,10 @@ class Break(NameRule):
 
 
 def releases(versions: Mapping[str, str]) -> dict[str, Version]:
-    """2.6.0rc1 and 2.6.0+cu124 count as 2.6.0. Some conda packages have no such version at all."""
+    """Parse versions as releases: 2.6.0rc1 and 2.6.0+cu124 count as 2.6.0.
+
+    A version that does not parse, as some conda packages have, is left out.
+    """
     known: dict[str, Version] = {}
     for name, version in versions.items():
         with suppress(InvalidVersion):
@@ -87,6 +100,8 @@ def releases(versions: Mapping[str, str]) -> dict[str, Version]:
 
 
 class _Successor(Row):
+    """This is the long form of a value under `renamed`. Its fields are those of a Break."""
+
     to: str
     module: str | None = None
     then: str = ""
@@ -95,7 +110,9 @@ class _Successor(Row):
     fix: str = ""
 
 
-class _Group(Row):
+class _ReleaseBreaks(Row):
+    """These are the breaks of one release of one package, as breaks.yaml groups them."""
+
     section = "breaks"
     package: str
     since: Release
@@ -107,11 +124,12 @@ class _Group(Row):
     calls: tuple[Break, ...] = ()
 
     def rows(self) -> Iterator[Break]:
+        """Yield a row for each name and call, with the fields that the group shares."""
         shared = self.model_dump(include={"package", "since", "until", "portable"})
-        for name, new in self.renamed.items():
-            if isinstance(new, str):
-                new = _Successor(to=new, module=new.rpartition(".")[0] or None)
-            yield Break(name=name, **new.model_dump(), **shared)
+        for name, successor in self.renamed.items():
+            if isinstance(successor, str):
+                successor = _Successor(to=successor, module=successor.rpartition(".")[0] or None)
+            yield Break(name=name, **successor.model_dump(), **shared)
         for name, module in self.moved.items():
             yield Break(name=name, to=module, module=module, **shared)
         for name, advice in self.gone.items():
@@ -120,13 +138,17 @@ class _Group(Row):
             yield call.model_copy(update=shared)
 
 
-class _File(Row):
+class _BreaksFile(Row):
     section = "breaks.yaml"
     format: Literal["1"]
-    breaks: tuple[_Group, ...]
+    breaks: tuple[_ReleaseBreaks, ...]
 
 
 @cache
 def shipped_breaks() -> tuple[Break, ...]:
-    node, _ = read_document(Path(__file__).with_name("breaks.yaml"))
-    return tuple(row for group in parse_row(_File, node).breaks for row in group.rows())
+    """Return the rows of breaks.yaml, in its order."""
+    document, _ = read_document(Path(__file__).with_name("breaks.yaml"))
+    rows: list[Break] = []
+    for group in parse_row(_BreaksFile, document).breaks:
+        rows += group.rows()
+    return tuple(rows)

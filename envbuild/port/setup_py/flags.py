@@ -1,6 +1,5 @@
 """Remove the compiler flags of a build script that torch would choose better."""
 
-import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,7 +7,9 @@ from envbuild.core.report import Finding
 from envbuild.port.rules import FlagRule
 from envbuild.port.setup_py.flow import LIST, TEXT, only_reaches_torch
 from envbuild.source.draft import Draft, Edit
-from envbuild.source.python.text import Script, string
+from envbuild.source.python import editing, syntax
+from envbuild.source.python.file import PythonFile
+from envbuild.source.python.syntax import string
 
 _LEFT_OVER = Finding(
     code="port-flag",
@@ -19,23 +20,27 @@ _LEFT_OVER = Finding(
 _PASSED_ON = re.compile(r"^(?:-Xcompiler|--compiler-options)[= ]")
 
 
-def port_flags(draft: Draft, script: Script, rules: Sequence[FlagRule]) -> list[Edit]:
+def port_flags(draft: Draft, script: PythonFile, rules: Sequence[FlagRule]) -> list[Edit]:
     removals = [rule for rule in rules if not rule.cause]
     edits, removed = _removal(script, removals)
     if groups := set(_groups_that_stay(script, removed, rules)):
         edits, removed = _removal(script, [rule for rule in removals if rule.group not in groups])
     for node in script.nodes:
-        if isinstance(node, ast.Constant) and node not in removed:
+        if isinstance(node, syntax.Constant) and node not in removed:
             _report(draft, script, node, rules)
     return edits
 
 
 def _groups_that_stay(
-    script: Script, removed: set[ast.expr], rules: Sequence[FlagRule]
+    script: PythonFile, removed: set[syntax.expr], rules: Sequence[FlagRule]
 ) -> Iterator[str]:
     """The groups of flags in which one flag reaches torch's builder and cannot be removed."""
     for node in script.nodes:
-        if not isinstance(node, ast.Constant) or node in removed or not _may_be_flag(script, node):
+        if (
+            not isinstance(node, syntax.Constant)
+            or node in removed
+            or not _may_be_flag(script, node)
+        ):
             continue
         for rule in rules:
             is_reported = rule.cause and re.search(rule.flag, string(node) or "")
@@ -43,41 +48,43 @@ def _groups_that_stay(
                 yield rule.group
 
 
-def _removal(script: Script, removals: Sequence[FlagRule]) -> tuple[list[Edit], set[ast.expr]]:
+def _removal(
+    script: PythonFile, removals: Sequence[FlagRule]
+) -> tuple[list[Edit], set[syntax.expr]]:
     """The edits, and the strings that they take flags from."""
     edits: list[Edit] = []
-    removed: set[ast.expr] = set()
+    removed: set[syntax.expr] = set()
     statements = []
     for node in script.nodes:
-        if isinstance(node, ast.List | ast.Tuple) and not _is_searched(script, node):
+        if isinstance(node, syntax.List | syntax.Tuple) and not _is_searched(script, node):
             items = set(_unwanted(node.elts, removals))
-            if any(script.is_parenthesised(item) for item in items):
+            if any(editing.is_parenthesised(script, item) for item in items):
                 continue
             if items and not only_reaches_torch(script, node, LIST, _texts(items)):
                 continue
             if statement := _only_adds(script, node, len(items) == len(node.elts) > 0):
                 statements.append(statement)
             elif items:
-                edits += script.without_items(node, items)
+                edits += editing.without_items(script, node, items)
             removed |= items
-        elif isinstance(node, ast.Attribute) and (edit := _split(script, node, removals)):
+        elif isinstance(node, syntax.Attribute) and (edit := _split(script, node, removals)):
             edits.append(edit)
             removed.add(node.value)
-        for _, block in ast.iter_fields(node):
+        for _, block in syntax.iter_fields(node):
             if isinstance(block, list):
                 appended = {flag: each for each in block if (flag := _appended(each))}
                 for flag in _unwanted(list(appended), removals):
                     if only_reaches_torch(script, flag, TEXT, _texts([flag])):
                         statements.append(appended[flag])
                         removed.add(flag)
-    return [*edits, *script.without_statements(statements)], removed
+    return [*edits, *editing.without_statements(script, statements)], removed
 
 
-def _texts(items: Iterable[ast.expr]) -> set[str]:
+def _texts(items: Iterable[syntax.expr]) -> set[str]:
     return {string(item) or "" for item in items}
 
 
-def _unwanted(items: Sequence[ast.expr], rules: Sequence[FlagRule]) -> Iterator[ast.expr]:
+def _unwanted(items: Sequence[syntax.expr], rules: Sequence[FlagRule]) -> Iterator[syntax.expr]:
     for index in _positions([string(item) or "" for item in items], rules):
         yield items[index]
 
@@ -93,34 +100,34 @@ def _positions(flags: Sequence[str], rules: Sequence[FlagRule]) -> Iterator[int]
                 yield index
 
 
-def _is_searched(script: Script, node: ast.expr) -> bool:
+def _is_searched(script: PythonFile, node: syntax.expr) -> bool:
     """Whether a list holds candidates to look for, rather than flags to pass."""
-    return isinstance(script.parents[node], ast.Compare | ast.For | ast.comprehension)
+    return isinstance(script.parents[node], syntax.Compare | syntax.For | syntax.comprehension)
 
 
-def _appended(statement: object) -> ast.expr | None:
+def _appended(statement: object) -> syntax.expr | None:
     match statement:
-        case ast.Expr(ast.Call(ast.Attribute(attr="append"), [flag])):
+        case syntax.Expr(syntax.Call(syntax.Attribute(attr="append"), [flag])):
             return flag
     return None
 
 
-def _only_adds(script: Script, node: ast.expr, emptied: bool) -> ast.stmt | None:
+def _only_adds(script: PythonFile, node: syntax.expr, emptied: bool) -> syntax.stmt | None:
     """The statement `flags += node` or `flags.extend(node)`, if nothing is left of `node`."""
     parent = script.parents[node]
-    if isinstance(parent, ast.Call) and getattr(parent.func, "attr", "") == "extend":
+    if isinstance(parent, syntax.Call) and getattr(parent.func, "attr", "") == "extend":
         parent = script.parents[parent]
-    return parent if emptied and isinstance(parent, ast.AugAssign | ast.Expr) else None
+    return parent if emptied and isinstance(parent, syntax.AugAssign | syntax.Expr) else None
 
 
-def _split(script: Script, method: ast.Attribute, rules: Sequence[FlagRule]) -> Edit | None:
+def _split(script: PythonFile, method: syntax.Attribute, rules: Sequence[FlagRule]) -> Edit | None:
     """Flags written as one string: "-O3 -std=c++11".split()."""
     node, text = method.value, string(method.value)
     if method.attr != "split" or text is None or script.source(node)[1:-1] != text:
         return None
     call, flags = script.parents[method], text.split()
     gone = set(_positions(flags, rules))
-    if not isinstance(call, ast.Call) or [*map(string, call.args)] not in ([], [" "]):
+    if not isinstance(call, syntax.Call) or [*map(string, call.args)] not in ([], [" "]):
         return None
     if not only_reaches_torch(script, call, LIST, {flags[index] for index in gone}):
         return None
@@ -129,19 +136,21 @@ def _split(script: Script, method: ast.Attribute, rules: Sequence[FlagRule]) -> 
     return Edit(start + 1, end - 1, kept) if gone and kept else None
 
 
-def _may_be_flag(script: Script, node: ast.Constant) -> bool:
+def _may_be_flag(script: PythonFile, node: syntax.Constant) -> bool:
     """Whether it is text, and neither a docstring nor something that is searched for."""
     parent = script.parents[node]
-    if string(node) is None or isinstance(parent, ast.Expr | ast.Compare):
+    if string(node) is None or isinstance(parent, syntax.Expr | syntax.Compare):
         return False
-    return not isinstance(script.parents[parent], ast.Compare)
+    return not isinstance(script.parents[parent], syntax.Compare)
 
 
-def _report(draft: Draft, script: Script, node: ast.Constant, rules: Sequence[FlagRule]) -> None:
+def _report(
+    draft: Draft, script: PythonFile, node: syntax.Constant, rules: Sequence[FlagRule]
+) -> None:
     if not _may_be_flag(script, node):
         return
     text, parent = string(node) or "", script.parents[node]
-    offset = script.span(parent if isinstance(parent, ast.JoinedStr) else node)[0]
+    offset = script.span(parent if isinstance(parent, syntax.JoinedStr) else node)[0]
     for rule in rules:
         if rule.cause and (found := re.search(rule.flag, text)):
             draft.flag(offset, rule.finding(found[0]))

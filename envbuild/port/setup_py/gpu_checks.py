@@ -1,136 +1,115 @@
-"""Let a build script run on a machine with no GPU."""
+"""Let a build script choose its CUDA sources by the toolkit, on a machine with no GPU."""
 
-import ast
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from envbuild.core.report import Finding
-from envbuild.core.text import read
 from envbuild.source.draft import Draft, Edit
-from envbuild.source.python.text import CPP_EXTENSION, GPU_TEST, LOADERS, Script, string
+from envbuild.source.python import editing, syntax
+from envbuild.source.python.file import PythonFile
+from envbuild.source.python.torch_names import CPP_EXTENSION, GPU_TEST
 
-_GPU_QUERIES = tuple(
-    f"torch.cuda.{name}"
-    for name in (
-        *("current_device", "device_count", "get_device_capability", "get_device_name"),
-        "get_device_properties",
-    )
+_DEVICE_COUNT = "torch.cuda.device_count"
+_GPU_QUERIES = (
+    _DEVICE_COUNT,
+    "torch.cuda.current_device",
+    "torch.cuda.get_device_capability",
+    "torch.cuda.get_device_name",
+    "torch.cuda.get_device_properties",
 )
+_TOOLKIT_TEST = f"bool(torch.version.cuda and {CPP_EXTENSION}.CUDA_HOME)"
 _ASKS_GPU = Finding(
     code="port-asks-gpu",
     severity="warning",
     cause="the build asks about this machine's GPU, which may be absent or not the target",
     fix="Remove the question, and let torch read TORCH_CUDA_ARCH_LIST.",
 )
-_IMPORTS_PACKAGE = Finding(
-    code="port-imports-package",
-    severity="warning",
-    cause="setup.py imports a package that compiles at import, which may need a GPU",
-    fix="Write the values that it needs into setup.py.",
-)
 
 
-def port_gpu_tests(draft: Draft, script: Script) -> Iterator[Edit]:
-    """Choose CUDA sources by the toolkit, not by a GPU."""
-    queries = script.calls(*_GPU_QUERIES)
+def port_gpu_tests(draft: Draft, file: PythonFile) -> Iterator[Edit]:
+    """Turn `torch.cuda.is_available()` into a test for the toolkit, or flag it if that is unsafe.
+
+    It is unsafe where the test keeps code that needs a GPU from running.
+    """
+
+    def flag(call: syntax.Call) -> None:
+        draft.flag(file.span(call)[0], _ASKS_GPU)
+
+    queries = file.calls(*_GPU_QUERIES)
     for query in queries:
-        draft.flag(script.span(query)[0], _ASKS_GPU)
-    if any(string(node) == "FORCE_CUDA" for node in script.nodes):
+        flag(query)
+    if "FORCE_CUDA" in map(syntax.string, file.nodes):  # the build sets that variable
         return
-    needs_gpu = [node for node in script.nodes if node in queries or _uses_gpu(node)]
-    # A test that shields such code must stay a test for a GPU.
-    shields = [outer.test for node in needs_gpu for outer in _choices_around(script, node)]
-    tests = script.calls(GPU_TEST)
-    if not all(_is_safe_without_gpu(script, node, tests) for node in needs_gpu):
-        # Any of the tests may shield it, through a variable or an early return.
-        for call in tests:
-            draft.flag(script.span(call)[0], _ASKS_GPU)
+    tests = file.calls(GPU_TEST)
+    gpu_code = [node for node in file.nodes if node in queries or _uses_gpu(node)]
+    if not all(_is_safe_without_gpu(file, node, tests) for node in gpu_code):
+        # Any of the tests may guard it, through a variable or an early return.
+        for test in tests:
+            flag(test)
         return
-    for call in tests:
-        around = {call, *script.ancestors(call)}
-        if shield := next((test for test in shields if test in around), None):
-            if queries and not _builds(script, script.parents[shield]):
-                continue
-            draft.flag(script.span(call)[0], _ASKS_GPU)
-        elif not any(isinstance(outer, ast.JoinedStr) for outer in around):
-            is_imported = _has_cpp_extension(script, call)
-            imports = [] if is_imported else script.also_import(CPP_EXTENSION, call.func)
+
+    for test in tests:
+        if guard := _guard_with_test(file, test, gpu_code):
+            # A query is flagged already. Its test matters too if it decides what is built.
+            if not queries or _builds_cuda_extension(file, guard):
+                flag(test)
+        elif not any(isinstance(outer, syntax.JoinedStr) for outer in file.ancestors(test)):
+            imports = _import_cpp_extension(file, test)
             if imports is None:
-                draft.flag(script.span(call)[0], _ASKS_GPU)
-                continue
-            yield script.replace(call, f"bool(torch.version.cuda and {CPP_EXTENSION}.CUDA_HOME)")
-            yield from imports
-
-
-def _uses_gpu(node: ast.AST) -> bool:
-    is_move = isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "cuda"
-    return is_move or (string(node) or "").startswith("nvidia-smi")
-
-
-def _choices_around(script: Script, node: ast.AST) -> list[ast.If | ast.IfExp]:
-    return [outer for outer in script.ancestors(node) if isinstance(outer, ast.If | ast.IfExp)]
-
-
-def _is_safe_without_gpu(script: Script, node: ast.AST, tests: list[ast.Call]) -> bool:
-    """Whether it cannot fail, is caught, or stands under a test for a GPU or for architectures."""
-    if isinstance(node, ast.Call) and script.dotted(node.func) == "torch.cuda.device_count":
-        return True
-    above = (part for outer in _choices_around(script, node) for part in ast.walk(outer.test))
-    is_caught = any(isinstance(outer, ast.Try) for outer in script.ancestors(node))
-    return is_caught or any(
-        part in tests or string(part) == "TORCH_CUDA_ARCH_LIST" for part in above
-    )
-
-
-def _builds(script: Script, node: ast.AST) -> bool:
-    return any(script.dotted(inner).endswith(".CUDAExtension") for inner in ast.walk(node))
-
-
-def _has_cpp_extension(script: Script, call: ast.Call) -> bool:
-    """Whether `torch.utils.cpp_extension` can be written, as it stands, where `call` is."""
-    earlier = [node for node in script.tree.body if node.lineno < call.lineno]
-    names = (node for node in earlier if isinstance(node, ast.Import | ast.ImportFrom))
-    return script.dotted(ast.Name("torch")) == "torch" and any(
-        "cpp_extension" in ast.unparse(node) for node in names
-    )
-
-
-def port_self_imports(draft: Draft, script: Script, folder: Path) -> Iterator[Edit]:
-    """`from package import __version__` must not start the package's own compile."""
-    for node in script.nodes:
-        if isinstance(node, ast.Import):
-            if any(_compiling_package(folder, alias.name) for alias in node.names):
-                draft.flag(script.span(node)[0], _IMPORTS_PACKAGE)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            package = _compiling_package(folder, node.module)
-            if package is None:
-                continue
-            stores = Counter(
-                each.id
-                for each in package.nodes
-                if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-            )
-            texts = {
-                target.id: value
-                for each in package.tree.body
-                if isinstance(each, ast.Assign) and (value := string(each.value)) is not None
-                for target in each.targets
-                if isinstance(target, ast.Name)
-                and stores[target.id] == 1
-                and "." not in node.module
-            }
-            if all(alias.name in texts for alias in node.names) and "#" not in script.source(node):
-                lines = (f"{a.asname or a.name} = {texts[a.name]!a}" for a in node.names)
-                yield script.replace(node, *lines)
+                flag(test)
             else:
-                draft.flag(script.span(node)[0], _IMPORTS_PACKAGE)
+                yield editing.replace(file, test, _TOOLKIT_TEST)
+                yield from imports
 
 
-def _compiling_package(folder: Path, module: str) -> Script | None:
-    path = folder / module.partition(".")[0] / "__init__.py"
-    try:
-        package = Script(read(path).text) if path.is_file() else None
-    except SyntaxError:
-        return None
-    return package if package and package.calls(*LOADERS) else None
+def _uses_gpu(node: syntax.AST) -> bool:
+    """Return whether a node is a call of `.cuda()` or a command line of nvidia-smi."""
+    if isinstance(node, syntax.Call) and isinstance(node.func, syntax.Attribute):
+        return node.func.attr == "cuda"
+    return (syntax.string(node) or "").startswith("nvidia-smi")
+
+
+def _ifs_around(file: PythonFile, node: syntax.AST) -> list[syntax.If | syntax.IfExp]:
+    return [outer for outer in file.ancestors(node) if isinstance(outer, syntax.If | syntax.IfExp)]
+
+
+def _guard_with_test(
+    file: PythonFile, test: syntax.Call, gpu_code: list[syntax.AST]
+) -> syntax.AST | None:
+    """Return an `if` that has this test in its condition, and some of `gpu_code` under it."""
+    for node in gpu_code:
+        for guard in _ifs_around(file, node):
+            if test in syntax.walk(guard.test):
+                return guard
+    return None
+
+
+def _is_safe_without_gpu(file: PythonFile, node: syntax.AST, tests: list[syntax.Call]) -> bool:
+    """Return whether code cannot fail, is caught, or is under a test for a GPU or architectures."""
+    if isinstance(node, syntax.Call) and file.qualified_name(node.func) == _DEVICE_COUNT:
+        return True
+    if any(isinstance(outer, syntax.Try) for outer in file.ancestors(node)):
+        return True
+    for guard in _ifs_around(file, node):
+        for part in syntax.walk(guard.test):
+            if part in tests or syntax.string(part) == "TORCH_CUDA_ARCH_LIST":
+                return True
+    return False
+
+
+def _builds_cuda_extension(file: PythonFile, node: syntax.AST) -> bool:
+    names = [file.qualified_name(inner) for inner in syntax.walk(node)]
+    return any(name.endswith(".CUDAExtension") for name in names)
+
+
+def _import_cpp_extension(file: PythonFile, test: syntax.Call) -> list[Edit] | None:
+    """Return the edits after which `torch.utils.cpp_extension` can be written in place of `test`.
+
+    Return None if it cannot be imported safely.
+    """
+    torch_imports = file.imports.get("torch")
+    if torch_imports and torch_imports[0].meaning == "torch":
+        for statement in file.tree.body:
+            is_import = isinstance(statement, syntax.AnyImport) and statement.lineno < test.lineno
+            if is_import and "cpp_extension" in syntax.unparse(statement):
+                return []
+    return editing.also_import(file, CPP_EXTENSION, test.func)

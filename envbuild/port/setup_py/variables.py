@@ -1,13 +1,13 @@
-"""Keep a build script from overwriting the variables that the build gives it."""
+"""Keep a build script from overwriting the environment variables that the build gives it."""
 
-import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import combinations
 
 from envbuild.core.report import Finding
 from envbuild.source.draft import Draft, Edit
-from envbuild.source.python.text import Script, string
+from envbuild.source.python import editing, syntax
+from envbuild.source.python.file import PythonFile
 
 _SETS_VARIABLE = Finding(
     code="port-variable",
@@ -16,88 +16,115 @@ _SETS_VARIABLE = Finding(
     fix="Remove the assignment, or use os.environ.setdefault.",
 )
 _RUNS_PROGRAM = re.compile(r"subprocess\.|os\.(system|popen|exec|spawn)|distutils\.spawn\.spawn")
+_GETTERS = ("os.getenv", "os.environ.get")
 
 
 def variables_read(names: Iterable[str], texts: Collection[str]) -> set[str]:
-    """The variables that some Python file mentions other than to assign to them."""
-    readings = {name: re.compile(rf"""\b{re.escape(name)}\b(?!["']\]\s*=[^=])""") for name in names}
-    return {name for name, reading in readings.items() if any(map(reading.search, texts))}
+    """Return those of the variables that some Python file mentions other than to assign to them."""
+    read = set()
+    for name in names:
+        mention = re.compile(rf"""\b{re.escape(name)}\b(?!["']\]\s*=[^=])""")
+        if any(mention.search(text) for text in texts):
+            read.add(name)
+    return read
 
 
 def port_variables(
-    draft: Draft, script: Script, variables: Mapping[str, str], read: Collection[str]
+    draft: Draft, file: PythonFile, actions: Mapping[str, str], read: Collection[str]
 ) -> Iterator[Edit]:
-    """A variable that is in `read`, or that another program may read, keeps a value."""
-    runs_programs = any(_RUNS_PROGRAM.match(script.dotted(node)) for node in script.nodes)
+    """Remove each `os.environ[NAME] = "..."`, or make it a default, or else flag it.
+
+    `actions` maps a variable to "remove" or "default". A variable that is in `read`, or that
+    another program may read, must keep a value, so it becomes a default in either case.
+    """
+    runs_programs = any(_RUNS_PROGRAM.match(file.qualified_name(node)) for node in file.nodes)
     removed = []
-    for node in script.nodes:
-        match node:
-            case ast.Assign([ast.Subscript(environ, key) as target], value):
-                name = _variable(script, target)
-                if name not in variables:
-                    continue
-                tests = (each.test for each in script.ancestors(node) if isinstance(each, ast.If))
-                if any(string(part) == name for each in (value, *tests) for part in ast.walk(each)):
-                    continue  # it already looks at what the build gave it
-                is_plain = string(value) is not None and "#" not in script.source(node)
-                is_removable = variables[name] == "remove"
-                if is_plain and is_removable and name not in read and not runs_programs:
-                    removed.append(node)
-                elif (
-                    is_plain
-                    and _is_set_once(script, name)
-                    and not (is_removable and _is_parsed(script, name))
-                ):
-                    arguments = f"{script.source(key)}, {script.source(value)}"
-                    yield script.replace(node, f"{script.source(environ)}.setdefault({arguments})")
-                else:
-                    draft.flag(script.span(node)[0], _SETS_VARIABLE)
-    yield from script.without_statements(removed)
+    for node in file.nodes:
+        if not isinstance(node, syntax.Assign) or len(node.targets) != 1:
+            continue
+        target = node.targets[0]
+        name = _variable_of(file, target)
+        if not isinstance(target, syntax.Subscript) or name not in actions:
+            continue
+        if _consults_old_value(file, node, name):
+            continue
+
+        is_literal = syntax.string(node.value) is not None and "#" not in file.source(node)
+        is_removable = actions[name] == "remove"
+        if is_literal and is_removable and name not in read and not runs_programs:
+            removed.append(node)
+            continue
+        needs_own_spelling = is_removable and _is_parsed(file, name)
+        if is_literal and _is_set_once(file, name) and not needs_own_spelling:
+            arguments = f"{file.source(target.slice)}, {file.source(node.value)}"
+            yield editing.replace(
+                file, node, f"{file.source(target.value)}.setdefault({arguments})"
+            )
+        else:
+            draft.flag(file.span(node)[0], _SETS_VARIABLE)
+    yield from editing.without_statements(file, removed)
 
 
-def _variable(script: Script, node: ast.AST) -> str:
-    """The name of the variable that `node` reads or writes; else empty."""
+def _variable_of(file: PythonFile, node: syntax.AST) -> str:
+    """Return the name of the environment variable that a node reads or writes, or else ""."""
     match node:
-        case ast.Subscript(environ, key) if script.dotted(environ) == "os.environ":
-            return string(key) or ""
-        case ast.Call(getter, [key, *_]) if script.dotted(getter) in (
-            "os.getenv",
-            "os.environ.get",
-        ):
-            return string(key) or ""
+        case syntax.Subscript(mapping, key) if file.qualified_name(mapping) == "os.environ":
+            return syntax.string(key) or ""
+        case syntax.Call(function, [key, *_]) if file.qualified_name(function) in _GETTERS:
+            return syntax.string(key) or ""
     return ""
 
 
-def _is_set_once(script: Script, name: str) -> bool:
-    """The last of two assignments wins, but the first of two calls of setdefault would win."""
-    stores = [
-        node
-        for node in script.nodes
-        if isinstance(getattr(node, "ctx", None), ast.Store) and _variable(script, node) == name
-    ]
-    return all(_exclude_each_other(script, *pair) for pair in combinations(stores, 2))
+def _consults_old_value(file: PythonFile, assignment: syntax.Assign, name: str) -> bool:
+    """Return whether the new value, or an `if` around it, looks at what the build gave."""
+    tests = [outer.test for outer in file.ancestors(assignment) if isinstance(outer, syntax.If)]
+    return any(name in syntax.strings_in(expression) for expression in (assignment.value, *tests))
 
 
-def _exclude_each_other(script: Script, one: ast.AST, other: ast.AST) -> bool:
-    ones, others = set(script.ancestors(one)), set(script.ancestors(other))
-    fork = next(node for node in script.ancestors(one) if node in others)
-    return isinstance(fork, ast.If) and ones.isdisjoint(fork.body) != others.isdisjoint(fork.body)
+def _is_set_once(file: PythonFile, name: str) -> bool:
+    """Return whether at most one assignment to the variable can run.
+
+    The last of two assignments wins, but the first of two calls of setdefault would win.
+    """
+    targets = []
+    for node in file.nodes:
+        is_target = isinstance(node, syntax.Subscript) and isinstance(node.ctx, syntax.Store)
+        if is_target and _variable_of(file, node) == name:
+            targets.append(node)
+    return all(_are_in_opposite_branches(file, *pair) for pair in combinations(targets, 2))
 
 
-def _is_parsed(script: Script, name: str) -> bool:
-    """Whether the script takes the value apart, and so counts on its own spelling of it."""
-    reads = [node for node in script.nodes if _variable(script, node) == name]
-    statements = (script.parents[node] for node in reads)
-    targets = (
-        target for each in statements if isinstance(each, ast.Assign) for target in each.targets
-    )
-    holders = {target.id for target in targets if isinstance(target, ast.Name)}
-    reads += [node for node in script.nodes if isinstance(node, ast.Name) and node.id in holders]
-    return any(_takes_apart(script, script.parents[node]) for node in reads)
+def _are_in_opposite_branches(file: PythonFile, first: syntax.AST, second: syntax.AST) -> bool:
+    """Return whether one node is in the body of an `if`, and the other in its `else`."""
+    around_first, around_second = set(file.ancestors(first)), set(file.ancestors(second))
+    for ancestor in file.ancestors(first):
+        if ancestor in around_second:
+            if not isinstance(ancestor, syntax.If):
+                return False
+            return around_first.isdisjoint(ancestor.body) != around_second.isdisjoint(ancestor.body)
+    return False
 
 
-def _takes_apart(script: Script, user: ast.AST) -> bool:
-    if isinstance(user, ast.Call):
-        shows = getattr(user.func, "id", "") == "print" or isinstance(user.func, ast.Attribute)
-        return not shows or script.dotted(user.func).startswith("re.")
-    return isinstance(user, ast.Attribute | ast.Subscript)
+def _is_parsed(file: PythonFile, name: str) -> bool:
+    """Return whether the script takes the variable's value apart.
+
+    It then counts on its own spelling: "7.0 7.5".split() does not suit the build's "8.6;9.0+PTX".
+    """
+    reads = [node for node in file.nodes if _variable_of(file, node) == name]
+    copies: set[str] = set()
+    for read in reads:
+        statement = file.parents[read]
+        if isinstance(statement, syntax.Assign):
+            copies.update(copy.id for copy in statement.targets if isinstance(copy, syntax.Name))
+    reads += [node for node in file.nodes if isinstance(node, syntax.Name) and node.id in copies]
+    return any(_takes_apart(file, file.parents[read]) for read in reads)
+
+
+def _takes_apart(file: PythonFile, user: syntax.AST) -> bool:
+    """Return whether the expression around a value may parse it, rather than show or pass it on."""
+    if not isinstance(user, syntax.Call):
+        return isinstance(user, syntax.Attribute | syntax.Subscript)
+    if file.qualified_name(user.func).startswith("re."):
+        return True
+    # A method is taken for a logger's, and any other function for one such as `float`.
+    return not isinstance(user.func, syntax.Attribute) and syntax.last_name(user.func) != "print"
