@@ -13,7 +13,7 @@ import yaml
 from envbuild.core.errors import InputError
 from envbuild.core.text import TextFile
 from envbuild.port import plan_port, port_in_place
-from envbuild.port.api_breaks.project import find_uses, findings, plan_fixes, upper_bounds
+from envbuild.port.api_breaks.project import find_uses, findings, plan_fixes
 from envbuild.port.api_breaks.table import shipped_breaks
 from tests.support.common import envbuild_json
 
@@ -43,7 +43,7 @@ def test_a_moved_torch_is_avoided_or_reported_and_then_fixed(tmp_path, monkeypat
         ("a.py", 1, True),
         ("a.py", 3, True),
     ]
-    assert {use.bound for use in upper_bounds(uses).values()} == {"torch<2.0", "numpy<1.24"}
+    assert [(use.package, use.since) for use in uses] == [("torch", "2.0"), ("numpy", "1.24")]
     assert findings(uses, {"torch": "1.13.1", "numpy": "1.23.5"}) == []
 
     locked = {"torch": "2.0.0+cu118", "NumPy": "1.23.5", "tzdata": "not a version"}

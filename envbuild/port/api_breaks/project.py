@@ -49,11 +49,6 @@ class BreakingUse:
         """Return "error" if the line always fails, and "warning" if only with some inputs."""
         return self.row.severity
 
-    @property
-    def bound(self) -> str:
-        """The requirement that avoids it, such as numpy<1.24."""
-        return f"{self.package}<{self.since}"
-
     def finding(self) -> Finding:
         """Describe the use, and how to fix it."""
         offer = " `envbuild port DIR --write` makes this edit." if self.is_fixable else ""
@@ -105,16 +100,6 @@ def find_uses(project: Path | Checkout) -> list[BreakingUse]:
         for site in sites:
             uses.append(BreakingUse(name, site.node.lineno, site.name, site.row, site in fixable))
     return list(dict.fromkeys(uses))
-
-
-def upper_bounds(uses: Iterable[BreakingUse]) -> dict[str, BreakingUse]:
-    """For each package, the use that the oldest release breaks. Its `bound` avoids them all."""
-    from packaging.version import Version
-
-    bounds: dict[str, BreakingUse] = {}
-    for use in sorted(uses, key=lambda use: Version(use.since)):
-        bounds.setdefault(use.package, use)
-    return bounds
 
 
 def findings(uses: Iterable[BreakingUse], versions: Mapping[str, str]) -> list[Finding]:
