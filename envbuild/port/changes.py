@@ -25,7 +25,7 @@ class PortedFile:
 
     def diff(self) -> bytes:
         """Return a unified diff in the file's own encoding."""
-        encode = self.file.encode_narrow
+        encode = self.file.encode
         return _unified_diff(self.name, encode(self.file.text), encode(self.draft.text))
 
     def diff_text(self) -> str:

@@ -23,6 +23,12 @@ from envbuild.source.draft import Draft
 _SOURCE_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".c++", ".cu"})
 _HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc"})
 _CPP_SUFFIXES = _SOURCE_SUFFIXES | _HEADER_SUFFIXES
+_WIDE_ENCODING = Finding(
+    code="port-unreadable",
+    severity="warning",
+    cause="this file is in UTF-16 or UTF-32, which neither Python nor gcc reads",
+    fix="Save it as UTF-8 and port again, if the build or the package uses it.",
+)
 
 
 def plan_port(
@@ -64,7 +70,9 @@ def plan_port(
     ported = []
     for file in files:
         draft = Draft(file.text, file.newline)
-        if file.path in cpp_files:
+        if file.is_wide:
+            draft.flag(0, _WIDE_ENCODING)
+        elif file.path in cpp_files:
             port_cpp(draft, file.path, graph, rules)
         else:
             python_porter.port(draft, file.path)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from envbuild.core.errors import InputError, Location
-from envbuild.core.text import TextFile, read, replace_file
+from envbuild.core.text import read, replace_file
 from envbuild.port.diff import ADDED, CONTEXT, MAX_PATCH_BYTES, FileDiff, Hunk, read_diff
 
 _REMAKE = "Make the patch again, against this version of the source and from its top folder."
@@ -28,8 +28,6 @@ def apply_patch(folder: Path, patch: Path) -> None:
 class _FileContent:
     lines: list[bytes]
     mode: int
-    # A UTF-16 or UTF-32 file, which is patched as UTF-8.
-    wide: TextFile | None = None
 
 
 class _PatchedFolder:
@@ -45,7 +43,7 @@ class _PatchedFolder:
         """Record the change to one file."""
         where = Location(str(self._patch), diff.line)
         old, new = self._find_paths(diff, where)
-        content = self._content(old) if old else _FileContent([], _NEW_FILE_MODE)
+        content = self._content(old, where) if old else _FileContent([], _NEW_FILE_MODE)
         name = self._name(new or old or self._folder)
         lines = _apply_hunks(content.lines, diff.hunks, name, self._patch)
         if new is None and lines:
@@ -53,7 +51,7 @@ class _PatchedFolder:
         if old and (new is None or diff.move == "rename"):
             self._changes[old] = None
         if new:
-            self._changes[new] = _FileContent(lines, diff.mode or content.mode, content.wide)
+            self._changes[new] = _FileContent(lines, diff.mode or content.mode)
 
     def write(self) -> None:
         """Make the recorded changes on disk."""
@@ -64,10 +62,7 @@ class _PatchedFolder:
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
                 path.touch()
-            data = b"".join(content.lines)
-            if content.wide:
-                data = content.wide.encode(data.decode(errors="replace"))
-            replace_file(path, data)
+            replace_file(path, b"".join(content.lines))
             path.chmod(content.mode)
 
     def _name(self, path: Path) -> str:
@@ -78,12 +73,16 @@ class _PatchedFolder:
             return self._changes[path] is not None
         return path.is_file()
 
-    def _content(self, path: Path) -> _FileContent:
+    def _content(self, path: Path, where: Location) -> _FileContent:
+        """Return what a file holds after the parts of the patch that have been applied."""
         if content := self._changes.get(path):
             return content
         file = read(path, limit=MAX_PATCH_BYTES)
-        lines = io.BytesIO(file.encode_narrow(file.text)).readlines()
-        return _FileContent(lines, path.stat().st_mode & 0o777, file if file.is_wide else None)
+        if file.is_wide:
+            cause = f"{self._name(path)} is in UTF-16 or UTF-32, which a patch cannot change"
+            raise InputError(cause, "Save it as UTF-8.", where)
+        lines = io.BytesIO(file.encode(file.text)).readlines()
+        return _FileContent(lines, path.stat().st_mode & 0o777)
 
     def _find_paths(self, diff: FileDiff, where: Location) -> tuple[Path | None, Path | None]:
         """Return the file to read and the file to write, with or without the names' first folder.

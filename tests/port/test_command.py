@@ -6,6 +6,7 @@ import pytest
 from envbuild.core.errors import InputError
 from envbuild.pipeline.commands.port import target_versions
 from envbuild.port import plan_port
+from envbuild.port.api_breaks.project import plan_fixes
 from envbuild.port.patch import apply_patch
 from tests.support.common import ROOT, envbuild, envbuild_json
 
@@ -33,7 +34,7 @@ def test_the_diff_is_what_write_does_and_a_second_run_does_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["gbk", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8-sig"])
 def test_encodings_and_line_ends_make_no_difference(tmp_path, encoding, newline):
     def saved(path):
         # In GBK, the last byte of this comment is a backslash.
@@ -54,6 +55,16 @@ def test_encodings_and_line_ends_make_no_difference(tmp_path, encoding, newline)
     (tmp_path / "port.patch").write_bytes(port.diff())
     apply_patch(patched, tmp_path / "port.patch")
     assert tree(patched) == tree(other)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_wide_source_is_reported_and_left_alone(tmp_path, encoding):
+    (tmp_path / "a.cpp").write_bytes("AT_CHECK(a);\n".encode(encoding))
+    (tmp_path / "b.py").write_bytes("from torch._six import inf\n".encode(encoding))
+    port = plan_port(tmp_path, "2.3.1")
+    assert port.changed == plan_fixes(tmp_path, {"torch": "2.3.1"}).changed == []
+    reported = [(finding.file, finding.code) for finding in port.findings()]
+    assert reported == [("a.cpp", "port-unreadable"), ("b.py", "port-unreadable")]
 
 
 @pytest.mark.heavy

@@ -47,12 +47,20 @@ def test_patches_as_people_save_them(folder, text, encoding):
     assert tree(folder) == {"src/f": (b"one\n2\nthree\n", 0)}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_file_keeps_its_line_ends_encoding_and_mode(folder, encoding):
-    (folder / "src/f").write_bytes("one\r\ntwo\r\nthree\r\n".encode(encoding))
+    (folder / "src/f").write_bytes("one\r\ntwo\r\nthree\r\né".encode(encoding))
     (folder / "src/f").chmod(0o755)
     apply(folder, CHANGE)
-    assert tree(folder) == {"src/f": ("one\r\n2\r\nthree\r\n".encode(encoding), 0o100)}
+    assert tree(folder) == {"src/f": ("one\r\n2\r\nthree\r\né".encode(encoding), 0o100)}
+
+
+def test_a_wide_file_is_refused_and_left_alone(folder):
+    (folder / "src/f").write_bytes("one\ntwo\nthree\n".encode("utf-16"))
+    before = tree(folder)
+    with pytest.raises(InputError, match="UTF-16"):
+        apply(folder, CHANGE)
+    assert tree(folder) == before
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

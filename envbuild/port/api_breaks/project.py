@@ -83,7 +83,10 @@ def _suspects(project: Path | Checkout) -> Iterator[_Suspect]:
             warn(f"{path} was skipped: it {error.cause}")
     breaks = without_redefined(shipped_breaks(), (file.text for file in files))
     for file in files:
-        if rows := candidate_rows(file.text, file.path, top, breaks):
+        rows = candidate_rows(file.text, file.path, top, breaks)
+        if rows and file.is_wide:
+            warn(f"{file.path} was skipped: it is in UTF-16 or UTF-32, which Python does not read")
+        elif rows:
             yield _Suspect(file.path.relative_to(top).as_posix(), file, rows)
 
 
