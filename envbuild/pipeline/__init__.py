@@ -1,6 +1,10 @@
-"""The steps in order, one module each. `make.py` joins them.
+"""This package joins the others into builds.
 
-plan - lock - download - compile - layers - audit - bundle - smoke - outputs - publish
+- `commands/` has the work behind each command. Start with `commands/make.py`.
+- `steps/` has one module for each step. `make` runs them in this order:
 
-The steps from `download` on get a `Build`, and read neither the recipe nor the catalog.
+      plan - lock - download - compile - layers - audit - bundle - smoke - outputs
+
+The steps up to the lock get a `Request` (`request.py`). The later ones, which `from_lock.py` runs,
+get a `Build` (`build.py`), and read neither the recipe nor the catalog.
 """

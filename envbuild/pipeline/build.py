@@ -1,4 +1,4 @@
-"""The inputs of every step after locking."""
+"""The inputs of every step after locking, and the names of what a build writes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +47,8 @@ class Packing:
 
 @dataclass(frozen=True)
 class Options:
+    """These are the command line's choices of what to write, and how strictly to test it."""
+
     out: Path
     # None: no bundle.
     packing: Packing | None = field(default_factory=Packing)
@@ -68,6 +70,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Build:
+    """This is all that the steps after locking know. It holds no recipe."""
+
     # The lock of what is really installed, after --without and --source.
     lock: Lock
     target: Target
@@ -89,13 +93,16 @@ class Build:
 
 
 def image_name(name: str, state: str = "latest") -> str:
-    """`latest` passed its checks, `failed` did not, and `draft` is being built."""
+    """Return an image's tag: `latest` passed its checks, `failed` did not, `draft` is not done."""
     return f"envbuild/{name}:{state}"
 
 
 def report_file(stem: Path, suffix: str = "json") -> Path:
+    """Return the report's path for a stem such as dist/NAME."""
     return Path(f"{stem}.report.{suffix}")
 
 
 def report_path(out: Path, report: Report, suffix: str = "json") -> Path:
-    return report_file((out if report.is_usable else out / FAILED) / report.name, suffix)
+    """Return where a report is kept. That of a failed build lies in a folder of its own."""
+    folder = out if report.is_usable else out / FAILED
+    return report_file(folder / report.name, suffix)

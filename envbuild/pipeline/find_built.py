@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -13,9 +14,8 @@ from envbuild.engine.protocol import Engine, LoadedImage
 from envbuild.lock.io import parse_lock
 from envbuild.lock.model import Lock, Source
 from envbuild.lock.selection import select
-from envbuild.pipeline import identity
 from envbuild.pipeline.build import FAILED, Options, image_name
-from envbuild.pipeline.identity import Identity
+from envbuild.pipeline.identity import IDENTITY_FILE, IDENTITY_LABEL, Identity
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix
 from envbuild.ship.bundle.manifest import INSTALL, MANIFEST
@@ -38,67 +38,181 @@ _IMAGE_NAME = re.compile(
 )
 
 
+class _Candidate(NamedTuple):
+    """This is an image or a bundle that bears a recipe's name."""
+
+    built: LoadedImage | BundleUnderTest
+    # Its tag or its path, for messages.
+    label: str
+    failed_its_checks: bool
+
+
 def on_disk(path: Path) -> Prefix | BundleUnderTest | None:
+    """Return the installed environment or the bundle at a path, if that is what lies there."""
     if os.path.lexists(path / "bin/python"):
         return Prefix(path.absolute())
     if os.path.isfile(path / MANIFEST) and os.path.isfile(path / INSTALL):
         return BundleUnderTest(path)
     if os.path.isfile(path):
-        return None if path.suffix.lower() in (".yaml", ".yml") else BundleUnderTest(path)
-    split = path.suffix == ".tar" and os.path.isfile(volume_path(path, 1))
-    return BundleUnderTest(path) if split else None
+        is_recipe = path.suffix.lower() in (".yaml", ".yml")
+        return None if is_recipe else BundleUnderTest(path)
+    is_split = path.suffix == ".tar" and os.path.isfile(volume_path(path, 1))
+    return BundleUnderTest(path) if is_split else None
 
 
-def _image(name: str, engine: Engine) -> LoadedImage | None:
-    return engine.find(name) if len(name) < 256 and _IMAGE_NAME.fullmatch(name) else None
+def find_named(name: str, out: Path, engine: Engine, cache: Cache) -> tuple[Built, Path | None]:
+    """Return the environment and its checkout. A recipe's name matches only its own outputs."""
+    try:
+        load_cells(name)
+    except InputError as error:
+        built = _find_without_recipe(name, out, engine)
+        if built:
+            return built, None
+        if error.where:  # it is a recipe, with a fault of its own
+            raise
+        no_image = "Docker has no such image" if engine.holds_images else "Docker does not answer"
+        cause = f"{error.cause}; nor is it a bundle or a folder with bin/python, and {no_image}"
+        raise InputError(cause, error.fix + _list_of_bundles(out)) from None
+    request = Request(plan_with_lock(load_cell(name)), name, Options(out))
+    return find_built(request, engine, cache, to_test=True), request.plan.project
 
 
-def _outputs(
-    name: str, out: Path, engine: Engine
-) -> Iterator[tuple[str, LoadedImage | BundleUnderTest]]:
-    """Each output with its name for messages. Those that passed their checks come first."""
+def find_built(
+    request: Request, engine: Engine, cache: Cache, *, to_test: bool
+) -> LoadedImage | BundleUnderTest:
+    """Return the output that was made from this recipe, its lock and its sources.
+
+    The recipe's smoke commands must match too only if it is `to_test`.
+    """
+    out = request.options.out
+    wanted = _wanted_identity(request, cache, to_test=to_test)
+    objections = []
+    for candidate in _candidates(request.name, out, engine):
+        if isinstance(candidate.built, BundleUnderTest) and request.options.engine == "docker":
+            continue
+        identity = _carried_identity(candidate.built)
+        objection = _objection_to(candidate, identity, wanted, request)
+        if objection:
+            objections.append(objection)
+            continue
+        if candidate.failed_its_checks:
+            warn(f"this is {candidate.label}, which failed its checks")
+        if identity is None:
+            warn(
+                f"an earlier envbuild made {candidate.label}, so only its lock was checked. If "
+                f"`env` or a package's source has changed since, run `{request.command()}`."
+            )
+        return candidate.built
+
+    if not objections:
+        bundle = out / f"{request.name}.tar"
+        objections = [f"there is neither an image {image_name(request.name)} nor a bundle {bundle}"]
+    cause = f"{request.name} is not built: {'; '.join(objections)}"
+    fix = f"Run `{request.command()}` first, or give the --without and --out that it had."
+    raise InputError(cause, fix + _list_of_bundles(out))
+
+
+def _find_without_recipe(name: str, out: Path, engine: Engine) -> Built | None:
+    """Find an output of this name, whatever it was made from, or else any image of this name."""
+    if _OUTPUT_NAME.fullmatch(name.lower()):
+        for candidate in _candidates(name, out, engine):
+            return candidate.built
+    return _find_image(name, engine)
+
+
+def _find_image(name: str, engine: Engine) -> LoadedImage | None:
+    is_valid = len(name) < 256 and _IMAGE_NAME.fullmatch(name)
+    return engine.find(name) if is_valid else None
+
+
+def _candidates(name: str, out: Path, engine: Engine) -> Iterator[_Candidate]:
+    """Yield the outputs that have this name. Those that passed their checks come first."""
     for state, folder in (("latest", out), (FAILED, out / FAILED)):
-        if image := _image(image_name(name, state), engine):
-            yield image_name(name, state), image
+        failed = state == FAILED
+        tag = image_name(name, state)
+        image = _find_image(tag, engine)
+        if image:
+            yield _Candidate(image, tag, failed)
         whole = folder / f"{name}.tar"
-        if isinstance(bundle := on_disk(whole), BundleUnderTest):
-            yield str(bundle.path), bundle
+        bundle = on_disk(whole)
+        if isinstance(bundle, BundleUnderTest):
+            yield _Candidate(bundle, str(whole), failed)
         # An older tar may lie beside newer volumes.
-        if whole.is_file() and (first_volume := volume_path(whole, 1)).is_file():
-            yield str(first_volume), BundleUnderTest(first_volume)
+        first_volume = volume_path(whole, 1)
+        if whole.is_file() and first_volume.is_file():
+            yield _Candidate(BundleUnderTest(first_volume), str(first_volume), failed)
 
 
-def _own_sources(request: Request) -> list[Job]:
-    """The sources that exist on this machine. A bundle may have been copied without them."""
+def _list_of_bundles(out: Path) -> str:
+    """Return a sentence that names the bundles in a folder, or "" if it has none."""
+    names = sorted({path.name.split(".tar")[0] for path in out.glob("[!.]*.tar*")})
+    return f" {out} has: {', '.join(names)}." if names else ""
+
+
+def _wanted_identity(request: Request, cache: Cache, *, to_test: bool) -> Identity:
+    """Return the identity that a build of this request would have, as far as it can be known."""
+    plan, lock = request.plan, request.planned.lock
+    recipe_hashes = (plan.meaning, settings_key(plan.cell))
+    sources = _sources_on_disk(request)
+    if lock:
+        lock = as_on_disk(lock, plan.cell, cache)
+    wanted = Identity.of(recipe_hashes, request.target, lock, sources)
+    return wanted if to_test else wanted.model_copy(update={"smoke": None})
+
+
+def _sources_on_disk(request: Request) -> list[Job]:
+    """List the sources that exist on this machine. A bundle may have been copied without them."""
     plan = request.plan
-    return [
-        Job(
-            with_settings(Source(name=one.name, kind="path"), one, plan.file.parent),
-            path,
-            plan.project,
-        )
-        for one in plan.sources
-        if one.kind == "path" and (path := Path(location(plan, one))).exists()
-    ]
+    jobs = []
+    for wanted in plan.sources:
+        if wanted.kind != "path":
+            continue
+        path = Path(location(plan, wanted))
+        if path.exists():
+            source = with_settings(Source(name=wanted.name, kind="path"), wanted, plan.file.parent)
+            jobs.append(Job(source, path, plan.project))
+    return jobs
 
 
-def _file_in(bundle: BundleUnderTest, name: str) -> bytes:
+def _carried_identity(built: LoadedImage | BundleUnderTest) -> Identity | None:
+    """Read what an output says it was made from. Those of the first release do not say."""
+    if isinstance(built, BundleUnderTest):
+        stored: str | bytes = _read_from_bundle(built, IDENTITY_FILE)
+    else:
+        stored = built.labels.get(IDENTITY_LABEL, "")
+    try:
+        return Identity.model_validate_json(stored)
+    except ValidationError:
+        return None
+
+
+def _read_from_bundle(bundle: BundleUnderTest, name: str) -> bytes:
     with open_bundle(bundle.path) as opened:
         file = opened.open(name)
         return file.read() if file else b""
 
 
-def _pins(lock: Lock) -> list[object]:
-    """List what decides the files that a lock installs."""
-    sources = [(src.name, src.commit, src.download, src.sdist) for src in lock.sources]
-    return [sources, [file.sha256 for file in (*lock.conda, *lock.wheels, *lock.apt)]]
+def _objection_to(
+    candidate: _Candidate, identity: Identity | None, wanted: Identity, request: Request
+) -> str:
+    """Say why an output is not the request's, or return "" if it is."""
+    if identity:
+        difference = wanted.difference(identity)
+    elif isinstance(candidate.built, BundleUnderTest):
+        # Unlike an image, a bundle may have been carried to where it cannot be made again.
+        difference = _difference_by_lock(request, candidate.built)
+    else:
+        return f"{candidate.label} does not say what it was made from"
+    if not difference and request.planned.stored and request.planned.stale:
+        difference = "another lock"
+    return f"{candidate.label} was made from {difference}" if difference else ""
 
 
 def _difference_by_lock(request: Request, bundle: BundleUnderTest) -> str:
     """Compare the lock in a bundle with the recipe's, and return what differs, if anything."""
     plan, current = request.plan, request.planned.lock
     try:
-        carried = parse_lock(_file_in(bundle, "lock.json"), "lock.json")
+        carried = parse_lock(_read_from_bundle(bundle, "lock.json"), "lock.json")
     except InputError:
         return "another recipe"
     carried = with_current_hashes(carried, plan.cell)
@@ -110,69 +224,9 @@ def _difference_by_lock(request: Request, bundle: BundleUnderTest) -> str:
     return ""
 
 
-def find_built(
-    request: Request, engine: Engine, cache: Cache, *, to_test: bool
-) -> LoadedImage | BundleUnderTest:
-    """The output that was made from this recipe, its lock and its sources."""
-    plan, out, planned = request.plan, request.options.out, request.planned
-    recipe = (plan.meaning, settings_key(plan.cell))
-    sources = _own_sources(request)
-    lock = planned.lock and as_on_disk(planned.lock, plan.cell, cache)
-    wanted = Identity.of(recipe, request.target, lock, sources)
-    wanted = wanted if to_test else wanted.model_copy(update={"smoke": None})
-    others = []
-    for shown, built in _outputs(request.name, out, engine):
-        if isinstance(built, BundleUnderTest) and request.options.engine == "docker":
-            continue
-        stored = (
-            _file_in(built, identity.FILE)
-            if isinstance(built, BundleUnderTest)
-            else built.labels.get(identity.LABEL)
-        )
-        has_identity = True
-        try:
-            difference = wanted.difference(Identity.model_validate_json(stored or ""))
-        except ValidationError:
-            if not isinstance(built, BundleUnderTest):
-                others.append(f"{shown} does not say what it was made from")
-                continue
-            has_identity, difference = False, _difference_by_lock(request, built)
-        difference = difference or ("another lock" if planned.stored and planned.stale else "")
-        if not difference:
-            if shown == image_name(request.name, FAILED) or Path(shown).parent == out / FAILED:
-                warn(f"this is {shown}, which failed its checks")
-            if not has_identity:
-                warn(
-                    f"an earlier envbuild made {shown}, so only its lock was checked. If `env` or "
-                    f"a package's source has changed since, run `{request.command()}`."
-                )
-            return built
-        others.append(f"{shown} was made from {difference}")
-    image, bundle = image_name(request.name), out / f"{request.name}.tar"
-    absent = f"there is neither an image {image} nor a bundle {bundle}"
-    fix = f"Run `{request.command()}` first, or give the --without and --out that it had."
-    raise InputError(
-        f"{request.name} is not built: {'; '.join(others) or absent}", fix + _at_hand(out)
-    )
-
-
-def _at_hand(out: Path) -> str:
-    built = sorted({path.name.split(".tar")[0] for path in out.glob("[!.]*.tar*")})
-    return f" {out} has: {', '.join(built)}." if built else ""
-
-
-def find_named(name: str, out: Path, engine: Engine, cache: Cache) -> tuple[Built, Path | None]:
-    """Return the environment and its checkout. A recipe's name matches only its own outputs."""
-    try:
-        load_cells(name)
-    except InputError as error:
-        outputs = _outputs(name, out, engine) if _OUTPUT_NAME.fullmatch(name.lower()) else iter(())
-        if built := next((one for _, one in outputs), None) or _image(name, engine):
-            return built, None
-        if error.where:  # it is a recipe, with a fault of its own
-            raise
-        no_image = "Docker has no such image" if engine.holds_images else "Docker does not answer"
-        cause = f"{error.cause}; nor is it a bundle or a folder with bin/python, and {no_image}"
-        raise InputError(cause, error.fix + _at_hand(out)) from None
-    request = Request(plan_with_lock(load_cell(name)), name, Options(out))
-    return find_built(request, engine, cache, to_test=True), request.plan.project
+def _pins(lock: Lock) -> list[object]:
+    """List what decides the files that a lock installs."""
+    pins: list[object] = [file.sha256 for file in (*lock.conda, *lock.wheels, *lock.apt)]
+    for source in lock.sources:
+        pins.append((source.name, source.commit, source.download, source.sdist))
+    return pins

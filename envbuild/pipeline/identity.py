@@ -12,12 +12,13 @@ from envbuild.core.target import Target
 from envbuild.lock.model import Lock
 from envbuild.source.packaging.job import Job
 
-FILE = "identity.json"
-LABEL = "envbuild.identity"
+# Where a bundle and an image keep it.
+IDENTITY_FILE = "identity.json"
+IDENTITY_LABEL = "envbuild.identity"
 
 
 class Identity(Record):
-    """The hashes of the inputs. One that is unknown on this machine is None, and not compared."""
+    """These are the hashes of a build's inputs. One that is None is unknown, and not compared."""
 
     format: Literal[1] = 1
     recipe: str
@@ -30,25 +31,26 @@ class Identity(Record):
     def of(
         cls, recipe: Iterable[str | None], target: Target, lock: Lock | None, jobs: Iterable[Job]
     ) -> "Identity":
-        """`recipe` are the hashes by which a lock knows its recipe."""
-        return cls(
-            recipe=key_of(
-                list(recipe), target.name, dict(target.variables), target.gpus, *target.slim_for
-            ),
-            smoke=key_of(target.smoke),
+        """Hash a build's inputs. `recipe` are the hashes by which a lock knows its recipe."""
+        variables = dict(target.variables)
+        lock_hash = None
+        if lock:
             # A lock of format 1 takes its checks from the catalog, which an upgrade may change.
-            lock=lock
-            and key_of(lock.model_dump(exclude={"format", "checks"}, exclude_defaults=True)),
+            lock_hash = key_of(lock.model_dump(exclude={"format", "checks"}, exclude_defaults=True))
+        return cls(
+            recipe=key_of(list(recipe), target.name, variables, target.gpus, *target.slim_for),
+            smoke=key_of(target.smoke),
+            lock=lock_hash,
             sources={job.name: job.digest for job in jobs},
         )
 
     def difference(self, built: "Identity") -> str:
-        """What has changed since `built` was made; empty if nothing has."""
+        """Say what else `built` was made from, for a message. Return "" if nothing differs."""
         if self.recipe != built.recipe or self.smoke not in (None, built.smoke):
             return "another recipe"
         if self.lock not in (None, built.lock):
             return "another lock"
-        changed = (
-            name for name, key in built.sources.items() if self.sources.get(name, key) != key
-        )
-        return next((f"other sources of {name}" for name in changed), "")
+        for name, digest in built.sources.items():
+            if name in self.sources and self.sources[name] != digest:
+                return f"other sources of {name}"
+        return ""

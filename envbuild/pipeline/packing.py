@@ -35,35 +35,42 @@ def require_packable(request: Request, lock: Lock | None = None) -> None:
 
 
 def _refuse_to_overwrite(whole: Path, *, split: bool) -> None:
-    if foreign := foreign_files(whole, split=split):
+    foreign = foreign_files(whole, split=split)
+    if foreign:
         cause = "envbuild did not write this file, and the bundle would replace it"
         raise InputError(cause, "Move it away, or give another --out.", Location(str(foreign[0])))
 
 
 def _torch_is_no_wheel(plan: Plan) -> InputError:
-    if twin := _twin_with_wheels(plan):
-        way = f"Use the recipe {twin}, which has the same packages with torch as a wheel."
+    """Explain why --wheels-only cannot work with conda-forge's torch, and what can."""
+    alternative = _shipped_recipe_with_wheels(plan)
+    if alternative:
+        advice = f"Use the recipe {alternative}, which has the same packages with torch as a wheel."
     else:
-        way = "Set `torch_from: pytorch` in the recipe, to take torch as a wheel."
+        advice = "Set `torch_from: pytorch` in the recipe, to take torch as a wheel."
     return InputError(
         f"--wheels-only would leave out torch, which {plan.name} takes from conda-forge",
-        f"{way} If the target already has conda-forge's torch, give --compiled-only instead.",
+        f"{advice} If the target already has conda-forge's torch, give --compiled-only instead.",
     )
 
 
-def _twin_with_wheels(plan: Plan) -> str | None:
+def _shipped_recipe_with_wheels(plan: Plan) -> str | None:
     """Find a shipped recipe with the same versions and packages, whose torch is a wheel."""
     for file in shipped_recipes().values():
         for cell in load_cells(str(file)):
             try:
-                other = plan_with_lock(cell).plan
+                shipped = plan_with_lock(cell).plan
             except EnvbuildError:  # the user's own tables may rule a shipped recipe out
                 continue
-            if (
-                other.torch_source != "conda-forge"
-                and (other.python, other.cuda, other.torch) == (plan.python, plan.cuda, plan.torch)
-                and set(other.declared) >= set(plan.declared)
-                and set(other.gpus) >= set(plan.gpus)
-            ):
-                return other.name
+            if shipped.torch_source != "conda-forge" and _can_replace(shipped, plan):
+                return shipped.name
     return None
+
+
+def _can_replace(candidate: Plan, plan: Plan) -> bool:
+    """Return whether a plan has another's versions, and at least its packages and GPUs."""
+    return (
+        (candidate.python, candidate.cuda, candidate.torch) == (plan.python, plan.cuda, plan.torch)
+        and set(candidate.declared) >= set(plan.declared)
+        and set(candidate.gpus) >= set(plan.gpus)
+    )

@@ -22,28 +22,80 @@ from envbuild.store.place import BUILDS
 
 @dataclass(frozen=True)
 class Made:
+    """This is the result of a build: its report, and its image as layers in the cache."""
+
     report: Report
     image: Image
 
 
-class _Entry(Record):
+class _StoredRecord(Record):
     format: Literal[2] = 2
+    # The hash of everything that went into the build.
     inputs: str
+    # The stamp of each file that it wrote, by absolute path.
     outputs: dict[str, tuple[int, ...] | None]
     made: Made
 
 
-def _mark(path: Path | str) -> tuple[int, ...] | None:
-    """A file's size and times. Any write changes them, and hashing a bundle takes seconds."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+class BuildRecord:
+    """This is what the cache remembers of the last build with this name and output folder."""
+
+    def __init__(self, build: Build, findings: list[Finding]) -> None:
+        self._build = build
+        self._project_state = _project_state(build)
+        self._inputs = _hash_inputs(build, findings, self._project_state)
+        out = str(build.options.out.absolute())
+        self._path = build.cache.folder(BUILDS) / key_of(out, build.name)
+
+    def recall(self) -> Made | None:
+        """Return the last result, if nothing that went into it or came out of it has changed."""
+        try:
+            stored = _StoredRecord.model_validate_json(self._path.read_bytes())
+        except (OSError, ValidationError):
+            return None
+        if stored.inputs != self._inputs or self._project_state is None:
+            return None
+        return stored.made if self._outputs_are_intact(stored) else None
+
+    def _outputs_are_intact(self, stored: _StoredRecord) -> bool:
+        """Return whether the files, the layers and the loaded image are as the build left them."""
+        for path, stamp in stored.outputs.items():
+            if _file_stamp(path) != stamp:
+                return False
+        for layer in stored.made.image.layers:
+            if not self._build.cache.reserve(tars.KIND, layer.path.parent.name):
+                return False
+        report = stored.made.report
+        return report.image_id == _image_id(self._build, report.image)
+
+    def keep(self, made: Made) -> None:
+        """Remember a result for the next `make`."""
+        stem = self._build.options.out / self._build.name
+        files = [report_file(stem), report_file(stem, "html")]
+        files += [Path(output.path) for output in made.report.bundle]
+        outputs = {os.path.abspath(file): _file_stamp(file) for file in files}
+        stored = _StoredRecord(inputs=self._inputs, outputs=outputs, made=made)
+        write_whole(self._path, stored.model_dump_json())
 
 
-def _image_id(build: Build, name: str | None) -> str | None:
-    return image.id if name and (image := build.engine.find(name)) else None
+def _hash_inputs(build: Build, findings: list[Finding], project_state: str | None) -> str:
+    """Hash everything that could change a build's outputs or its report."""
+    lock, options = build.lock, build.options
+    since = options.packing.since if options.packing else None
+    inputs = {
+        "envbuild": code_digest(),
+        "lock": lock,
+        "identity": build.identity,
+        "target": build.target,
+        "findings": findings,
+        "options": asdict(options) | {"engine": build.engine.name},
+        "sources": [(job.digest, job.env) for job in build.jobs],
+        "project": project_state,
+        "since": _file_stamp(since) if since else None,
+        "images": [_image_id(build, name) for name in (lock.base_image, lock.toolchain.image)],
+        "machine": [os.uname().nodename, has_gpu_driver(), chosen_gpus()],
+    }
+    return key_of(to_jsonable_python(inputs, fallback=repr))
 
 
 def _project_state(build: Build) -> str | None:
@@ -56,55 +108,15 @@ def _project_state(build: Build) -> str | None:
     return import_graph(project).digest()
 
 
-def _inputs(build: Build, findings: list[Finding], project_state: str | None) -> str:
-    lock, options = build.lock, build.options
-    since = options.packing and options.packing.since
-    inputs = {
-        "envbuild": code_digest(),
-        "lock": lock,
-        "identity": build.identity,
-        "target": build.target,
-        "findings": findings,
-        "options": asdict(options) | {"engine": build.engine.name},
-        "sources": [(job.digest, job.env) for job in build.jobs],
-        "project": project_state,
-        "since": since and _mark(since),
-        "images": [_image_id(build, name) for name in (lock.base_image, lock.toolchain.image)],
-        "machine": [os.uname().nodename, has_gpu_driver(), chosen_gpus()],
-    }
-    return key_of(to_jsonable_python(inputs, fallback=repr))
+def _file_stamp(path: Path | str) -> tuple[int, ...] | None:
+    """Return a file's size and times. Any write changes them, and hashing a bundle is slow."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-class BuildRecord:
-    def __init__(self, build: Build, findings: list[Finding]) -> None:
-        self._build, self._project_state = build, _project_state(build)
-        self._inputs = _inputs(build, findings, self._project_state)
-        out = str(build.options.out.absolute())
-        self._path = build.cache.folder(BUILDS) / key_of(out, build.name)
-
-    def recall(self) -> Made | None:
-        """The last result, if nothing that went into it or came out of it has changed."""
-        try:
-            entry = _Entry.model_validate_json(self._path.read_bytes())
-        except (OSError, ValidationError):
-            return None
-        report, layers = entry.made.report, entry.made.image.layers
-        stands = (
-            entry.inputs == self._inputs
-            and self._project_state is not None
-            and all(_mark(path) == mark for path, mark in entry.outputs.items())
-            and all(self._build.cache.reserve(tars.KIND, one.path.parent.name) for one in layers)
-            and report.image_id == _image_id(self._build, report.image)
-        )
-        return entry.made if stands else None
-
-    def keep(self, made: Made) -> None:
-        stem = self._build.options.out / self._build.name
-        files = [
-            str(report_file(stem)),
-            str(report_file(stem, "html")),
-            *(f.path for f in made.report.bundle),
-        ]
-        outputs = {os.path.abspath(file): _mark(file) for file in files}
-        entry = _Entry(inputs=self._inputs, outputs=outputs, made=made)
-        write_whole(self._path, entry.model_dump_json())
+def _image_id(build: Build, name: str | None) -> str | None:
+    image = build.engine.find(name) if name else None
+    return image.id if image else None

@@ -17,6 +17,8 @@ CHANNEL = "conda-forge"
 
 @dataclass(frozen=True)
 class Request:
+    """This is one environment to build: a recipe's plan, and the command line's options."""
+
     planned: Planned
     # The recipe as the user named it, for commands that they can paste.
     argument: str
@@ -46,33 +48,38 @@ class Request:
 
     @property
     def name(self) -> str:
-        """The name of every output."""
+        """Return the name of every output."""
         return "-without-".join([self.plan.name, *sorted(self.without)])
 
     @property
     def target(self) -> Target:
+        """Return the recipe's settings that the steps after locking need, without its secrets."""
         plan, recipe = self.plan, self.plan.cell.recipe
-        slim_for = {gpu.sm for gpu in recipe.gpus or ()} if recipe.slim and plan.cuda else set()
+        slim_for: set[int] = set()
+        if recipe.slim and plan.cuda:
+            slim_for = {gpu.sm for gpu in recipe.gpus or ()}
         return Target(
-            self.name,
-            plan.gpus,
-            plan.architectures,
-            plan.driver,
-            public_variables(recipe),
-            public_commands(recipe),
-            plan.project,
-            self.without,
+            name=self.name,
+            gpus=plan.gpus,
+            architectures=plan.architectures,
+            driver=plan.driver,
+            variables=public_variables(recipe),
+            smoke=public_commands(recipe),
+            project=plan.project,
+            without=self.without,
             slim_for=tuple(sorted(slim_for)),
             not_secret=recipe.not_secret or (),
         )
 
     def command(self, *added: str) -> str:
-        """The `envbuild make` command for this request, with `added` at its end."""
+        """Return the `envbuild make` command for this request, with `added` at its end."""
         words = ["envbuild", "make", self.argument]
-        words += [word for name in self.without for word in ("--without", name)]
+        for name in self.without:
+            words += ["--without", name]
         given = {**self.sources, **self.mirrors, **dict.fromkeys(self.from_channel, CHANNEL)}
+        # Advice for a package takes the place of its own --source.
+        advised = {word.partition("=")[0] for word in added}
         for name, value in given.items():
-            # Advice for a package takes the place of its own --source.
-            if not any(word == name or word.startswith(f"{name}=") for word in added):
+            if name not in advised:
                 words += ["--source", f"{name}={value}"]
         return shlex.join([*words, *added])

@@ -16,17 +16,18 @@ from envbuild.pipeline.steps.outputs import draft_folder, put_unproven_bundle
 
 def bundle_alone(request: Request) -> tuple[tuple[Output, ...], list[Finding]]:
     """Return the bundle's files, and the gaps that make it incomplete."""
-    gaps: dict[Finding, None] = {}
+    gaps: list[Finding] = []
 
     def collect(event: Event) -> None:
         if isinstance(event, Found) and event.finding.kind == "gap":
-            gaps[event.finding] = None
+            gaps.append(event.finding)
 
     with listening(collect):
-        return renewing_debian(_bundle, request), list(gaps)
+        files = renewing_debian(_write_audited_bundle, request)
+    return files, list(dict.fromkeys(gaps))
 
 
-def _bundle(request: Request) -> tuple[Output, ...]:
+def _write_audited_bundle(request: Request) -> tuple[Output, ...]:
     with open_environment(request) as (build, environment):
         require_passing_audit(build, make_layers(build, environment))
         with draft_folder(build) as draft:

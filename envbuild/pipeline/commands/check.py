@@ -11,11 +11,14 @@ from envbuild.solve.recipe.loader import load_cells
 def check_with_project(
     argument: str, *, gpus: Sequence[str], driver: str | None, allow_ptx: bool
 ) -> list[Verdict]:
+    """Check each cell of a recipe. If it can work, add the lines that its versions would break."""
     verdicts = list(check_recipe(argument, gpus=gpus, driver=driver, allow_ptx=allow_ptx))
-    for index, (cell, verdict) in enumerate(zip(load_cells(argument), verdicts, strict=True)):
+    results = []
+    for cell, verdict in zip(load_cells(argument), verdicts, strict=True):
         if verdict.ok and cell.recipe.project:
             from envbuild.pipeline.steps.breaks import foreseen_breaks  # slow to import
 
             breaks = foreseen_breaks(plan_with_lock(cell))
-            verdicts[index] = replace(verdict, findings=[*verdict.findings, *breaks])
-    return verdicts
+            verdict = replace(verdict, findings=[*verdict.findings, *breaks])
+        results.append(verdict)
+    return results

@@ -1,4 +1,4 @@
-"""Which torch, and which other versions, a folder is ported to."""
+"""`port`: choose the torch, and the other versions, that a folder is ported to."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ RECIPE_FILE = "envbuild.yaml"
 
 
 def target_versions(root: Path, torch: str | None, recipe: str | None) -> dict[str, str]:
-    """The torch given, else the versions of the recipe given, else of the nearest recipe file."""
+    """Return the versions by package: those of --torch, else --recipe, else the nearest recipe."""
     if torch is not None and recipe is not None:
         raise InputError("--torch and --recipe both name a torch", "Give only one of them.")
     if torch is not None:
@@ -21,21 +21,29 @@ def target_versions(root: Path, torch: str | None, recipe: str | None) -> dict[s
     from envbuild.solve.recipe.loader import load_cells
 
     cells = load_cells(recipe or str(_nearest_recipe(root)))
-    planned = [plan_with_lock(cell) for cell in cells]
-    versions = {torch_release(each.plan.torch) for each in planned}
-    if len(versions) > 1:
-        cause = f"the recipe's matrix has torch {' and '.join(map(str, sorted(versions)))}"
+    all_planned = [plan_with_lock(cell) for cell in cells]
+    releases = sorted({torch_release(planned.plan.torch) for planned in all_planned})
+    if len(releases) > 1:
+        cause = f"the recipe's matrix has torch {' and '.join(map(str, releases))}"
         raise InputError(cause, "Choose one with --torch, or with --recipe RECIPE@CELL.")
-    first, *others = (
-        (locked_versions(lock) if (lock := each.lock) else {}) | {"python": each.plan.python}
-        for each in planned
-    )
-    shared = {name: one for name, one in first.items() if all(o.get(name) == one for o in others)}
-    return shared | {"torch": str(versions.pop())}
+    versions_by_cell = []
+    for planned in all_planned:
+        locked = locked_versions(planned.lock) if planned.lock else {}
+        versions_by_cell.append(locked | {"python": planned.plan.python})
+    return _shared_versions(versions_by_cell) | {"torch": str(releases[0])}
+
+
+def _shared_versions(versions_by_cell: list[dict[str, str]]) -> dict[str, str]:
+    """Keep the packages that have the same version in every cell of a matrix."""
+    shared = {}
+    for name, version in versions_by_cell[0].items():
+        if all(versions.get(name) == version for versions in versions_by_cell):
+            shared[name] = version
+    return shared
 
 
 def _nearest_recipe(root: Path) -> Path:
-    """An extension is often a folder of the repository that has the recipe."""
+    """Find the recipe in `root` or above it: an extension is often one folder of a repository."""
     where = Location(str(root))
     if not root.exists():
         raise InputError("no such file or folder", "Check the path.", where)

@@ -1,4 +1,4 @@
-"""Make an image, and publish it if it passed its checks."""
+"""`publish`: make an image, and publish it if it passed its checks."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -28,31 +28,36 @@ class Incomplete(EnvbuildError):
 
 
 def publish(request: Request, typed_destination: str, *, force: bool = False) -> Published:
+    """Make the image, unless it is up to date, and send it to a registry or write it as a file."""
     destination = parse_destination(typed_destination)
-    out = request.options.out
-    bundle = out / f"{request.name}.tar"
-    if isinstance(destination, ImageFile) and destination.path.resolve() == bundle.resolve():
-        fix = f"Choose another name, such as {bundle.with_suffix('.image.tar')}."
-        raise InputError(f"{destination} is where `make` writes the bundle", fix)
-    if isinstance(destination, ImageFile) and not force:
-        _refuse_unrelated(destination.path)
+    bundle = request.options.out / f"{request.name}.tar"
+    if isinstance(destination, ImageFile):
+        if destination.path.resolve() == bundle.resolve():
+            fix = f"Choose another name, such as {bundle.with_suffix('.image.tar')}."
+            raise InputError(f"{destination} is where `make` writes the bundle", fix)
+        if not force:
+            _refuse_unrelated(destination.path)
+
     with open_destination(destination) as send, open_cache() as cache:
         # No bundle is needed, but one that `make` wrote must go on matching the report beside it.
         packing = Packing(with_sources=_has_sources(bundle)) if bundle.exists() else None
         made = make(replace(request, options=replace(request.options, packing=packing)))
-        path = report_path(out, made.report)
-        _refuse_failed(made.report, path)
-        _refuse_incomplete(made.report, path)
-        image, gpu_checks = made.image, _gpu_checks(made.report)
+        report = report_path(request.options.out, made.report)
+        _refuse_failed(made.report, report)
+        _refuse_incomplete(made.report, report)
+        image = made.image
+        gpu_checks = _gpu_checks(made.report)
         if gpu_checks:
             image = replace(image, labels={**image.labels, GPU_LABEL: gpu_checks})
         for layer in image.layers:  # so that a `cache prune` cannot remove them now
             cache.reserve(tars.KIND, layer.path.parent.name)
         published = send(image, cache)
-    if isinstance(destination, ImageFile):
-        write_reports(made.report, Path(str(destination)))
-        path = report_file(Path(str(destination)))
-    return published.model_copy(update={"report": str(path), "gpu_checks": gpu_checks})
+
+    if isinstance(destination, ImageFile):  # a file travels with its report
+        stem = Path(str(destination))
+        write_reports(made.report, stem)
+        report = report_file(stem)
+    return published.model_copy(update={"report": str(report), "gpu_checks": gpu_checks})
 
 
 def _refuse_unrelated(path: Path) -> None:
@@ -74,6 +79,7 @@ def _gpu_checks(report: Report) -> GpuChecks | None:
 
 
 def _has_sources(bundle: Path) -> bool:
+    """Return whether a bundle was made with --with-sources."""
     if bundle.is_file():
         with suppress(EnvbuildError), open_bundle(bundle) as opened:
             return any(name.startswith("sources/") for name in opened.sums)
@@ -81,24 +87,26 @@ def _has_sources(bundle: Path) -> bool:
 
 
 def _refuse_failed(report: Report, path: Path) -> None:
+    """Raise, with the first reasons, if the audit or the smoke test failed."""
     if report.is_usable:
         return
-    reasons = [f"audit: {item.cause}" for item in report.findings if item.severity == "error"]
-    reasons += [
-        f"smoke: {check.name} on {check.device}: {check.reason}"
-        for check in report.checks
-        if check.status == "failed"
-    ]
+    reasons = []
+    for finding in report.findings:
+        if finding.severity == "error":
+            reasons.append(f"audit: {finding.cause}")
+    for check in report.checks:
+        if check.status == "failed":
+            reasons.append(f"smoke: {check.name} on {check.device}: {check.reason}")
     shown = "".join(f"\n  {reason}" for reason in reasons[:_REASONS_SHOWN])
     cause = f"{report.name} is not published, because its audit or smoke test failed{shown}"
     raise EnvbuildError(cause, f"Fix that first. The whole report is {path}.")
 
 
 def _refuse_incomplete(report: Report, path: Path) -> None:
-    """Keep an image with gaps at home: those who pull it do not see the summary that names them."""
+    """Raise if the image has gaps: those who pull it do not see the summary that names them."""
     if report.status != "incomplete":
         return
-    gaps = [f"{item.cause} {item.fix}".strip() for item in report.findings if item.kind == "gap"]
+    gaps = [f"{gap.cause} {gap.fix}".strip() for gap in report.findings if gap.kind == "gap"]
     gaps += [f"{check.name} was not tested: {check.reason}" for check in report.checks if check.gap]
     shown = "".join(f"\n  {gap}" for gap in gaps)
     fix = f"Close each gap, or accept it with --without or in the recipe. The report is {path}."

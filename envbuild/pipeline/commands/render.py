@@ -20,40 +20,10 @@ from envbuild.ship.cluster.files import cluster_files
 from envbuild.solve.plan.ci_matrix import ci_cells
 
 # Holds the hash of each file as it was rendered, to detect the user's edits.
-_WRITTEN = ".rendered.json"
+_RECORD = ".rendered.json"
 _FORMAT = 1
-
-
-def _written_before(folder: Path) -> dict[str, str]:
-    """Return the hashes of the last rendering. Without them, every file counts as the user's."""
-    try:
-        record = json.loads((folder / _WRITTEN).read_bytes())
-        return dict(record["files"]) if record["format"] == _FORMAT else {}
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
-
-
-def _edited(folder: Path, new: Mapping[str, str], before: Mapping[str, str]) -> list[str]:
-    present = (name for name in new if (folder / name).exists())
-    names = [
-        name for name in present if sha256_of(folder / name) not in (new[name], before.get(name))
-    ]
-    # If the edited Dockerfile were kept, it would build the old environment, or fail.
-    if "Dockerfile" in names and before.get("Dockerfile") != new["Dockerfile"]:
-        cause = "this file is yours, or has your edits, and the environment needs another"
-        fix = "Move it away, give another --out, or replace it with --force."
-        raise InputError(cause, fix, Location(str(folder / "Dockerfile")))
-    return names
-
-
-def _link_layers(folder: Path, layers: Mapping[Path, Path]) -> None:
-    for target, layer in layers.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        link_or_copy(layer, draft := target.with_suffix(".partial"))
-        draft.replace(target)
-        draft.unlink(missing_ok=True)  # renaming one link of a file onto another does nothing
-    for outdated in set(folder.glob("layers/" + "[0-9a-f]" * 16 + ".*")) - layers.keys():
-        outdated.unlink()
+# A layer's file is named after the first 16 digits of its hash.
+_LAYER_FILES = "layers/" + "[0-9a-f]" * 16 + ".*"
 
 
 def render_recipe(request: Request, *, force: bool = False) -> list[Path]:
@@ -62,24 +32,64 @@ def render_recipe(request: Request, *, force: bool = False) -> list[Path]:
 
 
 def _render(request: Request, *, force: bool) -> list[Path]:
+    """Build and audit the environment, and write every file that the user has not edited."""
     folder, plan = request.options.out / request.name, request.plan
     with open_environment(request) as (build, environment):
         image = make_layers(build, environment)
         require_passing_audit(build, image)
-        files = context_files(image)
-        texts = {name: text.decode() for name, text in files.items() if isinstance(text, bytes)}
+        texts, layers = {}, {}
+        for name, content in context_files(image).items():
+            if isinstance(content, Path):
+                layers[folder / name] = content
+            else:
+                texts[name] = content.decode()
         texts |= cluster_files(request.name, plan.cuda, ci_cells(plan, request.without))
         texts["devcontainer.json"] = devcontainer(request.name, plan.cuda)
-        new = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
-        before = _written_before(folder)
-        kept = [] if force else _edited(folder, new, before)
-        _link_layers(
-            folder, {folder / n: path for n, path in files.items() if isinstance(path, Path)}
-        )
+        hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
+        edited = [] if force else _edited_files(folder, hashes)
+        _link_layers(folder, layers)
+
     for name, text in texts.items():
-        if name in kept:
+        if name in edited:
             warn(f"{folder / name} has your edits, so it stays; --force replaces it")
         else:
             write_whole(folder / name, text)
-    write_whole(folder / _WRITTEN, json.dumps({"format": _FORMAT, "files": new}))
+    write_whole(folder / _RECORD, json.dumps({"format": _FORMAT, "files": hashes}))
     return [folder / name for name in texts]
+
+
+def _edited_files(folder: Path, new_hashes: Mapping[str, str]) -> list[str]:
+    """List the files that are neither as they were rendered last time, nor as they would be now."""
+    last_hashes = _last_hashes(folder)
+    edited = []
+    for name, new_hash in new_hashes.items():
+        file = folder / name
+        if file.exists() and sha256_of(file) not in (new_hash, last_hashes.get(name)):
+            edited.append(name)
+    # If the edited Dockerfile were kept, it would build the old environment, or fail.
+    if "Dockerfile" in edited and last_hashes.get("Dockerfile") != new_hashes["Dockerfile"]:
+        cause = "this file is yours, or has your edits, and the environment needs another"
+        fix = "Move it away, give another --out, or replace it with --force."
+        raise InputError(cause, fix, Location(str(folder / "Dockerfile")))
+    return edited
+
+
+def _last_hashes(folder: Path) -> dict[str, str]:
+    """Return the hashes of the last rendering. Without them, every file counts as the user's."""
+    try:
+        record = json.loads((folder / _RECORD).read_bytes())
+        return dict(record["files"]) if record["format"] == _FORMAT else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _link_layers(folder: Path, layers: Mapping[Path, Path]) -> None:
+    """Link the cached layers into the folder, and remove those of an earlier rendering."""
+    for target, cached in layers.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_suffix(".partial")
+        link_or_copy(cached, draft)
+        draft.replace(target)
+        draft.unlink(missing_ok=True)  # renaming one link of a file onto another does nothing
+    for outdated in set(folder.glob(_LAYER_FILES)) - layers.keys():
+        outdated.unlink()

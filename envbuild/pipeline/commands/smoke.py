@@ -14,25 +14,10 @@ from envbuild.store.cache import open_cache
 from envbuild.verify.smoke.files import probe_files
 
 
-def probe_for_any() -> dict[str, bytes]:
-    """A probe for any environment. It tests whichever libraries of the catalog it finds."""
-    compiled = (one for one in known_packages().values() if one.kind != "index" and one.modules)
-    # A wheel from elsewhere may rightly lack the compiled part that envbuild's own build has.
-    entries = list(compiled)
-    return probe_files(
-        imports={},
-        cuda=None,
-        commands=(),
-        checks=library_checks(),
-        if_present={one.name: one.modules[: 1 if one.variants else None] for one in entries},
-        gpu_modules=[module for entry in entries for module in entry.gpu_modules],
-    )
-
-
 def smoke_target(
     target: str, *, out: Path = Path("dist"), require_gpu: bool = False, project: Path | None = None
 ) -> tuple[Check, ...]:
-    """A failed check is returned, not raised.
+    """Test what `target` names, and return the checks. A failed one is returned, not raised.
 
     The log is kept only if a check failed. `project` overrides the recipe's.
     """
@@ -41,22 +26,50 @@ def smoke_target(
         raise InputError("this is not a folder", fix, Location(str(project)))
     with open_cache() as cache, cache.scratch("smoke") as scratch:
         built: Built | None = on_disk(Path(os.path.expanduser(target))) if target else None
-        named = None
+        recipe_project = None
         if built is None:
-            built, named = find_named(target, out, choose_engine(None, scratch)[0], cache)
+            engine, _ = choose_engine(None, scratch)
+            built, recipe_project = find_named(target, out, engine, cache)
+        project = _choose_project(project, recipe_project)
         log = cache.folder("logs") / f"smoke-{cache.staging.name}.log"
-        if named and not project and not named.is_dir():
-            warn(f"the project is not tested: there is no folder {named}. Give --project DIR.")
-            named = None
-        project = project.resolve() if project else named
         test = SmokeTest(scratch, log, require_gpu, project=project, other_probe=probe_for_any)
-        shown = (
-            built.path if isinstance(built, BundleUnderTest | Prefix) else f"the image of {target}"
-        )
-        with step(f"smoke test of {shown}"):
+        label = f"the image of {target}"
+        if isinstance(built, BundleUnderTest | Prefix):
+            label = str(built.path)
+        with step(f"smoke test of {label}"):
             checks = test.run(built)
     if any(check.status == "failed" for check in checks):
         note(f"the log is {log}")
     else:
         log.unlink(missing_ok=True)
     return checks
+
+
+def _choose_project(given: Path | None, in_recipe: Path | None) -> Path | None:
+    """Return the checkout to test: that of --project, else the recipe's if this machine has it."""
+    if given:
+        return given.resolve()
+    if in_recipe and not in_recipe.is_dir():
+        warn(f"the project is not tested: there is no folder {in_recipe}. Give --project DIR.")
+        return None
+    return in_recipe
+
+
+def probe_for_any() -> dict[str, bytes]:
+    """Return a probe for any environment. It tests whichever libraries of the catalog it finds."""
+    modules_by_package = {}
+    gpu_modules: list[str] = []
+    for entry in known_packages().values():
+        if entry.kind == "index" or not entry.modules:
+            continue
+        # A wheel from elsewhere may rightly lack the compiled part that envbuild's own build has.
+        modules_by_package[entry.name] = entry.modules[:1] if entry.variants else entry.modules
+        gpu_modules += entry.gpu_modules
+    return probe_files(
+        imports={},
+        cuda=None,
+        commands=(),
+        checks=library_checks(),
+        if_present=modules_by_package,
+        gpu_modules=gpu_modules,
+    )

@@ -11,10 +11,15 @@ from envbuild.ship.bundle.pack import write_bundle
 
 
 def pack(build: Build, environment: Environment, folder: Path) -> tuple[Output, ...]:
-    if (packing := build.options.packing) is None:
+    """Write the bundle into `folder` and return its files. There are none under --no-bundle."""
+    packing = build.options.packing
+    if packing is None:
         return ()
-    wheels = [environment.path(file) for file in environment.built]
     with step("bundle"), build.cache.scratch("sources") as scratch:
+        sources = None
+        if packing.with_sources:
+            wheels = [environment.path(file) for file in environment.built]
+            sources = files_to_rebuild(build, scratch, wheels)
         return write_bundle(
             environment,
             build.cache,
@@ -22,5 +27,5 @@ def pack(build: Build, environment: Environment, folder: Path) -> tuple[Output, 
             split=packing.split,
             since=packing.since,
             form=packing.form,
-            extra=files_to_rebuild(build, scratch, wheels) if packing.with_sources else None,
+            extra=sources,
         )

@@ -6,7 +6,6 @@ from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from dataclasses import replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from itertools import takewhile
 from pathlib import Path
 
 from envbuild import __version__
@@ -37,44 +36,39 @@ from envbuild.source.packaging.wheel_metadata import read_metadata
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store.addresses import index_file
 
-# Seconds. Layers that are in the cache all come before the first look.
-_LOOK_EVERY = 1
-
-
-def _in_build_order(sources: list[Job]) -> list[Job]:
-    named = {job.name: job for job in sources}
-    needs = {job.name: job.source.build_after for job in sources}
-    try:
-        order = list(TopologicalSorter(needs).static_order())
-    except CycleError as error:
-        circle = error.args[1][1:]
-        cause = f"{' and '.join(circle)} each need the other for their build"
-        raise InputError(cause, "Correct `build_requires`.", named[circle[0]].where) from None
-    return [named[name] for name in order if name in named]
+# Layers that are in the cache are all ready before the first look.
+_SECONDS_BETWEEN_LOOKS = 1
 
 
 class Compiling:
-    """Finds out early what must be built, so that an impossible build costs no download."""
+    """This turns a build's jobs into wheels.
+
+    Creating it finds out what must be built, so that an impossible build costs no download. Once
+    the files are there, call `toolchain` and `preload`, and then `wheels`.
+
+    The "core" layers, in which packages are compiled, hold the base, Python, torch and NumPy.
+    """
 
     def __init__(self, build: Build, work: Path) -> None:
-        self._build, self._lock, self._work = build, build.lock, work
-        self._one_thread = threading.Lock()
-        self._given = [job for job in build.jobs if job.is_wheel]
-        for job in self._given:
-            self._check_given(job)
+        self._build = build
+        self._lock = build.lock
+        self._work = work
+        # Packages are compiled in threads, which take turns to download and to audit.
+        self._one_at_a_time = threading.Lock()
+
+        self._given_wheels = [job for job in build.jobs if job.is_wheel]
+        for job in self._given_wheels:
+            self._check_given_wheel(job)
+
         sources = [job for job in build.jobs if not job.is_wheel]
-        self._key = compilers_key(build.lock, self._toolchain_image() if sources else None)
-        sources, self._keys = _in_build_order(sources), dict[str, str]()
+        image_id = self._toolchain_image_id() if sources else None
+        self._compilers_key = compilers_key(build.lock, image_id)
+        sources = _in_build_order(sources)
+        self._wheel_keys = self._cache_keys(sources)
+        self._pending: list[Staged] = []
         for job in sources:
-            first = [self._keys.get(one.name) or one.digest for one in self._built_first(job)]
-            self._keys[job.name] = wheel_key(
-                job, build.lock, self._key, build.target.architectures, first
-            )
-        self._pending = [
-            self._stage(job)
-            for job in sources
-            if not build.cache.reserve(KIND, self._keys[job.name])
-        ]
+            if not build.cache.reserve(KIND, self._wheel_keys[job.name]):
+                self._pending.append(self._stage(job))
         self._require_nvcc()
         self._require_sandbox()
 
@@ -82,43 +76,93 @@ class Compiling:
     def needs_toolchain(self) -> bool:
         return any(staged.project.compiles for staged in self._pending)
 
-    def _stage(self, job: Job) -> Staged:
-        lock = self._lock
-        staged = stage(job, lock, self._work / job.name)
-        is_optional = job.source.kind == "shipped" and job.name not in lock.device_code
-        return without_kernels(staged) if is_optional and not lock.toolchain.nvcc else staged
-
-    def _built_first(self, job: Job) -> list[Job]:
-        return [one for one in self._build.jobs if one.name in job.source.build_after]
-
-    def _wheel_of(self, job: Job) -> Path:
-        if job.is_wheel:
-            return job.origin
-        return next((self._build.cache.root / KIND / self._keys[job.name]).glob("*.whl"))
-
-    def _toolchain_image(self) -> str | None:
-        if not (name := self._lock.toolchain.image):
+    def toolchain(self, micromamba: Path) -> Path | None:
+        """Unpack the compilers if a package needs them, and return their folder."""
+        if not self.needs_toolchain:
             return None
-        if found := self._build.engine.find(name):
-            return found.id
-        fix = f"Start Docker, and get the image with `docker pull {name}` or `docker load`."
-        raise EnvbuildError(f"the toolchain image {name} is not at hand", fix)
+        return unpack_toolchain(self._lock, self._build.downloader, micromamba)
 
-    def _check_given(self, job: Job) -> None:
+    def preload(self, coming: Sequence[Future[Layer]]) -> None:
+        """Load the bottom layers while the upper ones are still being made, to save time."""
+        if not self._pending or self._lock.toolchain.image:
+            return
+        loaded_count = 0
+        while True:
+            done, waiting = wait(coming, _SECONDS_BETWEEN_LOOKS, FIRST_EXCEPTION)
+            if not waiting or any(future.exception() for future in done):
+                return
+            ready = []
+            for future in coming:
+                if future not in done:
+                    break
+                ready.append(future.result())
+            if len(ready) > loaded_count:
+                self._build.engine.load(self._core_image(ready))
+                loaded_count = len(ready)
+
+    def wheels(self, core: Sequence[Layer], toolchain: Path | None) -> dict[str, Path]:
+        """Build what the cache lacks, and return each package's wheel by its name in the recipe."""
+        for job in self._given_wheels:
+            self._audit(job, job.origin, core, expects_cuda=False)
+        if self._pending:
+            with step("prepare to compile"):
+                compilers = self._open_sandbox(core, toolchain)
+            self._compile_all(compilers, core)
+        for job in self._build.jobs:
+            review_wheel(job, self._wheel_of(job))
+        return {job.name: self._wheel_of(job) for job in self._build.jobs}
+
+    # Before anything is downloaded
+
+    def _check_given_wheel(self, job: Job) -> None:
+        """Refuse a user's wheel that is of another package, or for another Python or system."""
         where, lock = Location(str(job.origin)), self._lock
-        if (name := read_metadata(job.origin).name) != job.name:
-            raise InputError(
-                f"this is a wheel of {name}, not of {job.name}", "Name its own.", where
-            )
+        own_name = read_metadata(job.origin).name
+        if own_name != job.name:
+            cause = f"this is a wheel of {own_name}, not of {job.name}"
+            raise InputError(cause, "Name its own.", where)
         if not best_wheel([job.origin.name], lock.python, lock.glibc):
             python = lock.python.rpartition(".")[0]
             cause = f"it is not for Python {python} on Linux with glibc {lock.glibc}"
             raise InputError(cause, "Give a wheel that is, or the package's source.", where)
 
+    def _toolchain_image_id(self) -> str | None:
+        """Return the ID of the image that the recipe names as its toolchain, if it names one."""
+        name = self._lock.toolchain.image
+        if not name:
+            return None
+        image = self._build.engine.find(name)
+        if not image:
+            fix = f"Start Docker, and get the image with `docker pull {name}` or `docker load`."
+            raise EnvbuildError(f"the toolchain image {name} is not at hand", fix)
+        return image.id
+
+    def _cache_keys(self, sources: Sequence[Job]) -> dict[str, str]:
+        """Return each wheel's key. It covers the wheels that its build needs, which come first."""
+        architectures = self._build.target.architectures
+        keys: dict[str, str] = {}
+        for job in sources:
+            needs = [keys.get(needed.name) or needed.digest for needed in self._needed_by(job)]
+            keys[job.name] = wheel_key(job, self._lock, self._compilers_key, architectures, needs)
+        return keys
+
+    def _needed_by(self, job: Job) -> list[Job]:
+        """List the recipe's own packages that must be installed for this one's build."""
+        return [needed for needed in self._build.jobs if needed.name in job.source.build_after]
+
+    def _stage(self, job: Job) -> Staged:
+        """Copy a source to where it is built. With no nvcc, envbuild's own do without kernels."""
+        staged = stage(job, self._lock, self._work / job.name)
+        has_fallback = job.source.kind == "shipped" and job.name not in self._lock.device_code
+        if has_fallback and not self._lock.toolchain.nvcc:
+            return without_kernels(staged)
+        return staged
+
     def _wants_cuda(self, job: Job) -> bool:
         return bool(self._lock.torch.cuda) and job.env.get("FORCE_CUDA") != "0"
 
     def _require_nvcc(self) -> None:
+        """Refuse to build CUDA code if neither the lock nor a toolchain image has nvcc."""
         if self._lock.toolchain.nvcc or self._lock.toolchain.image:
             return
         for staged in self._pending:
@@ -138,88 +182,87 @@ class Compiling:
             cause = f"building {foreign[0].name} runs its code, and {NO_SANDBOX}"
             raise EnvbuildError(cause, f"Start Docker. Or: {NO_SANDBOX_FIX}", foreign[0].where)
 
-    def toolchain(self, micromamba: Path) -> Path | None:
-        if not self.needs_toolchain:
-            return None
-        return unpack_toolchain(self._lock, self._build.downloader, micromamba)
+    # Compiling
 
     def _core_image(self, layers: Sequence[Layer]) -> Image:
-        """The image to compile in. The finished image later reuses its name and its layers."""
-        own, tag = self._lock.toolchain.image, image_name(self._build.name, "draft")
-        return Image(tag, tuple(layers[bool(own) :]), variables(None), {MARK: __version__}, own)
+        """Return the image to compile in. The finished image later reuses its name and layers."""
+        toolchain_image = self._lock.toolchain.image
+        if toolchain_image:  # it takes the place of the base, which is the first layer
+            layers = layers[1:]
+        tag = image_name(self._build.name, "draft")
+        return Image(tag, tuple(layers), variables(None), {MARK: __version__}, toolchain_image)
 
-    def preload(self, coming: Sequence[Future[Layer]]) -> None:
-        """Load the bottom layers while the upper ones are still being made, to save time."""
-        loaded = 0
-        while self._pending and not self._lock.toolchain.image:
-            done, waiting = wait(coming, _LOOK_EVERY, FIRST_EXCEPTION)
-            if not waiting or any(future.exception() for future in done):
-                return
-            ready = [future.result() for future in takewhile(done.__contains__, coming)]
-            if len(ready) > loaded:
-                self._build.engine.load(self._core_image(ready))
-                loaded = len(ready)
-
-    def wheels(self, core: Sequence[Layer], toolchain: Path | None) -> dict[str, Path]:
-        """Each package's wheel, by its name in the recipe.
-
-        `core` is the layers of the base, Python, torch and NumPy.
-        """
-        for job in self._given:
-            self._audit(job, job.origin, core, expects_cuda=False)
-        if self._pending:
-            with step("prepare to compile"):
-                compilers = self._open(core, toolchain)
-            self._compile_all(compilers, core)
-        for job in self._build.jobs:
-            review_wheel(job, self._wheel_of(job))
-        return {job.name: self._wheel_of(job) for job in self._build.jobs}
-
-    def _compile_all(self, compilers: Compilers, core: Sequence[Layer]) -> None:
-        alone, slots = self._pending, jobs(cores(), free_memory())
-        together = [staged for staged in alone if self._can_share(staged.job)]
-        if min(len(together), slots) > 1:
-            keep = partial(self._keep, replace(compilers, slots=slots), core)
-            run_all(keep, together, slots, on_failure=compilers.sandbox.stop)
-            alone = [staged for staged in alone if staged not in together]
-        for staged in alone:
-            self._keep(compilers, core, staged)
-
-    def _can_share(self, job: Job) -> bool:
-        """Whether it can be built beside others. An image's nvcc would not wait for its turn."""
-        sets_own_jobs = job.source.job_memory or "MAX_JOBS" in job.env
-        return not (sets_own_jobs or job.source.build_after or self._lock.toolchain.image)
-
-    def _keep(self, compilers: Compilers, core: Sequence[Layer], staged: Staged) -> None:
-        with step(f"compile {staged.job.name}"):
-            make = partial(self._compile, staged, compilers, core)
-            self._build.cache.entry(KIND, self._keys[staged.job.name], make)
-
-    def _open(self, core: Sequence[Layer], toolchain: Path | None) -> Compilers:
+    def _open_sandbox(self, core: Sequence[Layer], toolchain: Path | None) -> Compilers:
         build, work = self._build, self._work
         objects = build.cache.folder("objects")
         writable = {work: "/envbuild/work", objects: "/objects"}
-        shared = Shared(writable, {toolchain: MOUNT} if toolchain else {})
-        sandbox = build.engine.open_layers(self._core_image(core), shared, work.parent)
-        return Compilers(sandbox, work, objects, toolchain, self._key, build.target.architectures)
+        read_only = {toolchain: MOUNT} if toolchain else {}
+        image = self._core_image(core)
+        sandbox = build.engine.open_layers(image, Shared(writable, read_only), work.parent)
+        architectures = build.target.architectures
+        return Compilers(sandbox, work, objects, toolchain, self._compilers_key, architectures)
+
+    def _compile_all(self, compilers: Compilers, core: Sequence[Layer]) -> None:
+        """Build side by side the packages that allow it, and then the others in their order."""
+        slots = jobs(cores(), free_memory())
+        in_parallel = [staged for staged in self._pending if self._can_share_cores(staged.job)]
+        if len(in_parallel) > 1 and slots > 1:
+            compile_one = partial(self._compile_into_cache, replace(compilers, slots=slots), core)
+            run_all(compile_one, in_parallel, slots, on_failure=compilers.sandbox.stop)
+        else:
+            in_parallel = []
+        for staged in self._pending:
+            if staged not in in_parallel:
+                self._compile_into_cache(compilers, core, staged)
+
+    def _can_share_cores(self, job: Job) -> bool:
+        """Return whether it can be built beside others. An image's nvcc would not wait its turn."""
+        sets_own_jobs = job.source.job_memory or "MAX_JOBS" in job.env
+        return not (sets_own_jobs or job.source.build_after or self._lock.toolchain.image)
+
+    def _compile_into_cache(
+        self, compilers: Compilers, core: Sequence[Layer], staged: Staged
+    ) -> None:
+        with step(f"compile {staged.job.name}"):
+            fill_entry = partial(self._compile, staged, compilers, core)
+            self._build.cache.entry(KIND, self._wheel_keys[staged.job.name], fill_entry)
 
     def _compile(
         self, staged: Staged, compilers: Compilers, core: Sequence[Layer], entry: Path
     ) -> None:
+        """Build and audit one wheel, and move it into the cache's folder `entry`."""
         job, lock = staged.job, self._lock
-        files = (index_file(file, lock.python) for file in job.source.build_with)
-        with self._one_thread:
-            needs = list(self._build.downloader.fetch_all(files).values())
-        needs += map(self._wheel_of, self._built_first(job))
-        log = self._build.cache.folder("logs") / f"{job.name}-{self._keys[job.name][:12]}.log"
-        wheel = build_wheel(staged, lock, compilers, needs, log)
+        files = [index_file(file, lock.python) for file in job.source.build_with]
+        with self._one_at_a_time:
+            build_requirements = list(self._build.downloader.fetch_all(files).values())
+        build_requirements += [self._wheel_of(needed) for needed in self._needed_by(job)]
+        log = self._build.cache.folder("logs") / f"{job.name}-{self._wheel_keys[job.name][:12]}.log"
+        wheel = build_wheel(staged, lock, compilers, build_requirements, log)
         self._audit(job, wheel, core, expects_cuda=should_hold_device_code(wheel, staged.project))
         wheel.rename(entry / wheel.name)
         remove_tree(staged.folder)
 
     def _audit(self, job: Job, wheel: Path, core: Sequence[Layer], *, expects_cuda: bool) -> None:
-        expects_cuda = self._wants_cuda(job) and (
-            expects_cuda or job.name in self._lock.device_code
-        )
-        with self._one_thread:
+        has_kernels = expects_cuda or job.name in self._lock.device_code
+        expects_cuda = has_kernels and self._wants_cuda(job)
+        with self._one_at_a_time:
             require_working_wheel(self._build, job, wheel, core, expects_cuda=expects_cuda)
+
+    def _wheel_of(self, job: Job) -> Path:
+        if job.is_wheel:
+            return job.origin
+        entry = self._build.cache.root / KIND / self._wheel_keys[job.name]
+        return next(entry.glob("*.whl"))
+
+
+def _in_build_order(sources: list[Job]) -> list[Job]:
+    """Sort jobs so that each comes after those that its build needs."""
+    by_name = {job.name: job for job in sources}
+    needs = {job.name: job.source.build_after for job in sources}
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        cycle = error.args[1][1:]
+        cause = f"{' and '.join(cycle)} each need the other for their build"
+        raise InputError(cause, "Correct `build_requires`.", by_name[cycle[0]].where) from None
+    return [by_name[name] for name in order if name in by_name]

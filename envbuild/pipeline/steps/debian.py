@@ -15,6 +15,8 @@ from envbuild.solve.plan.model import Plan
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader, NotFound
 
+# solve.resolve.debian is imported only where it is needed: an up-to-date `make` does without it.
+
 Result = TypeVar("Result")
 
 
@@ -40,10 +42,11 @@ def renewing_debian(build: Callable[[Request], Result], request: Request) -> Res
     except NotFound as error:
         # If there was no current lock, `build` has just written one.
         planned = request.planned if request.planned.lock else plan_with_lock(request.plan.cell)
-        lock = planned.lock
-        locked = _debian_files(lock) if lock else ()
-        missing = next((package for package in locked if package.sha256 == error.sha256), None)
-        if not (lock and missing and (renewed := _renewed(lock, missing, planned.plan))):
+        missing = _debian_package_with(error.sha256, planned.lock)
+        if planned.lock is None or missing is None:
+            raise
+        renewed = _renewed_lock(planned.lock, missing, planned.plan)
+        if renewed is None:
             raise
     cause = f"Debian has replaced {missing.file}, and no server gives it any more"
     if request.locked:
@@ -63,7 +66,14 @@ def _debian_files(lock: Lock) -> tuple[DebianPackage, ...]:
     return (*lock.base, *lock.apt, *lock.toolchain.debian)
 
 
-def _renewed(lock: Lock, missing: DebianPackage, plan: Plan) -> Lock | None:
+def _debian_package_with(sha256: str, lock: Lock | None) -> DebianPackage | None:
+    for package in _debian_files(lock) if lock else ():
+        if package.sha256 == sha256:
+            return package
+    return None
+
+
+def _renewed_lock(lock: Lock, missing: DebianPackage, plan: Plan) -> Lock | None:
     """Return the lock without `missing`, if Debian's signed index shows that it was replaced.
 
     The system and nvcc are renewed apart, because only a new nvcc recompiles the wheels.

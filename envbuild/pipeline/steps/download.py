@@ -16,16 +16,17 @@ from envbuild.store.sources import obtain
 
 @dataclass(frozen=True)
 class Local:
-    """The facts about a source that must not go into a lock: local paths and secrets."""
+    """These are the facts about a source that must not go into a lock: paths and secrets."""
 
     # A path on this machine, or the address with its credentials.
     location: str | None = None
     # The values of the variables that the lock masks are taken from here.
     env: Mapping[str, str] = field(default_factory=dict)
+    # Its line in the recipe.
     where: Location | None = None
-    # From --source.
+    # The folder or file that --source puts in its place.
     given: Path | None = None
-    # So are the build arguments that the lock masks.
+    # The build arguments, with the values that the lock masks.
     arguments: tuple[str, ...] = ()
 
 
@@ -42,6 +43,7 @@ Command = Callable[[str, str], str]
 def fetch_source(
     source: Source, local: Local, python: str, downloader: Downloader, command: Command
 ) -> Path:
+    """Return a source's folder or file. If its git server is blocked, list the other ways."""
     try:
         return obtain(source, local.location, python, downloader)
     except git.GitUnreachable as error:
@@ -67,8 +69,10 @@ def gather_jobs(
     downloader: Downloader,
     command: Command,
 ) -> list[Job]:
+    """Get each source of the lock, and return the jobs that turn them into wheels."""
     jobs = []
-    for source in sorted(lock.sources, key=lambda one: one.kind != "git"):  # the likeliest to fail
+    # Git sources come first, because they are the likeliest to fail.
+    for source in sorted(lock.sources, key=lambda source: source.kind != "git"):
         local = facts.get(source.name, Local())
         origin = local.given or fetch_source(source, local, lock.python, downloader, command)
         # What the user gives may be the whole repository, or the package's own folder.
@@ -80,8 +84,8 @@ def gather_jobs(
 
 
 def installed_files(lock: Lock) -> list[Download]:
-    return [
-        *map(conda_file, (lock.micromamba, *lock.conda, *lock.dev.headers)),
-        *(index_file(file, lock.python) for file in (*lock.wheel_tools, *lock.wheels)),
-        *(debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)),
-    ]
+    """List the downloads that make up the environment, with the tools that install them."""
+    files = [conda_file(package) for package in (lock.micromamba, *lock.conda, *lock.dev.headers)]
+    files += [index_file(file, lock.python) for file in (*lock.wheel_tools, *lock.wheels)]
+    files += [debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)]
+    return files

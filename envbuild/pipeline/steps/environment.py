@@ -1,6 +1,6 @@
 """From a lock to an environment whose files are all at hand: download, unpack and compile."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -23,8 +23,8 @@ from envbuild.core.report import Finding
 from envbuild.engine.image import Layer
 from envbuild.knowledge.compat.cuda import lowest_driver
 from envbuild.lock.model import File
-from envbuild.pipeline import identity
 from envbuild.pipeline.build import Build
+from envbuild.pipeline.identity import IDENTITY_FILE
 from envbuild.pipeline.steps.compile import Compiling
 from envbuild.pipeline.steps.download import installed_files
 from envbuild.pipeline.steps.space import require_space
@@ -41,34 +41,31 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
     if target.slim_for and build.options.packing and build.options.packing.with_sources:
         cause = "--with-sources carries the locked files whole, which `slim: true` does not"
         raise InputError(cause, "Drop one of the two.")
+
     with cache.scratch("build") as scratch:
         compiling = Compiling(build, scratch / "work")
-        needs_toolchain = compiling.needs_toolchain or lock.dev.parts
-        files = installed_files(lock) + (toolchain_files(lock) if needs_toolchain else [])
-        files += asset_downloads(lock, build.asset_locations)
-        require_space(build, files)
-        with step("download"):
-            paths = build.downloader.fetch_all(files)
+        paths = _download(build, with_toolchain=compiling.needs_toolchain or bool(lock.dev.parts))
         micromamba = unpack_micromamba(cache, paths[lock.micromamba.sha256], lock.micromamba.sha256)
         slim = Slim(lock, target.slim_for) if target.slim_for else None
         if slim:
             with step("slim"):
                 lock, slim_paths = slim_lock(cache, lock, paths, slim.capabilities)
-            build, paths = replace(build, lock=lock), paths | slim_paths
+            build = replace(build, lock=lock)
+            paths = paths | slim_paths
         with step("unpack"):
-            core, toolchain = _unpack(build, compiling, paths, micromamba)
-        wheels = compiling.wheels(core, toolchain)
-    described = {name: read_metadata(wheel) for name, wheel in wheels.items()}
-    _refuse_twins(described)
-    built = {
-        wheels[name]: _describe(wheels[name], described[name])
-        for name in sorted(wheels, key=lambda name: described[name].name)
-    }
+            core_layers, toolchain = _unpack(build, compiling, paths, micromamba)
+        wheels = compiling.wheels(core_layers, toolchain)
+
+    metadata = {name: read_metadata(wheel) for name, wheel in wheels.items()}
+    _refuse_same_names(metadata)
+    built_files = {}
+    for name in sorted(wheels, key=lambda name: metadata[name].name):
+        built_files[wheels[name]] = _describe_wheel(wheels[name], metadata[name])
     environment = Environment(
         name=target.name,
         lock=lock,
-        built=tuple(built.values()),
-        paths=paths | {file.sha256: wheel for wheel, file in built.items()},
+        built=tuple(built_files.values()),
+        paths=paths | {file.sha256: wheel for wheel, file in built_files.items()},
         micromamba=micromamba,
         variables={
             **dev_variables(lock.dev, target.architectures),
@@ -79,71 +76,99 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
         gpus=target.gpus,
         driver=lowest_driver(lock.torch.cuda) if lock.torch.cuda else None,
         slim=slim,
-        probe=_probe(build, wheels, described),
-        compilers=_compilers(build, paths, micromamba) if lock.dev.parts else (),
+        probe=_probe_files(build, _modules_to_import(build, wheels, metadata)),
+        compilers=_dev_compilers(build, paths, micromamba) if lock.dev.parts else (),
     )
-    return environment, list(unmet_requirements(lock, described.values()))
+    return environment, list(unmet_requirements(lock, metadata.values()))
+
+
+def _download(build: Build, *, with_toolchain: bool) -> dict[str, Path]:
+    """Download the lock's files if the disks have room, and return their paths by hash."""
+    files = installed_files(build.lock)
+    if with_toolchain:
+        files += toolchain_files(build.lock)
+    files += asset_downloads(build.lock, build.asset_locations)
+    require_space(build, files)
+    with step("download"):
+        return build.downloader.fetch_all(files)
 
 
 def _unpack(
     build: Build, compiling: Compiling, paths: Mapping[str, Path], micromamba: Path
 ) -> tuple[list[Layer], Path | None]:
-    """The layers that compiling needs, and the toolchain."""
-    layers, packing = Layers(build.cache, build.lock, paths, micromamba), build.options.packing
-    with ThreadPoolExecutor(3) as beside:
-        toolchain = beside.submit(compiling.toolchain, micromamba)
-        base = beside.submit(layers.base)
-        # Both this and unpacking wait for bzip2, which uses one core.
+    """Make the layers that compiling needs and unpack the toolchain, at once. Return both."""
+    layers = Layers(build.cache, build.lock, paths, micromamba)
+    packing = build.options.packing
+    with ThreadPoolExecutor(3) as pool:
+        toolchain = pool.submit(compiling.toolchain, micromamba)
+        base = pool.submit(layers.base)
         if packing and packing.form == "whole" and not packing.with_sources:
+            # The bundle will need these. Like unpacking, this waits for bzip2, which uses one core.
             for package in build.lock.conda:
-                beside.submit(repacked, build.cache, package, paths[package.sha256])
+                pool.submit(repacked, build.cache, package, paths[package.sha256])
         with layers.started(core=True) as packages:
             compiling.preload([base, *packages])
-            core = results([base, *packages])
-    return core, toolchain.result()
+            core_layers = results([base, *packages])
+    return core_layers, toolchain.result()
 
 
-def _compilers(build: Build, paths: Mapping[str, Path], micromamba: Path) -> tuple[Piece, ...]:
+def _dev_compilers(build: Build, paths: Mapping[str, Path], micromamba: Path) -> tuple[Piece, ...]:
+    """Return the parts of the toolchain that the recipe's `dev` keeps in the environment."""
     with step("add compilers"):
         root = unpack_toolchain(build.lock, build.downloader, micromamba)
         installed = Layers(build.cache, build.lock, paths, micromamba).installed()
         return dev_pieces(build.cache, build.lock, root, paths, installed)
 
 
-def _describe(wheel: Path, metadata: Metadata) -> File:
-    size, sha256 = wheel.stat().st_size, sha256_of(wheel)
+def _describe_wheel(wheel: Path, metadata: Metadata) -> File:
     return File(
-        name=metadata.name, version=metadata.version, file=wheel.name, size=size, sha256=sha256
+        name=metadata.name,
+        version=metadata.version,
+        file=wheel.name,
+        size=wheel.stat().st_size,
+        sha256=sha256_of(wheel),
     )
 
 
-def _refuse_twins(described: Mapping[str, Metadata]) -> None:
-    for own_name, count in Counter(one.name for one in described.values()).items():
-        if count > 1:
-            names = " and ".join(name for name, one in described.items() if one.name == own_name)
+def _refuse_same_names(metadata: Mapping[str, Metadata]) -> None:
+    """Refuse two packages of the recipe whose wheels turn out to have the same name."""
+    keys_by_own_name = defaultdict(list)
+    for key, package in metadata.items():
+        keys_by_own_name[package.name].append(key)
+    for own_name, keys in keys_by_own_name.items():
+        if len(keys) > 1:
+            names = " and ".join(keys)
             cause = f"{names} both call themselves {own_name}, so one would replace the other"
             raise InputError(cause, "Leave one out, or give it another `name` in its setup.py.")
 
 
-def _probe(
-    build: Build, wheels: Mapping[str, Path], described: Mapping[str, Metadata]
-) -> dict[str, bytes]:
-    lock, imports = build.lock, dict(build.lock.imports)
+def _modules_to_import(
+    build: Build, wheels: Mapping[str, Path], metadata: Mapping[str, Metadata]
+) -> dict[str, tuple[str, ...]]:
+    """Return the modules that the smoke test imports, by the installed name of their package."""
+    imports = dict(build.lock.imports)
     compiled = {job.name: built_modules(wheels[job.name]) for job in build.jobs if job.editable}
-    uses = Counter(module for modules in compiled.values() for module in modules)
+    uses: Counter[str] = Counter()
+    for modules in compiled.values():
+        uses.update(modules.keys())
     for name, modules in compiled.items():
         # If two modules have one name, an import would find only the first.
         own = [module if uses[module] == 1 else private for module, private in modules.items()]
         imports[name] = tuple(own) or imports.get(name, ())
     # A source's own name for itself may differ from the recipe's key.
-    imports = {described[n].name if n in described else n: each for n, each in imports.items()}
-    commands = build.target.smoke
+    own_names = {key: package.name for key, package in metadata.items()}
+    return {own_names.get(key, key): modules for key, modules in imports.items()}
+
+
+def _probe_files(build: Build, imports: Mapping[str, tuple[str, ...]]) -> dict[str, bytes]:
+    """Return the smoke test that the environment carries, and the record of its identity."""
+    lock = build.lock
     files = probe_files(
         imports=imports,
         cuda=lock.torch.cuda,
-        commands=commands,
+        commands=build.target.smoke,
         checks=lock.checks | dev_checks(lock) | asset_checks(lock),
         gpu_modules=lock.gpu_modules,
         slim_for=build.target.slim_for,
     )
-    return files | {identity.FILE: build.identity.model_dump_json().encode()}
+    return files | {IDENTITY_FILE: build.identity.model_dump_json().encode()}

@@ -14,8 +14,59 @@ from envbuild.ship.bundle.forms import all_folder_names
 from envbuild.ship.bundle.volumes import join_script, volumes_of, whole_of
 
 
+@contextmanager
+def draft_folder(build: Build) -> Iterator[Path]:
+    """Give a temporary folder in OUT, so that a finished bundle can be put in place by a rename."""
+    out = build.options.out
+    out.mkdir(parents=True, exist_ok=True)
+    draft = out / f".{build.name}.partial"
+    with locked(out / f".{build.name}.writing"):
+        remove_tree(draft)
+        try:
+            yield draft
+        finally:
+            remove_tree(draft)
+
+
+def put_in_place(build: Build, report: Report) -> Report:
+    """Give the drafts that `report` names their final names, and return the report with those."""
+    out, name = build.options.out, build.name
+    _clear_failed_build(build)
+    if report.is_usable:
+        # This comes first, so that an interruption cannot leave the old report beside a new output.
+        _remove_reports(out / name)
+        state, folder = "latest", out
+    else:
+        state, folder = FAILED, out / FAILED
+    tag = None
+    if report.image:
+        tag = image_name(name, state)
+        build.engine.rename(report.image, tag)
+    report = report.model_copy(update={"image": tag, "bundle": _move_bundle(report.bundle, folder)})
+    write_reports(report, folder / name)
+    if not report.is_usable:
+        # Where there is no usable build to protect, the failure shows in the usual place too.
+        earlier = _stored_report(out / name)
+        if not (earlier and earlier.is_usable):
+            write_reports(report, out / name)
+    return report
+
+
+def put_unproven_bundle(build: Build, bundle: Sequence[Output]) -> tuple[Output, ...]:
+    """Put an untested bundle in place. If it replaces a tested one, remove that one's report."""
+    stem = build.options.out / build.name
+    new_hashes = {Path(file.path).name: file.sha256 for file in bundle}
+    report = _stored_report(stem)
+    for tested in report.bundle if report else ():
+        name = Path(tested.path).name
+        if name in new_hashes and new_hashes[name] != tested.sha256:
+            _remove_reports(stem)
+    return _move_bundle(bundle, build.options.out)
+
+
 def write_reports(report: Report, stem: Path) -> None:
-    from envbuild.ship.report.page import html_report
+    """Write a report as HTML and as JSON."""
+    from envbuild.ship.report.page import html_report  # slow to import
 
     write_whole(report_file(stem, "html"), html_report(report))
     write_whole(report_file(stem), report.model_dump_json(indent=2) + "\n")
@@ -33,64 +84,33 @@ def _stored_report(stem: Path) -> Report | None:
         return None
 
 
-@contextmanager
-def draft_folder(build: Build) -> Iterator[Path]:
-    """A temporary folder in OUT, so that a finished bundle can be put in place by a rename."""
-    out = build.options.out
-    out.mkdir(parents=True, exist_ok=True)
-    with locked(out / f".{build.name}.writing"):
-        remove_tree(draft := out / f".{build.name}.partial")
-        try:
-            yield draft
-        finally:
-            remove_tree(draft)
+def _move_bundle(bundle: Sequence[Output], folder: Path) -> tuple[Output, ...]:
+    """Move a bundle's files into `folder`, and return them with their new paths."""
+    if not bundle:
+        return ()
+    folder.mkdir(exist_ok=True)
+    if len(bundle) > 1:  # it is split, and an earlier bundle may have had more volumes
+        whole = folder / whole_of(Path(bundle[0].path)).name
+        for volume in volumes_of(whole).values():
+            volume.unlink()
+    moved = []
+    for file in bundle:
+        draft = Path(file.path)
+        final = draft.replace(folder / draft.name)
+        moved.append(file.model_copy(update={"path": str(final)}))
+    return tuple(moved)
 
 
-def _move(bundle: Sequence[Output], folder: Path) -> tuple[Output, ...]:
-    paths = [Path(file.path) for file in bundle]
-    if paths:
-        folder.mkdir(exist_ok=True)
-    for volume in volumes_of(folder / whole_of(paths[0]).name).values() if paths[1:] else ():
-        volume.unlink()
-    moved = (str(path.replace(folder / path.name)) for path in paths)
-    return tuple(one.model_copy(update={"path": to}) for one, to in zip(bundle, moved, strict=True))
-
-
-def _clear_failed(build: Build) -> None:
+def _clear_failed_build(build: Build) -> None:
+    """Remove the image, the bundle and the reports of an earlier build that failed."""
     build.engine.remove(image_name(build.name, FAILED))
-    if (folder := build.options.out / FAILED).is_dir():
-        _remove_reports(folder / build.name)
-        for whole in (folder / f"{name}.tar" for name in all_folder_names(build.name)):
-            for path in (whole, join_script(whole), *volumes_of(whole).values()):
-                path.unlink(missing_ok=True)
-        with suppress(OSError):  # it holds another recipe's
-            folder.rmdir()
-
-
-def put_in_place(build: Build, report: Report) -> Report:
-    """`report` names the temporary files. Return a report that names the final outputs."""
-    out, name, usable = build.options.out, build.name, report.is_usable
-    _clear_failed(build)
-    if usable:  # first, so that no stop leaves the old report beside a new output
-        _remove_reports(out / name)
-    tag = report.image and image_name(name, "latest" if usable else FAILED)
-    if report.image and tag:
-        build.engine.rename(report.image, tag)
-    folder = out if usable else out / FAILED
-    report = report.model_copy(update={"image": tag, "bundle": _move(report.bundle, folder)})
-    write_reports(report, folder / name)
-    if not usable:
-        earlier = _stored_report(out / name)
-        if not (earlier and earlier.is_usable):
-            write_reports(report, out / name)
-    return report
-
-
-def put_unproven_bundle(build: Build, bundle: Sequence[Output]) -> tuple[Output, ...]:
-    """For `envbuild bundle`. If this replaces a tested bundle, remove that bundle's report."""
-    stem = build.options.out / build.name
-    new = {Path(file.path).name: file.sha256 for file in bundle}
-    old = report.bundle if (report := _stored_report(stem)) else ()
-    if any(new.get(Path(file.path).name, file.sha256) != file.sha256 for file in old):
-        _remove_reports(stem)
-    return _move(bundle, build.options.out)
+    folder = build.options.out / FAILED
+    if not folder.is_dir():
+        return
+    _remove_reports(folder / build.name)
+    for name in all_folder_names(build.name):
+        whole = folder / f"{name}.tar"
+        for path in (whole, join_script(whole), *volumes_of(whole).values()):
+            path.unlink(missing_ok=True)
+    with suppress(OSError):  # it also holds another recipe's failed build
+        folder.rmdir()

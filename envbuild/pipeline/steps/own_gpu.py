@@ -19,7 +19,7 @@ def warn_of_unusable_gpu(build: Build) -> str:
     gpu = _first_visible(local_gpus()) if cuda else None
     if not cuda or not gpu:
         return ""
-    reason = _obstacle(gpu, cuda, build.target)
+    reason = _why_unusable(gpu, cuda, build.target)
     if reason and build.options.require_gpu:
         fix = "Drop --require-gpu, and run `envbuild smoke` on a machine that the recipe is for."
         raise EnvbuildError(f"--require-gpu, but {reason}", fix)
@@ -42,14 +42,15 @@ def _first_visible(gpus: Sequence[LocalGpu]) -> LocalGpu | None:
         # CUDA counts from the fastest GPU, which is the newest as a rule.
         gpus = sorted(gpus, key=_capability, reverse=True)
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
-    if chosen.startswith(("GPU-", "MIG-")):
+    if chosen.startswith(("GPU-", "MIG-")):  # a UUID, which the list of GPUs does not have
         chosen = "0"
     if chosen.isdecimal() and int(chosen) < len(gpus):
         return gpus[int(chosen)]
     return None
 
 
-def _obstacle(gpu: LocalGpu, cuda: str, target: Target) -> str:
+def _why_unusable(gpu: LocalGpu, cuda: str, target: Target) -> str:
+    """Say why this GPU cannot run the environment, or return "" if it can."""
     if not driver_meets(gpu.driver, lowest_driver(cuda)):
         return f"this machine's driver, {gpu.driver}, is too old for CUDA {cuda}"
     sm = _capability(gpu)
@@ -59,12 +60,14 @@ def _obstacle(gpu: LocalGpu, cuda: str, target: Target) -> str:
 
 
 def _has_code_for(sm: int, target: Target) -> bool:
+    """Return whether the environment's kernels run on a GPU of this compute capability."""
     if target.slim_for:
         return sm in target.slim_for
     # With --allow-ptx, a GPU of the recipe may have no machine code of its own.
     if any(find_gpu(name).sm == sm for name in target.gpus):
         return True
     for architecture in target.architectures:
-        if runs_on(int(architecture.removesuffix("+PTX").replace(".", "")), sm):
+        compiled_for = int(architecture.removesuffix("+PTX").replace(".", ""))
+        if runs_on(compiled_for, sm):
             return True
     return False

@@ -31,14 +31,14 @@ def refuse_home_as_project(plan: Plan) -> None:
 
 
 def check_names(request: Request) -> None:
+    """Refuse a --without or a --source that names no package of the recipe."""
     plan = request.plan
-    choices = sorted(
-        {*plan.declared, *(source.name for source in plan.sources)} - {"torch", "numpy"}
-    )
+    packages = {*plan.declared, *(source.name for source in plan.sources)}
+    choices = sorted(packages - {"torch", "numpy"})
     gaps = {gap.name for gap in plan.cell.recipe.gaps or ()}
     replaced = (*request.replaced_files, *request.mirrors)
     for name in (*request.without, *replaced):
-        if name in gaps and name not in replaced:
+        if name in gaps and name not in replaced:  # --without also accepts a gap
             continue
         if name not in choices:
             fix = f"Its packages are: {', '.join(choices) or 'none'}."

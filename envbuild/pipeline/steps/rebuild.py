@@ -18,54 +18,65 @@ from envbuild.store import downloads
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 
-_SHOWN = 5
-
-
-def _hashes(tar: Path) -> dict[str, str]:
-    hashes = {}
-    with tarfile.open(tar) as archive:
-        for member in archive:
-            file = archive.extractfile(member) if member.isreg() else None
-            content = hashlib.file_digest(file, "sha256").hexdigest() if file else member.linkname  # type: ignore[call-overload]
-            hashes[member.name] = f"{member.mode:o} {content}"
-    return hashes
-
-
-def differing_files(first: Path, second: Path) -> list[str]:
-    one, other = _hashes(first), _hashes(second)
-    return sorted(name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
+_MOST_SHOWN = 5
+# Such files list other files' hashes, or hold them, and so differ whenever one of those does.
+_DERIVED_FILES = ("/RECORD", ".json", ".pyc", ".tar")
 
 
 def rebuild_check(build: Build, image: Image, bundle: Sequence[Output]) -> Check:
-    """Only the downloads are shared with the first build; their hashes are checked again."""
-    started, first = time.monotonic(), build.cache
+    """Build a second time, and return a check that fails if any byte differs.
+
+    Only the downloads are shared with the first build, and their hashes are checked again.
+    """
+    started = time.monotonic()
     with (
         step("rebuild check"),
-        first.scratch("rebuild") as scratch,
-        open_cache(scratch / "cache") as cache,
+        build.cache.scratch("rebuild") as scratch,
+        open_cache(scratch / "cache") as empty_cache,
     ):
-        offline = build.downloader.offline
-        folders = (first.root / downloads.KIND, *build.downloader.folders)
-        fresh = replace(build, downloader=Downloader(cache, offline=offline, folders=folders))
-        environment, _ = make_environment(fresh)
-        again = make_layers(fresh, environment)
-        differing = [
-            f"/{name}"
-            for one, other in zip(image.layers, again.layers, strict=True)
-            if one.sha256 != other.sha256
-            for name in differing_files(one.path, other.path)
-        ]
-        hashes = {output.sha256 for output in pack(fresh, environment, scratch / "out")}
-        differing += [Path(one.path).name for one in bundle if one.sha256 not in hashes]
-    if not differing and image.identity != again.identity:
+        folders = (build.cache.root / downloads.KIND, *build.downloader.folders)
+        downloader = Downloader(empty_cache, offline=build.downloader.offline, folders=folders)
+        second_build = replace(build, downloader=downloader)
+        environment, _ = make_environment(second_build)
+        second_image = make_layers(second_build, environment)
+        differing = _differing_files(image, second_image)
+        hashes = {file.sha256 for file in pack(second_build, environment, scratch / "out")}
+        differing += [Path(file.path).name for file in bundle if file.sha256 not in hashes]
+    if not differing and image.identity != second_image.identity:
         differing = ["the image's configuration"]
-    # Files that only list hashes come last, because they differ whenever another file does.
-    differing.sort(key=lambda name: name.endswith(("/RECORD", ".json", ".pyc", ".tar")))
+    differing.sort(key=lambda name: name.endswith(_DERIVED_FILES))  # the likely causes come first
     return Check(
         name="rebuild",
         device="cpu",
         status="failed" if differing else "passed",
-        reason=f"differs: {some_of(differing, _SHOWN)}" if differing else "the same bytes",
+        reason=f"differs: {some_of(differing, _MOST_SHOWN)}" if differing else "the same bytes",
         seconds=round(time.monotonic() - started, 2),
         data={"differing": differing},
     )
+
+
+def _differing_files(first: Image, second: Image) -> list[str]:
+    """List the paths whose content or mode differs between two images."""
+    differing = []
+    for first_layer, second_layer in zip(first.layers, second.layers, strict=True):
+        if first_layer.sha256 == second_layer.sha256:
+            continue
+        first_files = _describe_members(first_layer.path)
+        second_files = _describe_members(second_layer.path)
+        for name in sorted(first_files.keys() | second_files.keys()):
+            if first_files.get(name) != second_files.get(name):
+                differing.append(f"/{name}")
+    return differing
+
+
+def _describe_members(tar: Path) -> dict[str, str]:
+    """Return, by name, each member's mode with its hash or with the target of its link."""
+    members = {}
+    with tarfile.open(tar) as archive:
+        for member in archive:
+            content = member.linkname
+            file = archive.extractfile(member) if member.isreg() else None
+            if file:
+                content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+            members[member.name] = f"{member.mode:o} {content}"
+    return members

@@ -19,38 +19,48 @@ from envbuild.verify.smoke.files import ENTRY
 from envbuild.verify.smoke.project import excusing
 from envbuild.verify.smoke.runner import run_smoke
 
-_ACTIVATED = 'prefix=$0 && . "$prefix/bin/activate" && exec "$prefix/bin/python" "$@"'
+# Shell scripts that start Python: an activated environment's, and whichever an image has.
+_ACTIVATED_PYTHON = 'prefix=$0 && . "$prefix/bin/activate" && exec "$prefix/bin/python" "$@"'
+_ANY_PYTHON = 'exec "$(command -v python || echo python3)" "$@"'
 _NO_PROBE = "it has no probe of its own, so what it holds is checked, and nothing is expected of it"
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
-_ANY_PYTHON = 'exec "$(command -v python || echo python3)" "$@"'
 
 
 @dataclass(frozen=True)
 class Prefix:
+    """This is an installed environment: a folder with bin/python."""
+
     path: Path
 
 
 @dataclass(frozen=True)
 class BundleUnderTest:
+    """This is a bundle that is not installed: its tar, one of its volumes, or its folder."""
+
     path: Path
 
 
 Built = Prefix | BundleUnderTest | LoadedImage
 
 
-class _Start(NamedTuple):
+class _OpenedEnvironment(NamedTuple):
+    """This is an environment in a sandbox, ready for the probe."""
+
     sandbox: Sandbox
     # The folder of the environment's smoke.py; empty if it has none.
     own_probe: str
     # The command that starts its Python, if not the one in the sandbox's prefix.
-    python: Sequence[str]
+    python: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class SmokeTest:
+    """These are the settings of one smoke test. Each `run` needs an empty `scratch` folder."""
+
     scratch: Path
     log: Path
     require_gpu: bool = False
+    # Whether the sandbox gets the machine's GPUs.
     gpus: bool = True
     # The checkout, whose own modules the test imports.
     project: Path | None = None
@@ -62,20 +72,19 @@ class SmokeTest:
     unusable_gpu: str = ""
 
     def run(self, built: Built) -> tuple[Check, ...]:
-        (work := self.scratch / "work").mkdir()
+        """Run the probe in an environment, and return its checks, failed ones included."""
+        self._work.mkdir()
         options = self._gpu_options()
         if isinstance(built, BundleUnderTest | Prefix) and not may_run_foreign_code():
             reason = f"{NO_SANDBOX}\nfix: {NO_SANDBOX_FIX}"
-            # Not even the packages are imported: an editable one would run the checkout's code.
             if self.project:
-                return (
-                    Check(name="project", device="cpu", status="skipped", reason=reason, gap=True),
-                )
+                # Not even the packages are imported: an editable one would run the checkout's code.
+                gap = Check(name="project", device="cpu", status="skipped", reason=reason, gap=True)
+                return (gap,)
             options.append(f"--skip-commands={reason}")
-        if isinstance(built, BundleUnderTest):
-            built = self._install(built)
-        start = self._in_prefix(built.path) if isinstance(built, Prefix) else self._in_image(built)
-        sandbox, probe = start.sandbox, start.own_probe
+
+        opened = self._open(built)
+        sandbox, probe = opened.sandbox, opened.own_probe
         env = {"PYTHONDONTWRITEBYTECODE": "1"}
         if self.project:
             options += ["--project", sandbox.seen(self.project), "--trust-project"]
@@ -83,66 +92,81 @@ class SmokeTest:
         if self.unusable_gpu:
             env["CUDA_VISIBLE_DEVICES"] = ""
         if self.other_probe:
-            if start.own_probe:
-                options += ["--spec", start.own_probe]
+            if opened.own_probe:  # it still says what to expect of the environment
+                options += ["--spec", opened.own_probe]
             else:
                 note(_NO_PROBE)
             probe = self._write_probe(sandbox, self.other_probe())
+
         checks = run_smoke(
             sandbox,
             probe,
-            work,
+            self._work,
             self.log,
             require_gpu=self.require_gpu,
             options=options,
-            python=start.python,
+            python=opened.python,
             env=env,
         )
         return tuple(excusing(check, self.without) for check in checks)
 
-    def _install(self, bundle: BundleUnderTest) -> Prefix:
-        """Install in the sandbox too, since that starts Python with the packages' .pth files."""
-        (prefix := self.scratch / "env").mkdir()
-        (start := self.scratch / "install").mkdir()
-        output = self.scratch / "install.log"
-
-        def run_script(argv: Sequence[str], folder: Path) -> tuple[int, str]:
-            # The name that it is installed under may be a link to the prefix.
-            sandbox = HostSandbox(prefix, writable=[prefix, plain_name(prefix)], read_only=[folder])
-            code = sandbox.run(argv, cwd=start, log=output, env={"PATH": _SYSTEM_PATH})
-            return code, output.read_text(errors="replace")
-
-        install_bundle(bundle.path, prefix, self.scratch / "bundle", self.log, run_script)
-        return Prefix(prefix)
+    @property
+    def _work(self) -> Path:
+        """Return the one folder in which the probe may write."""
+        return self.scratch / "work"
 
     def _gpu_options(self) -> list[str]:
         """Tell the probe of the machine's GPU, which a container may not even see."""
         if self.unusable_gpu:
             return [f"--skip-gpu={self.unusable_gpu}"]
-        if gpus := local_gpus():
-            return [f"--machine-gpu={gpus[0].name}"]
-        return []
+        gpus = local_gpus()
+        return [f"--machine-gpu={gpus[0].name}"] if gpus else []
 
-    def _in_prefix(self, prefix: Path) -> _Start:
-        read_only = [self.project] if self.project else []
-        if prefix == self.scratch / "env":  # it was installed under this name
-            read_only.append(plain_name(prefix))
+    def _open(self, built: Built) -> _OpenedEnvironment:
+        if isinstance(built, BundleUnderTest):
+            prefix = self._install(built)
+            return self._open_prefix(prefix, installed_as=plain_name(prefix))
+        if isinstance(built, Prefix):
+            return self._open_prefix(built.path)
+        return self._open_image(built)
+
+    def _install(self, bundle: BundleUnderTest) -> Path:
+        """Install a bundle. That is confined too, as it starts Python with packages' .pth files."""
+        prefix = self.scratch / "env"
+        current_folder = self.scratch / "install"
+        output = self.scratch / "install.log"
+        prefix.mkdir()
+        current_folder.mkdir()
+
+        def run_script(argv: Sequence[str], folder: Path) -> tuple[int, str]:
+            # The name that it is installed under may be a link to the prefix.
+            sandbox = HostSandbox(prefix, writable=[prefix, plain_name(prefix)], read_only=[folder])
+            code = sandbox.run(argv, cwd=current_folder, log=output, env={"PATH": _SYSTEM_PATH})
+            return code, output.read_text(errors="replace")
+
+        install_bundle(bundle.path, prefix, self.scratch / "bundle", self.log, run_script)
+        return prefix
+
+    def _open_prefix(self, prefix: Path, installed_as: Path | None = None) -> _OpenedEnvironment:
+        read_only = [folder for folder in (self.project, installed_as) if folder]
         sandbox = HostSandbox(prefix, read_only=read_only, gpus=self.gpus)
         if self.other_probe and not (prefix / RECORDS / ENTRY).is_file():
-            return _Start(sandbox, "", ())
-        return _Start(sandbox, str(prefix / RECORDS), ("/bin/sh", "-c", _ACTIVATED, str(prefix)))
+            return _OpenedEnvironment(sandbox, own_probe="")
+        python = ("/bin/sh", "-c", _ACTIVATED_PYTHON, str(prefix))
+        return _OpenedEnvironment(sandbox, str(prefix / RECORDS), python)
 
-    def _in_image(self, image: LoadedImage) -> _Start:
-        work = self.scratch / "work"
-        project = {self.project: "/envbuild/project"} if self.project else {}
-        sandbox = image.sandbox(Shared({work: "/envbuild/work"}, project), gpus=self.gpus)
+    def _open_image(self, image: LoadedImage) -> _OpenedEnvironment:
+        read_only = {self.project: "/envbuild/project"} if self.project else {}
+        sandbox = image.sandbox(Shared({self._work: "/envbuild/work"}, read_only), gpus=self.gpus)
         look_for_probe = ["test", "-e", f"{METADATA}/{ENTRY}"]
-        if self.other_probe and sandbox.run(look_for_probe, cwd=work, log=self.log):
-            return _Start(sandbox, "", ("/bin/sh", "-c", _ANY_PYTHON, "sh"))
-        return _Start(sandbox, METADATA, ())
+        if self.other_probe and sandbox.run(look_for_probe, cwd=self._work, log=self.log) != 0:
+            python = ("/bin/sh", "-c", _ANY_PYTHON, "sh")
+            return _OpenedEnvironment(sandbox, own_probe="", python=python)
+        return _OpenedEnvironment(sandbox, METADATA)
 
     def _write_probe(self, sandbox: Sandbox, files: Mapping[str, bytes]) -> str:
-        folder = self.scratch / "work/probe"
+        """Write a probe's files, and return their folder as the sandbox sees it."""
+        folder = self._work / "probe"
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)

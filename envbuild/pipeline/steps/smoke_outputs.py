@@ -1,19 +1,48 @@
-"""Run the recipe's smoke commands in the bundle too, where it may differ from the tested image."""
+"""Smoke-test what a build has just made: its image, its bundle, or both."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from envbuild.build.install.environment import Environment
-from envbuild.core.events import report_finding
+from envbuild.core.events import report_finding, step
 from envbuild.core.report import Check, Finding, Output
+from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build
 from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest
 from envbuild.ship.bundle.pack import write_bundle
 from envbuild.ship.bundle.system import apt_programs
 
 
-def check_bundle_beside_image(
+def smoke_test_outputs(
+    build: Build,
+    environment: Environment,
+    image: LoadedImage | None,
+    bundle: Sequence[Output],
+    unusable_gpu: str,
+) -> tuple[Check, ...]:
+    """Test the image, or else the bundle. If there is no whole bundle, write one for the test."""
+    cache, packing = build.cache, build.options.packing
+    log = cache.folder("logs") / f"{build.name}-smoke.log"
+    log.write_bytes(b"")
+    with step("smoke test"), cache.scratch("smoke") as scratch:
+        test = SmokeTest(
+            scratch,
+            log,
+            require_gpu=build.options.require_gpu,
+            gpus=bool(build.lock.torch.cuda),
+            project=build.target.project,
+            without=build.target.without,
+            unusable_gpu=unusable_gpu,
+        )
+        if image:
+            return test.run(image) + _check_bundle_beside_image(build, environment, test, bundle)
+        if not packing or not packing.installs_alone:
+            bundle = write_bundle(environment, cache, scratch)
+        return test.run(BundleUnderTest(Path(bundle[0].path)))
+
+
+def _check_bundle_beside_image(
     build: Build, environment: Environment, test: SmokeTest, bundle: Sequence[Output]
 ) -> tuple[Check, ...]:
     """Return the checks of the installed bundle that the image's test cannot stand for.
