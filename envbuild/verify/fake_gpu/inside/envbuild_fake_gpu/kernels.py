@@ -1,0 +1,131 @@
+"""Stop at a compiled CUDA kernel, which nothing can run without a GPU, and say which it is.
+
+Left alone, many kernels would fail to launch, check no error, and return zeros.
+"""
+
+from __future__ import annotations
+
+import functools
+import mmap
+import os
+import re
+from contextlib import contextmanager
+from importlib.machinery import ExtensionFileLoader
+from types import BuiltinFunctionType, ModuleType
+from typing import Any, Callable, Iterator
+
+import torch
+
+from . import places
+from .hooks import after_import
+
+# As for a build: nothing failed, but not everything could be tried.
+EXIT_INCOMPLETE = 3
+_NO_CPU_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the '\w*CPU' backend")
+
+# Called with the kernel's name before the run stops. A rehearsal adds itself here.
+listeners: list[Callable[[str], None]] = []
+
+
+class KernelReached(SystemExit):
+    """The end of a run at a CUDA kernel. `except Exception` does not catch it."""
+
+    def __init__(self, kernel: str) -> None:
+        super().__init__(EXIT_INCOMPLETE)
+        self.kernel = kernel
+
+
+def stop_at(kernel: str) -> None:
+    """Say which kernel the program has reached, and end the run."""
+    for listener in listeners:
+        listener(kernel)
+    message = f"stopped: the program reached the CUDA kernel {kernel}, which needs a real GPU\n"
+    os.write(2, message.encode())  # the program may have replaced sys.stderr with its own log
+    raise KernelReached(kernel)
+
+
+@contextmanager
+def naming_missing_kernel() -> Iterator[None]:
+    """Stop if torch's dispatcher has an operator only for CUDA."""
+    try:
+        yield
+    except NotImplementedError as error:
+        missing = _NO_CPU_KERNEL.search(str(error))
+        if missing:
+            stop_at(missing[1])
+        raise
+
+
+def _has_device_code(file: str) -> bool:
+    """Return whether a library names the section in which nvcc puts kernels."""
+    with open(file, "rb") as library, mmap.mmap(library.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return data.rfind(b".nv_fatbin\0") >= 0
+
+
+def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Wrap a compiled function, so that a call with a tensor on the GPU stops the run."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if any(tensor.is_cuda for tensor in places.tensors_in((args, kwargs))):
+            stop_at(name)
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _as_one_operator(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it sees CPU tensors, and its results are placed like torch's."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        from .operations import compute  # it imports this module
+
+        with torch._C.DisableTorchFunction():
+            return compute(function, args, kwargs)
+
+    return call
+
+
+def _change_compiled_module(module: ModuleType) -> None:
+    """Guard a module's compiled functions, or else let their results count as on the GPU."""
+    name = module.__name__
+    if name.partition(".")[0] in ("torch", "functorch"):
+        return
+    functions = {}
+    for attribute, value in vars(module).items():
+        if isinstance(value, BuiltinFunctionType):
+            functions[attribute] = value
+    if name.startswith("pytorch3d."):  # each function has a CPU path, or says that it has none
+        for attribute, function in functions.items():
+            setattr(module, attribute, _as_one_operator(function))
+    elif functions and module.__file__ and _has_device_code(module.__file__):
+        for attribute, function in functions.items():
+            setattr(module, attribute, _guarded(function, f"{name}.{attribute}"))
+
+
+def _compute_own_point_operators(module: ModuleType) -> None:
+    """Let envbuild's pointnet2_ops take its CPU path. The original has no `_kernels`."""
+    for attribute, value in list(vars(module).items()):
+        is_own_function = callable(value) and getattr(value, "__module__", "") == module.__name__
+        if is_own_function and hasattr(module, "_kernels") and not attribute.startswith("_"):
+            setattr(module, attribute, _as_one_operator(value))
+
+
+def _search_without_kernel(module: Any) -> None:
+    """Let envbuild's knn_cuda search with torch's own operators."""
+    module.can_find = lambda *args: False
+
+
+def install() -> None:
+    """Look at every compiled module that is loaded from now on."""
+    loader: Any = ExtensionFileLoader
+    execute = loader.exec_module
+
+    def execute_and_change(self: Any, module: ModuleType) -> None:
+        execute(self, module)
+        _change_compiled_module(module)
+
+    loader.exec_module = execute_and_change
+    after_import("pointnet2_ops._ext", _compute_own_point_operators)
+    after_import("knn_cuda._kernel", _search_without_kernel)
