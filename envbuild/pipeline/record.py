@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from envbuild.core.files import key_of, write_whole
 from envbuild.core.report import Finding, Record, Report
-from envbuild.core.resources import code_digest
+from envbuild.core.resources import program_digest
 from envbuild.engine.gpus import chosen_gpus, has_gpu_driver
 from envbuild.engine.image import Image
 from envbuild.pipeline.build import Build, report_file
@@ -83,7 +83,7 @@ def _hash_inputs(build: Build, findings: list[Finding], project_state: str | Non
     lock, options = build.lock, build.options
     since = options.packing.since if options.packing else None
     inputs = {
-        "envbuild": code_digest(),
+        "envbuild": program_digest(),
         "lock": lock,
         "identity": build.identity,
         "target": build.target,
