@@ -11,11 +11,11 @@ import pytest
 from installer.sources import WheelFile
 
 from envbuild.build.wheels.jit import compile_ahead
-from envbuild.build.wheels.jit_source import compiling_at_import
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import listening
 from envbuild.engine.host import HostSandbox
-from envbuild.source.python.text import Script
+from envbuild.source.packaging.run_time_compiling import files_compiling_at_import
+from envbuild.source.python.file import PythonFile
 
 CPP = """\
 #include <Python.h>
@@ -152,4 +152,5 @@ def test_only_modules_that_can_reach_a_loader_at_import_are_imported():
         "script.py": "from .build import load\nif __name__ == '__main__':\n  load()",
         "weights.py": "import torch, json\ntorch.load('a.pt')\njson.load(file)",
     }
-    assert compiling_at_import({name: Script(text) for name, text in texts.items()}) == ["eager.py"]
+    files = {name: PythonFile(text) for name, text in texts.items()}
+    assert files_compiling_at_import(files) == ["eager.py"]

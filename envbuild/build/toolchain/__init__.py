@@ -1,1 +1,1 @@
-"""Compilers as files and variables."""
+"""Unpack the locked compilers, and present them to a package's build."""

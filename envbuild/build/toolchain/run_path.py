@@ -39,9 +39,14 @@ def run_path_flags(lock: Lock) -> list[str]:
     return [f"-Wl,--disable-new-dtags,-rpath,{':'.join(folders)}"]
 
 
+def installed_name(name: str) -> str:
+    """Return where in site-packages a wheel's file lands, even from `purelib` or `platlib`."""
+    return _DATA_FOLDER.sub("", name)
+
+
 def fill_run_path(name: str, content: bytes) -> bytes:
     """Replace the placeholder in the wheel's file `name`, keeping the file's length."""
-    depth = _DATA_FOLDER.sub("", name).count("/")
+    depth = installed_name(name).count("/")
     site_packages = ("$ORIGIN" + "/.." * depth).ljust(len(_PLACEHOLDER), "/")
     if len(site_packages) > len(_PLACEHOLDER):
         return content  # the audit reports it if this module needs one of the libraries

@@ -12,6 +12,7 @@ from envbuild.lock.model import Lock
 from envbuild.store.addresses import conda_file, debian_file
 from envbuild.store.downloads import Download, Downloader
 
+# Raise this when the same packages are to be unpacked differently.
 FORMAT = 2
 KIND = "toolchains"
 MOUNT = "/opt/toolchain"
@@ -37,23 +38,33 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"
 
 
 def toolchain_key(lock: Lock) -> str:
+    """Hash the toolchain's packages, which name its entry in the cache."""
     return key_of(FORMAT, [file.sha256 for file in (*lock.toolchain.conda, *lock.toolchain.debian)])
 
 
 def toolchain_files(lock: Lock) -> list[Download]:
+    """Return the toolchain's conda and Debian packages, as downloads."""
     return [
         *map(conda_file, lock.toolchain.conda),
         *(debian_file(package, lock.debian_time) for package in lock.toolchain.debian),
     ]
 
 
+def _place_in_cuda_home(name: str) -> str | None:
+    """Return where a file of Debian's CUDA packages belongs, or None if no build needs it."""
+    for pattern, place in _DEBIAN_PLACES:
+        if match := re.fullmatch(pattern, name):
+            return match.expand(place)
+    return None
+
+
 def _unpack_debian(deb: Path, home: Path) -> None:
-    from envbuild.build.install.debian import members
+    """Unpack one of Debian's CUDA packages into the CUDA_HOME `home`."""
+    from envbuild.build.install.debian import members  # slow to import, and seldom needed
 
     for member, content in members(deb):
         name = member.name.removeprefix("./")
-        places = (m.expand(to) for at, to in _DEBIAN_PLACES if (m := re.fullmatch(at, name)))
-        place = next(places, None)
+        place = _place_in_cuda_home(name)
         if place is None or member.isdir() or ".." in name.split("/"):
             continue
         target = home / place
@@ -67,15 +78,18 @@ def _unpack_debian(deb: Path, home: Path) -> None:
 
 
 def _drop_rpath(root: Path) -> None:
-    """conda-forge's gcc would write its own folder into every extension."""
+    """Stop conda-forge's gcc from writing its own folder into every extension."""
     for specs in root.glob("lib/gcc/*/*/specs"):
         text = specs.read_text().replace(f"-rpath {MOUNT}/lib", "")
-        specs.unlink()
+        specs.unlink()  # it is a hard link to the unpacked package
         specs.write_text(text)
 
 
 def unpack_toolchain(lock: Lock, downloader: Downloader, micromamba: Path) -> Path:
-    """The folder has conda's `bin`; with nvcc, also `cuda/{bin/nvcc,include,lib64}`."""
+    """Return the toolchain's folder in the cache, and unpack it there if need be.
+
+    The folder has conda's `bin`; with nvcc, also `cuda/{bin/nvcc,include,lib64}`.
+    """
     cache = downloader.cache
 
     def make(entry: Path) -> None:

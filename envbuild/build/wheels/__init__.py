@@ -1,1 +1,1 @@
-"""Source in, wheel out."""
+"""Build a source package into a wheel."""

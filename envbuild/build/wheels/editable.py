@@ -1,4 +1,8 @@
-"""Turn a checkout's wheel into one that holds only what was built, and finds the rest in place."""
+"""Turn a checkout's wheel into one that holds only what was built, and finds the rest in place.
+
+The new wheel has the built files in a folder of their own, and a copy of `inside/finder.py`, which
+Python loads at every start. The finder imports the package's Python from the user's checkout.
+"""
 
 import hashlib
 import posixpath
@@ -6,116 +10,129 @@ import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from envbuild.build.wheels.repack import Members, WheelMember
 from envbuild.core.events import warn
-from envbuild.source.checkout import is_native
+from envbuild.source.checkout import Checkout, is_native
 
 _FINDER = Path(__file__).parent / "inside/finder.py"
 _MODULE = re.compile(r"([\w/]+?)(\.py|(\.abi3|\.cpython-[\w-]+)?\.so)")
+_TOP_MODULE = re.compile(r"(\w+)(/__init__)?\.py")
 _INSTALLED_AS_IS = re.compile(r"[^/]+\.(dist-info|data)/.*|[^/]+\.pth")
+# The folder of the built files is named with this, and then the package's name.
 _BUILT = "_built_"
 
 
 @dataclass(frozen=True)
 class EditableCheckout:
-    """The staged files before their build. Names count from the project's root."""
+    """This records the staged files before their build. Names count from the project's root."""
 
+    # The folder of the package's setup files.
     folder: str
-    by_hash: Mapping[str, list[str]]
+    names_by_hash: Mapping[str, list[str]]
 
     @classmethod
     def of(cls, root: Path, top: Path) -> "EditableCheckout":
-        by_hash: dict[str, list[str]] = {}
-        for path in sorted(path for path in root.rglob("*") if path.is_file()):
-            by_hash.setdefault(_hash(path.read_bytes()), []).append(
-                path.relative_to(root).as_posix()
-            )
-        return cls("" if top == root else top.relative_to(root).as_posix(), by_hash)
+        """Hash the files under `root`. The package's setup files are in `top`."""
+        names_by_hash: dict[str, list[str]] = {}
+        for path in sorted(root / name for name in Checkout(root).all_names()):
+            if path.is_file():
+                name = path.relative_to(root).as_posix()
+                names_by_hash.setdefault(_hash(path.read_bytes()), []).append(name)
+        folder = "" if top == root else top.relative_to(root).as_posix()
+        return cls(folder, names_by_hash)
 
     def origin_of(self, name: str, content: bytes) -> str | None:
-        """The file that a member of the wheel is a copy of."""
+        """Return the file that a wheel's member is a copy of. Of several, the closest in path."""
 
-        def likeness(other: str) -> int:
-            pairs = zip(name.split("/")[::-1], other.split("/")[::-1], strict=False)
-            return sum(mine == theirs for mine, theirs in pairs)
+        def shared_parts(candidate: str) -> int:
+            pairs = zip(reversed(name.split("/")), reversed(candidate.split("/")), strict=False)
+            return sum(member_part == candidate_part for member_part, candidate_part in pairs)
 
-        return max(self.by_hash.get(_hash(content), ()), key=likeness, default=None)
+        return max(self.names_by_hash.get(_hash(content), ()), key=shared_parts, default=None)
 
     def marks(self) -> list[str]:
-        """Files by which the checkout is known, wherever it lies."""
-        names = sorted(name for each in self.by_hash.values() for name in each)
-        setups = [posixpath.join(self.folder, name) for name in ("setup.py", "pyproject.toml")]
-        own = [name for name in names if name.startswith(self.folder) and name not in setups]
-        code = [*filter(is_native, own), *(name for name in own if name.endswith(".py"))]
-        return [name for name in setups if name in names][:1] + code[:1]
+        """Return a setup file and a source, by which the finder knows the checkout anywhere."""
+        names = sorted(chain.from_iterable(self.names_by_hash.values()))
+        setup_files = [posixpath.join(self.folder, name) for name in ("setup.py", "pyproject.toml")]
+        present_setup_files = [name for name in setup_files if name in names]
+        own = [name for name in names if name.startswith(self.folder) and name not in setup_files]
+        native = [name for name in own if is_native(name)]
+        python = [name for name in own if name.endswith(".py")]
+        return present_setup_files[:1] + (native + python)[:1]
+
+
+def make_editable(members: Members, package: str, checkout: EditableCheckout) -> Members:
+    """Drop the members that are copies of the checkout's files, and add the finder."""
+    installed_as_is: Members = {}
+    built: Members = {}
+    # For each top-level package or module, its file in the checkout.
+    top_files: dict[str, str] = {}
+    for name, member in members.items():
+        if _INSTALLED_AS_IS.fullmatch(name):
+            installed_as_is[name] = member
+            continue
+        origin = checkout.origin_of(name, member.content)
+        if origin is None:
+            built[name] = member
+        elif top_module := _TOP_MODULE.fullmatch(name):
+            top_files[top_module[1]] = origin
+
+    modules = {}
+    for name, member in built.items():
+        module = _MODULE.fullmatch(name)
+        if ".so" in name and not _is_python_extension(member.content):
+            warn(f"{package}: code that opens {name} by its path needs `editable: false`")
+        elif module and not name.endswith("__init__.py"):
+            folder = _folder_in_place(name, top_files, checkout)
+            modules[module[1].replace("/", ".")] = [name, folder]
+
+    top_names = {*top_files, *(module.partition(".")[0] for module in modules)}
+    for name, member in installed_as_is.items():
+        if name.endswith("/top_level.txt"):
+            top_names.update(member.content.decode().split())
+
+    identifier = re.sub(r"\W", "_", package)
+    built_folder = f"{_BUILT}{identifier}"
+    marks = checkout.marks()
+    arguments = (built_folder, checkout.folder, marks, sorted(top_names), top_files, modules)
+    finder = f"{_FINDER.read_text()}\n\nsys.meta_path.insert(0, Finder{arguments!a})\n"
+    return {
+        **installed_as_is,
+        **{f"{built_folder}/{name}": member for name, member in built.items()},
+        f"_find_{identifier}.py": WheelMember(finder.encode()),
+        f"_find_{identifier}.pth": WheelMember(f"import _find_{identifier}\n".encode()),
+    }
+
+
+def built_modules(wheel: Path) -> dict[str, str]:
+    """Map each compiled module of an editable wheel to a name that only this package has for it."""
+    modules = {}
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            module = _MODULE.fullmatch(name)
+            is_built_library = name.startswith(_BUILT) and name.endswith(".so")
+            if module and is_built_library and _is_python_extension(archive.read(name)):
+                private_name = module[1].replace("/", ".")
+                modules[private_name.partition(".")[2]] = private_name
+    return modules
+
+
+def _folder_in_place(name: str, top_files: Mapping[str, str], checkout: EditableCheckout) -> str:
+    """Return the folder of the checkout in which `build_ext --inplace` would put a built file."""
+    top, _, below_top = posixpath.dirname(name).partition("/")
+    if top in top_files:
+        top_folder = posixpath.dirname(top_files[top])
+    else:
+        top_folder = posixpath.join(checkout.folder, top)
+    return posixpath.join(top_folder, below_top).rstrip("/")
+
+
+def _is_python_extension(library: bytes) -> bool:
+    return b"PyInit_" in library
 
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def in_place(members: Members, package: str, checkout: EditableCheckout) -> Members:
-    word = re.sub(r"\W", "_", package)
-    kept, built = Members(), Members()
-    places: dict[str, str] = {}
-    for name, member in members.items():
-        if _INSTALLED_AS_IS.fullmatch(name):
-            kept[name] = member
-        elif not (origin := checkout.origin_of(name, member.content)):
-            built[name] = member
-        elif top := re.fullmatch(r"(\w+)(/__init__)?\.py", name):
-            places[top[1]] = origin
-
-    def folder_of(name: str) -> str:
-        """Where `build_ext --inplace` would put the file."""
-        top, _, rest = posixpath.dirname(name).partition("/")
-        start = (
-            posixpath.dirname(places[top])
-            if top in places
-            else posixpath.join(checkout.folder, top)
-        )
-        return posixpath.join(start, rest).rstrip("/")
-
-    modules = {}
-    for name, member in built.items():
-        is_library = ".so" in name and b"PyInit_" not in member.content
-        if is_library:
-            warn(f"{package}: code that opens {name} by its path needs `editable: false`")
-        elif (module := _MODULE.fullmatch(name)) and not name.endswith("__init__.py"):
-            modules[module[1].replace("/", ".")] = [name, folder_of(name)]
-    listed = (one.content for name, one in kept.items() if name.endswith("/top_level.txt"))
-    tops = {
-        *places,
-        *(name.partition(".")[0] for name in modules),
-        *b"".join(listed).decode().split(),
-    }
-    arguments = (
-        f"{_BUILT}{word}",
-        checkout.folder,
-        checkout.marks(),
-        sorted(tops),
-        places,
-        modules,
-    )
-    finder = f"{_FINDER.read_text()}\n\nsys.meta_path.insert(0, Finder{arguments!a})\n"
-    return Members(
-        {
-            **kept,
-            **{f"{_BUILT}{word}/{name}": member for name, member in built.items()},
-            f"_find_{word}.py": WheelMember(finder.encode()),
-            f"_find_{word}.pth": WheelMember(f"import _find_{word}\n".encode()),
-        }
-    )
-
-
-def built_modules(wheel: Path) -> dict[str, str]:
-    """The compiled modules of an editable wheel, each with a name that no other package has."""
-    with zipfile.ZipFile(wheel) as archive:
-        names = (
-            one for one in archive.namelist() if one.startswith(_BUILT) and one.endswith(".so")
-        )
-        found = (_MODULE.fullmatch(name) for name in names if b"PyInit_" in archive.read(name))
-        private = [module[1].replace("/", ".") for module in found if module]
-    return {name.partition(".")[2]: name for name in private}

@@ -18,7 +18,10 @@ _FILE = "envbuild.json"
 
 
 class Notes(Record):
-    """The paths are those that the package's own setup code used, from the source's root."""
+    """This is a wheel's envbuild.json.
+
+    Its paths are those that the package's own setup code used, and count from the source's root.
+    """
 
     format: int = 1
     # What porting changed, and what it left to a person.
@@ -57,21 +60,20 @@ def _left_out(job: Job, notes: Notes) -> list[str]:
     listing = job.listing
     # The build itself may have removed a path that it did get.
     given = {*listing.files, *listing.stubs, *listing.folders}
-    given |= {str(parent) for name in given for parent in PurePosixPath(name).parents}
+    for name in list(given):
+        given.update(str(parent) for parent in PurePosixPath(name).parents)
     wanted = [name for name in {*notes.missed} - given if os.path.exists(listing.root / name)]
     wanted += [name for name in notes.read if name in listing.stubs]
     # A copied package lacks only what is meant to stay out of a pattern's matches.
-    for pattern in notes.patterns if job.editable else ():
-        for name in glob.iglob(pattern, root_dir=listing.root, recursive=True):
-            if not name.endswith(".py") and os.path.isfile(listing.root / name):
-                wanted.append(name)
+    if job.editable:
+        for pattern in notes.patterns:
+            for name in glob.iglob(pattern, root_dir=listing.root, recursive=True):
+                if not name.endswith(".py") and os.path.isfile(listing.root / name):
+                    wanted.append(name)
     staged = {os.path.realpath(path) for path in listing.files.values()}
-    return sorted(
-        name
-        for name in wanted
-        if os.path.realpath(listing.root / name) not in staged
-        and not Checkout(listing.root).is_build_output(name)
-    )
+    unstaged = [name for name in wanted if os.path.realpath(listing.root / name) not in staged]
+    checkout = Checkout(listing.root)
+    return sorted(name for name in unstaged if not checkout.is_build_output(name))
 
 
 def review_wheel(job: Job, wheel: Path) -> None:

@@ -20,12 +20,15 @@ _STARTED = re.compile(rb"(\S*/)?(gcc|g\+\+|cc|c\+\+|nvcc) .*-c |\[ *\d+%\] Build
 
 @dataclass
 class FileCount:
+    """This counts the compiled files in a build's log."""
+
     announced: int = 0
     started: int = 0
     finished: int = 0
     waiting_in_ninja: int = 0
 
     def read(self, line: bytes) -> None:
+        """Count one line of the log."""
         if announced := _ANNOUNCED.match(line):
             self.announced += int(announced[1])
         elif status := _NINJA.match(line):
@@ -36,11 +39,12 @@ class FileCount:
 
     @property
     def done(self) -> int:
+        """Return how many are compiled. Without ninja, a file is done when the next starts."""
         return self.finished + max(self.started - 1, 0)
 
     @property
     def total(self) -> int | None:
-        """None if the build does not say, as under CMake with make."""
+        """Return how many files there are, or None if the build does not say, as with make."""
         seen = self.started + self.finished + self.waiting_in_ninja
         is_known = self.finished or self.announced >= max(seen, 1)
         return max(self.announced, seen) if is_known else None
@@ -49,23 +53,27 @@ class FileCount:
 @contextmanager
 def reporting_progress(package: str, log: Path) -> Iterator[None]:
     """Emit an event whenever the count changes. The block's end is the end of the count."""
-    count, over = FileCount(), threading.Event()
+    count = FileCount()
+    build_ended = threading.Event()
 
     def follow() -> None:
-        rest, last, is_last_read = b"", (0, 0), False
+        unfinished_line = b""
+        is_last_read = False
         with log.open("rb") as file:
             while not is_last_read:
-                is_last_read = over.wait(_SECONDS_BETWEEN_READS)
-                *lines, rest = (rest + file.read()).split(b"\n")
+                is_last_read = build_ended.wait(_SECONDS_BETWEEN_READS)
+                *lines, unfinished_line = (unfinished_line + file.read()).split(b"\n")
                 for line in lines:
+                    before = (count.done, count.total)
                     count.read(line)
-                    if last != (last := (count.done, count.total or 0)):
+                    if (count.done, count.total) != before:
                         emit(FilesCompiled(package, count.done, count.total))
 
-    (reader := threading.Thread(target=follow, daemon=True)).start()
+    reader = threading.Thread(target=follow, daemon=True)
+    reader.start()
     try:
         yield
     finally:
-        over.set()
+        build_ended.set()
         reader.join()
         emit(FilesCompiled(package, count.done, count.total, is_over=True))

@@ -6,40 +6,39 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from envbuild.core.report import Finding
+from envbuild.knowledge.compat.markers import marker_holds
 from envbuild.lock.model import Lock
 from envbuild.lock.provided import installed_versions
 from envbuild.source.packaging.wheel_metadata import Metadata
 
 
-def _applying(wheel: Metadata, python: str) -> Iterator[Requirement]:
-    target = {
-        "python_version": python.rpartition(".")[0],
-        "python_full_version": python,
-        "extra": "",
-    }
+def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Finding]:
+    """Yield a warning for each requirement of the wheels that the environment does not meet."""
+    built = list(wheels)
+    versions = installed_versions(lock) | {wheel.name: wheel.version for wheel in built}
+    for wheel in built:
+        for requirement in _requirements_of(wheel, lock.python):
+            version = versions.get(canonicalize_name(requirement.name))
+            if version is not None and requirement.specifier.contains(version, prereleases=True):
+                continue
+            wanted = f"{requirement.name}{requirement.specifier}"
+            state = f"has {version}" if version else "lacks it"
+            yield Finding(
+                code="unmet-requirement",
+                # The imports of the smoke test show whether it matters.
+                severity="warning",
+                cause=f"{wheel.name} requires {wanted}, and the environment {state}",
+                fix=f'Add "{wanted}" to the recipe\'s `pip`.',
+                package=wheel.name,
+            )
+
+
+def _requirements_of(wheel: Metadata, python: str) -> Iterator[Requirement]:
+    """Yield the wheel's valid requirements that apply to this Python, with no extra."""
     for text in wheel.requires:
         try:
-            need = Requirement(text)
+            requirement = Requirement(text)
         except InvalidRequirement:
             continue
-        if not need.marker or need.marker.evaluate(target):
-            yield need
-
-
-def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Finding]:
-    built = list(wheels)
-    present = installed_versions(lock) | {wheel.name: wheel.version for wheel in built}
-    for wheel in built:
-        for need in _applying(wheel, lock.python):
-            version = present.get(canonicalize_name(need.name))
-            if version is None or not need.specifier.contains(version, prereleases=True):
-                asked = f"{need.name}{need.specifier}"
-                has = f"has {version}" if version else "lacks it"
-                yield Finding(
-                    code="unmet-requirement",
-                    # The imports of the smoke test show whether it matters.
-                    severity="warning",
-                    cause=f"{wheel.name} requires {asked}, and the environment {has}",
-                    fix=f'Add "{asked}" to the recipe\'s `pip`.',
-                    package=wheel.name,
-                )
+        if marker_holds(requirement, python):
+            yield requirement

@@ -16,7 +16,7 @@ from envbuild.source.packaging.job import Job
 _SHORTEST = 6
 
 
-def _missing(job: Job, name: str) -> InputError:
+def _missing_secret(job: Job, name: str) -> InputError:
     cause = f"{job.name} is built with the secret {name}, and the recipe does not give its value"
     fix = f"Write the value in the package's entry, in place of {MASK}."
     return InputError(cause, fix, job.where)
@@ -26,20 +26,26 @@ def with_secrets(job: Job, variables: Mapping[str, str], arguments: Sequence[str
     """Return the job with the recipe's values for all that the lock masks."""
     secrets: dict[str, str] = {}
     secret_values: dict[str, str] = {}
-    for name in (name for name, value in job.source.env.items() if value == MASK):
-        value = secrets[name] = variables.get(name, MASK)
+    for name, locked in job.source.env.items():
+        if locked != MASK:
+            continue
+        value = variables.get(name, MASK)
         if value == MASK:
-            raise _missing(job, name)
+            raise _missing_secret(job, name)
+        secrets[name] = value
         # Of CFLAGS="-O2 -DAPI_TOKEN=x", only x is secret.
-        secret_values |= dict.fromkeys(masked_parts(value, mask_command(value)) or [value], name)
-    written = {mask_argument(argument): argument for argument in arguments}
+        secret_parts = masked_parts(value, mask_command(value)) or [value]
+        secret_values |= dict.fromkeys(secret_parts, name)
+
+    unmasked = {mask_argument(argument): argument for argument in arguments}
     restored = []
     for locked in job.source.arguments:
-        restored.append(written.get(locked, locked) if MASK in locked else locked)
+        argument = unmasked.get(locked, locked) if MASK in locked else locked
         name = locked.lstrip("-").partition("=")[0]
-        if MASK in restored[-1]:
-            raise _missing(job, name)
-        secret_values |= dict.fromkeys(masked_parts(restored[-1], locked), name)
+        if MASK in argument:
+            raise _missing_secret(job, name)
+        restored.append(argument)
+        secret_values |= dict.fromkeys(masked_parts(argument, locked), name)
     source = job.source.model_copy(update={"arguments": tuple(restored)})
     return replace(job, source=source, secrets=secrets, secret_values=secret_values)
 
@@ -62,7 +68,8 @@ def masking_log(job: Job, log: Path) -> Iterator[None]:
 
 def refuse_secrets(job: Job, wheel: Path) -> None:
     """Stop if the build has put one of its secrets into the wheel."""
-    if not (secrets := _secrets_of(job)):
+    secrets = _secrets_of(job)
+    if not secrets:
         return
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.namelist():

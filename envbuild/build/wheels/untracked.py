@@ -25,7 +25,7 @@ def _tracked_in(repository: Path) -> set[Path]:
     return {repository / name for name in tracked_files(repository)}
 
 
-def _contents(wheels: Sequence[Path]) -> tuple[set[str], set[str]]:
+def _names_and_hashes(wheels: Sequence[Path]) -> tuple[set[str], set[str]]:
     """Return the paths and the hashes of the files in the wheels."""
     names, hashes = set(), set()
     for wheel in wheels:
@@ -41,22 +41,25 @@ def without_untracked_files(
 ) -> SourceListing:
     """Keep what git tracks, what the build reads, and what it has put into one of `wheels`."""
     tracked_in = cache(_tracked_in)
-    installed, hashes = _contents(wheels)
+    installed_names, installed_hashes = _names_and_hashes(wheels)
 
     def is_installed(name: str) -> bool:
         # A patch changes a file's hash, and `package_dir` changes its path.
         parts = name.split("/")
         endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        return not installed.isdisjoint(endings) or sha256_of(listing.files[name]) in hashes
+        if not installed_names.isdisjoint(endings):
+            return True
+        return sha256_of(listing.files[name]) in installed_hashes
 
-    kept, left_out = {}, []
+    kept = {}
+    left_out = []
     for name, path in listing.files.items():
         repository = repository_of(path.parent)
-        is_source = repository is None or path in tracked_in(repository)
+        is_tracked = repository is None or path in tracked_in(repository)
         if _LOGINS.fullmatch(name):
             is_kept = is_installed(name)
         else:
-            is_kept = is_source or name in listing.needed or is_installed(name)
+            is_kept = is_tracked or name in listing.needed or is_installed(name)
         if is_kept:
             kept[name] = path
         else:

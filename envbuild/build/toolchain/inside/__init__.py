@@ -1,1 +1,1 @@
-"""The stand-in compiler. It runs in the environment that is being built."""
+"""The compiler wrapper. It runs in the environment that is being built."""

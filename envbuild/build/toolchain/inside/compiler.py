@@ -1,4 +1,4 @@
-"""Run gcc, g++ or nvcc for a package's build."""
+"""Wrap gcc, g++ and nvcc for a package's build. `wrappers.py` writes the settings."""
 
 from __future__ import annotations
 
@@ -9,90 +9,122 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
+from .shortcuts.arguments import (
+    FILE_FLAGS,
+    search_folder,
+    source_files,
+    with_previous,
+    without_outputs,
+)
 from .shortcuts.choice import ccache_variables, succeeds, without_pythons_debugging
 from .slots import wait_for_slot
 
+# Setting this variable turns the shortcuts off.
 SWITCH = "ENVBUILD_PLAIN_COMPILE"
-_FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
-_FOLDER_FLAG = re.compile(f"({'|'.join(_FOLDER_FLAGS)})([^/].*)")
-_FILE_FLAGS = ("-include", "-imacros")
-_SOURCE = re.compile(r".*(?<!\.cudafe1)\.(c|cc|cpp|cxx|c\+\+|cu)", re.IGNORECASE)
 _CPP_STANDARD = re.compile(r"--?std=(c|gnu)\+\+")
-_OUTPUT_FLAGS = ("-o", "-MF", "-MT", "-MQ")
-_MODES = ("-c", "-E", "-S", "-M", "-MM", "-MD", "-MMD", "-MP")
-
-
-def anchored(arguments: list[str], top: str) -> Iterator[str]:
-    """Relative paths also count from setup.py's folder, although ninja runs in another."""
-    for previous, argument in zip(["", *arguments], arguments):
-        is_lost = previous in _FILE_FLAGS and not os.path.exists(argument)
-        yield f"{top}/{argument}" if is_lost and os.path.exists(f"{top}/{argument}") else argument
-        folder = _FOLDER_FLAG.fullmatch(
-            previous + argument if previous in _FOLDER_FLAGS else argument
-        )
-        if folder and os.path.isdir(f"{top}/{folder[2]}"):
-            yield folder[1] + os.path.normpath(f"{top}/{folder[2]}")
-
-
-def inputs(compiler: str, arguments: list[str]) -> Iterator[str]:
-    """The sources, headers, objects and static libraries that this command reads."""
-    pairs = zip(["", *arguments], arguments)
-    plain = [
-        one for before, one in pairs if not {before, one} & {*_OUTPUT_FLAGS} and one not in _MODES
-    ]
-    if any(map(_SOURCE.fullmatch, plain)):
-        rule = subprocess.run([compiler, *plain, "-M"], capture_output=True).stdout
-        words = re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(rule))
-        yield from (word.replace("\\ ", " ") for word in words)
-    yield from (one for one in plain if one.endswith((".a", ".o")))
-    folders = [one[2:] or after for one, after in zip(plain, [*plain[1:], ""]) if one[:2] == "-L"]
-    folders += os.environ.get("LIBRARY_PATH", "").split(":")
-    for name in (one[2:] for one in plain if one.startswith("-l")):
-        files = (f"{folder}/lib{name}{kind}" for folder in folders for kind in (".so", ".a"))
-        yield from [one for one in list(filter(os.path.isfile, files))[:1] if one.endswith(".a")]
-
-
-def _host_command(command: list[str], given: list[str], settings: dict[str, Any]) -> list[str]:
-    """The whole call of gcc or g++. What it will read from outside the build is written down."""
-    top, prefix = settings["top"], settings["prefix"]
-    arguments = list(given if os.path.samefile(".", top) else anchored(given, top))
-    arguments += [f"-L{prefix}/lib", *settings["flags"]]
-    if "-shared" in arguments:
-        arguments += settings["link_flags"]
-    if settings["allowed"]:
-        allowed = tuple(os.path.realpath(folder) + "/" for folder in settings["allowed"])
-        read = map(os.path.realpath, filter(os.path.isfile, inputs(command[-1], arguments)))
-        with open(settings["outside"], "a", errors="replace") as file:
-            file.writelines(f"{path}\n" for path in read if not path.startswith(allowed))
-    return [*command, *arguments]
+_EARLY_STOPS = ("-E", "-S", "-M", "-MM")
 
 
 def main(settings_file: str, name: str, *given: str) -> None:
     """Run the compiler `name` through ccache, which takes the shortcuts if it has to compile."""
     with open(settings_file) as file:
         settings = json.load(file)
-    command, shortcuts = settings["commands"][name], settings["shortcuts"]
-
-    def whole(arguments: list[str]) -> list[str]:
-        if name == "nvcc":  # it calls the stand-in for gcc
-            return [*command, *arguments]
-        return _host_command(command, arguments, settings)
+    shortcuts = settings["shortcuts"]
+    arguments = list(given)
 
     if name != "nvcc":
         # Python names the environment's folders only to compilers that it starts itself.
         for variable in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
-            folders = [os.getenv(variable), f"{settings['prefix']}/include"]
-            os.environ[variable] = ":".join(filter(None, folders))
-    plain = list(given)
+            _append_to_path(variable, f"{settings['prefix']}/include")
     if shortcuts and shortcuts["slots"]:
         wait_for_slot(shortcuts["shared"], shortcuts["slots"])
     if shortcuts and os.getenv(SWITCH, "0") == "0":
-        plain = without_pythons_debugging(plain)
-        os.environ.update(ccache_variables(plain, settings_file))
+        arguments = without_pythons_debugging(arguments)
+        os.environ.update(ccache_variables(arguments, settings_file))
+
     # With ninja, torch's builder takes a .c file for C++. Older packages mean C.
-    if name == "g++" and "-c" in plain and any(one.endswith(".c") for one in plain):
-        if succeeds(whole(plain)):
+    has_c_file = any(source.endswith(".c") for source in source_files(arguments))
+    if name == "g++" and "-c" in arguments and has_c_file:
+        if succeeds(_whole_command(name, arguments, settings)):
             return
-        command = settings["commands"]["gcc"]
-        plain = [one for one in plain if not _CPP_STANDARD.match(one)]
-    os.execv(command[0], whole(plain))
+        name = "gcc"
+        arguments = [argument for argument in arguments if not _CPP_STANDARD.match(argument)]
+    command = _whole_command(name, arguments, settings)
+    os.execv(command[0], command)
+
+
+def _append_to_path(variable: str, folder: str) -> None:
+    earlier = os.getenv(variable)
+    os.environ[variable] = f"{earlier}:{folder}" if earlier else folder
+
+
+def _whole_command(name: str, given: list[str], settings: dict[str, Any]) -> list[str]:
+    """Return the real compiler's command, and record what it will read from outside the build."""
+    command = settings["commands"][name]
+    if name == "nvcc":  # it calls the wrapper of gcc, which does all of this
+        return [*command, *given]
+    top = settings["top"]
+    arguments = list(given) if os.path.samefile(".", top) else _with_paths_from(top, given)
+    arguments += [f"-L{settings['prefix']}/lib", *settings["flags"]]
+    if "-shared" in arguments:
+        arguments += settings["link_flags"]
+    if settings["allowed"]:
+        _record_outside_inputs(command[-1], arguments, settings)
+    return [*command, *arguments]
+
+
+def _with_paths_from(top: str, arguments: list[str]) -> list[str]:
+    """Let relative paths also count from setup.py's folder, although ninja runs in another."""
+    result = []
+    for previous, argument in with_previous(arguments):
+        is_missing_file = previous in FILE_FLAGS and not os.path.exists(argument)
+        if is_missing_file and os.path.exists(f"{top}/{argument}"):
+            result.append(f"{top}/{argument}")
+        else:
+            result.append(argument)
+        folder = search_folder(previous, argument)
+        is_relative = folder and folder.path and not os.path.isabs(folder.path)
+        if folder and is_relative and os.path.isdir(f"{top}/{folder.path}"):
+            result.append(folder.flag + os.path.normpath(f"{top}/{folder.path}"))
+    return result
+
+
+def _record_outside_inputs(compiler: str, arguments: list[str], settings: dict[str, Any]) -> None:
+    """Write down the files that a command reads from the host, which no hash covers."""
+    allowed = tuple(os.path.realpath(folder) + "/" for folder in settings["allowed"])
+    with open(settings["outside"], "a", errors="replace") as record:
+        for path in _inputs(compiler, arguments):
+            real_path = os.path.realpath(path)
+            if os.path.isfile(path) and not real_path.startswith(allowed):
+                record.write(f"{real_path}\n")
+
+
+def _inputs(compiler: str, given: list[str]) -> Iterator[str]:
+    """Yield the sources, headers, objects and static libraries that a command reads."""
+    arguments = [argument for argument in without_outputs(given) if argument not in _EARLY_STOPS]
+    if source_files(arguments):
+        make_rule = subprocess.run([compiler, *arguments, "-M"], capture_output=True).stdout
+        for word in re.findall(r"(?:\\ |[^\s\\])+", os.fsdecode(make_rule)):
+            yield word.replace("\\ ", " ")
+    yield from (argument for argument in arguments if argument.endswith((".a", ".o")))
+
+    library_folders = []
+    for previous, argument in with_previous(arguments):
+        folder = search_folder(previous, argument)
+        if folder and folder.flag == "-L":
+            library_folders.append(folder.path)
+    library_folders += os.environ.get("LIBRARY_PATH", "").split(":")
+    for argument in arguments:
+        if argument.startswith("-l"):
+            library = _find_library(argument[len("-l") :], library_folders)
+            if library and library.endswith(".a"):
+                yield library
+
+
+def _find_library(name: str, folders: list[str]) -> str | None:
+    """Return the file that the linker takes for `-lNAME`."""
+    for folder in folders:
+        for suffix in (".so", ".a"):
+            if os.path.isfile(f"{folder}/lib{name}{suffix}"):
+                return f"{folder}/lib{name}{suffix}"
+    return None

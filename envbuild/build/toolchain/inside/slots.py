@@ -11,7 +11,10 @@ _SECONDS_BETWEEN_TRIES = 0.1
 
 
 def wait_for_slot(folder: str, slots: int) -> None:
-    """The slot is a locked file. It is free again when this process and its children have ended."""
+    """Wait until one of the slots is free, and take it.
+
+    A slot is a locked file. It is free again when this process and its children have ended.
+    """
     if _HELD in os.environ:
         return
     os.environ[_HELD] = "1"

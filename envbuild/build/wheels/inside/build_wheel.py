@@ -11,6 +11,7 @@ import glob
 import importlib
 import io
 import json
+import operator
 import os
 import sys
 import sysconfig
@@ -18,11 +19,12 @@ from typing import Any, Callable
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 SOURCE = os.path.join(os.path.realpath(HERE), "source", "")
-# They only pass a question on, so it is their caller who asks.
-HELPERS = ("genericpath", "posixpath", "os", "pathlib", "codecs")
+# These modules open and test files only on behalf of their callers.
+GO_BETWEENS = ("genericpath", "posixpath", "os", "pathlib", "codecs")
 
 
-def installed() -> set[str]:
+def site_packages_entries() -> set[str]:
+    """List the environment's packages, to notice a setup.py that installs or removes one."""
     return set(os.listdir(sysconfig.get_path("purelib"))) - {"__pycache__"}
 
 
@@ -46,13 +48,13 @@ def is_asked_by_the_package() -> bool:
     frame: Any = sys._getframe()
     while frame:
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if frame.f_globals is not globals() and module not in HELPERS:
+        if frame.f_globals is not globals() and module not in GO_BETWEENS:
             return os.path.abspath(frame.f_globals.get("__file__") or "/").startswith(SOURCE)
         frame = frame.f_back
     return False
 
 
-class Function:
+class UnboundFunction:
     """Wrap a function so that, like a built-in, it does not become a method in a class."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -63,7 +65,7 @@ class Function:
         return self.function(*arguments, **options)
 
 
-class Watch:
+class FileWatch:
     """Record which files the package's own setup code asks for.
 
     The build has a copy of only some of the user's files. envbuild compares this record with the
@@ -81,6 +83,8 @@ class Watch:
             supported.add(os.stat)
 
     def watching(self, function: Callable[..., Any], on_success: str | None = None) -> Any:
+        """Wrap a function of a path. A success is recorded under `on_success`, if given."""
+
         @functools.wraps(function)
         def watched(*arguments: Any, **options: Any) -> Any:
             try:
@@ -92,32 +96,37 @@ class Watch:
                 self.record(on_success, arguments)
             return result
 
-        return Function(watched)
+        return UnboundFunction(watched)
 
     def record(self, kind: str, arguments: tuple[Any, ...]) -> None:
+        """Note the path in a call's arguments, if the package asked for a file of its source."""
         if not arguments or not isinstance(arguments[0], (str, os.PathLike)):
             return
-        is_writing = kind == "read" and set(str(arguments[1:2])) & set("wax")
+        mode = str(arguments[1]) if kind == "read" and len(arguments) > 1 else "r"
+        is_writing = any(letter in mode for letter in "wax")
         path = os.path.abspath(os.fsdecode(arguments[0]))
         if path.startswith(SOURCE) and not is_writing and is_asked_by_the_package():
             self.paths[kind].add(path[len(SOURCE) :])
 
     def save(self) -> None:
+        """Write the record where envbuild looks for it."""
         with open(os.path.join(HERE, "asked.json"), "w") as file:
             json.dump({kind: sorted(paths) for kind, paths in self.paths.items()}, file)
 
 
 def main(out: str, settings: str, backend: str, *backend_path: str) -> None:
+    """Build the wheel into the folder `out`. `settings` are PEP 517's, as JSON."""
     sys.path[:1] = [os.path.abspath(folder) for folder in backend_path]
     module, _, attribute = backend.partition(":")
-    names = attribute.split(".") if attribute else []
-    before = installed()
-    watch = Watch()  # before the backend imports pathlib, which keeps the functions that it finds
-    hooks = functools.reduce(getattr, names, importlib.import_module(module))
+    before = site_packages_entries()
+    watch = FileWatch()  # before the backend imports pathlib, which keeps the functions it finds
+    hooks: Any = importlib.import_module(module)
+    if attribute:
+        hooks = operator.attrgetter(attribute)(hooks)
     announce_sources()
     hooks.build_wheel(out, json.loads(settings) or None)
     watch.save()
-    changed = ", ".join(sorted(before ^ installed()))
+    changed = ", ".join(sorted(before ^ site_packages_entries()))
     if changed:
         sys.exit(f"error: the build changed the environment that it runs in: {changed}")
 

@@ -11,7 +11,7 @@ import os
 import re
 import sys
 
-SHORT = 7
+SHORT_LENGTH = 7
 _FORMAT = re.compile(r"--(?:pretty|format)=(?:t?format:)?[\"']?%([hH])[\"']?")
 
 
@@ -26,22 +26,25 @@ def answer(command: str, arguments: list[str], commit: str) -> str | None:
     if command == "rev-parse" and "HEAD" in arguments:
         for argument in arguments:
             if argument.startswith("--short"):
-                return commit[: int(argument.partition("=")[2] or SHORT)] + "\n"
+                return commit[: int(argument.partition("=")[2] or SHORT_LENGTH)] + "\n"
         return commit + "\n"
     if command == "describe" and "--always" in arguments:
-        return commit[:SHORT] + "\n"
+        return commit[:SHORT_LENGTH] + "\n"
     if command in ("log", "show"):
         for argument in arguments:
-            wanted = _FORMAT.fullmatch(argument)
-            if wanted:
-                return (commit if wanted[1] == "H" else commit[:SHORT]) + "\n"
+            hash_format = _FORMAT.fullmatch(argument)
+            if hash_format:
+                return (commit if hash_format[1] == "H" else commit[:SHORT_LENGTH]) + "\n"
     return None
 
 
 def main(arguments: list[str]) -> int:
+    """Answer a command line of git's, and return the exit status."""
     while arguments[:1] in (["-C"], ["-c"]):
         arguments = arguments[2:]
-    text = answer(arguments[0], arguments[1:], os.environ["SOURCE_COMMIT"]) if arguments else None
+    text = None
+    if arguments:
+        text = answer(arguments[0], arguments[1:], os.environ["SOURCE_COMMIT"])
     if text is None:
         print("fatal: not a git repository: envbuild builds a copy without .git", file=sys.stderr)
         return 128

@@ -13,36 +13,41 @@ import subprocess
 import sys
 from typing import Any
 
+from .arguments import source_files
 from .light_headers import with_light_headers
 from .shared_ptx import with_shared_ptx
 
-# nvcc hands gcc a .cudafe1.cpp, which is preprocessed already.
-_SOURCE = re.compile(r"[^-].*(?<!\.cudafe1)\.(cc|cpp|cxx|cu)")
+_CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".cu")
 # These bring in options, or a precompiled header, that the comparison would not see.
-_UNSEEN = re.compile(r"@|--?(optf|options-file)|-Winvalid-pch")
+_HIDDEN_INPUT = re.compile(r"@|--?(optf|options-file)|-Winvalid-pch")
+# Python's own `-g` is known by its neighbours.
 _PYTHONS_DEBUGGING = ("-DNDEBUG", "-g", "-fwrapv")
 
 
 def without_pythons_debugging(arguments: list[str]) -> list[str]:
     """Drop the `-g` that old Pythons pass on. One that the package asks for stays."""
     kept = []
-    for neighbours in zip(["", *arguments], arguments, [*arguments[1:], ""]):
-        if neighbours != _PYTHONS_DEBUGGING:
-            kept.append(neighbours[1])
+    for previous, argument, following in zip(["", *arguments], arguments, [*arguments[1:], ""]):
+        if (previous, argument, following) != _PYTHONS_DEBUGGING:
+            kept.append(argument)
     return kept
 
 
 def ccache_variables(arguments: list[str], settings_file: str) -> dict[str, str]:
     """Return the variables that make ccache compile through `main`, if a shortcut may apply."""
-    sources = list(filter(_SOURCE.fullmatch, arguments))
-    if "-c" not in arguments or len(sources) != 1 or any(map(_UNSEEN.match, arguments)):
+    sources = source_files(arguments)
+    if "-c" not in arguments or len(sources) != 1 or not sources[0].endswith(_CPP_SUFFIXES):
+        return {}
+    if any(_HIDDEN_INPUT.match(argument) for argument in arguments):
         return {}
     here = os.path.dirname(os.path.abspath(__file__))
     # With this code in ccache's key, a plain compile never gets an object that took a shortcut.
-    code = sorted(glob.glob(glob.escape(here) + "/*.py"))
+    extra_files = sorted(glob.glob(glob.escape(here) + "/*.py"))
+    if os.getenv("CCACHE_EXTRAFILES"):
+        extra_files.insert(0, os.environ["CCACHE_EXTRAFILES"])
     return {
         "CCACHE_PREFIX": f"{sys.executable} -BIS {here} {settings_file}",
-        "CCACHE_EXTRAFILES": ":".join(filter(None, [os.getenv("CCACHE_EXTRAFILES"), *code])),
+        "CCACHE_EXTRAFILES": ":".join(extra_files),
     }
 
 

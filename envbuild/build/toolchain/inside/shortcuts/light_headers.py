@@ -20,6 +20,7 @@ HEAVY = ("torch/extension.h", "torch/torch.h", "torch/all.h", "torch/serialize/t
 CONVERTERS = "torch/csrc/utils/pybind.h"
 # With it, torch/torch.h includes the Python bindings too.
 _BINDINGS = "-DTORCH_API_INCLUDE_EXTENSION_H"
+# A word that is put between the light includes and the heavy one, and found again in the output.
 _BORDER = "envbuild_light_ends_here"
 _MARKER = re.compile(r'# \d+ "(.*)"')
 _INCLUDE = re.compile(r"#include <(.*)>")
@@ -29,12 +30,12 @@ def _system_includes(preprocessed: str, folders: list[str]) -> list[str]:
     """Return the `#include` lines after the border that lead out of torch's `folders`."""
     tops = tuple(folder + "/" for folder in folders)
     includes = []
-    is_torchs = False
+    is_in_torch = False
     for line in preprocessed.partition(_BORDER)[2].splitlines():
         marker, include = _MARKER.match(line), _INCLUDE.match(line)
         if marker:
-            is_torchs = marker[1].startswith(tops)
-        elif include and is_torchs and not any(os.path.isfile(top + include[1]) for top in tops):
+            is_in_torch = marker[1].startswith(tops)
+        elif include and is_in_torch and not any(os.path.isfile(top + include[1]) for top in tops):
             includes.append(line)
     return list(dict.fromkeys(includes))
 
@@ -67,6 +68,7 @@ def _system_includes_of(
 
 
 def _write_once(path: str, lines: list[str]) -> None:
+    """Write a file, unless a compiler that runs beside this one has done so."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -77,9 +79,13 @@ def _write_once(path: str, lines: list[str]) -> None:
 def _folder_with_stand_in(
     header: str, binds: bool, flags: list[str], settings: dict[str, Any]
 ) -> str:
-    """Write a light header under the name of a heavy one, and return its include folder."""
+    """Write a light header under the name of a heavy one, and return its include folder.
+
+    `binds` says whether the package's own code uses pybind11.
+    """
     light = [f"#include <{LIGHT}>"]
-    if binds and (header == "torch/extension.h" or (header == "torch/torch.h" and flags)):
+    has_bindings = header == "torch/extension.h" or (header == "torch/torch.h" and flags)
+    if binds and has_bindings:
         light.append(f"#include <{CONVERTERS}>")
     # A folder for each, so that a file's headers do not depend on which files came before it.
     folder = os.path.join(settings["light"], f"{HEAVY.index(header)}{len(flags)}{len(light)}")

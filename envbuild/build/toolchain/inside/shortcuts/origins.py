@@ -10,7 +10,7 @@ from .preprocessor import TranslationUnit, tokens
 
 
 class Origins(NamedTuple):
-    """The folders of torch's and Python's headers, and those of the compilers' and CUDA's.
+    """These are the folders of torch's and Python's headers, and of the compilers' and CUDA's.
 
     Every other file is the package's own code, and so are the libraries that it brings.
     """
@@ -20,6 +20,7 @@ class Origins(NamedTuple):
 
     @classmethod
     def of(cls, settings: dict[str, Any]) -> Origins:
+        """Take the folders from the shortcuts' settings."""
         torch = []
         for folder in settings["torch"]:
             # In conda-forge's torch, ATen and its neighbours are links to another folder.

@@ -8,9 +8,10 @@ import re
 import subprocess
 from typing import NamedTuple
 
+from .arguments import without_outputs
+
+# Stands for the host's pass, where the others are known by a GPU architecture such as 86.
 HOST = 0
-_FLAGS_WITH_A_FILE = ("-o", "-MF", "-MT", "-MQ", "--dependency-output")
-_DROPPED_FLAGS = ("-c", "-MD", "-MMD", "-MP", "--generate-dependencies-with-compile")
 # A line of `nvcc --dryrun` that preprocesses the source, for the host or for one architecture.
 _NVCC_STEP = re.compile(r'(?m)^#\$ (.* -E .*) -o "[^"]*\.ii" *$')
 _ARCHITECTURE = re.compile(r"-D__CUDA_ARCH__=(\d+)0\b")
@@ -22,14 +23,14 @@ _LINE_MARKER = re.compile(r'\n# \d+ "(.*)"[ \d]*(?=\n)')
 
 
 class PreprocessedText(NamedTuple):
-    """Preprocessed text that comes from one file."""
+    """This is preprocessed text that comes from one file."""
 
     file: str
     text: str
 
 
 class TranslationUnit(NamedTuple):
-    """One translation unit, as the compiler proper reads it."""
+    """This is one translation unit, as the compiler proper reads it."""
 
     pieces: list[PreprocessedText]
     # Also those that leave no text, such as a header that only includes others.
@@ -41,9 +42,9 @@ def tokens(text: str) -> list[str]:
     return [token for token, _ in _TOKEN.findall(text)]
 
 
-def is_same_code(text: str, other: str) -> bool:
+def is_same_code(first: str, second: str) -> bool:
     """Return whether two texts differ in nothing but the space between their tokens."""
-    return text == other or tokens(text) == tokens(other)
+    return first == second or tokens(first) == tokens(second)
 
 
 def passes(command: list[str]) -> dict[int, tuple[str, ...]]:
@@ -51,11 +52,7 @@ def passes(command: list[str]) -> dict[int, tuple[str, ...]]:
 
     gcc has only the HOST pass. nvcc is asked for its own commands, because it defines macros.
     """
-    kept = []
-    for previous, argument in zip(["", *command], command):
-        if previous in _FLAGS_WITH_A_FILE or argument in (*_FLAGS_WITH_A_FILE, *_DROPPED_FLAGS):
-            continue
-        kept.append(argument)
+    kept = without_outputs(command)
     if os.path.basename(command[0]) != "nvcc":
         return {HOST: (*kept, "-E")}
     steps = subprocess.run([*kept, "-c", "--dryrun"], capture_output=True, check=True).stderr
@@ -72,15 +69,16 @@ def preprocess(command: tuple[str, ...]) -> TranslationUnit:
     """Run one pass, and cut its output where it goes from one file to another."""
     output = subprocess.run(command, capture_output=True, check=True).stdout
     parts = _LINE_MARKER.split("\n" + output.decode("latin-1"))
-    real_paths = {file: os.path.realpath(file.encode("latin-1")) for file in set(parts[1::2])}
-    paths = [os.fsdecode(real_paths[file]) for file in parts[1::2]]
+    files, texts = parts[1::2], parts[2::2]
+    real_paths = {file: os.path.realpath(file.encode("latin-1")) for file in set(files)}
+    paths = [os.fsdecode(real_paths[file]) for file in files]
+    # Join the neighbouring texts of one file.
     runs: list[tuple[str, list[str]]] = []
-    for path, text in zip(paths, parts[2::2]):
+    for path, text in zip(paths, texts):
         if not text.strip():
             continue
         if not runs or runs[-1][0] != path:
             runs.append((path, []))
         runs[-1][1].append(text)
-    return TranslationUnit(
-        [PreprocessedText(path, "".join(texts)) for path, texts in runs], frozenset(paths)
-    )
+    pieces = [PreprocessedText(path, "".join(run)) for path, run in runs]
+    return TranslationUnit(pieces, frozenset(paths))

@@ -16,6 +16,7 @@ _CONVERTER = re.compile(r"\bnamespace\s+pybind11\b|\btype_caster\s*<")
 
 
 def _torch_texts(unit: TranslationUnit, origins: Origins) -> dict[str, str]:
+    """Return the text that each of torch's headers adds to the unit."""
     texts: dict[str, str] = {}
     for file, text in unit.pieces:
         if file.startswith(origins.torch):
@@ -24,7 +25,10 @@ def _torch_texts(unit: TranslationUnit, origins: Origins) -> dict[str, str]:
 
 
 def _system_lines(unit: TranslationUnit, origins: Origins) -> set[str]:
-    """Ignore order and file: the C library leaves a typedef to whichever header comes first."""
+    """Return the lines from the system's headers, regardless of their order and file.
+
+    The C library leaves a typedef to whichever header comes first.
+    """
     lines: set[str] = set()
     for file, text in unit.pieces:
         if file.startswith(origins.system) and not file.startswith(origins.torch):
@@ -38,6 +42,7 @@ def uses_pybind11(unit: TranslationUnit, origins: Origins) -> bool:
 
 
 def _words_to_reach(declaration: Declaration) -> set[str]:
+    """Return the words that code must have in order to use a declaration."""
     namespaces, name, is_function = declaration
     if namespaces[:1] and namespaces[0] in _ALWAYS_SEARCHED:
         namespaces = () if is_function else namespaces[1:]

@@ -27,15 +27,16 @@ def _comparable(text: str, unit: TranslationUnit) -> str:
     return _ABI_NAMESPACE.sub("inline namespace", text)
 
 
-def _is_same_program(unit: TranslationUnit, other: TranslationUnit) -> bool:
-    files = [piece.file for piece in unit.pieces]
+def _is_same_program(first: TranslationUnit, second: TranslationUnit) -> bool:
+    """Return whether two passes differ in nothing that could change the compiled code."""
+    files = [piece.file for piece in first.pieces]
     # With `-P`, the preprocessor names no files, and so there would be nothing to compare.
-    if not files or files != [piece.file for piece in other.pieces]:
+    if not files or files != [piece.file for piece in second.pieces]:
         return False
-    for piece, other_piece in zip(unit.pieces, other.pieces):
-        if piece.text != other_piece.text and not is_same_code(
-            _comparable(piece.text, unit),
-            _comparable(other_piece.text, other),
+    for first_piece, second_piece in zip(first.pieces, second.pieces):
+        if first_piece.text != second_piece.text and not is_same_code(
+            _comparable(first_piece.text, first),
+            _comparable(second_piece.text, second),
         ):
             return False
     return True
@@ -53,6 +54,7 @@ def _notices_targets_later(unit: TranslationUnit, origins: Origins) -> bool:
 
 
 def _with_targets(command: list[str], ptx_of: dict[int, int]) -> list[str]:
+    """Rewrite the `-gencode` flags, so that each architecture is made from `ptx_of` it."""
     rewritten = []
     for argument in command:
         target = _TARGET.fullmatch(argument)
@@ -77,7 +79,7 @@ def with_shared_ptx(command: list[str], settings: dict[str, Any]) -> list[str]:
             wanted.add(int(target[1]))
         elif _OTHER_TARGET.match(argument):
             return command
-    if len({sm // 10 for sm in wanted}) == len(wanted):
+    if len({sm // 10 for sm in wanted}) == len(wanted):  # no two have one major version
         return command
     plain = passes(command)
     if set(plain) != {HOST, *wanted}:
@@ -87,7 +89,7 @@ def with_shared_ptx(command: list[str], settings: dict[str, Any]) -> list[str]:
 
     ptx_of = {}
     for sm in wanted:
-        for lower in sorted(other for other in wanted if other // 10 == sm // 10):
+        for lower in sorted(sibling for sibling in wanted if sibling // 10 == sm // 10):
             if lower == sm or _is_same_program(preprocess(plain[lower]), preprocess(plain[sm])):
                 ptx_of[sm] = lower
                 break
