@@ -35,8 +35,8 @@ _INSIDE = Path(__file__).parent / "inside"
 _MACHINE_FAULTS = ("compile-out-of-memory", "disk-full")
 # The parts of envbuild that shape every wheel, and those that shape only a ported one. The choice
 # of a source's files is not among them, because the source's own hash follows it.
-_BUILDING_CODE = ("build/wheels", "build/toolchain", "source")
-_PORTING_CODE = ("port",)
+_BUILDING_CODE = ("build/wheels", "build/toolchain", "source/packaging", "source/python")
+_PORTING_CODE = ("port", "source/cpp")
 
 
 @dataclass(frozen=True)
