@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pytest
 
 from envbuild.build.toolchain import inside
 from envbuild.build.toolchain.inside.shortcuts.choice import without_pythons_debugging
+from envbuild.build.toolchain.inside.shortcuts.preprocessor import PreprocessedText, TranslationUnit
+from envbuild.build.toolchain.inside.shortcuts.shared_ptx import _is_same_program
 from tests.support.common import write_files
 from tests.support.small_bundle import fake_programs
 
@@ -243,3 +246,14 @@ def test_no_more_compilers_run_than_there_are_slots(settings, tmp_path, slots):
         list(pool.map(lambda _: through_shortcuts(settings), range(4)))
     changes = list(map(int, log.read_text().split()))
     assert len(changes) == 8 and max(sum(changes[:end]) for end in range(8)) <= slots
+
+
+def test_many_unused_constants_are_compared_in_linear_time():
+    def unit(value, code=""):
+        constants = "".join(f"constexpr int c{n}x = {value};\n" for n in range(40_000))
+        return TranslationUnit((PreprocessedText("a.cu", constants + code),), frozenset())
+
+    start = time.process_time()
+    assert _is_same_program(unit(800), unit(860))
+    assert not _is_same_program(unit(800, "int a = c7x;"), unit(860, "int a = c7x;"))
+    assert time.process_time() - start < 10  # one scan for each constant took minutes

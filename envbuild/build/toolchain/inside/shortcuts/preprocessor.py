@@ -32,7 +32,7 @@ class PreprocessedText(NamedTuple):
 class TranslationUnit(NamedTuple):
     """This is one translation unit, as the compiler proper reads it."""
 
-    pieces: list[PreprocessedText]
+    pieces: tuple[PreprocessedText, ...]
     # Also those that leave no text, such as a header that only includes others.
     files: frozenset[str]
 
@@ -80,5 +80,5 @@ def preprocess(command: tuple[str, ...]) -> TranslationUnit:
         if not runs or runs[-1][0] != path:
             runs.append((path, []))
         runs[-1][1].append(text)
-    pieces = [PreprocessedText(path, "".join(run)) for path, run in runs]
+    pieces = tuple(PreprocessedText(path, "".join(run)) for path, run in runs)
     return TranslationUnit(pieces, frozenset(paths))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from collections import Counter
 from typing import Any
 
 from .origins import Origins, own_tokens
@@ -10,10 +12,20 @@ from .preprocessor import HOST, TranslationUnit, is_same_code, passes, preproces
 
 _TARGET = re.compile(r"-gencode=arch=compute_(\d+),code=(sm|compute)_\1")
 _OTHER_TARGET = re.compile(r"--?(gencode|generate-code|arch|gpu-|code|rdc|reloc|dc$|device-|dlto)")
-_CONSTANT = re.compile(r"(?m)^constexpr \w+ (\w+) = \d+;$")
+_WORD = re.compile(r"\w+", re.ASCII)
+_CONSTANT = re.compile(r"(?m)^constexpr \w+ (\w+) = \d+;$", re.ASCII)
 
 # Thrust and CUB, which c10/util/complex.h includes, name this after the list of architectures.
 _ABI_NAMESPACE = re.compile(r"inline\s+namespace\s+(?:THRUST|CUB)_\w+_NS\b")
+
+
+@functools.lru_cache(maxsize=None)
+def _word_counts(unit: TranslationUnit) -> Counter[str]:
+    """Count how often each word occurs in a unit."""
+    counts: Counter[str] = Counter()
+    for piece in unit.pieces:
+        counts.update(_WORD.findall(piece.text))
+    return counts
 
 
 def _comparable(text: str, unit: TranslationUnit) -> str:
@@ -21,10 +33,11 @@ def _comparable(text: str, unit: TranslationUnit) -> str:
 
     torch's CUDA_MAX_THREADS_PER_SM is such a constant in most files.
     """
-    for constant in _CONSTANT.finditer(text):
-        if sum(piece.text.count(constant[1]) for piece in unit.pieces) == 1:
-            text = text.replace(constant[0], "")
-    return _ABI_NAMESPACE.sub("inline namespace", text)
+
+    def drop_if_unused(constant: re.Match[str]) -> str:
+        return "" if _word_counts(unit)[constant[1]] == 1 else constant[0]
+
+    return _ABI_NAMESPACE.sub("inline namespace", _CONSTANT.sub(drop_if_unused, text))
 
 
 def _is_same_program(first: TranslationUnit, second: TranslationUnit) -> bool:
