@@ -13,7 +13,7 @@ def devcontainer(name: str, cuda: str | None) -> str:
     # No registry can have this name, so a missing image is never pulled from a stranger.
     image = f"envbuild.invalid/{name}:devcontainer"
     folder = f"${{localWorkspaceFolder}}/.devcontainer/{name}"
-    settings = {
+    settings: dict[str, object] = {
         "name": name,
         # Given `build`, the editor would try to pull the Dockerfile's base, `scratch`, and fail.
         "initializeCommand": ["docker", "build", "--tag", image, folder],
@@ -27,12 +27,13 @@ def devcontainer(name: str, cuda: str | None) -> str:
         "userEnvProbe": "none",
         "init": True,
         "runArgs": ["--shm-size=8g"],
-        **({"hostRequirements": {"gpu": "optional"}} if cuda else {}),
-        "customizations": {
-            "vscode": {
-                "extensions": ["ms-python.python"],
-                "settings": {"python.defaultInterpreterPath": f"{PREFIX}/bin/python"},
-            }
-        },
+    }
+    if cuda:
+        settings["hostRequirements"] = {"gpu": "optional"}
+    settings["customizations"] = {
+        "vscode": {
+            "extensions": ["ms-python.python"],
+            "settings": {"python.defaultInterpreterPath": f"{PREFIX}/bin/python"},
+        }
     }
     return json.dumps(settings, indent=2) + "\n"

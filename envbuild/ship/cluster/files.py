@@ -14,19 +14,20 @@ _LONGEST_NAME = 63
 def cluster_files(
     name: str, cuda: str | None, cells: Sequence[Mapping[str, str]]
 ) -> dict[str, str]:
-    """Text by file name. `cells` are the builds of the CI workflow."""
+    """Return the text of each file, by name. `cells` are the builds of the CI workflow."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:_LONGEST_NAME].strip("-")
     probe = [f"{PREFIX}/bin/python", f"{METADATA}/smoke.py"]
-    values = {
-        "slug": slug,
-        "cuda": cuda,
-        "probe": [*probe, "--require-gpu"] if cuda else probe,
-        "cells": [{key: _literal(value) for key, value in cell.items()} for cell in cells],
+    if cuda:
+        probe.append("--require-gpu")
+    quoted_cells = []
+    for cell in cells:
+        quoted_cells.append({key: _workflow_string(value) for key, value in cell.items()})
+    return {
+        file: render(f"cluster/{file}", slug=slug, cuda=cuda, probe=probe, cells=quoted_cells)
+        for file in ("job.sbatch", "job.yaml", "ci.yml")
     }
-    files = ("job.sbatch", "job.yaml", "ci.yml")
-    return {file: render(f"cluster/{file}", **values) for file in files}
 
 
-def _literal(text: str) -> str:
-    """As a YAML string. GitHub evaluates `${{` even inside one."""
+def _workflow_string(text: str) -> str:
+    """Quote text as a YAML string, and escape `${{`, which GitHub evaluates even inside one."""
     return json.dumps(text.replace("${{", "${{ '${{' }}"), ensure_ascii=False)

@@ -29,18 +29,27 @@ from envbuild.ship.cluster.partition import Node, ask_slurm
 Result = TypeVar("Result")
 
 _POLL = 2.0
-# How long a finished job's result may take to show on NFS, and the controller to come back.
+# How many seconds a finished job's result may take to show on NFS.
 _NFS_LAG = 60.0
-_OUTAGE = 600.0
-_KILLED = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "PREEMPTED"}
-_OUT_OF = {"OUT_OF_MEMORY": "SBATCH_MEM_PER_NODE=64G", "TIMEOUT": "SBATCH_TIMELIMIT=8:00:00"}
-_FINDING_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+# How many seconds Slurm's controller may be away before the jobs are given up.
+_MAX_OUTAGE = 600.0
+_FAILED_STATES = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "PREEMPTED"}
+# For a job that hit a limit, an example of the setting that raises it.
+_LIMIT_SETTINGS = {
+    "OUT_OF_MEMORY": "SBATCH_MEM_PER_NODE=64G",
+    "TIMEOUT": "SBATCH_TIMELIMIT=8:00:00",
+}
+_CONTROLLER_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+# The reasons for a pending job that need no remark.
 _USUAL_WAITS = {"None", "Priority", "Resources"}
 
 
 @dataclass(frozen=True)
 class Task(Generic[Result]):
-    """`work` is pickled. What the task asks for is cut down to what `node` has."""
+    """A task is a function to run as a job, and the resources that it asks for.
+
+    `work` is pickled. The resources are cut down to what `node` has.
+    """
 
     name: str
     work: Callable[[], Result]
@@ -49,12 +58,15 @@ class Task(Generic[Result]):
     megabytes: int
     minutes: int
     gpu: bool = False
-    # On `node` itself, not on any of its partition.
+    # Whether it must run on `node` itself, and not on just any node of that partition.
     pinned: bool = False
 
 
 def run_tasks(tasks: Sequence[Task[Result]], out: Path) -> list[Result | EnvbuildError]:
-    """Logs go to a new folder in OUT/slurm, which the nodes must see. Ctrl-C cancels the jobs."""
+    """Run the tasks as jobs, and return the result or the error of each, in order.
+
+    Logs go to a new folder in OUT/slurm, which the nodes must see. Ctrl-C cancels the jobs.
+    """
     logs = out.absolute() / "slurm"
     if re.search(r"""[%'"\\\n]""", str(logs)):
         cause = "Slurm cannot write logs to a path with a quote, a backslash or a % in it"
@@ -67,26 +79,28 @@ def run_tasks(tasks: Sequence[Task[Result]], out: Path) -> list[Result | Envbuil
         for index, task in enumerate(tasks):
             jobs[index] = _submit(task, folder)
             note(f"{task.name}: job {jobs[index].job_id}, log {jobs[index].paths.stdout}")
-        queue = _Queue(folder)
+        queue = _SlurmQueue(folder)
         while len(outcomes) < len(jobs):
             time.sleep(_POLL)
             queue.refresh()
             for index in sorted(jobs.keys() - outcomes.keys()):
                 try:
                     if queue.has_ended(jobs[index], tasks[index].name):
-                        outcomes[index] = _result(jobs[index])
+                        outcomes[index] = _read_result(jobs[index])
                         note(f"{tasks[index].name}: finished")
                 except EnvbuildError as error:
                     outcomes[index] = error
                     warn(f"{tasks[index].name}: {error.cause}")
     finally:
-        if left := [job.job_id for index, job in jobs.items() if index not in outcomes]:
+        unfinished = [job.job_id for index, job in jobs.items() if index not in outcomes]
+        if unfinished:
             with suppress(EnvbuildError):
-                ask_slurm("scancel", *left)
+                ask_slurm("scancel", *unfinished)
     return [outcomes[index] for index in range(len(tasks))]
 
 
 def _submit(task: Task[Any], folder: Path) -> "submitit.Job[Any]":
+    """Send one task to Slurm."""
     node = task.node
     cpus = min(task.cpus, node.cpus)
     # With `exec`, Python is the job itself, and has time to clean up when it is cancelled.
@@ -105,22 +119,25 @@ def _submit(task: Task[Any], folder: Path) -> "submitit.Job[Any]":
         stderr_to_stdout=True,
     )
     # A job sent from inside another must not inherit its SLURM_ variables, but for these.
-    kept = {name: os.environ[name] for name in _FINDING_SLURM if name in os.environ}
+    kept = {name: os.environ[name] for name in _CONTROLLER_VARIABLES if name in os.environ}
     try:
         with clean_env(extra_names=["SBATCH_PARTITION"]):
             os.environ.update(kept)
-            return executor.submit(_on_node, task.work)
+            return executor.submit(_run_on_node, task.work)
     except (FailedJobError, FailedSubmissionError) as error:
         fix = "Give your site's options as variables, such as SBATCH_ACCOUNT and SBATCH_QOS."
         raise EnvbuildError(f"Slurm refused the job for {task.name}: {error}", fix) from None
 
 
-def _on_node(work: Callable[[], Result]) -> Result | EnvbuildError:
+def _run_on_node(work: Callable[[], Result]) -> Result | EnvbuildError:
+    """Run `work` inside the job, with its events in the job's log. Return an error as a value."""
+    logger = logging.getLogger("submitit")
+
     def log(event: Event) -> None:
-        if isinstance(event, StepStarted | Notice):
-            logging.getLogger("submitit").info(
-                event.text if isinstance(event, Notice) else event.name
-            )
+        if isinstance(event, Notice):
+            logger.info(event.text)
+        elif isinstance(event, StepStarted):
+            logger.info(event.name)
 
     # submitit ignores SIGTERM, so a cancelled job would run on until Slurm killed it outright.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -135,7 +152,8 @@ def _on_node(work: Callable[[], Result]) -> Result | EnvbuildError:
         )
 
 
-def _result(job: "submitit.Job[Any]") -> Any:
+def _read_result(job: "submitit.Job[Any]") -> Any:
+    """Return what a finished job's function returned, or raise its error."""
     try:
         result = job.result()
     except FailedJobError:
@@ -145,46 +163,52 @@ def _result(job: "submitit.Job[Any]") -> Any:
     return result
 
 
-class _Queue:
-    """The user's jobs, at one call to the controller for all."""
+class _SlurmQueue:
+    """This follows the state of the user's jobs, with one call to the controller for all."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        # By job id, its state and the reason for it.
         self._jobs: dict[str, list[str]] = {}
-        self._answered = time.monotonic()
-        self._ended: dict[str, float] = {}
-        self._explained: set[str] = set()
+        self._last_answer_time = time.monotonic()
+        self._end_times: dict[str, float] = {}
+        self._reported_waits: set[str] = set()
 
     def refresh(self) -> None:
+        """Ask squeue again. If the controller is away for a while, keep its last answer."""
         try:
             options = ("--all", "--noheader", "--states=all", f"--user={os.getuid()}")
             rows = ask_slurm("squeue", *options, "--format=%i|%T|%r")
         except EnvbuildError:
-            if time.monotonic() - self._answered > _OUTAGE:
+            if time.monotonic() - self._last_answer_time > _MAX_OUTAGE:
                 raise
         else:
-            self._jobs = {job: rest for job, *rest in rows}
-            self._answered = time.monotonic()
+            self._jobs = {job_id: fields for job_id, *fields in rows}
+            self._last_answer_time = time.monotonic()
         os.listdir(self._folder)  # makes an NFS client forget that a file was missing
 
     def has_ended(self, job: "submitit.Job[Any]", name: str) -> bool:
-        """Whether its result is there. Raises if none will come."""
+        """Return whether the job's result is there, and raise an error if none will come."""
         if job.paths.result_pickle.exists():
             return True
         state, reason = self._jobs.get(job.job_id, ("GONE", ""))
-        see = f"See {job.paths.stdout}."
+        log_hint = f"See {job.paths.stdout}."
         if not job.paths.stdout.exists():
-            see = f"It wrote no log. If it started, check that the nodes share {self._folder}."
-        if state in _OUT_OF:
-            fix = f"Ask for more, as with {_OUT_OF[state]}. Finished steps are kept."
+            log_hint = f"It wrote no log. If it started, check that the nodes share {self._folder}."
+        if state in _LIMIT_SETTINGS:
+            fix = f"Ask for more, as with {_LIMIT_SETTINGS[state]}. Finished steps are kept."
             raise EnvbuildError(f"job {job.job_id} was ended by Slurm: {state}", fix)
-        if state in _KILLED:
-            raise EnvbuildError(f"job {job.job_id} ended without a result: {state}", see)
+        if state in _FAILED_STATES:
+            raise EnvbuildError(f"job {job.job_id} ended without a result: {state}", log_hint)
         if state in ("COMPLETED", "GONE"):
-            since = self._ended.setdefault(job.job_id, self._answered)
-            if self._answered - since > _NFS_LAG:
-                raise EnvbuildError(f"job {job.job_id} ended without a result", see)
-        if state == "PENDING" and reason not in _USUAL_WAITS and job.job_id not in self._explained:
-            self._explained.add(job.job_id)
+            end_time = self._end_times.setdefault(job.job_id, self._last_answer_time)
+            if self._last_answer_time - end_time > _NFS_LAG:
+                raise EnvbuildError(f"job {job.job_id} ended without a result", log_hint)
+        if (
+            state == "PENDING"
+            and reason not in _USUAL_WAITS
+            and job.job_id not in self._reported_waits
+        ):
+            self._reported_waits.add(job.job_id)
             note(f"{name}: waiting for {reason}")
         return False

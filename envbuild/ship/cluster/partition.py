@@ -15,6 +15,8 @@ _TIME_LIMIT = re.compile(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+")
 
 @dataclass(frozen=True)
 class Node:
+    """This is a Slurm node, as a member of one partition."""
+
     name: str
     partition: str
     state: str
@@ -30,9 +32,10 @@ class Node:
 
 
 def ask_slurm(*argv: str) -> list[list[str]]:
-    """The lines of a Slurm command's output, split at each bar."""
+    """Run a Slurm command, and return the lines of its output, split at each `|`."""
     # Settings such as SQUEUE_PARTITION would hide the very jobs that are asked for.
-    env = {k: v for k, v in os.environ.items() if not re.match("SQUEUE_|SINFO_|SCANCEL_", k)}
+    prefixes = ("SQUEUE_", "SINFO_", "SCANCEL_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
     try:
         result = run_program(argv, env=env)
     except FileNotFoundError:
@@ -44,33 +47,43 @@ def ask_slurm(*argv: str) -> list[list[str]]:
 
 
 def partition_nodes(partition: str | None) -> list[Node]:
-    """The nodes of that partition, else of the one that sbatch would use."""
+    """Return the nodes of that partition, or by default of the one that sbatch would use."""
     wanted = partition or os.environ.get("SBATCH_PARTITION")
     rows = ask_slurm("sinfo", "--all", "--noheader", "--Node", "--format=%P|%N|%t|%c|%m|%G|%l|%a")
-    chosen = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else "*" in row[0])]
+    # The first field is the partition. sinfo puts a star after the default one.
+    if wanted:
+        chosen = [row for row in rows if row[0].rstrip("*") == wanted]
+    else:
+        chosen = [row for row in rows if "*" in row[0]]
     if not chosen:
         names = ", ".join(sorted({row[0].rstrip("*") for row in rows}))
         cause = f"Slurm has no partition {wanted!r}" if wanted else "Slurm has no default partition"
         raise InputError(cause, f"Give --partition one of: {names}.")
-    nodes = [
-        Node(
-            name=name,
-            partition=marked.rstrip("*"),
-            state=state if availability == "up" else f"down with its partition ({availability})",
-            cpus=int(cpus.rstrip("+")),
-            megabytes=int(memory.rstrip("+")),
-            has_gpu=any(re.match(r"gpu\b", resource) for resource in resources.split(",")),
-            minutes=_minutes(limit),
-        )
-        for marked, name, state, cpus, memory, resources, limit, availability in chosen
-    ]
+    nodes = [_parse_node(row) for row in chosen]
     if not any(node.in_service for node in nodes):
         cause = f"no node of the partition {nodes[0].partition} is in service"
         raise EnvbuildError(cause, "See `sinfo -R`, or give another --partition.")
     return nodes
 
 
-def _minutes(limit: str) -> float:
+def _parse_node(row: list[str]) -> Node:
+    """Parse one line of sinfo's output."""
+    partition, name, state, cpus, memory, resources, time_limit, availability = row
+    if availability != "up":
+        state = f"down with its partition ({availability})"
+    return Node(
+        name=name,
+        partition=partition.rstrip("*"),
+        state=state,
+        cpus=int(cpus.rstrip("+")),
+        megabytes=int(memory.rstrip("+")),
+        has_gpu=any(re.match(r"gpu\b", resource) for resource in resources.split(",")),
+        minutes=_parse_minutes(time_limit),
+    )
+
+
+def _parse_minutes(limit: str) -> float:
+    """Parse a time limit such as 2-12:00:00. Anything else, such as `infinite`, is no limit."""
     parts = _TIME_LIMIT.fullmatch(limit)
     if not parts:
         return math.inf

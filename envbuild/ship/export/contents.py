@@ -11,15 +11,17 @@ from envbuild.store.addresses import index_file, indexed_wheel
 from envbuild.store.downloads import Download
 from envbuild.store.settings import Transport
 
+_CHANNEL_TOKEN = re.compile(r"/t/[\w-]+(?=/)")
+
 
 def public_address(download: Download) -> str:
-    """Where this user would get the file, without their login."""
+    """Return an address where this user would get the file, and which holds no secret."""
     addresses = [without_login(url).partition("#")[0] for url, _ in download.addresses()]
     if not addresses:
         fix = "Check your index settings, or run `envbuild lock RECIPE --upgrade`."
         raise EnvbuildError(f"no index offers {download.file}", fix)
-    # conda's tools add a channel's token themselves.
-    for address in (re.sub(r"/t/[\w-]+(?=/)", "", one) for one in addresses):
+    for address in addresses:
+        address = _CHANNEL_TOKEN.sub("", address)  # conda's tools add it themselves
         if mask_urls(address) == address and "/***" not in address:
             return address
     cause = f"an export would give away the secret in {addresses[0]}"
@@ -27,7 +29,9 @@ def public_address(download: Download) -> str:
 
 
 @dataclass(frozen=True)
-class Wheel:
+class ExportedWheel:
+    """This is a wheel that other tools can download."""
+
     file: File
     download: Download
     # Whether pip finds it by name and version, with no further setting.
@@ -38,37 +42,23 @@ class Wheel:
         return public_address(self.download)
 
 
-def _is_wheel(source: Source) -> bool:
-    return bool(source.download and source.download.file.endswith(".whl"))
-
-
-def _ready_made(source: Source, file: File) -> Wheel:
-    file = file.model_copy(update={"version": file.file.split("-")[1]})
-    if source.kind == "wheels":
-        return Wheel(file, indexed_wheel(file, source.address), False)
-    addresses = [(source.address, Transport())]
-    return Wheel(file, Download(file.file, file.size, file.sha256, lambda: addresses), False)
-
-
-def wheels_in(lock: Lock) -> list[Wheel]:
-    wheels = [Wheel(one, index_file(one, lock.python), one.index == "pypi") for one in lock.wheels]
-    wheels += [
-        _ready_made(one, one.download) for one in lock.sources if one.download and _is_wheel(one)
-    ]
+def wheels_in(lock: Lock) -> list[ExportedWheel]:
+    """Return the lock's wheels by name, with those that a recipe's source gives ready-made."""
+    wheels = []
+    for file in lock.wheels:
+        download = index_file(file, lock.python)
+        wheels.append(ExportedWheel(file, download, is_on_index=file.index == "pypi"))
+    for source in lock.sources:
+        if source.download and _is_wheel(source):
+            wheels.append(_ready_made_wheel(source, source.download))
     return sorted(wheels, key=lambda wheel: wheel.file.name)
 
 
-def _source(source: Source) -> str:
-    if source.commit:
-        return f"{source.name} ({source.address} at {source.commit})"
-    version = source.sdist.version if source.sdist else source.version
-    return f"{source.name} {version}" if version else source.name
-
-
 def left_out(lock: Lock, variables: list[str]) -> dict[str, list[str]]:
-    """By kind, what none of the formats can hold. `variables` are the recipe's."""
+    """Return what none of the formats can hold, by kind. `variables` are the recipe's."""
+    built = [_describe_source(source) for source in lock.sources if not _is_wheel(source)]
     kinds: dict[str, list[str]] = {
-        "packages built from source": [_source(one) for one in lock.sources if not _is_wheel(one)],
+        "packages built from source": built,
         "Debian packages": [package.name for package in lock.apt],
         "assets": [asset.name for asset in lock.assets],
         "compilers": list(lock.dev.parts),
@@ -76,3 +66,25 @@ def left_out(lock: Lock, variables: list[str]) -> dict[str, list[str]]:
         "the base image": [lock.base_image] if lock.base_image else [],
     }
     return {kind: names for kind, names in kinds.items() if names}
+
+
+def _is_wheel(source: Source) -> bool:
+    return bool(source.download and source.download.file.endswith(".whl"))
+
+
+def _ready_made_wheel(source: Source, file: File) -> ExportedWheel:
+    """Describe a wheel from a page of wheels or from its own URL. Its name gives its version."""
+    file = file.model_copy(update={"version": file.file.split("-")[1]})
+    if source.kind == "wheels":
+        download = indexed_wheel(file, source.address)
+    else:
+        addresses = [(source.address, Transport())]
+        download = Download(file.file, file.size, file.sha256, lambda: addresses)
+    return ExportedWheel(file, download, is_on_index=False)
+
+
+def _describe_source(source: Source) -> str:
+    if source.commit:
+        return f"{source.name} ({source.address} at {source.commit})"
+    version = source.sdist.version if source.sdist else source.version
+    return f"{source.name} {version}" if version else source.name

@@ -17,6 +17,8 @@ from envbuild.store.downloads import Downloader
 
 
 class CondaRecord(NamedTuple):
+    """This is the part of a package's repodata that conda-lock.yml repeats."""
+
     md5: str
     # Match specs, such as "python >=3.9".
     depends: Sequence[str]
@@ -44,10 +46,12 @@ def conda_records(
 
 
 def _read_record(package: Path) -> CondaRecord:
+    """Work out the record from the package's own file."""
     with package.open("rb") as file:
         md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
         file.seek(0)
         for archive, member in stream_conda_info(package, file):
-            if member.name == "info/index.json" and (index := archive.extractfile(member)):
-                return CondaRecord(md5, json.load(index).get("depends", []))
+            if member.name == "info/index.json" and member.isfile():
+                index = json.load(archive.extractfile(member))
+                return CondaRecord(md5, index.get("depends", []))
     return CondaRecord(md5, [])

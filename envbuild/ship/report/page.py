@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envbuild.core.files import human_size
 from envbuild.core.report import Check, Report
 from envbuild.core.templates import render
-from envbuild.ship.report.cloud import draw_cloud
+from envbuild.ship.report.cloud import Cloud, draw_cloud
 
 _SEVERITIES = ("error", "warning", "note")
 _STATUSES = ("failed", "passed", "skipped")
@@ -15,23 +15,29 @@ _STATUSES = ("failed", "passed", "skipped")
 
 @dataclass(frozen=True)
 class Bar:
+    """A bar is one row of the chart of sizes or of times."""
+
     name: str
+    value: float
+    # The value with its unit, as the page shows it.
     amount: str
-    # Of the longest bar.
-    percent: float
-    details: tuple[str, ...]
+    details: tuple[str, ...] = ()
+    # The length, relative to the longest bar.
+    percent: float = 0
 
 
 def html_report(report: Report) -> str:
+    """Render the report as a page."""
     verdicts: dict[str, dict[str, str]] = {}
     for cell in report.coverage:
         verdicts.setdefault(cell.package, {})[cell.gpu] = cell.verdict
     counts = Counter[str](check.status for check in report.checks)
-    layers = (
-        (part.name, part.size, human_size(part.size), part.packages) for part in report.layers
-    )
-    steps = ((name, time, _duration(time), ()) for name, time in report.seconds.items())
-    others = [finding for finding in report.findings if not finding.kind]
+    sizes = [
+        Bar(layer.name, layer.size, human_size(layer.size), layer.packages)
+        for layer in report.layers
+    ]
+    times = [Bar(step, seconds, _duration(seconds)) for step, seconds in report.seconds.items()]
+    other_findings = [finding for finding in report.findings if not finding.kind]
     return render(
         "report.html",
         report=report,
@@ -42,20 +48,20 @@ def html_report(report: Report) -> str:
         gaps=[finding for finding in report.findings if finding.kind == "gap"],
         untested=[check for check in report.checks if check.gap],
         departures=[finding for finding in report.findings if finding.kind == "departure"],
-        findings=sorted(others, key=lambda finding: _SEVERITIES.index(finding.severity)),
+        findings=sorted(other_findings, key=lambda finding: _SEVERITIES.index(finding.severity)),
         checks=_check_rows(report.checks),
         gpus=list(dict.fromkeys(cell.gpu for cell in report.coverage)),
         verdicts=verdicts,
-        sizes=_bars(layers),
-        times=_bars(steps),
-        cloud=next(filter(None, map(draw_cloud, report.checks)), None),
+        sizes=_scale_bars(sizes),
+        times=_scale_bars(times),
+        cloud=_first_cloud(report.checks),
         human_size=human_size,
         duration=_duration,
     )
 
 
 def _check_rows(checks: Iterable[Check]) -> list[list[Check]]:
-    """Failures first. Checks that were skipped for one reason share a row."""
+    """Arrange checks in rows, failures first. Those skipped for the same reason share a row."""
     rows: list[list[Check]] = []
     skipped: dict[tuple[str, str], list[Check]] = defaultdict(list)
     for check in sorted(checks, key=lambda check: _STATUSES.index(check.status)):
@@ -66,15 +72,23 @@ def _check_rows(checks: Iterable[Check]) -> list[list[Check]]:
     return [*rows, *skipped.values()]
 
 
-def _bars(rows: Iterable[tuple[str, float, str, tuple[str, ...]]]) -> list[Bar]:
-    longest_first = sorted(rows, key=lambda row: -row[1])
-    return [
-        Bar(name, amount, round(100 * value / (longest_first[0][1] or 1), 1), details)
-        for name, value, amount, details in longest_first
-    ]
+def _scale_bars(bars: list[Bar]) -> list[Bar]:
+    """Sort bars, the longest first, and give each its length."""
+    longest = max((bar.value for bar in bars), default=0) or 1
+    longest_first = sorted(bars, key=lambda bar: -bar.value)
+    return [replace(bar, percent=round(100 * bar.value / longest, 1)) for bar in longest_first]
+
+
+def _first_cloud(checks: Iterable[Check]) -> Cloud | None:
+    for check in checks:
+        cloud = draw_cloud(check)
+        if cloud:
+            return cloud
+    return None
 
 
 def _duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"
-    return "{} min {} s".format(*divmod(round(seconds), 60))
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s"
