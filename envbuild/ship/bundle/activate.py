@@ -13,6 +13,7 @@ from envbuild.engine.sandbox import PREFIX
 # Where an installed environment keeps its probe, lock, licences and system libraries.
 RECORDS = "share/envbuild"
 
+# The user's values of these would lead Python or a compiler out of the environment.
 CLEARED = (
     *("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PIP_USER", "VIRTUAL_ENV"),
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"),
@@ -20,27 +21,33 @@ CLEARED = (
 # The environment's entries lead these lists, and what is harmless of the user's follows.
 LISTS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
+# The image's prefix at the start of a path or of a file:// URL, and not as part of a longer name.
 _IMAGE_PREFIX = re.compile(rf"(?<![\w/.]){PREFIX}(?![\w.-])|(?<=://){PREFIX}(?![\w.-])")
 
 
 def activate_script(variables: Mapping[str, str]) -> str:
+    """Render the script that sets these variables, wherever the bundle is installed."""
     values = {"CONDA_PREFIX": PREFIX, "PYTHONNOUSERSITE": "1", **variables}
     for name in values:
         if not (name.isascii() and name.isidentifier()):
             raise InputError(f"a shell cannot set the variable {name!r}", "Rename it in `env`.")
-    path = (f"{PREFIX}/bin", *values.get("PATH", "").split(":"))
-    values["PATH"] = ":".join(dict.fromkeys(filter(None, path)))
-    cleared = (*CLEARED, *(OTHER_HUB_CACHES if "HF_HUB_CACHE" in values else ()))
+    folders = [f"{PREFIX}/bin", *values.get("PATH", "").split(":")]
+    values["PATH"] = ":".join(folder for folder in dict.fromkeys(folders) if folder)
+    cleared = list(CLEARED)
+    if "HF_HUB_CACHE" in values:
+        cleared += OTHER_HUB_CACHES
+    plain_names = sorted(name for name in values if name not in LISTS)
     return render(
         "bundle/activate",
         platform=PLATFORM,
         records=RECORDS,
         cleared=[name for name in cleared if name not in values],
-        variables={name: _word(values[name]) for name in sorted(values) if name not in LISTS},
-        first={name: _word(values.get(name, "")) for name in LISTS},
+        variables={name: _shell_word(values[name]) for name in plain_names},
+        first={name: _shell_word(values.get(name, "")) for name in LISTS},
     )
 
 
-def _word(value: str) -> str:
-    parts = (shlex.quote(part) if part else "" for part in _IMAGE_PREFIX.split(value))
+def _shell_word(value: str) -> str:
+    """Quote a value for the shell, with the real prefix wherever it names the image's."""
+    parts = [shlex.quote(part) if part else "" for part in _IMAGE_PREFIX.split(value)]
     return '"$_envbuild_prefix"'.join(parts) or "''"

@@ -18,7 +18,10 @@ _PLAIN = re.compile(r"[A-Za-z0-9_./+@\x80-\ud7ff\ue000-\U0010ffff-]+")
 
 
 def plain_name(prefix: Path) -> Path:
-    """The prefix itself, or a link to it that is always the same and is made when missing."""
+    """Return the prefix if packages can hold its path, and otherwise a short link to it.
+
+    The link's path is always the same for one prefix, and the link is made when it is missing.
+    """
     prefix = prefix.absolute()
     if _PLAIN.fullmatch(str(prefix)) and len(os.fsencode(prefix)) <= LONGEST_PREFIX:
         return prefix
@@ -26,7 +29,7 @@ def plain_name(prefix: Path) -> Path:
     link = folder / hashlib.sha256(os.fsencode(prefix)).hexdigest()[:16]
     prefix.mkdir(parents=True, exist_ok=True)
     try:
-        _claim(folder)
+        _make_private_folder(folder)
         _drop_dead_links(folder)
         with suppress(FileExistsError):
             link.symlink_to(prefix)
@@ -40,8 +43,11 @@ def plain_name(prefix: Path) -> Path:
     return link
 
 
-def _claim(folder: Path) -> None:
-    """Whoever can change a link here chooses the Python that runs."""
+def _make_private_folder(folder: Path) -> None:
+    """Create the links' folder, and refuse one that someone else can write to.
+
+    Whoever can change a link there chooses the Python that runs.
+    """
     folder.mkdir(0o700, exist_ok=True)
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:

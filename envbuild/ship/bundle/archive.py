@@ -1,11 +1,10 @@
-"""Write a folder's contents as one plain tar or as its volumes, in constant memory."""
+"""Write a bundle's contents as one plain tar or as its volumes, in constant memory."""
 
 import hashlib
 import io
-import tarfile
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +12,16 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import Progress, emit
 from envbuild.core.files import human_size, locked, remove_tree, replacing, sha256_of
 from envbuild.core.report import Output
+from envbuild.core.tars import TarMember, file_member, tar_chunks, tar_size
 from envbuild.core.templates import render
 from envbuild.ship.bundle.members import BundleContents, Member
 from envbuild.ship.bundle.volumes import MOST_VOLUMES, join_script, volume_path, volumes_of
 
-CHUNK = 4 << 20
-_HASHES = 2  # the member's and the tar's
-END = bytes(2 * tarfile.BLOCKSIZE)
+_CHUNK_SIZE = 4 << 20
+# One thread hashes the current member, and one the whole tar.
+_HASHING_THREADS = 2
+# The first of January 2000. FAT32 and zip have no dates before 1980, and tar warns of the time 0.
+_MTIME = 946_684_800
 
 
 class ChangedFileError(EnvbuildError):
@@ -34,138 +36,135 @@ class ChangedFileError(EnvbuildError):
         self.path = path
 
 
-def _header(folder: str, member: Member) -> bytes:
-    # GNU's format has no limit of 8 GB, and every tar reads it, BusyBox's too.
-    entry = tarfile.TarInfo(f"{folder}/{member.name}")
-    entry.size, entry.mode = member.size, 0o755 if member.executable else 0o644
-    # FAT32 and zip have no dates before 1980, and tar warns of the time 0.
-    entry.mtime = 946_684_800
-    return entry.tobuf(tarfile.GNU_FORMAT, "utf-8")
-
-
-def _padding(member: Member) -> bytes:
-    return bytes(-member.size % tarfile.BLOCKSIZE)
-
-
-class _Digest:
-    """SHA-256 on another thread, one piece behind the reading and writing."""
-
-    def __init__(self, hasher: Executor) -> None:
-        self._hasher = hasher
-        self._state = hashlib.sha256()
-        self._last: Future[None] | None = None
-
-    def _wait(self) -> None:
-        if self._last:
-            self._last.result()
-
-    def update(self, piece: bytes | memoryview) -> None:
-        self._wait()
-        self._last = self._hasher.submit(self._state.update, piece)
-
-    def hexdigest(self) -> str:
-        self._wait()
-        return self._state.hexdigest()
-
-
-def _checked_chunks(path: Path, member: Member, hasher: Executor) -> Iterator[bytes]:
-    """Damage must be found here, not at the far end of the trip."""
-    digest = _Digest(hasher)
-    with path.open("rb", buffering=0) as file:
-        left = member.size
-        while chunk := file.read(min(CHUNK, left)):
-            digest.update(chunk)
-            yield chunk
-            left -= len(chunk)
-    if digest.hexdigest() != member.sha256:
-        raise ChangedFileError(path)
-
-
-def _chunks(contents: BundleContents, hasher: Executor) -> Iterator[bytes]:
-    for member in contents.members:
-        source = member.source
-        data = _checked_chunks(source, member, hasher) if isinstance(source, Path) else [source]
-        yield from chain([_header(contents.folder, member)], data, [_padding(member)])
-    yield END
-
-
-def tar_size(contents: BundleContents) -> int:
-    return len(END) + sum(
-        len(_header(contents.folder, member)) + member.size + len(_padding(member))
-        for member in contents.members
-    )
-
-
-class _Tar:
-    """The tar's bytes, to be taken in pieces of any size."""
-
-    def __init__(self, contents: BundleContents, hasher: Executor) -> None:
-        self._name = f"{contents.folder}.tar"
-        self._chunks = _chunks(contents, hasher)
-        self._hasher = hasher
-        self._rest = memoryview(b"")
-        self._taken = 0
-        self.size = tar_size(contents)
-
-    def copy(self, target: BinaryIO, most: int) -> tuple[int, str]:
-        """Write up to `most` bytes, and give their size and hash."""
-        digest, written = _Digest(self._hasher), 0
-        while written < most:
-            if not self._rest:
-                if (chunk := next(self._chunks, None)) is None:
-                    break
-                self._rest = memoryview(chunk)
-            piece, self._rest = self._rest[: most - written], self._rest[most - written :]
-            digest.update(piece)
-            written += target.write(piece)
-            if len(piece) > io.DEFAULT_BUFFER_SIZE:
-                emit(Progress(self._name, self._taken + written, self.size))
-        self._taken += written
-        emit(Progress(self._name, self._taken, self.size))
-        return written, digest.hexdigest()
-
-
 def write_tar(contents: BundleContents, out: Path) -> tuple[Output, ...]:
+    """Write the bundle as one tar in the folder `out`."""
     path = out / f"{contents.folder}.tar"
-    with ThreadPoolExecutor(_HASHES) as hasher, replacing(path) as file:
-        tar = _Tar(contents, hasher)
-        size, sha256 = tar.copy(file, tar.size)
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool, replacing(path) as file:
+        tar = _TarStream(contents, pool)
+        size, sha256 = tar.copy_to(file, tar.size)
     return (Output(path=str(path), size=size, sha256=sha256),)
 
 
-def write_volumes(contents: BundleContents, out: Path, most: int) -> tuple[Output, ...]:
-    """The tar cut every `most` bytes, and the script that checks and joins the pieces."""
+def write_volumes(contents: BundleContents, out: Path, volume_size: int) -> tuple[Output, ...]:
+    """Write the tar cut into volumes, and the script that checks and joins them."""
     whole = out / f"{contents.folder}.tar"
-    size = tar_size(contents)
-    count = -(-size // most)
-    if count > MOST_VOLUMES:
-        cause = f"{human_size(size)} would make {count} volumes, and the limit is {MOST_VOLUMES}"
-        raise InputError(cause, "Give --split a larger size.")
-    out.mkdir(parents=True, exist_ok=True)
-    # The earlier volumes stay as they are until all of the new ones are written.
-    drafts = out / f".{whole.name}.volumes.partial"
-    outputs = []
-    with locked(out / f".{whole.name}.volumes.writing"), ThreadPoolExecutor(_HASHES) as hasher:
-        remove_tree(drafts)
-        drafts.mkdir()
-        try:
-            tar = _Tar(contents, hasher)
-            for path in (volume_path(whole, number) for number in range(1, count + 1)):
-                with (drafts / path.name).open("wb") as file:
-                    written, sha256 = tar.copy(file, most)
-                outputs.append(Output(path=str(path), size=written, sha256=sha256))
-            outputs.append(_draft_join_script(contents.folder, outputs, drafts, join_script(whole)))
-            for stale in volumes_of(whole).values():
-                stale.replace(drafts / f"earlier-{stale.name}")  # deleting takes far longer
-            for path in (Path(output.path) for output in outputs):
-                (drafts / path.name).replace(path)
-        finally:
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+        tar = _TarStream(contents, pool)
+        count = math.ceil(tar.size / volume_size)
+        if count > MOST_VOLUMES:
+            size = human_size(tar.size)
+            cause = f"{size} would make {count} volumes, and the limit is {MOST_VOLUMES}"
+            raise InputError(cause, "Give --split a larger size.")
+        out.mkdir(parents=True, exist_ok=True)
+        # The earlier volumes stay as they are until all of the new ones are written.
+        drafts = out / f".{whole.name}.volumes.partial"
+        with locked(out / f".{whole.name}.volumes.writing"):
             remove_tree(drafts)
-    return tuple(outputs)
+            drafts.mkdir()
+            try:
+                volumes = []
+                for number in range(1, count + 1):
+                    path = volume_path(whole, number)
+                    with (drafts / path.name).open("wb") as file:
+                        written, sha256 = tar.copy_to(file, volume_size)
+                    volumes.append(Output(path=str(path), size=written, sha256=sha256))
+                script = _draft_join_script(contents.folder, volumes, drafts, join_script(whole))
+                _replace_volumes(whole, drafts, [*volumes, script])
+            finally:
+                remove_tree(drafts)
+    return (*volumes, script)
 
 
 def _draft_join_script(folder: str, volumes: list[Output], drafts: Path, path: Path) -> Output:
+    """Write the join script into `drafts`, and describe it under its final `path`."""
     draft = drafts / path.name
     size = sum(volume.size for volume in volumes)
     draft.write_bytes(render("bundle/join.sh", folder=folder, volumes=volumes, size=size).encode())
     return Output(path=str(path), size=draft.stat().st_size, sha256=sha256_of(draft))
+
+
+def _replace_volumes(whole: Path, drafts: Path, outputs: list[Output]) -> None:
+    """Move the earlier volumes into `drafts`, and the new files out of it to their places."""
+    for earlier in volumes_of(whole).values():
+        earlier.replace(drafts / f"earlier-{earlier.name}")  # deleting takes far longer
+    for output in outputs:
+        path = Path(output.path)
+        (drafts / path.name).replace(path)
+
+
+class _TarStream:
+    """This gives out the bytes of a bundle's tar, in parts of any size."""
+
+    def __init__(self, contents: BundleContents, pool: Executor) -> None:
+        members = [_tar_member(contents.folder, member, pool) for member in contents.members]
+        self.size = tar_size(members)
+        self._name = f"{contents.folder}.tar"
+        self._chunks = tar_chunks(members)
+        self._pool = pool
+        # What is left of a chunk that did not fit into the previous part.
+        self._pending = memoryview(b"")
+        self._position = 0
+
+    def copy_to(self, target: BinaryIO, limit: int) -> tuple[int, str]:
+        """Write the next `limit` bytes, or all that are left, and return their size and hash."""
+        digest = _BackgroundDigest(self._pool)
+        written = 0
+        while written < limit:
+            if not self._pending:
+                chunk = next(self._chunks, None)
+                if chunk is None:
+                    break
+                self._pending = memoryview(chunk)
+            piece = self._pending[: limit - written]
+            self._pending = self._pending[len(piece) :]
+            digest.update(piece)
+            written += target.write(piece)
+            if len(piece) > io.DEFAULT_BUFFER_SIZE:  # headers and small files are not worth it
+                emit(Progress(self._name, self._position + written, self.size))
+        self._position += written
+        emit(Progress(self._name, self._position, self.size))
+        return written, digest.hexdigest()
+
+
+def _tar_member(folder: str, member: Member, pool: Executor) -> TarMember:
+    chunks: Iterable[bytes]
+    if isinstance(member.source, Path):
+        chunks = _read_and_check(member.source, member, pool)
+    else:
+        chunks = [member.source]
+    mode = 0o755 if member.executable else 0o644
+    return file_member(f"{folder}/{member.name}", member.size, chunks, mode=mode, mtime=_MTIME)
+
+
+def _read_and_check(path: Path, member: Member, pool: Executor) -> Iterator[bytes]:
+    """Yield a file's content, and check its hash. Damage must show here, not on the target."""
+    digest = _BackgroundDigest(pool)
+    with path.open("rb", buffering=0) as file:
+        remaining = member.size
+        while chunk := file.read(min(_CHUNK_SIZE, remaining)):
+            digest.update(chunk)
+            yield chunk
+            remaining -= len(chunk)
+    if digest.hexdigest() != member.sha256:
+        raise ChangedFileError(path)
+
+
+class _BackgroundDigest:
+    """This computes SHA-256 on another thread, one chunk behind the reading and writing."""
+
+    def __init__(self, pool: Executor) -> None:
+        self._pool = pool
+        self._sha256 = hashlib.sha256()
+        self._last_update: Future[None] | None = None
+
+    def update(self, chunk: bytes | memoryview) -> None:
+        self._wait()
+        self._last_update = self._pool.submit(self._sha256.update, chunk)
+
+    def hexdigest(self) -> str:
+        self._wait()
+        return self._sha256.hexdigest()
+
+    def _wait(self) -> None:
+        if self._last_update:
+            self._last_update.result()

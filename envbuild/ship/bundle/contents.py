@@ -2,35 +2,47 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from envbuild.build.assets.layout import asset_places, shared_places
 from envbuild.build.install.conda_archives import repacked
 from envbuild.build.install.environment import Environment
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
-from envbuild.core.files import sha256_of
 from envbuild.core.parallel import cores, run_all
 from envbuild.core.platform import PLATFORM
 from envbuild.core.resources import PACKAGE
 from envbuild.core.templates import render
 from envbuild.lock.io import dump_lock
-from envbuild.lock.model import CondaPackage, File
+from envbuild.lock.model import AssetFile, CondaPackage
 from envbuild.ship.bundle.activate import RECORDS, activate_script
 from envbuild.ship.bundle.alias import LONGEST_PREFIX
-from envbuild.ship.bundle.assets import asset_members
 from envbuild.ship.bundle.footprint import footprint
+from envbuild.ship.bundle.forms import folder_name
 from envbuild.ship.bundle.manifest import INSTALL, MANIFEST, SUMS, Kind, Manifest, is_member_name
-from envbuild.ship.bundle.members import BundleContents, Member, describe, seal, text_member
+from envbuild.ship.bundle.members import (
+    BundleContents,
+    Member,
+    describe,
+    disk_member,
+    locked_member,
+    seal,
+    text_member,
+)
 from envbuild.ship.bundle.requirements import required_by, requirements_text, wheels_of
 from envbuild.ship.bundle.system import apt_programs, packages_for_programs, system_packages
-from envbuild.ship.bundle.toolchain_packages import packed
+from envbuild.ship.bundle.toolchain_packages import toolchain_package
 from envbuild.ship.image.activation import activation
 from envbuild.ship.image.sbom import sbom
+from envbuild.store.asset_downloads import plain_name
 from envbuild.store.cache import Cache
 
-# micromamba's copy, the records in conda-meta and the log.
+# The bytes that install.sh needs for micromamba's copy, the records in conda-meta and the log.
 WORKING_ROOM = 48 << 20
+# About how many times larger a .deb is once it is unpacked.
 DEB_EXPANSION = 5
+# The modules of envbuild that the installer in `inside/` imports.
 SHARED_WITH_INSTALLER = (
     "binaries/inside/stack_segment.py",
     "build/install/inside/added.py",
@@ -42,39 +54,44 @@ SHARED_WITH_INSTALLER = (
 def bundle_contents(
     environment: Environment, cache: Cache, extra: Mapping[str, Path] | None
 ) -> BundleContents:
+    """Gather a whole bundle: every package, the tools that install them, and install.sh.
+
+    With `extra`, it also holds those files, and every package exactly as it was published.
+    """
     lock = environment.lock
-    wheels = wheels_of(environment)
     conda = _conda_packages(environment, cache, repack=extra is None)
-    conda += run_all(lambda piece: packed(cache, piece), environment.compilers, cores())
-    system = list(system_packages(environment))
+    system = dict(system_packages(environment))
     programs = apt_programs(environment)
-    for_programs = packages_for_programs(environment) if programs else []
-    debs = {*for_programs, *(package for package, _ in system)}
-    assets = asset_members(environment)
+    program_packages = packages_for_programs(environment) if programs else []
+    assets = _asset_members(environment)
     manifest = manifest_of(environment, "bundle").model_copy(
         update={
             "conda": tuple(f"conda/{package.file}" for package, _ in conda),
-            "system": tuple(entry for _, entry in system),
+            "system": tuple(system.values()),
             "programs": tuple(programs),
-            "program_packages": tuple(f"system/{package.file}" for package in for_programs),
+            "program_packages": tuple(f"system/{package.file}" for package in program_packages),
             "assets": {place: member.name for place, member in assets.items()},
             "clears_stacks": True,
         }
     )
-    members = [
-        *_shared_members(environment, manifest),
-        *(locked_member("conda", package, path) for package, path in conda),
-        *(locked_member("system", package, environment.path(package)) for package in debs),
-        *_tools(environment, cache),
-        *set(assets.values()),
-    ]
+
+    members = list(_common_members(environment, manifest))
+    for conda_package, path in conda:
+        members.append(locked_member("conda", conda_package, path))
+    for deb in {*program_packages, *system}:
+        members.append(locked_member("system", deb, environment.path(deb)))
+    members += _installer_members(environment, cache)
+    members += set(assets.values())
     if extra is not None:
         members = _with_sources(members, environment, extra)
-    unpacked = [*conda, *((wheel, environment.path(wheel)) for wheel in wheels)]
-    needed = WORKING_ROOM + sum(footprint(cache, file, path) for file, path in unpacked)
-    needed += DEB_EXPANSION * sum(package.size for package, _ in system)
-    needed += DEB_EXPANSION * sum(package.size for package in for_programs)
-    needed += sum(member.size for member in assets.values())
+
+    space_needed = WORKING_ROOM
+    space_needed += sum(footprint(cache, package, path) for package, path in conda)
+    for wheel in wheels_of(environment):
+        space_needed += footprint(cache, wheel, environment.path(wheel))
+    space_needed += DEB_EXPANSION * sum(deb.size for deb in (*system, *program_packages))
+    space_needed += sum(member.size for member in assets.values())
+
     script = render(
         "bundle/install.sh",
         manifest=manifest,
@@ -85,16 +102,18 @@ def bundle_contents(
         slim=environment.slim,
         records=RECORDS,
         longest_prefix=LONGEST_PREFIX,
-        needed_kb=needed // 1024,
+        needed_kb=space_needed // 1024,
         seal=seal(members),
     )
     members.append(text_member(INSTALL, script, executable=True))
-    return describe(environment.name, manifest, members)
+    return describe(folder_name(environment.name, "whole"), manifest, members)
 
 
 def wheelhouse_contents(environment: Environment) -> BundleContents:
-    if missing := required_by(environment, wheels_of(environment)).from_conda:
-        names = ", ".join(missing)
+    """Gather every wheel for pip to install, and warn of what such a tarball cannot hold."""
+    from_conda = required_by(environment, wheels_of(environment)).from_conda
+    if from_conda:
+        names = ", ".join(from_conda)
         warn(f"the wheels need {names}, which come from conda here: your Python must have them")
     if environment.compilers:
         warn("a wheelhouse holds no compilers, so the target must have its own")
@@ -103,10 +122,12 @@ def wheelhouse_contents(environment: Environment) -> BundleContents:
         warn("a wheelhouse holds no assets; the whole bundle does")
         environment = replace(environment, lock=environment.lock.model_copy(update={"assets": ()}))
     manifest = manifest_of(environment, "wheelhouse")
-    return describe(f"{environment.name}.wheels", manifest, _shared_members(environment, manifest))
+    members = _common_members(environment, manifest)
+    return describe(folder_name(environment.name, "wheels"), manifest, members)
 
 
 def manifest_of(environment: Environment, kind: Kind) -> Manifest:
+    """Return a manifest with the fields that every form of bundle has."""
     return Manifest(
         kind=kind,
         name=environment.name,
@@ -120,19 +141,13 @@ def manifest_of(environment: Environment, kind: Kind) -> Manifest:
     )
 
 
-def locked_member(folder: str, file: File, path: Path) -> Member:
-    return Member(f"{folder}/{file.file}", file.size, file.sha256, path)
-
-
-def _unlocked(name: str, path: Path) -> Member:
-    status = path.stat()
-    return Member(name, status.st_size, sha256_of(path), path, bool(status.st_mode & 0o100))
-
-
-def _shared_members(environment: Environment, manifest: Manifest) -> Iterator[Member]:
+def _common_members(environment: Environment, manifest: Manifest) -> Iterator[Member]:
+    """Yield the files that both a whole bundle and a wheelhouse hold."""
     wheels = wheels_of(environment)
-    yield from (locked_member("wheels", wheel, environment.path(wheel)) for wheel in wheels)
-    yield from (text_member(name, content) for name, content in environment.probe.items())
+    for wheel in wheels:
+        yield locked_member("wheels", wheel, environment.path(wheel))
+    for name, content in environment.probe.items():
+        yield text_member(name, content)
     yield text_member("requirements.txt", requirements_text(wheels))
     yield text_member("lock.json", dump_lock(environment.locked))
     yield text_member("sbom.cdx.json", sbom(environment))
@@ -140,42 +155,69 @@ def _shared_members(environment: Environment, manifest: Manifest) -> Iterator[Me
     yield text_member("README.txt", readme)
 
 
-def _tools(environment: Environment, cache: Cache) -> Iterator[Member]:
-    yield _unlocked("tools/micromamba", environment.micromamba)
+def _installer_members(environment: Environment, cache: Cache) -> Iterator[Member]:
+    """Yield the folder tools/, which holds all that install.sh runs."""
+    yield disk_member("tools/micromamba", environment.micromamba)
     for wheel in environment.lock.wheel_tools:
         yield locked_member("tools", wheel, environment.path(wheel))
     yield text_member("tools/activate", activate_script(activation(environment, cache)))
     for script in Path(__file__).with_name("inside").glob("*.py"):
         yield text_member(f"tools/inside/{script.name}", script.read_bytes())
-    for shared in SHARED_WITH_INSTALLER:
-        yield text_member(f"tools/envbuild/{shared}", (PACKAGE / shared).read_bytes())
+    for module in SHARED_WITH_INSTALLER:
+        yield text_member(f"tools/envbuild/{module}", (PACKAGE / module).read_bytes())
 
 
 def _conda_packages(
     environment: Environment, cache: Cache, *, repack: bool
 ) -> list[tuple[CondaPackage, Path]]:
+    """Return each conda package with its file, in the order of installation, compilers last."""
     packages = [(package, environment.path(package)) for package in environment.lock.conda]
-    if not repack:
-        return packages
-    return run_all(lambda pair: repacked(cache, *pair), packages, cores())
+    if repack:
+        packages = run_all(lambda pair: repacked(cache, *pair), packages, cores())
+    return packages + run_all(partial(toolchain_package, cache), environment.compilers, cores())
+
+
+def _asset_members(environment: Environment) -> dict[str, Member]:
+    """Return the assets' members, by path in the installed environment.
+
+    A member is named by its hash, so equal files share one, and a delta holds only new bytes.
+    """
+    files: dict[str, AssetFile | bytes] = {}
+    for asset in environment.lock.assets:
+        files.update(asset_places(asset))
+    files.update(shared_places(environment.lock))
+
+    by_hash: dict[str, Member] = {}
+    by_place = {}
+    for place, file in sorted(files.items()):
+        if isinstance(file, bytes):
+            unnamed = text_member("", file)
+        else:
+            unnamed = Member("", file.size, file.sha256, environment.paths[file.sha256])
+        member = replace(unnamed, name=f"assets/{unnamed.sha256[:16]}/{plain_name(place)}")
+        by_place[place] = by_hash.setdefault(member.sha256, member)
+    return by_place
 
 
 def _with_sources(
     members: Sequence[Member], environment: Environment, extra: Mapping[str, Path]
 ) -> list[Member]:
-    """Add the caller's files, then whichever of the environment's are still not there."""
-    by_name = {member.name: member for member in members}
+    """Add the files in `extra`, then the lock's downloads that the bundle still lacks."""
     for name, path in extra.items():
         if not is_member_name(name) or name in (SUMS, MANIFEST, INSTALL):
             cause = f"a bundle cannot hold a file named {name!r}"
             raise InputError(cause, "Rename it.", Location(str(path)))
-    for member in run_all(lambda item: _unlocked(*item), extra.items(), cores()):
-        if by_name.setdefault(member.name, member).sha256 != member.sha256:
+    by_name = {member.name: member for member in members}
+    for member in run_all(lambda name: disk_member(name, extra[name]), extra, cores()):
+        if member.name not in by_name:
+            by_name[member.name] = member
+        elif by_name[member.name].sha256 != member.sha256:
             raise InputError(f"two different files would be {member.name}", "Rename one.")
-    present = {member.sha256 for member in by_name.values()}
+
+    present_hashes = {member.sha256 for member in by_name.values()}
     lock = environment.lock
     for file in (lock.micromamba, *lock.base, *lock.apt, *lock.dev.headers):
-        if file.sha256 not in present and file.sha256 in environment.paths:
+        if file.sha256 not in present_hashes and file.sha256 in environment.paths:
             member = locked_member("sources/files", file, environment.path(file))
             by_name[member.name] = member
     return list(by_name.values())

@@ -18,6 +18,7 @@ INSTALL = "install.sh"
 APPLY = "apply.sh"
 # Where a delta keeps the new bundle's changed files.
 CHANGED = "changed"
+PACKAGE_FOLDERS = ("conda/", "wheels/")
 COPY_AGAIN = "Copy it again from where it was made."
 
 Kind = Literal["bundle", "wheelhouse", "delta"]
@@ -26,7 +27,7 @@ _SUM_LINE = re.compile(r"([0-9a-f]{64})  (.+)")
 
 
 class SystemPackage(Record):
-    """A .deb with shared libraries. Each has the two names that Debian's `shlibs` may mean."""
+    """This is a .deb with shared libraries, each under the two names that `shlibs` may mean."""
 
     file: str
     libraries: tuple[tuple[str, str], ...]
@@ -35,7 +36,7 @@ class SystemPackage(Record):
 
 
 class TorchBuild(Record):
-    """The torch that compiled wheels need on the target."""
+    """This is the build of torch that compiled wheels need on the target."""
 
     # The minor version, such as 3.11.
     python: str
@@ -53,6 +54,8 @@ class TorchBuild(Record):
 
 
 class Manifest(Record):
+    """The manifest says what a bundle holds, and what its target must have."""
+
     format: Literal[1] = 1
     kind: Kind
     name: str
@@ -77,26 +80,37 @@ class Manifest(Record):
     clears_stacks: bool = False
     # For a delta: the sha256 of its base's SHA256SUMS.
     base: str | None = None
+    # See `seal_of`.
     seal: str = ""
 
 
 def is_member_name(name: str) -> bool:
-    """Whether the path stays inside its folder and fits on one plain line of SHA256SUMS."""
-    plain = name.isprintable() and "\\" not in name
-    return plain and not {"", ".", ".."} & set(name.split("/"))
+    """Return whether a path stays inside its folder and fits on one plain line of SHA256SUMS."""
+    if not name.isprintable() or "\\" in name:
+        return False
+    return all(part not in ("", ".", "..") for part in name.split("/"))
 
 
 def dump_sums(sums: Mapping[str, str]) -> bytes:
     return "".join(f"{sums[name]}  {name}\n" for name in sorted(sums)).encode()
 
 
+def identity_of(sums: Mapping[str, str]) -> str:
+    """Return the sha256 of a SHA256SUMS file with these hashes. A delta names its base by it."""
+    return hashlib.sha256(dump_sums(sums)).hexdigest()
+
+
 def seal_of(sums: Mapping[str, str]) -> str:
-    """The hash of SHA256SUMS without the files that quote it, which shows damage to that list."""
+    """Return the seal, a hash that shows damage to SHA256SUMS itself.
+
+    The manifest and the scripts quote the seal, so their own lines cannot be part of it.
+    """
     sealed = {name: sums[name] for name in sums.keys() - {MANIFEST, INSTALL, APPLY}}
-    return hashlib.sha256(dump_sums(sealed)).hexdigest()
+    return identity_of(sealed)
 
 
 def parse_sums(content: bytes, where: Location) -> dict[str, str]:
+    """Parse SHA256SUMS into each file's hash, by path."""
     sums = {}
     for number, line in enumerate(content.removesuffix(b"\n").split(b"\n"), 1):
         match = _SUM_LINE.fullmatch(line.decode(errors="surrogateescape"))
@@ -111,12 +125,14 @@ def dump_manifest(manifest: Manifest) -> bytes:
 
 
 def parse_manifest(content: bytes, where: Location) -> Manifest:
+    """Parse manifest.json. A later format gets an error of its own, which says to upgrade."""
     try:
         return Manifest.model_validate_json(content)
     except ValidationError as error:
-        for found in (item["input"] for item in error.errors() if item["loc"] == ("format",)):
-            if isinstance(found, int) and found > FORMAT:
-                cause = f"the bundle has format {found}, and this envbuild reads up to {FORMAT}"
+        for problem in error.errors():
+            version = problem["input"]
+            if problem["loc"] == ("format",) and isinstance(version, int) and version > FORMAT:
+                cause = f"the bundle has format {version}, and this envbuild reads up to {FORMAT}"
                 raise InputError(cause, "Upgrade envbuild.", where) from None
         cause = f"{MANIFEST} is not an envbuild bundle's"
         raise InputError(cause, "Name what `envbuild bundle` wrote.", where) from None

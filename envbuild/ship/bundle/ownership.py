@@ -11,10 +11,14 @@ from envbuild.ship.bundle.volumes import join_script, listed_volumes, volume_pat
 def foreign_files(whole: Path, *, split: bool) -> list[Path]:
     """Return the files that writing the tar `whole` would replace, and that are not envbuild's."""
     if not split:
-        return [whole] if os.path.lexists(whole) and not _starts_like_a_bundle(whole) else []
+        if os.path.lexists(whole) and not _starts_like_a_bundle(whole):
+            return [whole]
+        return []
     script = join_script(whole)
     listed = listed_volumes(whole)
-    foreign = [script] if os.path.lexists(script) and not listed else []
+    foreign = []
+    if os.path.lexists(script) and not listed:
+        foreign.append(script)
     if not _starts_like_a_bundle(volume_path(whole, 1)):
         for number, volume in volumes_of(whole).items():
             if number not in listed:
@@ -23,7 +27,10 @@ def foreign_files(whole: Path, *, split: bool) -> list[Path]:
 
 
 def _starts_like_a_bundle(path: Path) -> bool:
-    """Read only the first header, so that a bundle which was cut short can still be replaced."""
+    """Return whether a file begins as envbuild's tars do.
+
+    Only the first header is read, so that a bundle which was cut short can still be replaced.
+    """
     if not path.is_file():
         return False
     with path.open("rb") as file:

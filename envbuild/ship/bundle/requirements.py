@@ -8,23 +8,27 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from envbuild.build.install.environment import Environment
-from envbuild.knowledge.compat.versions import leading
+from envbuild.knowledge.compat.markers import marker_holds
 from envbuild.lock.model import File
 from envbuild.lock.provided import provided_by
 from envbuild.source.packaging.wheel_metadata import read_metadata
 
 
 class Required(NamedTuple):
+    """This is what some wheels need beside themselves."""
+
     wheels: list[File]
     # The names of the requirements that no wheel of the environment meets.
     from_conda: list[str]
 
 
 def wheels_of(environment: Environment) -> list[File]:
+    """Return the downloaded wheels, then those that were built from source."""
     return [*environment.lock.wheels, *environment.built]
 
 
 def requirements_text(wheels: Sequence[File]) -> str:
+    """Return a requirements file that pins each wheel with its hash."""
     lines = (f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}\n" for wheel in wheels)
     heading = "# pip install --no-index --find-links wheels/ -r requirements.txt\n"
     return heading + "".join(sorted(lines))
@@ -35,7 +39,7 @@ def required_by(
 ) -> Required:
     """Find what else `wheels` require, directly or not. Names in `without` are not followed."""
     by_name = {canonicalize_name(wheel.name): wheel for wheel in wheels_of(environment)}
-    # Each is a package's name with one of its extras, or with "" for the package itself.
+    # Pairs of a package's name and one of its extras, or "" for the package itself.
     waiting = [(canonicalize_name(wheel.name), "") for wheel in wheels]
     seen = set()
     while waiting:
@@ -49,20 +53,23 @@ def required_by(
         for requirement in _requirements(path, environment.lock.python, extra):
             for wanted_extra in ("", *requirement.extras):
                 waiting.append((canonicalize_name(requirement.name), wanted_extra))
-    names = sorted({name for name, _ in seen})
-    of_conda = provided_by(environment.lock.conda)
-    return Required(
-        wheels=[by_name[name] for name in names if name in by_name and by_name[name] not in wheels],
-        from_conda=[name for name in names if name not in by_name and name in of_conda],
-    )
+    conda_names = provided_by(environment.lock.conda)
+    required = Required(wheels=[], from_conda=[])
+    for name in sorted({name for name, _ in seen}):
+        if name in by_name:
+            if by_name[name] not in wheels:
+                required.wheels.append(by_name[name])
+        elif name in conda_names:
+            required.from_conda.append(name)
+    return required
 
 
 def _requirements(wheel: Path, python: str, extra: str) -> Iterator[Requirement]:
-    target = {"python_version": leading(python, 2), "python_full_version": python, "extra": extra}
+    """Yield the wheel's requirements that apply to this Python version and this extra."""
     for line in read_metadata(wheel).requires:
         try:
             requirement = Requirement(line)
         except InvalidRequirement:  # old wheels have lines that only old pip reads
             continue
-        if not requirement.marker or requirement.marker.evaluate(target):
+        if marker_holds(requirement, python, extra):
             yield requirement

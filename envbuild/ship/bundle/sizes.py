@@ -14,7 +14,7 @@ _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) ?((?:[kmgt]i?)?)b?", re.IGNORECAS
 
 
 def parse_size(text: str) -> int:
-    """Bytes from `4G`, `700 MB` or `1.5GiB`. Units without an `i` are powers of ten."""
+    """Return the bytes in `4G`, `700 MB` or `1.5GiB`. Units without an `i` are powers of ten."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise InputError(f"{text!r} is not a size", "Write it as 4G, 700M or 1.5GiB.")

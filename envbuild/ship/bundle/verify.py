@@ -6,15 +6,23 @@ from pathlib import Path
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.files import CHUNK, sha256_of
 from envbuild.core.report import Finding, Record
-from envbuild.ship.bundle.manifest import CHANGED, COPY_AGAIN, SUMS, Kind, dump_sums
-from envbuild.ship.bundle.reading import Bundle, BundleFolder, Tar, open_bundle, volumes_at
+from envbuild.ship.bundle.manifest import (
+    CHANGED,
+    COPY_AGAIN,
+    PACKAGE_FOLDERS,
+    SUMS,
+    Kind,
+    identity_of,
+)
+from envbuild.ship.bundle.reading import Bundle, BundleFolder, BundleTar, open_bundle, volumes_at
 from envbuild.ship.bundle.volumes import listed_volumes, whole_of
-
-_PACKAGE_FOLDERS = ("conda", "wheels")
 
 
 class Verification(Record):
-    """`identity` is the sha256 of SHA256SUMS, the same in every form of one bundle."""
+    """This is the result of `envbuild verify`, and its JSON output.
+
+    `identity` is the sha256 of SHA256SUMS, the same for a bundle's tar, volumes and folder.
+    """
 
     name: str
     kind: Kind
@@ -30,17 +38,20 @@ class Verification(Record):
 
 
 def verify_bundle(path: Path, base: Path | None = None) -> Verification:
-    """Damage to files is a finding; damage that hides which files there are is an error."""
+    """Check a bundle's files and, for a delta, that `base` is the bundle that it applies to.
+
+    A damaged file is a finding. Damage that hides which files there are raises an error.
+    """
     _check_volumes(path)
     with open_bundle(path) as bundle:
         findings, size = _check_files(bundle, bundle.sums)
-        findings += _strangers(bundle)
+        findings += _find_unlisted_files(bundle)
         if base:
             findings += _check_base(bundle, base)
         return Verification(
             name=bundle.manifest.name,
             kind=bundle.manifest.kind,
-            identity=_identity(bundle.sums),
+            identity=identity_of(bundle.sums),
             base=bundle.manifest.base,
             files=len(bundle.sums),
             size=size,
@@ -48,32 +59,32 @@ def verify_bundle(path: Path, base: Path | None = None) -> Verification:
         )
 
 
-def _identity(sums: dict[str, str]) -> str:
-    return hashlib.sha256(dump_sums(sums)).hexdigest()
-
-
 def _error(code: str, file: str, cause: str, fix: str = COPY_AGAIN) -> Finding:
     return Finding(code=code, severity="error", cause=cause, fix=fix, file=file)
 
 
 def _check_volumes(path: Path) -> None:
-    """Name the volume, so that only it needs another trip."""
+    """Raise an error that names each damaged volume, so that only those need copying again."""
     volumes = volumes_at(path)
-    hashes = listed_volumes(whole_of(path)) if volumes else {}
-    damaged = [
-        volume.name
-        for number, volume in enumerate(volumes, 1)
-        if number in hashes and sha256_of(volume) != hashes[number]
-    ]
+    if not volumes:
+        return
+    hashes = listed_volumes(whole_of(path))
+    damaged = []
+    for number, volume in enumerate(volumes, 1):
+        if number in hashes and sha256_of(volume) != hashes[number]:
+            damaged.append(volume.name)
     if damaged:
         cause = f"{', '.join(damaged)} {'is' if len(damaged) == 1 else 'are'} damaged"
         raise EnvbuildError(cause, COPY_AGAIN, Location(str(path.parent)))
 
 
 def _check_files(bundle: Bundle, sums: dict[str, str]) -> tuple[list[Finding], int]:
-    findings, size = [], 0
+    """Hash the files in `sums`, and return the findings and the number of bytes read."""
+    findings = []
+    size = 0
     for name, sha256 in sums.items():
-        if (file := bundle.open(name)) is None:
+        file = bundle.open(name)
+        if file is None:
             findings.append(_error("bundle-file-missing", name, "the file is missing"))
             continue
         digest = hashlib.sha256()
@@ -86,32 +97,40 @@ def _check_files(bundle: Bundle, sums: dict[str, str]) -> tuple[list[Finding], i
     return findings, size
 
 
-def _strangers(bundle: Bundle) -> list[Finding]:
-    """People keep notes in an unpacked bundle, so there only the packages' folders are searched."""
-    code, cause = "bundle-file-unlisted", f"the file is not in {SUMS}"
-    if isinstance(bundle, Tar):
+def _find_unlisted_files(bundle: Bundle) -> list[Finding]:
+    """Report the files that SHA256SUMS does not list.
+
+    People keep notes in an unpacked bundle, so there only the packages' folders are searched.
+    """
+    code = "bundle-file-unlisted"
+    cause = f"the file is not in {SUMS}"
+    if isinstance(bundle, BundleTar):
         unlisted = bundle.members.keys() - bundle.sums.keys() - {SUMS}
         return [_error(code, name, cause) for name in sorted(unlisted)]
     assert isinstance(bundle, BundleFolder)
-    paths = (path for folder in _PACKAGE_FOLDERS for path in (bundle.path / folder).glob("*"))
-    unlisted = {path.relative_to(bundle.path).as_posix() for path in paths} - bundle.sums.keys()
+    present: set[str] = set()
+    for folder in PACKAGE_FOLDERS:
+        present.update(folder + path.name for path in (bundle.path / folder).glob("*"))
     return [
         Finding(code=code, severity="warning", cause=f"{cause}, and is not installed", file=name)
-        for name in sorted(unlisted)
+        for name in sorted(present - bundle.sums.keys())
     ]
 
 
 def _check_base(delta: Bundle, path: Path) -> list[Finding]:
+    """Check that `path` is the delta's base, and that the files taken from it are intact."""
     if delta.manifest.kind != "delta":
         raise InputError("this is not a delta, so it has no base", "Drop --base.", delta.where)
     with open_bundle(path) as base:
-        if _identity(base.resulting_sums()) != delta.manifest.base:
+        if identity_of(base.resulting_sums()) != delta.manifest.base:
             cause = f"this is the wrong base: the delta needs the bundle {delta.manifest.base}"
             fix = "Name that bundle, or make a delta from this one with --since."
             return [_error("bundle-wrong-base", str(path), cause, fix)]
         if base.manifest.kind == "delta":  # most of its files are in yet another bundle
             return []
-        wanted = delta.resulting_sums().items()
-        needed = {name: sha256 for name, sha256 in wanted if f"{CHANGED}/{name}" not in delta.sums}
+        needed = {}
+        for name, sha256 in delta.resulting_sums().items():
+            if f"{CHANGED}/{name}" not in delta.sums:
+                needed[name] = sha256
         findings, _ = _check_files(base, needed)
     return [finding.model_copy(update={"file": f"{path}/{finding.file}"}) for finding in findings]

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 MOST_VOLUMES = 999
 
-_LISTED = re.compile(rb"^([0-9a-f]{64}) (\d{3})$", re.MULTILINE)
+# In the join script, a volume's hash and its number.
+_VOLUME_LINE = re.compile(rb"^([0-9a-f]{64}) (\d{3})$", re.MULTILINE)
 
 
 def volume_path(whole: Path, number: int) -> Path:
@@ -25,29 +26,36 @@ def join_script(whole: Path) -> Path:
 
 
 def whole_of(path: Path) -> Path:
-    """NAME.tar, from the name of any of its volumes or of its script."""
-    stem = re.fullmatch(r"(.+)\.(?:tar\.\d{3}|join\.sh)", path.name)
-    return path.with_name(f"{stem[1]}.tar") if stem else path
+    """Return NAME.tar, given any of its volumes or its join script. Other paths stay the same."""
+    match = re.fullmatch(r"(.+)\.(?:tar\.\d{3}|join\.sh)", path.name)
+    return path.with_name(f"{match[1]}.tar") if match else path
 
 
 def volumes_of(whole: Path) -> dict[int, Path]:
-    """The volumes that are there, by number."""
-    paths = ((number, volume_path(whole, number)) for number in range(1, MOST_VOLUMES + 1))
-    return {number: path for number, path in paths if path.is_file()}
+    """Return the volumes that exist, by number."""
+    volumes = {}
+    for number in range(1, MOST_VOLUMES + 1):
+        path = volume_path(whole, number)
+        if path.is_file():
+            volumes[number] = path
+    return volumes
 
 
 def listed_volumes(whole: Path) -> dict[int, str]:
-    """Each volume's sha256 by number; nothing when the script has not come along."""
+    """Return each volume's sha256 by number, or nothing if the join script is missing."""
     script = join_script(whole)
-    rows = _LISTED.findall(script.read_bytes()) if script.is_file() else []
+    if not script.is_file():
+        return {}
+    rows = _VOLUME_LINE.findall(script.read_bytes())
     return {int(number): sha256.decode() for sha256, number in rows}
 
 
-class Joined(io.RawIOBase):
-    """Several files read as one."""
+class JoinedFiles(io.RawIOBase):
+    """This reads several files as if they were one."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
+        # The offset at which each file starts, and then the total size.
         self._starts = [0, *accumulate(path.stat().st_size for path in paths)]
         self._position = 0
 
@@ -58,10 +66,12 @@ class Joined(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._starts[-1])[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._starts[-1]}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
+        """Read from the file that holds the current position, up to that file's end."""
         index = bisect.bisect_right(self._starts, self._position) - 1
         if index >= len(self._paths):
             return 0

@@ -20,23 +20,27 @@ from envbuild.store.cache import Cache, open_cache
 
 _VARIABLES = {"PATH": "/usr/bin:/bin", "CONDA_PREFIX": PREFIX}
 # `env -i` drops what each sandbox sets in its own way, so that all give the same answer.
-_START = ("env", "-i", *(f"{name}={value}" for name, value in _VARIABLES.items()))
+_CLEAN_ENV = ("env", "-i", *(f"{name}={value}" for name, value in _VARIABLES.items()))
+# It saves the variables before and after it sources the scripts that are its arguments.
 _SCRIPT = """
 work=$PWD; cd /; env -0 >"$work/before"
 for script; do . "$work/$script" >/dev/null 2>&1; done
 env -0 >"$work/after"
 """.replace("work", "_envbuild_work")
-_SECONDS = 600
+_TIMEOUT = 600
 
 
 def activation(environment: Environment, cache: Cache) -> dict[str, str]:
+    """Return the variables that activating the environment sets, making its layers if needed."""
     layers = Layers(cache, environment.lock, environment.paths, environment.micromamba)
     return activation_of([*layers.packages(core=True), *layers.packages(core=False)], environment)
 
 
 def activation_of(layers: Iterable[Layer], environment: Environment) -> dict[str, str]:
     """Return what the packages' activate.d scripts set, then the recipe's `env`."""
-    scripts = [script for layer in layers for script in layer.path.parent.glob("*.sh")]
+    scripts: list[Path] = []
+    for layer in layers:
+        scripts += layer.path.parent.glob("*.sh")
     if not scripts:
         return dict(environment.variables)
     with (
@@ -44,37 +48,45 @@ def activation_of(layers: Iterable[Layer], environment: Environment) -> dict[str
         cache.scratch("activate") as work,
         _open_sandbox(environment, cache, work) as sandbox,
     ):
-        return variables_set_by(scripts, sandbox, work) | dict(environment.variables)
+        return _variables_set_by(scripts, sandbox, work) | dict(environment.variables)
 
 
-def variables_set_by(scripts: Iterable[Path], sandbox: Sandbox, work: Path) -> dict[str, str]:
-    """Source the scripts in the order of their names. `work` is shared with the sandbox."""
+def _variables_set_by(scripts: Iterable[Path], sandbox: Sandbox, work: Path) -> dict[str, str]:
+    """Source the scripts in the order of their names, and return the variables that they add.
+
+    `work` is a folder that is shared with the sandbox.
+    """
     names = []
     for number, script in enumerate(sorted(scripts, key=lambda script: script.name)):
-        names.append(f"{number}-{script.name}")
-        shutil.copyfile(script, work / names[-1])
-    argv = [*_START, "bash", "-c", _SCRIPT, "activate", *names]
-    sandbox.run(argv, cwd=work, log=work / "log", timeout=_SECONDS)
+        name = f"{number}-{script.name}"
+        shutil.copyfile(script, work / name)
+        names.append(name)
+    argv = [*_CLEAN_ENV, "bash", "-c", _SCRIPT, "activate", *names]
+    sandbox.run(argv, cwd=work, log=work / "log", timeout=_TIMEOUT)
     if not (work / "after").is_file():
         cause = f"the conda packages' activation scripts did not finish: {', '.join(names)}"
         raise EnvbuildError(cause, "Leave out the package whose script exits or hangs.")
-    before, after = _read_variables(work / "before"), _read_variables(work / "after")
-    return {
-        name: value
-        for name, value in sorted(after.items())
-        # Backups serve deactivation, which never comes.
-        if value and name not in before and "BACKUP" not in name
-    }
+    before = _read_variables(work / "before")
+    added = {}
+    for name, value in sorted(_read_variables(work / "after").items()):
+        # Scripts save old values as CONDA_BACKUP_*, for a deactivation that never comes.
+        if value and name not in before and "BACKUP" not in name:
+            added[name] = value
+    return added
 
 
 def _read_variables(file: Path) -> dict[str, str]:
-    lines = file.read_bytes().decode(errors="replace").split("\0")
-    return dict(line.split("=", 1) for line in lines if "=" in line)
+    """Parse the output of `env -0`."""
+    assignments = file.read_bytes().decode(errors="replace").split("\0")
+    return dict(assignment.split("=", 1) for assignment in assignments if "=" in assignment)
 
 
 @contextmanager
 def _open_sandbox(environment: Environment, cache: Cache, work: Path) -> Iterator[Sandbox]:
-    """Prefer the host's sandbox, which starts at once. Docker's needs the Debian base loaded."""
+    """Yield a sandbox for the scripts.
+
+    The host's is preferred, because it starts at once. Docker's needs the Debian base loaded.
+    """
     engine, _ = choose_engine("host" if may_run_foreign_code() else None, work)
     if not engine.holds_images:
         yield HostSandbox(work)

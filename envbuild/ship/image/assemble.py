@@ -4,7 +4,7 @@ import hashlib
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from functools import partial
 
 from envbuild import __version__
 from envbuild.build.install import tree
@@ -27,7 +27,24 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _DRIVER = "/usr/local/nvidia"
 
 
+def assemble(
+    environment: Environment, cache: Cache, more_labels: Mapping[str, str] | None = None
+) -> Image:
+    """Return the environment's image, and make the layers that the cache lacks."""
+    lock = environment.lock
+    base = lock.base_image
+    layers = _content_layers(environment, cache)
+    env = variables(lock.torch.cuda) | activation_of(layers, environment)
+    layers.append(_metadata_layer(environment, cache, env["PATH"]))
+    if base and lock.apt:
+        warn(f"Debian's packages do not go on top of {base}: it must hold those of `apt` itself")
+    _warn_of_clashes(layers)
+    labels = {**_labels(environment), **(more_labels or {})}
+    return Image(f"envbuild/{environment.name}:latest", tuple(layers), env, labels, base)
+
+
 def variables(cuda: str | None) -> dict[str, str]:
+    """Return the environment variables of every image for this CUDA version, or for the CPU."""
     common = {
         "PATH": f"{PREFIX}/bin:{SYSTEM_PATH}",
         "CONDA_PREFIX": PREFIX,
@@ -45,82 +62,89 @@ def variables(cuda: str | None) -> dict[str, str]:
     }
 
 
-def _login_script(path: str) -> bytes:
-    """Return a script that gives a login shell the PATH which Debian's /etc/profile discards."""
-    return (
-        f'case ":$PATH:" in\n*:{PREFIX}/bin:*) ;;\n'
-        f'*) export PATH={shlex.quote(path)}":$PATH" ;;\nesac\n'
-    ).encode()
+def _content_layers(environment: Environment, cache: Cache) -> list[Layer]:
+    """Return all layers but the metadata, with those that change most often on top."""
+    lock = environment.lock
+    maker = Layers(cache, lock, environment.paths, environment.micromamba)
+    stable_layers = []
+    changing_layers = []
+    other_groups = groups(lock.conda, lock.wheels, core=False)
+    for group, layer in zip(other_groups, maker.packages(core=False), strict=True):
+        if group.changes_often:
+            changing_layers.append(layer)
+        else:
+            stable_layers.append(layer)
+
+    if lock.base_image:
+        layers = maker.packages(core=True)
+    else:
+        layers = [maker.base(), *maker.packages(core=True), *maker.apt()]
+    layers += stable_layers
+    layers += [maker.piece(piece) for piece in environment.compilers]
+    layers += asset_layers(lock, environment.paths, cache)
+    layers += maker.built(environment.built)
+    layers += changing_layers
+    return layers
 
 
-def _metadata(environment: Environment, cache: Cache, path: str) -> Layer:
+def _metadata_layer(environment: Environment, cache: Cache, search_path: str) -> Layer:
+    """Return the top layer: the smoke test, the lock, the SBOM and the script for login shells."""
     records = {
         **environment.probe,
         "lock.json": dump_lock(environment.locked).encode(),
         "sbom.cdx.json": sbom(environment),
     }
     files = {f"{METADATA[1:]}/{name}": data for name, data in records.items()}
-    files["etc/profile.d/envbuild.sh"] = _login_script(path)
+    files["etc/profile.d/envbuild.sh"] = _login_script(search_path)
     nodes = {name: tree.Content(data) for name, data in files.items()}
-    key = key_of(
-        tars.FORMAT, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    )
-    return tars.cached_layer(
-        cache, key, "metadata", (), lambda entry: tars.write_layer(nodes, entry)
-    )
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    key = key_of(tars.FORMAT, hashes)
+    return tars.cached_layer(cache, key, "metadata", (), partial(tars.write_layer, nodes))
 
 
-def _warn_of_clashes(layers: Sequence[Layer]) -> None:
-    """Two packages may own one path. The later layer wins, which no installer would notice."""
-    marks: dict[str, str] = {}
-    owners: dict[str, str] = {}
-    clashes: dict[tuple[str, str], list[str]] = {}
-    for layer in layers:
-        own = tars.marks_of(layer)
-        for path in sorted(own.keys() & marks.keys()):
-            matters = path.startswith(PREFIX[1:]) and not path.endswith(".pyc")
-            if matters and own[path] != marks[path]:
-                clashes.setdefault((owners[path], layer.name), []).append(path)
-        marks |= own
-        owners |= dict.fromkeys(own, layer.name)
-    for (earlier, later), paths in clashes.items():
-        warn(f"'{later}' replaces {len(paths)} file(s) of '{earlier}', such as /{paths[0]}")
+def _login_script(search_path: str) -> bytes:
+    """Return a script that gives a login shell the PATH which Debian's /etc/profile discards."""
+    return (
+        f'case ":$PATH:" in\n*:{PREFIX}/bin:*) ;;\n'
+        f'*) export PATH={shlex.quote(search_path)}":$PATH" ;;\nesac\n'
+    ).encode()
 
 
-def assemble(
-    environment: Environment, cache: Cache, more_labels: Mapping[str, str] | None = None
-) -> Image:
-    lock, base = environment.lock, environment.lock.base_image
-    maker = Layers(cache, lock, environment.paths, environment.micromamba)
-    others = maker.packages(core=False)
-    last = [group.changes_often for group in groups(lock.conda, lock.wheels, core=False)]
-    small = list(compress(others, last))
-    layers = [
-        *([] if base else [maker.base()]),
-        *maker.packages(core=True),
-        *([] if base else maker.apt()),
-        *(layer for layer in others if layer not in small),
-        *map(maker.piece, environment.compilers),
-        *asset_layers(lock, environment.paths, cache),
-        *maker.built(environment.built),
-        *small,
-    ]
-    env = variables(lock.torch.cuda) | activation_of(layers, environment)
-    layers.append(_metadata(environment, cache, env["PATH"]))
-    if base and lock.apt:
-        warn(f"Debian's packages do not go on top of {base}: it must hold those of `apt` itself")
-    _warn_of_clashes(layers)
+def _labels(environment: Environment) -> dict[str, str]:
+    """Return OCI's standard labels, and those from which envbuild later reads its own facts."""
+    lock = environment.lock
     cuda = f"CUDA {lock.torch.cuda}" if lock.torch.cuda else "CPU only"
     description = f"Python {lock.python}, torch {lock.torch.version}, {cuda}"
     labels = {
         "org.opencontainers.image.title": environment.name,
         "org.opencontainers.image.description": description,
         "org.opencontainers.image.revision": hashlib.sha256(dump_lock(lock).encode()).hexdigest(),
-        **({"org.opencontainers.image.base.name": base} if base else {}),
+    }
+    if lock.base_image:
+        labels["org.opencontainers.image.base.name"] = lock.base_image
+    return labels | {
         MARK: __version__,
         "envbuild.lock": f"{METADATA}/lock.json",
         "envbuild.sbom": f"{METADATA}/sbom.cdx.json",
         "envbuild.gpus": json.dumps(environment.gpus),
-        **(more_labels or {}),
     }
-    return Image(f"envbuild/{environment.name}:latest", tuple(layers), env, labels, base)
+
+
+def _warn_of_clashes(layers: Sequence[Layer]) -> None:
+    """Warn where two layers hold different files at one path of the environment.
+
+    Two packages may own one path. The later layer wins, and no installer would notice.
+    """
+    lower_fingerprints: dict[str, str] = {}
+    owners: dict[str, str] = {}
+    clashes: dict[tuple[str, str], list[str]] = {}
+    for layer in layers:
+        fingerprints = tars.fingerprints_of(layer)
+        for path in sorted(fingerprints.keys() & lower_fingerprints.keys()):
+            matters = path.startswith(PREFIX[1:]) and not path.endswith(".pyc")
+            if matters and fingerprints[path] != lower_fingerprints[path]:
+                clashes.setdefault((owners[path], layer.name), []).append(path)
+        lower_fingerprints |= fingerprints
+        owners |= dict.fromkeys(fingerprints, layer.name)
+    for (earlier, later), paths in clashes.items():
+        warn(f"'{later}' replaces {len(paths)} file(s) of '{earlier}', such as /{paths[0]}")

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from envbuild.build.assets.layout import asset_places, shared_places
 from envbuild.build.install.tree import Content
@@ -10,48 +12,62 @@ from envbuild.core.files import key_of
 from envbuild.engine.image import Layer
 from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.asset_places import Places
-from envbuild.lock.model import Asset, Lock
+from envbuild.lock.model import Asset, AssetFile, Lock
 from envbuild.ship.image import tars
 from envbuild.store.cache import Cache
 
-_ALONE_FROM = 100_000_000
-_MOST_ALONE = 8  # an image has room for about 120 layers
+_OWN_LAYER_SIZE = 100_000_000
+_MAX_OWN_LAYERS = 8  # an image has room for about 120 layers
 
 
-def _groups(lock: Lock) -> list[tuple[Sequence[Asset], Places]]:
-    by_size = sorted(lock.assets, key=lambda asset: -asset.size)
-    alone = [asset for asset in by_size[:_MOST_ALONE] if asset.size >= _ALONE_FROM]
-    rest = by_size[len(alone) :]
-    places = {place: file for asset in rest for place, file in asset_places(asset).items()}
-    together = [(rest, {**places, **shared_places(lock)})] if lock.assets else []
-    return [*(([asset], asset_places(asset)) for asset in alone), *together]
+class _AssetGroup(NamedTuple):
+    """These assets share a layer. `places` are its files, by path in the environment."""
 
-
-def _key(places: Places) -> str:
-    hashes = {
-        place: hashlib.sha256(file).hexdigest() if isinstance(file, bytes) else file.sha256
-        for place, file in places.items()
-    }
-    return key_of(tars.FORMAT, "assets", hashes)
-
-
-def new_asset_layers(lock: Lock, cache: Cache) -> list[int]:
-    """The sizes of those that the cache lacks."""
-    missing = (each for each, places in _groups(lock) if not cache.has(tars.KIND, _key(places)))
-    return [sum(asset.size for asset in assets) for assets in missing]
+    assets: Sequence[Asset]
+    places: Places
 
 
 def asset_layers(lock: Lock, paths: Mapping[str, Path], cache: Cache) -> list[Layer]:
-    def layer(assets: Sequence[Asset], places: Places) -> Layer:
-        nodes = {
-            f"{PREFIX[1:]}/{place}": Content(
-                file if isinstance(file, bytes) else paths[file.sha256]
-            )
-            for place, file in places.items()
-        }
-        names = tuple(asset.name for asset in assets)
-        return tars.cached_layer(
-            cache, _key(places), "assets", names, lambda entry: tars.write_layer(nodes, entry)
-        )
+    """Return the assets' layers, and make those that the cache lacks."""
+    layers = []
+    for group in _group_assets(lock):
+        nodes = {}
+        for place, file in group.places.items():
+            content = file if isinstance(file, bytes) else paths[file.sha256]
+            nodes[f"{PREFIX[1:]}/{place}"] = Content(content)
+        names = tuple(asset.name for asset in group.assets)
+        make = partial(tars.write_layer, nodes)
+        layers.append(tars.cached_layer(cache, _layer_key(group), "assets", names, make))
+    return layers
 
-    return [layer(*group) for group in _groups(lock)]
+
+def new_asset_layers(lock: Lock, cache: Cache) -> list[int]:
+    """Return the size of each layer of assets that the cache lacks."""
+    sizes = []
+    for group in _group_assets(lock):
+        if not cache.has(tars.KIND, _layer_key(group)):
+            sizes.append(sum(asset.size for asset in group.assets))
+    return sizes
+
+
+def _group_assets(lock: Lock) -> list[_AssetGroup]:
+    """Give each of the largest assets a layer of its own, and put the rest together on top."""
+    if not lock.assets:
+        return []
+    by_size = sorted(lock.assets, key=lambda asset: -asset.size)
+    large = [asset for asset in by_size[:_MAX_OWN_LAYERS] if asset.size >= _OWN_LAYER_SIZE]
+    groups = [_AssetGroup([asset], asset_places(asset)) for asset in large]
+
+    rest = by_size[len(large) :]
+    places: dict[str, AssetFile | bytes] = {}
+    for asset in rest:
+        places.update(asset_places(asset))
+    places.update(shared_places(lock))
+    return [*groups, _AssetGroup(rest, places)]
+
+
+def _layer_key(group: _AssetGroup) -> str:
+    hashes = {}
+    for place, file in group.places.items():
+        hashes[place] = hashlib.sha256(file).hexdigest() if isinstance(file, bytes) else file.sha256
+    return key_of(tars.FORMAT, "assets", hashes)

@@ -21,7 +21,7 @@ from envbuild.ship.image.groups import Group, groups
 from envbuild.store.cache import Cache
 from envbuild.store.settings import debian_public_mirror
 
-_MOST_AT_ONCE = 6  # more would only wait for the disk, and need staging space meanwhile
+_MAX_WORKERS = 6  # more would only wait for the disk, and need staging space meanwhile
 # Increase it when the same Debian packages unpack to other bytes.
 _DEBIAN_FORMAT = 1
 _APT_SOURCES = "etc/apt/sources.list.d/debian.sources"
@@ -34,20 +34,31 @@ def apt_sources(suite: str) -> str:
     """
     mirror = debian_public_mirror()
     suites = {mirror: f"{suite} {suite}-updates", f"{mirror}-security": f"{suite}-security"}
-    return "\n".join(
-        f"Types: deb\nURIs: {address}\nSuites: {names}\nComponents: main\n"
-        "Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg\n"
-        for address, names in suites.items()
-    )
+    paragraphs = []
+    for address, names in suites.items():
+        paragraphs.append(
+            f"Types: deb\nURIs: {address}\nSuites: {names}\nComponents: main\n"
+            "Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg\n"
+        )
+    return "\n".join(paragraphs)
 
 
 def group_key(group: Group, lock: Lock) -> str:
-    python = next(package for package in lock.conda if package.name == "python")
-    files = [package.sha256 for package in group.packages]
-    return key_of(tars.FORMAT, files, python.sha256, lock.micromamba.sha256)
+    """Return the cache key of a group's layer. Python is part of it, since it writes bytecode."""
+    hashes = [package.sha256 for package in group.packages]
+    return key_of(tars.FORMAT, hashes, _python_package(lock).sha256, lock.micromamba.sha256)
+
+
+def _python_package(lock: Lock) -> CondaPackage:
+    return next(package for package in lock.conda if package.name == "python")
 
 
 class Layers:
+    """This makes the layers of one lock, or finds them in the cache.
+
+    `paths` gives the downloaded file for each sha256 in the lock.
+    """
+
     def __init__(
         self, cache: Cache, lock: Lock, paths: Mapping[str, Path], micromamba: Path
     ) -> None:
@@ -55,51 +66,64 @@ class Layers:
         self._lock = lock
         self._paths = paths
         self._micromamba = micromamba
-        self._python = next(package for package in lock.conda if package.name == "python")
+        self._python = _python_package(lock)
 
     def base(self) -> Layer:
+        """Return the layer of the minimal Debian system."""
         sources = {_APT_SOURCES: apt_sources(self._lock.debian_suite)}
-        return self._debian("Debian base", self._lock.base, None, sources)
+        return self._debian_layer("Debian base", self._lock.base, None, sources)
 
     def apt(self) -> list[Layer]:
+        """Return the layer of the recipe's `apt` packages, if it has any."""
         if not self._lock.apt:
             return []
-        return [self._debian("apt packages", self._lock.apt, self.base(), {})]
+        return [self._debian_layer("apt packages", self._lock.apt, self.base(), {})]
 
     @contextmanager
     def started(self, *, core: bool) -> Iterator[list[Future[Layer]]]:
-        """The packages' layers in the image's order, while they are being made."""
+        """Start making the packages' layers, and yield their futures in the image's order."""
         wanted = groups(self._lock.conda, self._lock.wheels, core=core)
-        # The slowest must not be left to run alone; the others are needed from the bottom up.
-        slowest = max(wanted, key=lambda group: group.size, default=None)
-        pool = ThreadPoolExecutor(min(cores(), _MOST_AT_ONCE))
+        # The largest starts first, or it would end up running alone. The others are needed from
+        # the bottom up.
+        largest = max(wanted, key=lambda group: group.size, default=None)
+        pool = ThreadPoolExecutor(min(cores(), _MAX_WORKERS))
         try:
-            order = sorted(wanted, key=lambda group: group is not slowest)
-            coming = [pool.submit(self._layer, group) for group in order]
-            yield [coming[order.index(group)] for group in wanted]
+            start_order = sorted(wanted, key=lambda group: group is not largest)
+            futures = [pool.submit(self._group_layer, group) for group in start_order]
+            yield [futures[start_order.index(group)] for group in wanted]
         finally:
             pool.shutdown(cancel_futures=True)
 
     def packages(self, *, core: bool) -> list[Layer]:
-        with self.started(core=core) as coming:
-            return results(coming)
+        """Return the layers of the core packages, or of all the others."""
+        with self.started(core=core) as futures:
+            return results(futures)
 
     def built(self, wheels: Sequence[File]) -> list[Layer]:
-        return [self._layer(Group("built from source", tuple(wheels)))] if wheels else []
+        """Return the layer of the wheels that were built from source, if there are any."""
+        if not wheels:
+            return []
+        return [self._group_layer(Group("built from source", tuple(wheels)))]
 
     def installed(self) -> set[str]:
-        """The paths that the packages fill, from the environment's top."""
-        layers, top = [*self.packages(core=True), *self.packages(core=False)], f"{PREFIX[1:]}/"
-        paths = (path for layer in layers for path in tars.marks_of(layer))
-        return {path.removeprefix(top) for path in paths if path.startswith(top)}
+        """Return the paths that the packages fill, relative to the environment's prefix."""
+        prefix = f"{PREFIX[1:]}/"
+        paths = set()
+        for layer in (*self.packages(core=True), *self.packages(core=False)):
+            for path in tars.fingerprints_of(layer):
+                if path.startswith(prefix):
+                    paths.add(path.removeprefix(prefix))
+        return paths
 
     def piece(self, piece: Piece) -> Layer:
+        """Return the layer of one part of the toolchain, such as the C++ compiler."""
         nodes = {f"{PREFIX[1:]}/{place}": node for place, node in piece.nodes.items()}
         names = tuple(package.name for package in piece.packages)
-        key, make = key_of(tars.FORMAT, piece.key), partial(tars.write_layer, nodes)
+        key = key_of(tars.FORMAT, piece.key)
+        make = partial(tars.write_layer, nodes)
         return tars.cached_layer(self._cache, key, f"toolchain: {piece.name}", names, make)
 
-    def _debian(
+    def _debian_layer(
         self,
         name: str,
         packages: Sequence[DebianPackage],
@@ -109,6 +133,7 @@ class Layers:
         """Make a layer of Debian packages, and of the files in `texts`."""
 
         def make(entry: Path) -> None:
+            # Imported here, so that a build whose layers are all cached starts sooner.
             from envbuild.build.install.debian import system_tree
 
             with self._cache.scratch("debian") as spool:
@@ -118,32 +143,43 @@ class Layers:
                 tars.write_layer(nodes, entry)
 
         hashes = [package.sha256 for package in packages]
-        key = key_of(tars.FORMAT, _DEBIAN_FORMAT, hashes, below and below.sha256, dict(texts))
-        return tars.cached_layer(self._cache, key, name, tuple(p.name for p in packages), make)
+        below_sha256 = below.sha256 if below else None
+        key = key_of(tars.FORMAT, _DEBIAN_FORMAT, hashes, below_sha256, dict(texts))
+        names = tuple(package.name for package in packages)
+        return tars.cached_layer(self._cache, key, name, names, make)
 
-    def _layer(self, group: Group) -> Layer:
-        def make(entry: Path) -> None:
-            with self._cache.scratch("layer") as scratch:
-                stage = scratch / "stage"
-                large = self._install(group, stage)
-                python = bare_python(self._cache, self._python, self._paths[self._python.sha256])
-                precompile(stage, python)
-                nodes = tree.tree_of(stage, PREFIX[1:])
-                for path, content in large.items():
-                    executable = bool((stage / path).stat().st_mode & stat.S_IXUSR)
-                    nodes[f"{PREFIX[1:]}/{path}"] = tree.Content(content, executable)
-                if (scratch / "licenses").exists():
-                    nodes |= tree.tree_of(scratch / "licenses", "usr/share/licenses")
-                tars.write_layer(nodes, entry)
-                for script in stage.glob("etc/conda/activate.d/*.sh"):
-                    shutil.copyfile(script, entry / script.name)
-
+    def _group_layer(self, group: Group) -> Layer:
+        """Return the layer of a group of conda packages or of wheels."""
         names = tuple(package.name for package in group.packages)
+        make = partial(self._write_group_layer, group)
         return tars.cached_layer(self._cache, group_key(group, self._lock), group.name, names, make)
 
+    def _write_group_layer(self, group: Group, entry: Path) -> None:
+        """Install a group into a scratch folder, and write that as a layer into a cache entry."""
+        with self._cache.scratch("layer") as scratch:
+            stage = scratch / "stage"
+            large_files = self._install(group, stage)
+            python = bare_python(self._cache, self._python, self._paths[self._python.sha256])
+            precompile(stage, python)
+            nodes = tree.tree_of(stage, PREFIX[1:])
+            for path, content in large_files.items():
+                executable = bool((stage / path).stat().st_mode & stat.S_IXUSR)
+                nodes[f"{PREFIX[1:]}/{path}"] = tree.Content(content, executable)
+            if (scratch / "licenses").exists():
+                nodes |= tree.tree_of(scratch / "licenses", "usr/share/licenses")
+            tars.write_layer(nodes, entry)
+            # Kept beside the tar, so that `activation_of` need not unpack it.
+            for script in stage.glob("etc/conda/activate.d/*.sh"):
+                shutil.copyfile(script, entry / script.name)
+
     def _install(self, group: Group, stage: Path) -> dict[str, tree.Stream]:
-        """Gives the content of the files that are left empty."""
-        if conda := [package for package in group.packages if isinstance(package, CondaPackage)]:
+        """Install a group into `stage`.
+
+        A wheel's large files are left empty there, and their content is returned instead, so that
+        it goes straight from the wheel into the tar. The installers are imported only when needed.
+        """
+        conda = [package for package in group.packages if isinstance(package, CondaPackage)]
+        if conda:
             from envbuild.build.install.conda import install_conda
 
             install_conda(conda, self._paths, self._micromamba, stage.parent, PREFIX, self._python)

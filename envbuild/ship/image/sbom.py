@@ -3,7 +3,7 @@
 import json
 import uuid
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
@@ -22,14 +22,9 @@ Component = dict[str, Any]
 _LONGEST_LICENCE_NAME = 100
 
 
-def sbom(environment: Environment, debian: Iterable[DebianPackage] | None = None) -> bytes:
-    """`debian` is for an output that holds less of Debian than the lock's base and `apt`."""
-    lock = environment.lock
-    system = (*lock.base, *lock.apt) if debian is None else debian
-    components = sorted(
-        (*_components(environment), *(_debian(package, lock.debian_suite) for package in system)),
-        key=lambda component: component["purl"],
-    )
+def sbom(environment: Environment) -> bytes:
+    """Return the bill of materials as JSON. The same environment always gives the same bytes."""
+    components = sorted(_components(environment), key=lambda component: component["purl"])
     _mark_slimmed(components, environment)
     tool = {"type": "application", "name": "envbuild", "version": envbuild.__version__}
     document = {
@@ -47,85 +42,117 @@ def sbom(environment: Environment, debian: Iterable[DebianPackage] | None = None
 
 
 def _mark_slimmed(components: list[Component], environment: Environment) -> None:
-    if not (slim := environment.slim):
+    """Record, for each package that `--slim` changed, the published file that it came from."""
+    slim = environment.slim
+    if not slim:
         return
-    lock, original = environment.lock, slim.original
-    pairs = zip((*lock.conda, *lock.wheels), (*original.conda, *original.wheels), strict=True)
-    published = {new.sha256: old for new, old in pairs if new.sha256 != old.sha256}
+    current_files = (*environment.lock.conda, *environment.lock.wheels)
+    published_files = (*slim.original.conda, *slim.original.wheels)
+    originals = {}
+    for current, published in zip(current_files, published_files, strict=True):
+        if current.sha256 != published.sha256:
+            originals[current.sha256] = published
     for component in components:
-        if old := published.get(component.get("hashes", [{}])[0].get("content")):
+        if "hashes" not in component:  # an asset
+            continue
+        original = originals.get(component["hashes"][0]["content"])
+        if original:
             component["pedigree"] = {
-                "ancestors": [_component(old, component["purl"], None)],
+                "ancestors": [_library(original, component["purl"], None)],
                 "notes": f"Device code for GPUs other than {slim.architectures} was removed.",
             }
 
 
 def _components(environment: Environment) -> Iterator[Component]:
+    """Yield a component for each package and asset, the compilers' packages included."""
     lock = environment.lock
-    sources = {canonicalize_name(source.name): source for source in lock.sources}
-    carried = {one.sha256: one for piece in environment.compilers for one in piece.packages}
-    for package in ({one.sha256: one for one in lock.conda} | carried).values():
+    packages: dict[str, File] = {package.sha256: package for package in lock.conda}
+    for piece in environment.compilers:
+        packages.update({package.sha256: package for package in piece.packages})
+    for package in packages.values():
         if isinstance(package, DebianPackage):
-            yield _debian(package, lock.debian_suite)
+            yield _debian_component(package, lock.debian_suite)
         elif isinstance(package, CondaPackage):
-            yield _conda(package)
-    yield from map(_asset, lock.assets)
-    yield from (_wheel(wheel, environment.path(wheel)) for wheel in lock.wheels)
-    for wheel in environment.built:
-        yield _built(wheel, environment.path(wheel), sources.get(canonicalize_name(wheel.name)))
+            yield _conda_component(package)
+    for asset in lock.assets:
+        yield _asset_component(asset)
+    for wheel in lock.wheels:
+        yield _wheel_component(wheel, environment.path(wheel))
+    sources = {canonicalize_name(source.name): source for source in lock.sources}
+    for built in environment.built:
+        source = sources.get(canonicalize_name(built.name))
+        yield _built_component(built, environment.path(built), source)
+    for package in (*lock.base, *lock.apt):
+        yield _debian_component(package, lock.debian_suite)
 
 
-def _conda(package: CondaPackage) -> Component:
+def _conda_component(package: CondaPackage) -> Component:
     kind = "conda" if package.file.endswith(".conda") else "tar.bz2"
-    build = package.file.removesuffix(f".{kind}").rpartition("-")[2]
-    place = {"build": build, "channel": package.channel, "subdir": package.subdir, "type": kind}
-    return _component(package, _purl(f"conda/{package.name}", package, place), package.license)
+    qualifiers = {
+        "build": package.file.removesuffix(f".{kind}").rpartition("-")[2],
+        "channel": package.channel,
+        "subdir": package.subdir,
+        "type": kind,
+    }
+    return _library(package, _purl(f"conda/{package.name}", package, qualifiers), package.license)
 
 
-def _wheel(wheel: IndexFile, path: Path) -> Component:
+def _wheel_component(wheel: IndexFile, path: Path) -> Component:
     purl = _purl(f"pypi/{canonicalize_name(wheel.name)}", wheel, {"file_name": wheel.file})
-    return _component(wheel, purl, _wheel_licence(path), {"index": wheel.index})
+    return _library(wheel, purl, _wheel_licence(path), {"index": wheel.index})
 
 
-def _built(wheel: File, path: Path, source: Source | None) -> Component:
+def _built_component(wheel: File, path: Path, source: Source | None) -> Component:
     # Only an sdist comes from PyPI. Any other name may belong to a stranger's package there.
     kind = "pypi" if source and source.sdist else "generic"
     purl = _purl(f"{kind}/{canonicalize_name(wheel.name)}", wheel, {"file_name": wheel.file})
-    return _component(wheel, purl, _wheel_licence(path), {"built": "true"})
+    return _library(wheel, purl, _wheel_licence(path), {"built": "true"})
 
 
-def _asset(asset: Asset) -> Component:
+def _asset_component(asset: Asset) -> Component:
+    """Describe a model or a data set. If it has no commit, its files' hashes give its version."""
     hashes = {file.path: [{"alg": "SHA-256", "content": file.sha256}] for file in asset.files}
-    licence = asset.license or asset.card_license
-    version = asset.commit or key_of(hashes)[:12]
-    name = f"huggingface/{asset.name}" if asset.commit else f"generic/{asset.name.split('/')[-1]}"
-    return {
+    if asset.commit:
+        purl_name = f"huggingface/{asset.name}"
+        version = asset.commit
+    else:
+        purl_name = f"generic/{asset.name.split('/')[-1]}"
+        version = key_of(hashes)[:12]
+    component: Component = {
         "type": "data" if asset.kind in ("url", "path") else "machine-learning-model",
         "name": asset.name,
         "version": version,
-        "purl": f"pkg:{quote(name)}@{version}",
-        **({"licenses": [{"license": {"name": licence}}]} if licence else {}),
-        "components": [{"type": "file", "name": path, "hashes": hashes[path]} for path in hashes],
+        "purl": f"pkg:{quote(purl_name)}@{version}",
     }
+    licence = asset.license or asset.card_license
+    if licence:
+        component["licenses"] = [{"license": {"name": licence}}]
+    component["components"] = [
+        {"type": "file", "name": path, "hashes": hashes[path]} for path in hashes
+    ]
+    return component
 
 
-def _debian(package: DebianPackage, suite: str) -> Component:
+def _debian_component(package: DebianPackage, suite: str) -> Component:
     architecture = package.file.removesuffix(".deb").rpartition("_")[2]
-    place = {"arch": architecture, "distro": suite}
+    qualifiers = {"arch": architecture, "distro": suite}
     # Debian's security notices name the source package, which is the pool's folder.
-    if (source := package.folder.rpartition("/")[2]) != package.name:
-        place["upstream"] = source
-    return _component(package, _purl(f"deb/debian/{package.name}", package, place), None)
+    source_name = package.folder.rpartition("/")[2]
+    if source_name != package.name:
+        qualifiers["upstream"] = source_name
+    return _library(package, _purl(f"deb/debian/{package.name}", package, qualifiers), None)
 
 
 def _purl(name: str, file: File, qualifiers: Mapping[str, str]) -> str:
+    """Return a package URL, by which vulnerability scanners know a package."""
     query = "&".join(f"{key}={quote(value, ':')}" for key, value in sorted(qualifiers.items()))
     return f"pkg:{quote(name)}@{quote(file.version, ':')}?{query}"
 
 
-def _component(
+def _library(
     file: File, purl: str, licence: str | None, properties: Mapping[str, str] | None = None
 ) -> Component:
+    """Return the component for one package file."""
     component: Component = {
         "type": "library",
         "name": file.name,
@@ -143,6 +170,7 @@ def _component(
 
 
 def _wheel_licence(path: Path) -> str | None:
+    """Return the licence that a wheel's metadata names, or else those of its classifiers."""
     with zipfile.ZipFile(path) as wheel:
         names = [
             name

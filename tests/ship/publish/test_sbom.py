@@ -59,10 +59,8 @@ def environment(folder, metadata="License-Expression: MIT"):
     return Environment("demo", lock, built, paths, folder, {}, (), None, {})
 
 
-def components(of, **options):
-    return {
-        component["name"]: component for component in json.loads(sbom(of, **options))["components"]
-    }
+def components(of):
+    return {component["name"]: component for component in json.loads(sbom(of))["components"]}
 
 
 def test_it_meets_the_cyclonedx_schema(tmp_path):
@@ -85,10 +83,6 @@ def test_it_lists_what_is_installed_and_nothing_else(tmp_path):
     for component in listed.values():
         assert PackageURL.from_string(component["purl"]).to_string() == component["purl"]
     assert listed["torch"]["hashes"][0]["content"] == hashlib.sha256(b"torch.whl").hexdigest()
-
-
-def test_a_base_that_is_not_installed_is_not_listed(tmp_path):
-    assert "libc6" not in components(environment(tmp_path), debian=())
 
 
 def test_the_bytes_follow_from_the_packages_alone(tmp_path):

@@ -19,12 +19,19 @@ from envbuild.knowledge.compat.builds import SOURCES
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.io import dump_lock
 from envbuild.lock.model import File
-from envbuild.ship.bundle.compiled.guard import Guard
+from envbuild.ship.bundle.compiled.guard import TorchGuard
 from envbuild.ship.bundle.compiled.inside.torch_build import describe as describe_build
 from envbuild.ship.bundle.compiled.tying import tie_wheel
-from envbuild.ship.bundle.contents import locked_member, manifest_of
+from envbuild.ship.bundle.contents import manifest_of
+from envbuild.ship.bundle.forms import folder_name
 from envbuild.ship.bundle.manifest import TorchBuild
-from envbuild.ship.bundle.members import BundleContents, Member, describe, text_member
+from envbuild.ship.bundle.members import (
+    BundleContents,
+    Member,
+    describe,
+    locked_member,
+    text_member,
+)
 from envbuild.ship.bundle.requirements import required_by
 from envbuild.ship.image.sbom import sbom
 from envbuild.verify.smoke.probe.envbuild_probe.spec import LIBRARIES, SPEC_FILE
@@ -40,27 +47,27 @@ def compiled_contents(environment: Environment, scratch: Path) -> BundleContents
     The rewritten wheels are put in `scratch`, which must last until the tar is written.
     """
     needs = _torch_build(environment)
-    guard = Guard(needs, key_of([wheel.sha256 for wheel in environment.built])[:8])
+    guard = TorchGuard(needs, key_of([wheel.sha256 for wheel in environment.built])[:8])
     tied = []
     for wheel in environment.built:
         tied.append(tie_wheel(wheel, environment.path(wheel), guard, scratch))
     required = required_by(environment, environment.built, without={"torch"})
-    held = _holding_only(environment, tied, required.wheels, scratch)
+    reduced = _reduce_to_wheels(environment, tied, required.wheels, scratch)
 
     wheels = [*required.wheels, *tied]
     names = {canonicalize_name(wheel.name) for wheel in wheels}
-    probe = _probe(environment, guard, [wheel.name for wheel in tied])
-    not_held = _declared_elsewhere(environment, names)
-    if not_held:
+    probe = _probe_files(environment, guard, [wheel.name for wheel in tied])
+    left_out = _ready_made_packages(environment, names)
+    if left_out:
         warn(
-            f"the tarball lacks {', '.join(not_held)}, which the lock takes ready-made. "
+            f"the tarball lacks {', '.join(left_out)}, which the lock takes ready-made. "
             "Install such a package as you did torch, or compile it with --source NAME=PATH"
         )
     if required.from_conda:
         lacking = ", ".join(required.from_conda)
         warn(f"the wheels need {lacking}, which come from conda here: the target must have them")
 
-    manifest = manifest_of(replace(held, probe=probe), "wheelhouse")
+    manifest = manifest_of(replace(reduced, probe=probe), "wheelhouse")
     manifest = manifest.model_copy(update={"torch": needs})
     readme = render(
         "bundle/README.compiled.txt",
@@ -70,8 +77,8 @@ def compiled_contents(environment: Environment, scratch: Path) -> BundleContents
         source=SOURCES[environment.lock.torch.source],
         compiled=tied,
         from_conda=required.from_conda,
-        not_held=not_held,
-        editable=[wheel.name for wheel in tied if built_modules(held.path(wheel))],
+        not_held=left_out,
+        editable=[wheel.name for wheel in tied if built_modules(reduced.path(wheel))],
         variables=sorted(environment.variables),
     )
     members: list[Member] = [
@@ -79,14 +86,15 @@ def compiled_contents(environment: Environment, scratch: Path) -> BundleContents
         text_member("README.txt", readme),
         text_member("requirements.txt", _requirements_text(guard, tied)),
         text_member("lock.json", dump_lock(environment.locked)),
-        text_member("sbom.cdx.json", sbom(held)),
+        text_member("sbom.cdx.json", sbom(reduced)),
     ]
-    members += [locked_member("wheels", wheel, held.path(wheel)) for wheel in wheels]
+    members += [locked_member("wheels", wheel, reduced.path(wheel)) for wheel in wheels]
     members += [text_member(name, content) for name, content in probe.items()]
-    return describe(f"{environment.name}.compiled", manifest, members)
+    return describe(folder_name(environment.name, "compiled"), manifest, members)
 
 
 def _torch_build(environment: Environment) -> TorchBuild:
+    """Describe the torch that the environment's wheels were compiled against."""
     lock = environment.lock
     return TorchBuild(
         python=leading(lock.python, 2),
@@ -97,7 +105,10 @@ def _torch_build(environment: Environment) -> TorchBuild:
 
 
 def _has_new_abi(environment: Environment) -> bool | None:
-    """Read the ABI from torch's wheel. conda-forge compiles everything with the new one."""
+    """Return whether torch has the C++11 ABI, or None if it has no C++ library.
+
+    conda-forge compiles everything with that ABI. For a wheel, the library's symbols tell.
+    """
     if environment.lock.torch.source == "conda-forge":
         return True
     torch = next(wheel for wheel in environment.lock.wheels if wheel.name == "torch")
@@ -107,7 +118,7 @@ def _has_new_abi(environment: Environment) -> bool | None:
         return bool(_NEW_ABI.search(archive.read(_C10)))
 
 
-def _holding_only(
+def _reduce_to_wheels(
     environment: Environment, tied: Sequence[File], required: Sequence[File], scratch: Path
 ) -> Environment:
     """Return the environment cut down to the tarball's wheels, for its manifest and its SBOM."""
@@ -121,13 +132,15 @@ def _holding_only(
     return replace(environment, lock=lock, built=tuple(tied), paths=paths, compilers=(), slim=None)
 
 
-def _declared_elsewhere(environment: Environment, held: Collection[str]) -> list[str]:
-    """Name the recipe's ready-made packages, such as a PyTorch3D from conda-forge."""
+def _ready_made_packages(environment: Environment, held: Collection[str]) -> list[str]:
+    """Return the recipe's packages that the tarball lacks, such as conda-forge's PyTorch3D."""
     built = {source.name for source in environment.lock.sources}
     return sorted(environment.lock.imports.keys() - {*held, *built, "torch", "numpy"})
 
 
-def _probe(environment: Environment, guard: Guard, installed: Sequence[str]) -> dict[str, bytes]:
+def _probe_files(
+    environment: Environment, guard: TorchGuard, installed: Sequence[str]
+) -> dict[str, bytes]:
     """Return the smoke test, expecting only what the tarball installs.
 
     The recipe's own commands are left out, because they may use any package of the recipe.
@@ -142,7 +155,7 @@ def _probe(environment: Environment, guard: Guard, installed: Sequence[str]) -> 
     }
 
 
-def _requirements_text(guard: Guard, tied: Sequence[File]) -> str:
+def _requirements_text(guard: TorchGuard, tied: Sequence[File]) -> str:
     """Pin only the compiled wheels, so that pip keeps the target's own copies of the others."""
     lines = ["# python -m pip install -r requirements.txt", "--no-index", "--find-links wheels"]
     lines.append(guard.requirement)

@@ -5,12 +5,11 @@ and where it is not met, pip replaces the target's torch with one from its index
 """
 
 import gzip
-import io
 import json
-import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from envbuild.core.tars import bytes_member, small_tar
 from envbuild.ship.bundle.compiled.inside.torch_build import describe
 from envbuild.ship.bundle.manifest import TorchBuild
 from envbuild.ship.bundle.members import Member, text_member
@@ -35,7 +34,9 @@ def check_build(device):
 
 
 @dataclass(frozen=True)
-class Guard:
+class TorchGuard:
+    """The guard is a package that every compiled wheel requires. Building it checks torch."""
+
     needs: TorchBuild
     # Tells tarballs apart, so that one which is installed does not vouch for another.
     key: str
@@ -54,6 +55,7 @@ class Guard:
         return f"{self.name}=={self.version}"
 
     def sdist(self) -> Member:
+        """Return the guard's source distribution, whose build backend does the check."""
         stem = f"{self.name.replace('-', '_')}-{self.version}"
         needs = self.needs.model_dump()
         files = {
@@ -66,13 +68,10 @@ class Guard:
         }
         for script in sorted(_INSIDE.glob("*.py")):
             files[f"torch_check/{script.name}"] = script.read_text()
-        content = io.BytesIO()
-        with tarfile.open(fileobj=content, mode="w") as archive:
-            for name, text in files.items():
-                entry = tarfile.TarInfo(f"{stem}/{name}")
-                entry.size = len(text.encode())
-                archive.addfile(entry, io.BytesIO(text.encode()))
-        return text_member(f"wheels/{stem}.tar.gz", gzip.compress(content.getvalue(), mtime=0))
+        tar = small_tar(
+            bytes_member(f"{stem}/{name}", text.encode()) for name, text in files.items()
+        )
+        return text_member(f"wheels/{stem}.tar.gz", gzip.compress(tar, mtime=0))
 
     def smoke_check(self) -> str:
         """Return the same comparison as a library's check, for a torch that changed since."""

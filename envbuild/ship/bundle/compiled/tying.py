@@ -8,13 +8,14 @@ from packaging.utils import canonicalize_name
 from envbuild.build.wheels.repack import WheelMember, read_wheel, write_wheel
 from envbuild.core.files import sha256_of
 from envbuild.lock.model import File
-from envbuild.ship.bundle.compiled.guard import Guard
+from envbuild.ship.bundle.compiled.guard import TorchGuard
 
 _REQUIRED_NAME = re.compile(r"(?i)Requires-Dist:\s*([\w.-]+)")
-_OWN_FOLDER = re.compile(r"^[^/]+(?=\.(dist-info|data)/)")
+# The NAME-VERSION with which a wheel's .dist-info and .data folders begin.
+_NAME_AND_VERSION = re.compile(r"^[^/]+(?=\.(dist-info|data)/)")
 
 
-def tie_wheel(wheel: File, path: Path, guard: Guard, folder: Path) -> File:
+def tie_wheel(wheel: File, path: Path, guard: TorchGuard, folder: Path) -> File:
     """Write the rewritten wheel into `folder`. Its code stays the same, byte for byte.
 
     The new local version holds the old file's hash. Without it, pip would keep an installed
@@ -24,10 +25,10 @@ def tie_wheel(wheel: File, path: Path, guard: Guard, folder: Path) -> File:
     version = f"{wheel.version}{separator}{guard.needs.label}.h{wheel.sha256[:8]}"
     name, _, tags = wheel.file.split("-", 2)
     members = {}
-    for inner, member in read_wheel(path).items():
-        if re.fullmatch(r"[^/]+\.dist-info/METADATA", inner):
+    for member_path, member in read_wheel(path).items():
+        if re.fullmatch(r"[^/]+\.dist-info/METADATA", member_path):
             member = WheelMember(_tied_metadata(member.content, version, guard))
-        members[_OWN_FOLDER.sub(f"{name}-{version}", inner)] = member
+        members[_NAME_AND_VERSION.sub(f"{name}-{version}", member_path)] = member
     target = folder / f"{name}-{version}-{tags}"
     write_wheel(members, target, private_paths=())
     return File(
@@ -39,7 +40,7 @@ def tie_wheel(wheel: File, path: Path, guard: Guard, folder: Path) -> File:
     )
 
 
-def _tied_metadata(content: bytes, version: str, guard: Guard) -> bytes:
+def _tied_metadata(content: bytes, version: str, guard: TorchGuard) -> bytes:
     """Put the guard in the place of torch, which leaves pip no reason to replace torch."""
     text = content.decode(errors="surrogateescape").replace("\r\n", "\n")
     headers, blank_line, description = text.partition("\n\n")
