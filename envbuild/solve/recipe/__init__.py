@@ -1,1 +1,1 @@
-"""YAML in, a recipe out. It makes no choice."""
+"""Read a recipe from YAML. No version is chosen here."""

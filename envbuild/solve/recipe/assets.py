@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
@@ -29,6 +30,8 @@ MAX_ASSETS = 500
 
 @dataclass(frozen=True)
 class AssetRequest:
+    """This is one entry of a recipe's `assets`."""
+
     kind: Kind
     # A model's name, an address with its credentials, or a path from the file that holds it.
     source: Text
@@ -45,19 +48,22 @@ class AssetRequest:
 
     @property
     def slot(self) -> tuple[str, str, str | None]:
-        """Of two requests with one slot, only one can be in an environment."""
-        return "url" if self.kind == "path" else self.kind, self.name, self.rev
+        """Return the place that it takes. Two requests cannot share one."""
+        # A download and a file on disk are both placed inside the project.
+        kind = "url" if self.kind == "path" else self.kind
+        return kind, self.name, self.rev
 
     @property
     def meaning(self) -> str:
-        """A hash of what decides the files. A new password, or a moved file, changes nothing."""
+        """Hash what decides the files. A new password, or a moved file, changes nothing."""
         source = "" if self.kind == "path" else stable_address(without_login(self.source))
         return key_of(self.kind, source, self.name, self.rev, self.files, self.sha256)
 
 
-def _model(node: Node, kind: Kind) -> Text:
+def _model_name(node: Node, kind: Kind) -> Text:
     example = {"hf": "facebook/dinov2-small", "timm": "resnet18", "torchvision": "resnet50"}[kind]
-    if not re.fullmatch(HUB_NAME if kind == "hf" else r"\w[\w.-]*", name := values.word(node)):
+    name = values.word(node)
+    if not re.fullmatch(HUB_NAME if kind == "hf" else r"\w[\w.-]*", name):
         fix = f"Write the name that the code uses, like `{kind}: {example}`."
         raise InputError(f"{shown(name)} is not the name of a model", fix, node.where)
     return name
@@ -78,92 +84,112 @@ def _address(node: Node) -> Text:
 
 
 def _usual_place(kind: Kind, source: Text) -> str:
+    """Return the path under which the code finds the asset if the entry has no `to`."""
     if kind == "path":
         return source if is_plain_path(source) and source[0] != "~" else posixpath.basename(source)
     last = posixpath.basename(urlsplit(source).path)
     return last if kind == "torch_hub" else unquote(last)  # torch leaves the escapes in
 
 
-def _place(kind: Kind, source: Text, given: Node | None) -> str:
-    place = _usual_place(kind, source)
-    if given is not None:
-        is_folder = values.text(given).strip().endswith(("/", "\\"))
-        inner = posixpath.basename(place) if is_folder and kind != "path" else "."
-        place = posixpath.normpath(posixpath.join(origins.path(given), inner))
-    if given is None and not is_plain_path(place):
-        fix = "Add `to`, with the name under which the code opens the file."
-        raise InputError(f"{shown(source)} does not end in a file's name", fix, source.where)
-    if given is not None and (not is_plain_path(place) or place.startswith("~")):
+def _place(kind: Kind, source: Text, to: Node | None) -> str:
+    """Return the path under which the code finds the asset. `to` is the value of that key."""
+    usual = _usual_place(kind, source)
+    if to is None:
+        if not is_plain_path(usual):
+            fix = "Add `to`, with the name under which the code opens the file."
+            raise InputError(f"{shown(source)} does not end in a file's name", fix, source.where)
+        return str(usual)
+    place = str(origins.path(to))
+    names_folder = values.text(to).strip().endswith(("/", "\\"))
+    if names_folder and kind != "path":
+        place = posixpath.normpath(posixpath.join(place, posixpath.basename(usual)))
+    if not is_plain_path(place) or place.startswith("~"):
         fix = "Give a path from the project's top folder, like checkpoints/model.pth."
-        raise InputError(f"{shown(place)} is not a place inside the project", fix, given.where)
-    return str(place)
+        raise InputError(f"{shown(place)} is not a place inside the project", fix, to.where)
+    return place
 
 
 def _sha256(node: Node) -> str:
-    if not re.fullmatch("[0-9a-f]{64}", digest := values.word(node).lower()):
+    digest = values.word(node).lower()
+    if not re.fullmatch("[0-9a-f]{64}", digest):
         fix = "Give the 64 characters that `sha256sum FILE` prints."
         raise InputError(f"{shown(digest)} is not a sha256", fix, node.where)
     return digest
 
 
 def _revision(node: Node) -> str:
-    if not is_plain_path(name := origins.rev(node)):
+    name = origins.rev(node)
+    if not is_plain_path(name):
         raise InputError(f"{shown(name)} is not a revision", "Give a tag or a commit.", node.where)
     return name
 
 
 def _fields(node: Node) -> dict[str, Node]:
+    """Return the keys and values of one entry. An address alone stands for `url` or `path`."""
     if isinstance(node, Text) and origins.is_address(node):
         return {"url" if "://" in node else "path": node}
-    known = dict.fromkeys((*OPTIONS, *(key for keys in OPTIONS.values() for key in keys)))
+    known = dict.fromkeys((*OPTIONS, *chain.from_iterable(OPTIONS.values())))
     fields = values.keyed(values.mapping(node, "- hf: facebook/dinov2-small"), known, ALIASES)
     return {str(key): value for key, value in fields.items()}
 
 
-def _request(node: Node) -> AssetRequest:
-    fields = _fields(node)
-    if len(kinds := [kind for kind in OPTIONS if kind in fields]) != 1:
-        fix = f"Start each asset with a dash and one of {', '.join(OPTIONS)}."
-        cause = (
-            f"this asset has both {' and '.join(kinds)}" if kinds else "this asset has no source"
-        )
-        raise InputError(cause, fix, node.where)
-    source = fields.pop(kind := kinds[0])
+def _kind_of(fields: dict[str, Node], where: Location) -> Kind:
+    """Return the one key that names the entry's source, and check that the others go with it."""
+    kinds = [kind for kind in OPTIONS if kind in fields]
+    fix = f"Start each asset with a dash and one of {', '.join(OPTIONS)}."
+    if not kinds:
+        raise InputError("this asset has no source", fix, where)
+    if len(kinds) > 1:
+        raise InputError(f"this asset has both {' and '.join(kinds)}", fix, where)
+    kind = kinds[0]
     for key, value in fields.items():
-        if key not in OPTIONS[kind]:
+        if key != kind and key not in OPTIONS[kind]:
             fix = f"The keys beside `{kind}` are {', '.join(OPTIONS[kind])}."
             raise InputError(f"`{key}` does not go with `{kind}`", fix, value.where)
-    fields = {key: value for key, value in fields.items() if value != ""}
+    return kind
+
+
+def _request(node: Node) -> AssetRequest:
+    """Read one entry of `assets`."""
+    fields = _fields(node)
+    kind = _kind_of(fields, node.where)
+    options = {key: value for key, value in fields.items() if value != ""}
     if "to" in OPTIONS[kind]:
-        source = origins.path(source) if kind == "path" else _address(source)
-        name = _place(kind, source, fields.get("to"))
+        source = origins.path(fields[kind]) if kind == "path" else _address(fields[kind])
+        name = _place(kind, source, options.get("to"))
     else:
-        name = str(source := _model(source, kind))
-    rev = _revision(fields["rev"]) if "rev" in fields else None
+        source = _model_name(fields[kind], kind)
+        name = str(source)
+    rev = _revision(options["rev"]) if "rev" in options else None
     return AssetRequest(
         kind,
         source,
         name,
         rev=None if rev == "main" else rev,
-        files=tuple(sorted(map(str, values.words(fields["files"])))) if "files" in fields else (),
-        sha256=_sha256(fields["sha256"]) if "sha256" in fields else None,
-        license=values.prose(fields["license"]) if "license" in fields else None,
+        files=tuple(sorted(map(str, values.words(options.get("files", Text()))))),
+        sha256=_sha256(options["sha256"]) if "sha256" in options else None,
+        license=values.prose(options["license"]) if "license" in options else None,
     )
 
 
 def read_assets(node: Node) -> tuple[AssetRequest, ...]:
+    """Read the value of `assets`."""
     entries = [] if node == Fields() else values.items(node)
     if len(entries) > MAX_ASSETS:
         fix = "Name a folder under `path`, or one archive."
         raise InputError(f"the file lists more than {MAX_ASSETS} assets", fix, node.where)
-    found: dict[object, AssetRequest] = {}
-    for request in map(_request, entries):
-        if (first := found.setdefault(request.slot, request)) is not request:
+    by_slot: dict[object, AssetRequest] = {}
+    for entry in entries:
+        request = _request(entry)
+        if first := by_slot.get(request.slot):
             cause = f"{request.name} is given twice, first on line {first.where.line}"
             raise InputError(cause, "Keep one of the two.", request.where)
-    return tuple(found.values())
+        by_slot[request.slot] = request
+    return tuple(by_slot.values())
 
 
-def joined(*lists: tuple[AssetRequest, ...] | None) -> tuple[AssetRequest, ...]:
-    """A later request takes the place of an earlier one for the same model or path."""
-    return tuple({request.slot: request for each in lists for request in each or ()}.values())
+def merge_assets(
+    inherited: tuple[AssetRequest, ...], own: tuple[AssetRequest, ...]
+) -> tuple[AssetRequest, ...]:
+    """Join two lists. An own request replaces an inherited one for the same model or path."""
+    return tuple({request.slot: request for request in (*inherited, *own)}.values())

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 from envbuild.core.document import (
@@ -26,6 +25,7 @@ FORMAT = "1"
 MAX_FILES = 8
 MAX_NAME = 100
 FOLDER_FILES = ("envbuild.yaml", "envbuild.yml")
+# These keys are about the file, and not about the environment.
 FILE_KEYS = ("name", "description", "proven", "extends", "matrix", "format")
 # What Docker takes as a repository's name; it is also safe as a file's.
 _NAME = re.compile(r"[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*")
@@ -33,7 +33,7 @@ _NAME = re.compile(r"[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*")
 
 @dataclass(frozen=True)
 class Cell:
-    """One environment: a whole recipe, or one cell of its matrix."""
+    """This is one environment: a whole recipe, or one cell of its matrix."""
 
     name: str
     file: Path
@@ -44,35 +44,46 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class _File:
+class _LoadedFile:
+    """This is one file of a recipe, before `extends` and `matrix` are applied."""
+
     path: Path
+    # How many values it holds, for the limit on a matrix's size.
     size: int
+    # Its values for FILE_KEYS.
     about: dict[str, Node]
     recipe: Recipe
 
 
 def shipped_recipes() -> dict[str, Path]:
+    """Return the files of the recipes that come with envbuild, by name."""
     return {path.stem: path for path in sorted(shipped("recipes").glob("*.yaml"))}
 
 
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)
+def _find(argument: str, folder: Path, child: Path | None = None) -> Path | None:
+    """Find the recipe that a name or a path from `folder` means.
 
-
-def _find(argument: str, folder: Path, asker: Path | None = None) -> Path | None:
-    """A file wins over a shipped recipe of its name, and so does a folder that holds a recipe."""
+    A file, or a folder that holds a recipe, wins over a shipped recipe of the same name. `child`,
+    the file whose `extends` this is, comes last, so it can extend the recipe that it is named for.
+    """
+    if not argument:
+        return None
     path = folder / os.path.expanduser(argument)
-    nearby = [path, *(path / name for name in FOLDER_FILES)]
-    suffixed = [Path(f"{path}{suffix}") for suffix in (".yaml", ".yml")]
-    named = shipped_recipes().get(argument.lower().replace("_", "-").removesuffix(".yaml"))
-    found = (one for one in (*nearby, named, *suffixed) if one and _is_file(one))
-    files = list(found) if argument else []
-    others = (one for one in files if not (asker and one.samefile(asker)))
-    return next(others, files[0] if files else None)
+    candidates = [path, *(path / name for name in FOLDER_FILES)]
+    shipped_name = argument.lower().replace("_", "-").removesuffix(".yaml")
+    if shipped_file := shipped_recipes().get(shipped_name):
+        candidates.append(shipped_file)
+    candidates += [Path(f"{path}.yaml"), Path(f"{path}.yml")]
+    # Unlike Path.is_file, this raises no error for a name that is too long.
+    files = [candidate for candidate in candidates if os.path.isfile(candidate)]
+    for file in files:
+        if not (child and file.samefile(child)):
+            return file
+    return files[0] if files else None
 
 
 def lacks_recipe(argument: str) -> bool:
-    """Whether it names a folder, and no recipe."""
+    """Return whether the argument names a folder, and no recipe."""
     path = os.path.expanduser(argument)
     is_bare = not any(os.path.lexists(os.path.join(path, name)) for name in FOLDER_FILES)
     return os.path.isdir(path) and is_bare and _find(argument, Path()) is None
@@ -82,18 +93,22 @@ def _not_found(argument: str, folder: Path, where: Location | None) -> InputErro
     if argument and os.path.isdir(folder / argument):
         cause = f"the folder {shown(argument)} has no {FOLDER_FILES[0]}"
         return InputError(cause, "`envbuild init` writes one from what a folder holds.", where)
-    near = suggest(argument, shipped_recipes())
-    fix = (f"Did you mean {near}? " if near else "") + "`envbuild list` shows the shipped recipes."
+    fix = "`envbuild list` shows the shipped recipes."
+    if similar := suggest(argument, shipped_recipes()):
+        fix = f"Did you mean {similar}? {fix}"
     return InputError(f"{shown(argument)} is neither a file nor a shipped recipe", fix, where)
 
 
-def _read(path: Path) -> _File:
+def _read(path: Path) -> _LoadedFile:
+    """Read one file, without following its `extends`."""
     tree, size = read_document(path)
     if not isinstance(tree, Fields) or not tree:
         cause = "a recipe is `key: value` lines" if tree else "the recipe is empty"
-        spaced = isinstance(tree, Text) and missing_space(tree)
-        raise InputError(cause, spaced or "Start with `gpus: RTX 4090` or `cuda: cpu`.", tree.where)
-    # Before the keys are judged: a later format may have others.
+        fix = "Start with `gpus: RTX 4090` or `cuda: cpu`."
+        if isinstance(tree, Text):
+            fix = missing_space(tree) or fix
+        raise InputError(cause, fix, tree.where)
+    # Check the format before the keys, because a later format may have other keys.
     for key, node in tree.items():
         if values.key_name(key) == "format" and node not in ("", FORMAT, f"{FORMAT}.0"):
             cause = f"this envbuild reads recipes of format {FORMAT} only"
@@ -105,20 +120,22 @@ def _read(path: Path) -> _File:
     others = Fields({key: value for key, value in tree.items() if key not in packages})
     fields = values.keyed(others, (*KEYS, *FILE_KEYS), ALIASES)
     about = {str(key): node for key, node in fields.items() if key in FILE_KEYS and node != ""}
-    said = {key: node for key, node in fields.items() if key not in FILE_KEYS}
-    recipe = read_recipe(said | packages)
-    return _File(path, max(size, recipe.size), about, recipe)
+    settings = {key: node for key, node in fields.items() if key not in FILE_KEYS}
+    recipe = read_recipe(settings | packages)
+    return _LoadedFile(path, max(size, recipe.size), about, recipe)
 
 
-def _chain(path: Path) -> list[_File]:
-    """The file, then the one that it extends, and so on."""
+def _read_chain(path: Path) -> list[_LoadedFile]:
+    """Read the file, then the one that it extends, and so on."""
     chain = [_read(path)]
     while node := chain[-1].about.get("extends"):
         name, child = origins.path(node), chain[-1].path
-        if not (parent := _find(name, child.parent, child)):
+        parent = _find(name, child.parent, child)
+        if not parent:
             raise _not_found(name, child.parent, node.where)
         if any(parent.samefile(file.path) for file in chain):
-            circle = " extends ".join(one.name for one in (*(file.path for file in chain), parent))
+            names = [file.path.name for file in chain]
+            circle = " extends ".join([*names, parent.name])
             raise InputError(f"a recipe extends itself: {circle}", "Break the circle.", node.where)
         if len(chain) == MAX_FILES:
             cause = f"`extends` goes through more than {MAX_FILES} files"
@@ -128,7 +145,10 @@ def _chain(path: Path) -> list[_File]:
 
 
 def name_from(text: str) -> str:
-    """The nearest valid name. Text with letters of other scripts keeps a hash of itself."""
+    """Turn any text into a valid name for an image and for files.
+
+    Text that is too long, or is not ASCII, gets a hash of itself, so that names stay distinct.
+    """
     name = text.lower()
     if not _NAME.fullmatch(name):
         name = re.sub(r"[^a-z0-9]+", "-", name).strip("-")
@@ -138,7 +158,8 @@ def name_from(text: str) -> str:
     return f"{name[: MAX_NAME - 9].rstrip('._-') or 'env'}-{digest}"
 
 
-def _name(top: _File, file: Path) -> str:
+def _name(top: _LoadedFile, file: Path) -> str:
+    """Return the recipe's `name`, or else make one from the name of its file or folder."""
     if "name" not in top.about:
         return name_from(file.parent.name if file.name in FOLDER_FILES else file.stem)
     given = values.word(top.about["name"])
@@ -148,46 +169,69 @@ def _name(top: _File, file: Path) -> str:
     return given.lower()
 
 
-def _matrix(chain: list[_File]) -> list[tuple[Setting, ...]]:
-    """The nearest file's matrix, less what the files that extend it have fixed."""
-    fixed: set[str] = set()
+def _matrix(chain: list[_LoadedFile]) -> list[tuple[Setting, ...]]:
+    """Return the cells of the nearest file that has a matrix, or else one empty cell."""
+    overridden: set[str] = set()
     for file in chain:
         if node := file.about.get("matrix"):
-            cells = read_matrix(node, sum(file.size for file in chain))
-            kept = [tuple(one for one in cell if not fixed & one.subjects) for cell in cells]
-            labels = [tuple(one.label for one in cell) for cell in kept]
-            if len(set(labels)) < len(labels) and kept == cells:
-                twice = "-".join(next(one for one in labels if labels.count(one) > 1))
-                cause = f"two cells of the matrix would both be named {shown(twice)}"
-                raise InputError(cause, "Remove one, or give it a recipe of its own.", node.where)
-            return list(dict(zip(labels, kept, strict=True)).values()) or [()]
-        fixed |= {*file.recipe.places, *file.recipe.dependencies}
+            cells = read_matrix(node, sum(member.size for member in chain))
+            return _without_overridden(cells, overridden, node.where) or [()]
+        overridden |= {*file.recipe.places, *file.recipe.dependencies}
     return [()]
 
 
+def _without_overridden(
+    cells: list[tuple[Setting, ...]], overridden: set[str], where: Location
+) -> list[tuple[Setting, ...]]:
+    """Drop the settings that an extending file overrides, and merge cells that are then alike."""
+    kept_cells, labels = [], []
+    for cell in cells:
+        kept = tuple(setting for setting in cell if overridden.isdisjoint(setting.subjects))
+        kept_cells.append(kept)
+        labels.append(tuple(setting.label for setting in kept))
+    repeated = [label for label in labels if labels.count(label) > 1]
+    if repeated and kept_cells == cells:
+        cause = f"two cells of the matrix would both be named {shown('-'.join(repeated[0]))}"
+        raise InputError(cause, "Remove one, or give it a recipe of its own.", where)
+    return list(dict(zip(labels, kept_cells, strict=True)).values())
+
+
+def _cells_of(path: Path, chain: list[_LoadedFile], name: str) -> dict[str | None, Cell]:
+    """Return the recipe's cells by label. Without a matrix there is one, whose label is None."""
+    merged = Recipe()
+    for file in reversed(chain):
+        merged = file.recipe.over(merged)
+    about = chain[0].about
+    cells = {}
+    for settings in _matrix(chain):
+        label = name_from("-".join(setting.label for setting in settings)) if settings else None
+        cells[label] = Cell(
+            name=name_from(f"{name}-{label}") if label else name,
+            file=path,
+            recipe=read_recipe({setting.key: setting.value for setting in settings}).over(merged),
+            label=label,
+            description=values.prose(about.get("description", Text())),
+            proven=values.prose(about.get("proven", Text())),
+        )
+    return cells
+
+
 def load_cells(argument: str) -> tuple[Cell, ...]:
-    """`argument` is a name, a file or a folder; `ARGUMENT@CELL` picks one cell of a matrix."""
+    """Load the recipe that a name, a file or a folder means. `ARGUMENT@CELL` picks one cell."""
     path, picked = _find(argument, Path()), None
     if path is None and "@" in argument:
         argument, _, picked = argument.rpartition("@")
         path = _find(argument, Path())
     if path is None:
         raise _not_found(argument, Path(), None)
-    chain = _chain(path)
+    chain = _read_chain(path)
     file = path.parent.resolve() / path.name
     name = _name(chain[0], file)
-    whole = reduce(lambda parent, child: child.recipe.over(parent), chain[::-1], Recipe())
-    notes = [chain[0].about.get(key, Text()) for key in ("description", "proven")]
-    cells = {}
-    for settings in _matrix(chain):
-        label = name_from("-".join(setting.label for setting in settings)) if settings else None
-        recipe = read_recipe({setting.key: setting.value for setting in settings}).over(whole)
-        full = name_from(f"{name}-{label}") if label else name
-        cells[label] = Cell(full, file, recipe, label, *map(values.prose, notes))
+    cells = _cells_of(file, chain, name)
     if picked is None:
         return tuple(cells.values())
     if picked not in cells:
-        labels = ", ".join(filter(None, cells))
+        labels = ", ".join(label for label in cells if label)
         fix = f"Its cells are {labels}." if labels else "It has no matrix."
         raise InputError(f"{name} has no cell {shown(picked)}", fix, Location(str(path)))
     return (cells[picked],)

@@ -1,4 +1,4 @@
-"""A recipe's `matrix`: every combination of its lists, or a list of the combinations."""
+"""Read a recipe's `matrix`: every combination of its lists, or a list of the combinations."""
 
 import itertools
 import math
@@ -15,15 +15,17 @@ from envbuild.solve.recipe.model import Recipe, read_recipe
 MAX_CELLS = 256
 # Each cell is a whole recipe, so the two sizes multiply.
 MAX_CELL_VALUES = 200_000
+_EXAMPLE = "cuda: [cpu, 12.1]"
 _SIGNS = {">=": "-ge-", "<=": "-le-", "!=": "-ne-", ">": "-gt-", "<": "-lt-"}
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One value of one key."""
+    """This is one value that a matrix gives to one key. A cell is a tuple of settings."""
 
     key: Text
     value: Node
+    # Its part of the cell's name, such as cu118.
     label: str
     # The keys and packages that it sets.
     subjects: frozenset[str]
@@ -32,17 +34,21 @@ class Setting:
 
 
 def _texts(node: Node) -> Iterator[str]:
+    """Yield the keys and values within a node, as material for a label."""
     if isinstance(node, Text):
-        # An address may hold credentials, and a label becomes a file's name.
+        # Keep only the last part of an address: it may hold credentials, and a label names files.
         yield re.sub(r"[?#].*", "", node).rpartition("/")[2]
-    for key, value in node.items() if isinstance(node, Fields) else ():
-        yield from (key, *_texts(value))
-    for item in node if isinstance(node, Items) else ():
-        yield from _texts(item)
+    elif isinstance(node, Fields):
+        for key, value in node.items():
+            yield key
+            yield from _texts(value)
+    else:
+        for item in node:
+            yield from _texts(item)
 
 
 def _label(key: Text, value: Node, recipe: Recipe) -> str:
-    """As the shipped recipes are named: cu118, pt231, py311."""
+    """Name a setting the way that the shipped recipes are named: cu118, pt231, py311."""
     if recipe.torch:
         parts = ["pt" + re.sub(r"\D", "", recipe.torch), recipe.cuda or ""]
     elif recipe.python:
@@ -53,8 +59,9 @@ def _label(key: Text, value: Node, recipe: Recipe) -> str:
         parts = [gpu.name.replace(" ", "") for gpu in recipe.gpus]
     else:
         parts = [key, *_texts(value)]
-    words = (f"cu{part}" if part == recipe.cuda != CPU else part for part in parts)
-    return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower().replace(".", "")).strip("-")
+    if recipe.cuda != CPU:
+        parts = [f"cu{part}" if part == recipe.cuda else part for part in parts]
+    return re.sub(r"[^a-z0-9]+", "-", "-".join(parts).lower().replace(".", "")).strip("-")
 
 
 def _setting(key: Text, value: Node) -> Setting:
@@ -65,8 +72,11 @@ def _setting(key: Text, value: Node) -> Setting:
     return Setting(key, value, _label(key, value, recipe), subjects, meaning)
 
 
-def _told_apart(cells: list[tuple[Setting, ...]]) -> list[tuple[Setting, ...]]:
-    """torch 2.1.0 and 2.10 are both pt210. Such values are spelled out: torch-2-1-0."""
+def _with_distinct_labels(cells: list[tuple[Setting, ...]]) -> list[tuple[Setting, ...]]:
+    """Spell out each label that stands for several values.
+
+    For example, torch 2.1.0 and 2.10 would both be pt210. They become torch-2-1-0 and torch-2-10.
+    """
     meanings: dict[str, set[str]] = {}
     for setting in itertools.chain.from_iterable(cells):
         meanings.setdefault(setting.label, set()).add(setting.meaning)
@@ -91,14 +101,25 @@ def _refuse_too_large(cells: int, size: int, node: Node) -> None:
 
 
 def read_matrix(node: Node, size: int) -> list[tuple[Setting, ...]]:
-    """The cells. `size` is the number of values in the whole recipe."""
-    example = "cuda: [cpu, 12.1]"
+    """Return the cells of a matrix. `size` is the number of values in the whole recipe."""
     if isinstance(node, Items):
-        _refuse_too_large(len(node), size, node)
-        listed = (values.mapping(cell, example) for cell in node)
-        cells = [tuple(itertools.starmap(_setting, cell.items())) for cell in listed if cell]
-        return _told_apart(cells)
-    axes = {key: values.items(value) for key, value in values.mapping(node, example).items()}
+        return _with_distinct_labels(_listed_cells(node, size))
+    return _with_distinct_labels(_all_combinations(node, size))
+
+
+def _listed_cells(node: Items, size: int) -> list[tuple[Setting, ...]]:
+    """Read a matrix that is a list, with one mapping for each cell."""
+    _refuse_too_large(len(node), size, node)
+    cells = []
+    for item in node:
+        if fields := values.mapping(item, _EXAMPLE):
+            cells.append(tuple(_setting(key, value) for key, value in fields.items()))
+    return cells
+
+
+def _all_combinations(node: Node, size: int) -> list[tuple[Setting, ...]]:
+    """Read a matrix that maps keys to lists, and return every combination of their values."""
+    axes = {key: values.items(value) for key, value in values.mapping(node, _EXAMPLE).items()}
     for key, choices in axes.items():
         if key in ("include", "exclude"):
             fix = "Write the matrix as a list of the cells: `- {cuda: cpu, torch: 2.3.1}`."
@@ -106,5 +127,7 @@ def read_matrix(node: Node, size: int) -> list[tuple[Setting, ...]]:
         if not choices:
             raise InputError(f"the matrix has no value for {key}", "List some.", key.where)
     _refuse_too_large(math.prod(map(len, axes.values())), size, node)
-    settings = ([_setting(key, value) for value in choices] for key, choices in axes.items())
-    return _told_apart(list(itertools.product(*settings)))
+    settings_by_axis = []
+    for key, choices in axes.items():
+        settings_by_axis.append([_setting(key, value) for value in choices])
+    return list(itertools.product(*settings_by_axis))

@@ -1,4 +1,4 @@
-"""What a recipe says, in one spelling, before any choice is made."""
+"""Hold what a recipe says, in one spelling, before any choice is made."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,16 +13,17 @@ from envbuild.knowledge.compat.builds import CPU, TorchSource
 from envbuild.knowledge.compat.gpus import Gpu
 from envbuild.knowledge.compat.versions import overlap, within
 from envbuild.solve.recipe import origins, repository, values
-from envbuild.solve.recipe.assets import AssetRequest, joined, read_assets
+from envbuild.solve.recipe.assets import AssetRequest, merge_assets, read_assets
 from envbuild.solve.recipe.dependencies import (
     CondaSpec,
     Dependency,
-    entry,
     read_conda,
     read_dependencies,
+    read_package,
     refuse_near_miss,
 )
 
+# The function that reads each key. `Recipe` has a field of the same name for its result.
 READERS: Mapping[str, values.Reader] = {
     "python": values.python,
     "cuda": values.cuda,
@@ -50,10 +51,12 @@ READERS: Mapping[str, values.Reader] = {
     "hashes": repository.read_hashes,
     "read_from": repository.read_fingerprints,
 }
-# `smoke: true` is a command, `project: latest` a folder, and `dev: true` an answer.
+# The words that leave a key open, where they differ from `values.OPEN`: `smoke: true` is a
+# command, `project: latest` a folder, and `dev: true` an answer.
 _LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",), "slim": ("",)}
-_LISTS = ("packages", "pip", "conda", "apt", "assets")
-KEYS = (*READERS, *_LISTS[:3])
+_PACKAGE_LISTS = ("packages", "pip", "conda")
+_LISTS = (*_PACKAGE_LISTS, "apt", "assets")
+KEYS = (*READERS, *_PACKAGE_LISTS)
 MAX_PACKAGES = 2000
 ALIASES = {
     "pytorch": "torch",
@@ -74,7 +77,7 @@ NOT_FOR_CONDA = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """One file, one cell of a matrix, or several of them laid over each other."""
+    """This is what one file or one cell of a matrix says, or several of them merged."""
 
     python: str | None = None
     cuda: str | None = None
@@ -119,14 +122,17 @@ class Recipe:
     places: Mapping[str, Location] = field(default_factory=dict)
 
     def over(self, parent: "Recipe") -> "Recipe":
-        """Lists and mappings add to the parent's; `gpus` and single values replace its."""
-        given: dict[str, Any] = {key: getattr(self, key) for key in READERS if key in self.places}
+        """Return this recipe merged into the one that it extends.
+
+        Lists and mappings add to the parent's. Single values, and `gpus`, replace the parent's.
+        """
+        changes: dict[str, Any] = {key: getattr(self, key) for key in READERS if key in self.places}
         if self.gpus and parent.cuda == CPU:
-            given.setdefault("cuda", None)
+            changes.setdefault("cuda", None)
         conda = {**parent.conda, **self.conda}
-        given |= {
+        changes |= {
             "apt": tuple(sorted({*(parent.apt or ()), *(self.apt or ())})),
-            "assets": joined(parent.assets, self.assets),
+            "assets": merge_assets(parent.assets or (), self.assets or ()),
             "env": {**(parent.env or {}), **(self.env or {})},
             "not_secret": tuple(sorted({*(parent.not_secret or ()), *(self.not_secret or ())})),
             "smoke": tuple(dict.fromkeys((*(parent.smoke or ()), *(self.smoke or ())))),
@@ -134,78 +140,114 @@ class Recipe:
             "places": {**parent.places, **self.places},
         }
         dependencies = {**parent.dependencies, **self.dependencies}
-        kept = {name: each for name, each in dependencies.items() if not each[0].dropped}
-        return replace(parent, dependencies=kept, **given)
+        kept = {name: entries for name, entries in dependencies.items() if not entries[0].dropped}
+        return replace(parent, dependencies=kept, **changes)
 
     @property
     def size(self) -> int:
+        """Return the number of packages that it lists."""
         return sum(map(len, self.dependencies.values())) + len(self.conda) + len(self.apt or ())
 
     @property
     def meaning(self) -> str:
-        """A hash of all that decides which files are locked, and of nothing else."""
+        """Hash all that decides which files are locked, and nothing else.
+
+        Users' locks hold this hash, so a change to what goes into it makes them all stale.
+        """
         single = ("python", "cuda", "torch_from", "glibc", "gcc", "nvcc", "toolchain", "base")
-        said: dict[str, object] = {key: getattr(self, key) for key in single}
-        said |= {
-            "torch": _trimmed([self.torch or ""]),
+        facts: dict[str, object] = {key: getattr(self, key) for key in single}
+        facts |= {
+            "torch": _normal_clauses([self.torch or ""]),
             "apt": self.apt,
             "as_of": self.as_of,
             "dev": self.dev,
             "indexes": [(index.kind, index.address) for index in self.indexes or ()],
             "conda": sorted(map(str, self.conda.values())),
-            "packages": {name: _meaning(each) for name, each in self.dependencies.items()},
+            "packages": {name: _meaning(entries) for name, entries in self.dependencies.items()},
         }
-        return key_of({key: value for key, value in said.items() if value})
+        return key_of({key: value for key, value in facts.items() if value})
 
 
-def _trimmed(specifiers: Iterable[str]) -> list[str]:
-    """The clauses, with 1.2 and 1.2.0 alike."""
-    clauses = {clause for specifier in specifiers for clause in specifier.split(",") if clause}
+def _normal_clauses(specifiers: Iterable[str]) -> list[str]:
+    """Return the sorted clauses without trailing zeros, so that 1.2 and 1.2.0 hash alike."""
+    clauses = values.clauses_of(specifiers)
     return sorted({re.sub(r"^([^~]=?[\d.]*?\d)(\.0)+$", r"\1", clause) for clause in clauses})
 
 
 def _meaning(entries: tuple[Dependency, ...]) -> dict[str, object]:
+    """Return what one package's entries add to the recipe's hash, by their marker."""
     meaning: dict[str, object] = {}
-    for marker in {dependency.marker for dependency in entries}:
-        alike = [dependency for dependency in entries if dependency.marker == marker]
-        origin = next((dependency.origin for dependency in alike if dependency.origin), None)
+    for marker in {entry.marker for entry in entries}:
+        alike = [entry for entry in entries if entry.marker == marker]
+        origin = None
+        extras, build_requires, headers = set[str](), set[str](), set[str]()
+        for entry in alike:
+            origin = origin or entry.origin
+            extras.update(entry.extras)
+            build_requires.update(entry.build_requires)
+            headers.update(entry.headers)
         meaning[marker] = [
-            _trimmed(dependency.specifier for dependency in alike),
-            sorted({extra for dependency in alike for extra in dependency.extras}),
-            sorted({need for dependency in alike for need in dependency.build_requires}),
-            origin and [origin.kind, origin.public_address, origin.rev, origin.subdir],
+            _normal_clauses(entry.specifier for entry in alike),
+            sorted(extras),
+            sorted(build_requires),
+            [origin.kind, origin.public_address, origin.rev, origin.subdir] if origin else None,
             # A ready-made package gives way to its source when there is something to change.
-            origin is None and any(dependency.changes_source for dependency in alike),
-            *sorted({spec for dependency in alike for spec in dependency.headers}),
+            origin is None and any(entry.changes_source for entry in alike),
+            *sorted(headers),
         ]
     return meaning
 
 
-class _Draft:
+class _RecipeBuilder:
+    """This collects a recipe's values and packages, and refuses those that contradict."""
+
     def __init__(self) -> None:
-        self.given: dict[str, Any] = {}
-        self.places: dict[str, Location] = {}
-        self.dependencies: dict[str, list[Dependency]] = {}
-        self.conda: dict[str, CondaSpec] = {}
-        self.entries = 0
+        # The values of the keys in READERS.
+        self.settings: dict[str, Any] = {}
+        self._places: dict[str, Location] = {}
+        self._dependencies: dict[str, list[Dependency]] = {}
+        self._conda: dict[str, CondaSpec] = {}
+        self._package_count = 0
+
+    def read_setting(self, key: Text, node: Node) -> None:
+        """Read the value of one of the keys in READERS."""
+        name = str(key)
+        is_open = isinstance(node, Text) and node.lower() in _LEAVING_OPEN.get(name, values.OPEN)
+        self.settings[name] = None if is_open else READERS[name](node)
+        self._places[name] = node.where if isinstance(node, Text) else key.where
 
     def imply_cuda(self, cuda: str | None, where: Location) -> None:
-        said = self.given.get("cuda")
-        if cuda and said and cuda != said and (CPU in (cuda, said) or not within(cuda, said)):
-            cause = f"this means cuda {cuda}, but line {self.places['cuda'].line} says {said}"
+        """Set the CUDA that another value implies, as `torch: 2.3.1+cu118` does."""
+        if not cuda:
+            return
+        stated = self.settings.get("cuda")
+        if stated and cuda != stated and (CPU in (cuda, stated) or not within(cuda, stated)):
+            cause = f"this means cuda {cuda}, but line {self._places['cuda'].line} says {stated}"
             raise InputError(cause, "Make the two agree, or remove one.", where)
-        if cuda:
-            self.given["cuda"] = cuda
-            self.places.setdefault("cuda", where)
+        self.settings["cuda"] = cuda
+        self._places.setdefault("cuda", where)
 
-    def _count(self, where: Location) -> None:
-        self.entries += 1
-        if self.entries > MAX_PACKAGES:
+    def _count_package(self, where: Location) -> None:
+        self._package_count += 1
+        if self._package_count > MAX_PACKAGES:
             cause = f"the file lists more than {MAX_PACKAGES:,} packages"
             raise InputError(cause, "List only those that the code itself uses.", where)
 
     def add(self, dependency: Dependency) -> None:
-        self._count(dependency.where)
+        """Add a Python package. An entry for torch goes to the key `torch`."""
+        self._count_package(dependency.where)
+        dependency = self._without_local_version(dependency)
+        if dependency.name == "torch":
+            self._add_torch(dependency)
+            return
+        earlier = self._dependencies.setdefault(dependency.name, [])
+        if earlier and any(entry.origin or entry.dropped for entry in (earlier[0], dependency)):
+            cause = f"{dependency.name} is given twice, first on line {earlier[0].where.line}"
+            raise InputError(cause, "Keep one of the two.", dependency.where)
+        earlier.append(dependency)
+
+    def _without_local_version(self, dependency: Dependency) -> Dependency:
+        """Remove the `+cu118` or `+envbuild` that `pip freeze` prints. The first sets the CUDA."""
         known = known_package(dependency.name)
         if known and (known.kind == "torch" or known.name == "torch"):
             if dependency.origin or dependency.changes_source:
@@ -213,78 +255,78 @@ class _Draft:
                 raise InputError(cause, "Give only its version.", dependency.where)
             version, cuda = values.split_build(Text.at(dependency.specifier, dependency.where))
             self.imply_cuda(cuda, dependency.where)
-            dependency = replace(dependency, specifier=str(version))
-        if known and known.kind == "shipped":  # as `pip freeze` prints it
-            dependency = replace(
-                dependency, specifier=dependency.specifier.replace("+envbuild", "")
-            )
-        if dependency.name == "torch":
-            if dependency.dropped:
-                raise InputError(
-                    "every environment has torch", "Remove this line.", dependency.where
-                )
-            said = self.given.get("torch") or ""
-            if not overlap(said, dependency.specifier):
-                cause = f"torch{dependency.specifier} contradicts torch{said}"
-                raise InputError(cause, "Give torch once, under the key `torch`.", dependency.where)
-            self.given["torch"] = values.joined_clauses(
-                (said, dependency.specifier), dependency.where
-            )
-            self.places.setdefault("torch", dependency.where)
-            return
-        earlier = self.dependencies.setdefault(dependency.name, [])
-        if earlier and any(one.origin or one.dropped for one in (earlier[0], dependency)):
-            cause = f"{dependency.name} is given twice, first on line {earlier[0].where.line}"
-            raise InputError(cause, "Keep one of the two.", dependency.where)
-        earlier.append(dependency)
+            return replace(dependency, specifier=str(version))
+        if known and known.kind == "shipped":
+            return replace(dependency, specifier=dependency.specifier.replace("+envbuild", ""))
+        return dependency
+
+    def _add_torch(self, torch: Dependency) -> None:
+        if torch.dropped:
+            raise InputError("every environment has torch", "Remove this line.", torch.where)
+        stated = self.settings.get("torch") or ""
+        if not overlap(stated, torch.specifier):
+            cause = f"torch{torch.specifier} contradicts torch{stated}"
+            raise InputError(cause, "Give torch once, under the key `torch`.", torch.where)
+        self.settings["torch"] = values.joined_clauses((stated, torch.specifier), torch.where)
+        self._places.setdefault("torch", torch.where)
 
     def add_conda(self, spec: CondaSpec) -> None:
-        self._count(spec.where)
-        if (known := known_package(spec.name)) and is_reserved(known):
+        """Add a conda package, unless it is one that envbuild must choose together with torch."""
+        self._count_package(spec.where)
+        known = known_package(spec.name)
+        if known and is_reserved(known):
             cause = f"{spec.name} is built for the recipe's torch, and does not go under `conda`"
             raise InputError(cause, "Move it to `packages`.", spec.where)
         if key := NOT_FOR_CONDA.get(spec.name):
             cause = f"{spec.name} does not go under `conda`"
             fix = f"Use the key `{key}`; `torch_from: conda-forge` takes torch from there."
             raise InputError(cause, fix, spec.where)
-        if str(earlier := self.conda.setdefault(spec.name, spec)) != str(spec):
+        earlier = self._conda.setdefault(spec.name, spec)
+        if str(earlier) != str(spec):
             cause = f"{spec.name} is given twice, first on line {earlier.where.line}"
             raise InputError(cause, 'Join them, like "name>=1,<2".', spec.where)
 
+    def build(self) -> Recipe:
+        dependencies = {name: tuple(entries) for name, entries in self._dependencies.items()}
+        return Recipe(
+            dependencies=dependencies, conda=self._conda, places=self._places, **self.settings
+        )
+
 
 def is_package_key(key: Text) -> bool:
-    """A known package may stand at the top, and in a matrix, without `packages`."""
+    """Return whether the key names a known package, which may stand outside `packages`."""
     name = values.key_name(key)
     return name not in KEYS and name not in ALIASES and known_package(name) is not None
 
 
 def read_recipe(fields: Mapping[Text, Node]) -> Recipe:
-    draft = _Draft()
-    rest = Fields({key: value for key, value in fields.items() if not is_package_key(key)})
-    keyed = {
-        str(key): (key.where, node)
-        for key, node in values.keyed(rest, KEYS, ALIASES).items()
-        if not (key in _LISTS and isinstance(node, Text) and node.lower() in values.NO)
-    }
-    for key, (where, node) in keyed.items():
+    """Read the keys of one file, or of one cell of a matrix."""
+    builder = _RecipeBuilder()
+    settings = Fields({key: value for key, value in fields.items() if not is_package_key(key)})
+    nodes: dict[str, Node] = {}
+    key_places: dict[str, Location] = {}
+    for key, node in values.keyed(settings, KEYS, ALIASES).items():
+        if key in _LISTS and isinstance(node, Text) and node.lower() in values.NO:
+            continue  # `pip: none` is an empty list
+        nodes[key], key_places[key] = node, key.where
         if key in READERS:
-            words = _LEAVING_OPEN.get(key, values.OPEN)
-            left_open = isinstance(node, Text) and node.lower() in words
-            draft.given[key] = None if left_open else READERS[key](node)
-            draft.places[key] = node.where if isinstance(node, Text) else where
-    if draft.given.get("torch"):
-        where, node = keyed["torch"]
-        draft.imply_cuda(values.split_build(values.word(node))[1], where)
-    if draft.given.get("gpus") == () and keyed["gpus"][1] and not draft.given.get("cuda"):
-        draft.imply_cuda(CPU, keyed["gpus"][0])
-    for key in ("packages", "pip"):
-        for dependency in read_dependencies(keyed[key][1]) if key in keyed else ():
-            if key == "packages":
-                refuse_near_miss(dependency)
-            draft.add(dependency)
-    for name in filter(is_package_key, fields):
-        draft.add(entry(name, fields[name]))
-    for spec in read_conda(keyed["conda"][1]) if "conda" in keyed else ():
-        draft.add_conda(spec)
-    dependencies = {name: tuple(each) for name, each in draft.dependencies.items()}
-    return Recipe(dependencies=dependencies, conda=draft.conda, places=draft.places, **draft.given)
+            builder.read_setting(key, node)
+
+    if builder.settings.get("torch"):
+        _, cuda = values.split_build(values.word(nodes["torch"]))
+        builder.imply_cuda(cuda, key_places["torch"])
+    # `gpus: none` means the CPU, but `gpus: []` says nothing.
+    if builder.settings.get("gpus") == () and nodes["gpus"] and not builder.settings.get("cuda"):
+        builder.imply_cuda(CPU, key_places["gpus"])
+
+    for dependency in read_dependencies(nodes.get("packages", Text())):
+        refuse_near_miss(dependency)
+        builder.add(dependency)
+    for dependency in read_dependencies(nodes.get("pip", Text())):
+        builder.add(dependency)
+    for key, node in fields.items():
+        if is_package_key(key):
+            builder.add(read_package(key, node))
+    for spec in read_conda(nodes.get("conda", Text())):
+        builder.add_conda(spec)
+    return builder.build()

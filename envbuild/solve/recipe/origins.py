@@ -1,4 +1,4 @@
-"""Where a package comes from: a folder, a repository, an archive, an sdist or a wheel index."""
+"""Read where a package comes from: a folder, a repository, an archive, or an index."""
 
 import posixpath
 import re
@@ -11,7 +11,9 @@ from envbuild.core.secrets import escape_login, remember_source, stable_address
 from envbuild.lock.model import MASK, SourceKind
 from envbuild.solve.recipe import values
 
+# git's short form of an ssh address, as in git@example.com:team/ops.
 _SCP_LIKE = re.compile(r"[\w.-]+@[\w.-]+:")
+# A path on Windows.
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 
 HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
@@ -19,6 +21,8 @@ HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
 
 @dataclass(frozen=True)
 class Origin:
+    """This is the source that a recipe names for a package."""
+
     kind: SourceKind
     # A path is relative to the file that holds it.
     address: Text
@@ -40,12 +44,13 @@ class Origin:
 
 
 def is_address(value: str) -> bool:
+    """Return whether the value looks like a path or a URL, and not like a name or a version."""
     starts = value.startswith((".", "/", "~/", "git+"))
     return starts or "://" in value or bool(_SCP_LIKE.match(value) or _DRIVE.match(value))
 
 
 def path(node: Node) -> Text:
-    """With forward slashes, and otherwise as written: a file's name is not a spelling."""
+    """Read a path, with forward slashes. Unlike other values, it keeps its Unicode forms."""
     written = values.text(node).strip().replace("\\", "/")
     if not written:
         raise InputError("the path is empty", "Write it like ./ops.", node.where)
@@ -53,6 +58,7 @@ def path(node: Node) -> Text:
 
 
 def subdir(node: Node) -> str | None:
+    """Read a folder inside a source. Return None for the source's top folder."""
     folder = path(node)
     if folder.startswith("/") or folder.split("/")[0] == "..":
         cause = f"{shown(folder)} leads out of the source"
@@ -61,6 +67,7 @@ def subdir(node: Node) -> str | None:
 
 
 def rev(node: Node) -> str:
+    """Read a git tag, branch or commit. A commit's hash is put in lower case."""
     name = values.word(node)
     if not re.fullmatch(r"\w[\w./+@-]*", name):
         raise InputError(f"{shown(name)} is not a revision", "Give a tag or a commit.", node.where)
@@ -68,6 +75,7 @@ def rev(node: Node) -> str:
 
 
 def _split_url(value: Text) -> tuple[Text, dict[str, list[str]]]:
+    """Check a URL, and return it apart from the parameters that follow its `#`."""
     address, _, fragment = escape_login(value.strip()).partition("#")
     try:
         scheme = urlsplit(address).scheme.removeprefix("git+")
@@ -82,14 +90,15 @@ def _split_url(value: Text) -> tuple[Text, dict[str, list[str]]]:
 
 
 def _with_subdir(origin: Origin, fragment: dict[str, list[str]]) -> Origin:
-    folder = fragment.get("subdirectory", [""])[0]
-    return (
-        replace(origin, subdir=subdir(Text.at(folder, origin.address.where))) if folder else origin
-    )
+    """Add the folder that `#subdirectory=` names, if there is one."""
+    if "subdirectory" not in fragment:
+        return origin
+    folder = Text.at(fragment["subdirectory"][0], origin.address.where)
+    return replace(origin, subdir=subdir(folder))
 
 
 def repository(value: Text) -> Origin:
-    """A repository on disk or anywhere, also as pip writes it: git+URL@REV#subdirectory=DIR."""
+    """Read a git repository: a path, a URL, or pip's git+URL@REV#subdirectory=DIR."""
     if not ("://" in value or _SCP_LIKE.match(value.removeprefix("git+"))):
         return Origin("git", path(value))
     address, fragment = _split_url(Text.at(value.removeprefix("git+"), value.where))
@@ -100,18 +109,19 @@ def repository(value: Text) -> Origin:
 
 
 def archive(value: Text) -> Origin:
+    """Read the URL of an archive or a wheel, with any hashes that follow its `#`."""
     address, fragment = _split_url(value)
     digests = tuple(f"{name}:{fragment[name][0].lower()}" for name in HASHES if name in fragment)
     return _with_subdir(Origin("url", address, digests=digests), fragment)
 
 
 def wheel_index(value: Text) -> Origin:
-    """An index as pip takes it, or one page of links."""
+    """Read the URL of an index as pip takes it, or of one page of links."""
     return Origin("wheels", _split_url(value)[0])
 
 
 def from_address(value: Text) -> Origin:
-    """Whichever of a path, a repository and an archive the address looks like."""
+    """Read an address as a path, a repository or an archive, whichever it looks like."""
     plain = value.partition("#")[0]
     if plain.startswith(("git+", "git:", "ssh:")) or _SCP_LIKE.match(plain):
         return repository(value)
@@ -121,12 +131,17 @@ def from_address(value: Text) -> Origin:
 
 
 def name_in(address: str) -> str:
-    """The name that an address suggests: its `#egg=`, its wheel's, or its last part."""
+    """Guess a package's name from its address: from `#egg=`, or else from the last part."""
     if egg := re.search(r"[#&]egg=([\w.-]+)", address):
         return egg[1]
     address = escape_login(address)
-    folder = re.search(r"[#&]subdirectory=([^&]+)", address)
-    plain = re.sub(r"(?<=://)[^/]*@|^[\w.+-]+@(?=[\w.-]+:)|[#?].*", "", address).partition("@")[0]
-    plain = re.sub(r"/archive/(refs/\w+/)?[^/]+$", "", plain)
-    last = unquote(re.split(r"[/\\:]", (folder[1] if folder else plain).rstrip("/"))[-1])
-    return re.sub(r"(-\d.*|\.git|\.zip|\.tar\.\w+)$", "", last)
+    if folder := re.search(r"[#&]subdirectory=([^&]+)", address):
+        place = folder[1]
+    else:
+        # Remove the login, the query and the fragment, and then the revision.
+        place = re.sub(r"(?<=://)[^/]*@|^[\w.+-]+@(?=[\w.-]+:)|[#?].*", "", address)
+        place = place.partition("@")[0]
+        # GitHub names an archive for its revision: ops/archive/main.zip.
+        place = re.sub(r"/archive/(refs/\w+/)?[^/]+$", "", place)
+    last_part = unquote(re.split(r"[/\\:]", place.rstrip("/"))[-1])
+    return re.sub(r"(-\d.*|\.git|\.zip|\.tar\.\w+)$", "", last_part)

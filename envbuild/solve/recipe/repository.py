@@ -22,7 +22,7 @@ HASH = f"({'|'.join(HASHES)}):[0-9a-f]+"
 
 @dataclass(frozen=True)
 class Remark:
-    """One entry of `gaps` or `departures`."""
+    """This is one entry of `gaps` or `departures`."""
 
     what: str
     # The line of the repository that it concerns, if there is one.
@@ -35,6 +35,8 @@ class Remark:
 
 @dataclass(frozen=True)
 class AuthorsIndex:
+    """This is a package index that the repository's own files name."""
+
     kind: str
     # An address, or a folder from the recipe's own.
     address: Text
@@ -42,7 +44,7 @@ class AuthorsIndex:
 
 @dataclass(frozen=True)
 class StatedHashes:
-    """The digests that the authors allow for one release, each as ALGORITHM:HEX."""
+    """These are the digests that the authors allow for one release, as ALGORITHM:HEX."""
 
     name: str
     # Empty for a package that is named by its address.
@@ -53,8 +55,8 @@ class StatedHashes:
 
 def _location_in(written: str) -> Location | None:
     """Parse FILE or FILE:LINE."""
-    if found := re.fullmatch(r"(.+):([0-9]{1,9})", written):
-        return Location(found[1], int(found[2]))
+    if match := re.fullmatch(r"(.+):([0-9]{1,9})", written):
+        return Location(match[1], int(match[2]))
     return Location(str(written)) if written else None
 
 
@@ -71,14 +73,17 @@ def _remark(node: Node, required: tuple[str, ...], optional: tuple[str, ...]) ->
 
 
 def read_gaps(node: Node) -> tuple[Remark, ...]:
+    """Read `gaps`, which lists what the recipe lacks of its repository."""
     return tuple(_remark(item, ("name", "what"), ("at", "module")) for item in values.items(node))
 
 
 def read_departures(node: Node) -> tuple[Remark, ...]:
+    """Read `departures`, which lists how the recipe differs from its repository."""
     return tuple(_remark(item, ("what",), ("at",)) for item in values.items(node))
 
 
 def read_indexes(node: Node) -> tuple[AuthorsIndex, ...]:
+    """Read `indexes`, which lists the repository's own package indexes."""
     indexes = []
     example = "extra-index-url: https://example.com/simple"
     for item in values.items(node):
@@ -99,10 +104,10 @@ def _hashes_in_file(name: Text) -> list[StatedHashes]:
     digests: dict[tuple[str, str], list[str]] = {}
     for line in re.sub(r"\\\r?\n", " ", text.read(file).text).splitlines():
         pin = re.match(r"[\s-]*(\w[\w.-]*)(?:\[.*?\])? *(==[^\s;]+)?", line)
-        found = re.findall(rf"--hash[ =]+({HASH})", line.partition(" #")[0].lower())
-        if pin and found:
+        hashes = re.findall(rf"--hash[ =]+({HASH})", line.partition(" #")[0].lower())
+        if pin and hashes:
             release = canonicalize_name(pin[1]), pin[2] or ""
-            digests.setdefault(release, []).extend(digest for digest, _ in found)
+            digests.setdefault(release, []).extend(digest for digest, _ in hashes)
     return [StatedHashes(*pin, tuple(listed), name.where) for pin, listed in digests.items()]
 
 

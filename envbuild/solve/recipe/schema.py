@@ -1,4 +1,4 @@
-"""A JSON schema of recipes, for editors. Its keys, spellings and patterns are the reader's own.
+"""Build a JSON schema of recipes for editors, from the reader's own keys and patterns.
 
 It must never mark a recipe that envbuild accepts. So a key whose reader is not described here takes
 any value, and what needs more than one value to judge is left to `envbuild check`.
@@ -14,7 +14,7 @@ from envbuild.solve.recipe import assets, dependencies, loader, model, origins, 
 
 Schema = dict[str, Any]
 
-_MEANINGS = {
+_DESCRIPTIONS = {
     "python": "The version of Python, such as 3.11.",
     "cuda": "The version of CUDA, such as 11.8, or cpu.",
     "torch": 'The version of torch, such as 2.3.1, or a range, such as ">=2.1,<2.4".',
@@ -55,18 +55,21 @@ _VALUE: Schema = {"type": ["string", "number", "boolean", "null"]}
 
 
 def _any_case(pattern: str) -> str:
-    """A schema's patterns take no flags."""
+    """Make a pattern match in any case, as a schema takes no flags: `cu` gives `[Cc][Uu]`."""
 
-    def both(found: re.Match[str]) -> str:
-        if found[0].startswith("\\"):
-            return found[0]
-        letters = re.findall(r"(?<!\\)[a-z](?:-[a-z])?", found[0])
-        return f"[{''.join(letters).upper()}{found[0].strip('[]')}]" if letters else found[0]
+    def both_cases(match: re.Match[str]) -> str:
+        """Rewrite one letter or character class. An escape stays as it is."""
+        token = match[0]
+        letters = re.findall(r"(?<!\\)[a-z](?:-[a-z])?", token)
+        if token.startswith("\\") or not letters:
+            return token
+        return f"[{''.join(letters).upper()}{token.strip('[]')}]"
 
-    return re.sub(r"\\.|\[[^]]*\]|[a-z]", both, pattern)
+    return re.sub(r"\\.|\[[^]]*\]|[a-z]", both_cases, pattern)
 
 
 def _names(names: Iterable[str]) -> str:
+    """Return a pattern for the names, in any case and with any separator between words."""
     spelled = (re.sub(r"[-_. ]", "[-_. ]+", name) for name in sorted(set(names)))
     return f"^(?:{_any_case('|'.join(spelled))})$"
 
@@ -76,7 +79,10 @@ def _ref(name: str) -> Schema:
 
 
 def _word(pattern: str, *words: str) -> Schema:
-    """Text beyond ASCII passes, because envbuild reads full-width digits and curly quotes."""
+    """Describe a value that matches the pattern, is one of `words`, or leaves the key open.
+
+    Text beyond ASCII passes too, because envbuild reads full-width digits and curly quotes.
+    """
     either = "|".join((pattern, *(word.replace("*", r"\*") for word in (*words, *values.OPEN))))
     return _VALUE | {"pattern": rf"^\s*(?:{_any_case(either)})\s*$|[^ -~\s]"}
 
@@ -86,21 +92,22 @@ def _one_or_more(item: Schema) -> Schema:
 
 
 def _value_or(mapping: Schema) -> Schema:
+    """Describe a single value, or else a mapping of the given form."""
     return {"type": [*_VALUE["type"], "object"], **mapping}
 
 
 def _keys(schemas: Mapping[str, Schema], aliases: Mapping[str, str]) -> Schema:
-    """Editors offer the proper keys, and accept every spelling of them."""
-    spellings = {
-        _names([key, *(alias for alias in aliases if aliases[alias] == key)]): schema
-        for key, schema in schemas.items()
-    }
-    patterns: Schema = spellings | {"^<<$": {}}
+    """Describe a mapping for which editors offer the proper keys, and accept every spelling."""
+    patterns: Schema = {}
+    for key, schema in schemas.items():
+        spellings = [alias for alias, proper in aliases.items() if proper == key]
+        patterns[_names([key, *spellings])] = schema
+    patterns["^<<$"] = {}  # YAML's merge key
     return {"properties": schemas, "patternProperties": patterns, "additionalProperties": False}
 
 
 def _shapes() -> dict[object, Schema]:
-    """By the function that reads the value."""
+    """Return the schema of each kind of value, by the function that reads it."""
     variables = _one_or_more(_value_or({"additionalProperties": _VALUE}))
     cuda, flag = _word(values.CUDA, *values.NO_DEVICE), _word("|".join(values.NO))
     sources = (re.sub("-", "[-_ ]", name) for name in values.TORCH_SOURCES)
@@ -128,11 +135,16 @@ def _shapes() -> dict[object, Schema]:
 
 
 def _asset() -> Schema:
-    keys = {key: _VALUE for kind, each in assets.OPTIONS.items() for key in (kind, *each)}
-    return _value_or(_keys(keys | {"files": _one_or_more(_VALUE)}, assets.ALIASES))
+    """Describe one entry of `assets`."""
+    keys = {}
+    for kind, options in assets.OPTIONS.items():
+        keys |= dict.fromkeys((kind, *options), _VALUE)
+    keys["files"] = _one_or_more(_VALUE)
+    return _value_or(_keys(keys, assets.ALIASES))
 
 
 def _package(shapes: Mapping[object, Schema]) -> Schema:
+    """Describe what may follow a package's name."""
     described = dict.fromkeys(("version", *dependencies.ORIGINS, "rev", "subdir"), _VALUE) | {
         "env": shapes[values.variables],
         "port": shapes[values.flag],
@@ -143,38 +155,45 @@ def _package(shapes: Mapping[object, Schema]) -> Schema:
 
 
 def _settings(schemas: Mapping[str, Schema], package: Schema) -> Schema:
-    """A known package may stand beside the keys."""
+    """Describe a mapping with the keys of `schemas`, beside which a known package may stand."""
     keys, taken = _keys(schemas, model.ALIASES), {*model.KEYS, *model.ALIASES}
     names = (name for name in known_packages() if name.replace("-", "_") not in taken)
     return keys | {"patternProperties": keys["patternProperties"] | {_names(names): package}}
 
 
-def recipe_schema() -> Schema:
-    shapes = _shapes()
+def _environment(shapes: Mapping[object, Schema]) -> dict[str, Schema]:
+    """Return the schema of each key that describes the environment."""
     offered = {entry.name: _ref("package") for entry in known_packages().values()}
     packages = _value_or({"properties": offered, "additionalProperties": _ref("package")})
     packages["examples"] = sorted(offered)
-    environment = {key: shapes.get(model.READERS.get(key), {}) for key in model.KEYS} | {
-        "packages": _one_or_more(packages),
-        "pip": _one_or_more(_value_or({"additionalProperties": _ref("package")})),
-        "conda": _one_or_more(_value_or({"additionalProperties": _VALUE})),
-    }
-    cell = _settings({key: _ref(key) for key in environment}, _ref("package"))
-    axes = {key: _one_or_more(_ref(key)) for key in environment}
-    matrix = {
+    schemas = {key: shapes.get(model.READERS.get(key), {}) for key in model.KEYS}
+    schemas["packages"] = _one_or_more(packages)
+    schemas["pip"] = _one_or_more(_value_or({"additionalProperties": _ref("package")}))
+    schemas["conda"] = _one_or_more(_value_or({"additionalProperties": _VALUE}))
+    return schemas
+
+
+def _matrix() -> Schema:
+    """Describe `matrix`, which is a list of cells or a mapping of keys to lists."""
+    cell = _settings({key: _ref(key) for key in model.KEYS}, _ref("package"))
+    axes = {key: _one_or_more(_ref(key)) for key in model.KEYS}
+    return {
         "if": {"type": "array"},
         "then": {"items": _value_or(cell)},
         "else": _value_or(_settings(axes, _one_or_more(_ref("package")))),
     }
-    every = environment | dict.fromkeys(loader.FILE_KEYS, _VALUE) | {"matrix": matrix}
-    definitions = {
-        key: schema | ({"description": _MEANINGS[key]} if key in _MEANINGS else {})
-        for key, schema in every.items()
-    }
+
+
+def recipe_schema() -> Schema:
+    """Return the whole schema."""
+    shapes = _shapes()
+    keys = _environment(shapes) | dict.fromkeys(loader.FILE_KEYS, _VALUE) | {"matrix": _matrix()}
+    for key, description in _DESCRIPTIONS.items():
+        keys[key] = keys[key] | {"description": description}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "envbuild recipe",
         "type": "object",
-        **_settings({key: _ref(key) for key in every}, _ref("package")),
-        "definitions": definitions | {"package": _package(shapes), "asset": _asset()},
+        **_settings({key: _ref(key) for key in keys}, _ref("package")),
+        "definitions": keys | {"package": _package(shapes), "asset": _asset()},
     }

@@ -17,12 +17,14 @@ def secret_variables(recipe: Recipe) -> dict[str, str]:
 
 
 def public_variables(recipe: Recipe) -> dict[str, str]:
+    """Return the variables of `env` that are no secrets."""
     secrets = secret_variables(recipe)
     variables = sorted((recipe.env or {}).items())
     return {name: value for name, value in variables if name not in secrets}
 
 
 def public_commands(recipe: Recipe) -> tuple[str, ...]:
+    """Return the commands of `smoke`, with any secrets masked."""
     return tuple(mask_command(command, recipe.not_secret or ()) for command in recipe.smoke or ())
 
 
@@ -30,6 +32,7 @@ def secret_findings(recipe: Recipe) -> Iterator[Finding]:
     """Yield a warning for each value that the image and the bundle will lack."""
 
     def warning(key: str, cause: str, fix: str) -> Finding:
+        """Return a warning at the line of one of the recipe's keys."""
         where = recipe.places[key]
         return Finding(
             code="secret-left-out",
