@@ -7,13 +7,20 @@ from envbuild.knowledge.compat.versions import leading
 
 
 def marker_environment(python: str, extra: str = "") -> dict[str, str]:
-    """Return the values of marker variables in an environment with this version of Python."""
+    """Return the value of every marker variable for this Python, such as 3.11 or 3.11.9."""
+    full_version = python if python.count(".") > 1 else f"{python}.0"
     return {
         "python_version": leading(python, 2),
-        "python_full_version": python,
+        "python_full_version": full_version,
+        "implementation_version": full_version,
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+        "os_name": "posix",
         "sys_platform": "linux",
         "platform_system": "Linux",
         "platform_machine": PLATFORM.machine,
+        "platform_release": "",
+        "platform_version": "",
         "extra": extra,
     }
 

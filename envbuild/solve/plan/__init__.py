@@ -1,1 +1,1 @@
-"""Recipe, catalog and tables in; a checked plan or a refusal out."""
+"""Make a plan from a recipe, the catalog and the compatibility tables, and check it."""

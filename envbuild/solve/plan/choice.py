@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import groupby
+from itertools import chain
 from typing import Literal
 
 from envbuild.knowledge.catalog.entries import KnownPackage
@@ -30,7 +30,15 @@ from envbuild.knowledge.compat.cuda import (
     nvcc_for,
 )
 from envbuild.knowledge.compat.gpus import Gpu
-from envbuild.knowledge.compat.versions import admits, leading, numbers, overlap, pinned, within
+from envbuild.knowledge.compat.versions import (
+    EVERY,
+    admits,
+    leading,
+    numbers,
+    overlap,
+    pinned,
+    within,
+)
 
 # Taken when the recipe leaves Python open: the release with the most wheels.
 USUAL_PYTHON = "3.12"
@@ -38,7 +46,7 @@ USUAL_PYTHON = "3.12"
 
 @dataclass(frozen=True)
 class BuildQuery:
-    """What is fixed. Empty fields are open."""
+    """This is what a choice must meet. An empty field leaves that part open."""
 
     # "cpu", a version, or a major version. Open means any CUDA.
     cuda: str | None = None
@@ -56,6 +64,8 @@ class BuildQuery:
 
 @dataclass(frozen=True)
 class Choice:
+    """This is a build of torch, a Python, and a version of each package that is tied to torch."""
+
     build: TorchBuild
     python: str
     # Versions that come ready made beside torch, and releases to build from source. A version is
@@ -66,51 +76,81 @@ class Choice:
 
     @property
     def forms(self) -> dict[str, Form]:
+        """Return the catalog's release or variant of each package that does not come with torch."""
         return {**self.releases, **self.variants}
 
     @property
     def ready_builds(self) -> dict[str, ReadyBuild]:
         """Return the files of conda-forge's libraries that take the place of compiling."""
-        decided = self.build.decided
-        return {name: ready for name in self.ready if (ready := decided.get(name))}
+        files = {name: self.build.decided.get(name) for name in self.ready}
+        return {name: file for name, file in files.items() if file}
 
     @property
     def untested(self) -> list[str]:
+        """Return the packages that are not known to work with this torch."""
         torch = self.build.torch
-        return [name for name, one in self.forms.items() if not within(torch, one.tested)]
+        return [name for name, form in self.forms.items() if not within(torch, form.tested)]
 
     def serves(self, gpus: tuple[Gpu, ...], driver: str | None) -> bool:
-        able = all(form.runs_on(gpu.sm) for form in self.forms.values() for gpu in gpus)
-        return able and serves(self.build, gpus, driver)
+        """Return whether torch and every package run on these GPUs and this driver."""
+        for form in self.forms.values():
+            if not all(form.runs_on(gpu.sm) for gpu in gpus):
+                return False
+        return serves(self.build, gpus, driver)
 
 
-# Chooses among the builds of a channel.
+# A function that chooses among the builds of a channel.
 Pick = Callable[[tuple[TorchBuild, ...]], Choice | None]
 
 
 def releases_of(package: KnownPackage, specifier: str) -> list[CatalogRelease]:
-    """Newest first. `0.7` stands for 0.7.x, and a pin that the table lacks may be trusted."""
-    found = [one for one in package.releases if admits(specifier, one.version)]
-    if found or not package.releases:
-        return found
+    """Return the package's releases that the specifier allows, newest first.
+
+    If the catalog has none, `==0.7` is taken for 0.7.x. Failing that, a pinned version may be
+    assumed to build as one of the catalog's does.
+    """
+    releases = package.releases
+    allowed = [release for release in releases if admits(specifier, release.version)]
+    if allowed or not releases:
+        return allowed
     version = pinned(specifier)
-    found = [one for one in package.releases if one.version.startswith(f"{version}.")]
-    if not found and (exact := re.fullmatch(r"==(\d[\d.]*\d(?:(?:a|b|rc|\.post)\d+)?)", specifier)):
-        like = (one for one in package.releases if one.covers and admits(one.covers, exact[1]))
-        found = [one.as_version(exact[1]) for one in like]
-    if found or not version or any(one.covers for one in package.releases):
-        return found
+    in_series = [release for release in releases if release.version.startswith(f"{version}.")]
+    if in_series:
+        return in_series
+    if any(release.covers for release in releases):
+        return _covering_releases(releases, specifier)
+    return _assumed_release(package, version) if version else []
+
+
+def _covering_releases(releases: Iterable[CatalogRelease], specifier: str) -> list[CatalogRelease]:
+    """Return the releases whose `covers` includes an exact pin, each with that version."""
+    pin = re.fullmatch(r"==(\d[\d.]*\d(?:(?:a|b|rc|\.post)\d+)?)", specifier)
+    if not pin:
+        return []
+    covering = []
+    for release in releases:
+        if release.covers and admits(release.covers, pin[1]):
+            covering.append(release.as_version(pin[1]))
+    return covering
+
+
+def _assumed_release(package: KnownPackage, version: str) -> list[CatalogRelease]:
+    """Model a version that the catalog lacks on its newest release, if the source can be found.
+
+    An sdist is found by its version. A newer git release is, if the tags hold the version.
+    """
     newest = package.releases[0]
-    newer = package.kind == "git" and numbers(version) > numbers(newest.version)
-    if (newer and newest.version in (newest.rev or "")) or package.kind == "sdist":
+    is_newer = package.kind == "git" and numbers(version) > numbers(newest.version)
+    if package.kind == "sdist" or (is_newer and newest.version in (newest.rev or "")):
         rev = newest.rev and newest.rev.replace(newest.version, version)
         return [CatalogRelease(version=version, rev=rev, requires=newest.requires)]
-    return found
+    return []
 
 
 def release_for(
     package: KnownPackage, specifier: str, build: TorchBuild, python: str
 ) -> CatalogRelease | None:
+    """Return the newest release that compiles with this build, and prefer a tested one."""
     return _release_for(package.name, specifier, build.torch, build.cuda, python)
 
 
@@ -118,25 +158,30 @@ def release_for(
 def _release_for(
     name: str, specifier: str, torch: str, cuda: str | None, python: str
 ) -> CatalogRelease | None:
+    """Do the work of `release_for`, with arguments that can be a cache's key."""
     nvcc = cuda and (nvcc_for(cuda) or cuda)
-    able = [
-        one
-        for one in releases_of(known_packages()[name], specifier)
-        if one.fits(torch, cuda, python) and (not nvcc or within(nvcc, one.nvcc))
-    ]
-    return next((one for one in able if within(torch, one.tested)), able[0] if able else None)
+    fitting = []
+    for release in releases_of(known_packages()[name], specifier):
+        if release.fits(torch, cuda, python) and (not nvcc or within(nvcc, release.nvcc)):
+            if within(torch, release.tested):
+                return release
+            fitting.append(release)
+    return fitting[0] if fitting else None
 
 
 def variant_for(
     package: KnownPackage, specifier: str, build: TorchBuild, python: str
 ) -> Variant | None:
-    """A version that can be compiled is, except where a variant is meant for the CPU."""
-    compiled = bool(releases_of(package, specifier))
-    for one in package.variants:
-        stands_back = compiled and one.cuda != CPU
-        fits = one.fits(build.torch, build.cuda, python) and overlap(specifier, one.versions)
-        if fits and not stands_back:
-            return one
+    """Return the package's ready-made wheel for this build.
+
+    A version that can be compiled is compiled, unless the wheel is the one meant for the CPU.
+    """
+    can_be_compiled = bool(releases_of(package, specifier))
+    for variant in package.variants:
+        if can_be_compiled and variant.cuda != CPU:
+            continue
+        if variant.fits(build.torch, build.cuda, python) and overlap(specifier, variant.versions):
+            return variant
     return None
 
 
@@ -144,7 +189,7 @@ def _channel_may_have(package: KnownPackage, specifier: str, build: TorchBuild) 
     """Return whether conda-forge could have built it for this torch, whatever the tables list."""
     if package.kind == "torch":
         series = companion_series(package.name, build.torch).split()
-        return series == ["0-"] or any(overlap(specifier, f"=={one}.*") for one in series)
+        return series == [EVERY] or any(overlap(specifier, f"=={minor}.*") for minor in series)
     needs_cuda = package.releases and all(release.cuda for release in package.releases)
     return package.conda_forge and overlap(specifier, "") and bool(build.cuda or not needs_cuda)
 
@@ -155,7 +200,8 @@ def settle(build: TorchBuild, python: str, packages: Mapping[str, str]) -> Choic
     for name, specifier in packages.items():
         package = known_packages()[name]
         variant = variant_for(package, specifier, build, python)
-        # Such a variant has no compiled part, so a channel has nothing better.
+        # The wheel of a library that is otherwise compiled is pure Python, so a channel has
+        # nothing better.
         is_pure = variant and package.from_source
         if not is_pure and (version := build.offer(name, specifier, python)):
             ready[name] = version
@@ -173,19 +219,20 @@ def settle(build: TorchBuild, python: str, packages: Mapping[str, str]) -> Choic
 
 
 def serves(build: TorchBuild, gpus: tuple[Gpu, ...], driver: str | None) -> bool:
-    """Whether the build has machine code for each GPU, and runs on the driver."""
+    """Return whether the build has machine code for each GPU, and runs on the driver."""
     if build.cuda and driver and not driver_meets(driver, lowest_driver(build.cuda)):
         return False
     return not build.cuda or all(build.reach(gpu.sm) == "machine code" for gpu in gpus)
 
 
 def knows(cuda: str, gpu: Gpu) -> bool:
-    """Whether this CUDA's NVRTC, which torch compiles some operators with, has heard of the GPU."""
+    """Return whether this CUDA's NVRTC, which compiles some of torch's operators, knows the GPU."""
     first = first_toolkit(gpu.sm)
     return first is None or numbers(cuda) >= numbers(first.version)
 
 
 def is_for(build: TorchBuild, cuda: str | None) -> bool:
+    """Return whether the build is for `cuda`: "cpu", a version, or None for any CUDA."""
     if build.cuda is None or cuda == CPU:
         return build.cuda is None and cuda == CPU
     return cuda is None or within(build.cuda, cuda)
@@ -205,25 +252,35 @@ def known_builds(query: BuildQuery) -> tuple[TorchBuild, ...]:
 
 
 def _newer_than_tables(query: BuildQuery) -> Iterator[TorchBuild]:
-    """Yield the build that a pin beyond the tables is taken to have."""
+    """Yield the build that a torch newer than the tables is assumed to have."""
     version = pinned(query.torch.removesuffix(".*"))
-    was_asked = query.source == "conda-forge" and query.channel is not None
-    if not (version and beyond_tables(query.torch)) or was_asked:
+    if not (version and beyond_tables(query.torch)):
         return
-    latest = [build for build in _named(f"=={newest_torch()}", None) if build.confirmed]
-    usual = next((one.cuda for one in latest if one.cuda), None)
-    cuda = None if query.cuda == CPU else query.cuda if "." in (query.cuda or "") else usual
-    source = query.source or ("pypi" if cuda == usual else "pytorch")
-    build = assumed_build(leading(f"{version}.0.0", 3), cuda, source)
+    if query.source == "conda-forge" and query.channel is not None:
+        return  # the channel has told what it has
+    latest = [build for build in _builds_of(f"=={newest_torch()}", None) if build.confirmed]
+    cudas = [build.cuda for build in latest if build.cuda]
+    usual_cuda = cudas[0] if cudas else None
+    cuda = usual_cuda
+    if query.cuda == CPU:
+        cuda = None
+    elif query.cuda and "." in query.cuda:
+        cuda = query.cuda
+
     # A new release may add Pythons and CUDAs, but brings back no generation that was dropped.
-    oldest = min((numbers(one.cuda)[0] for one in latest if one.cuda), default=0)
-    floor = min((one for each in latest for one in each.pythons), key=numbers, default="3")
-    python = query.python or latest[0].python
-    if (not cuda or numbers(cuda)[0] >= oldest) and within(query.python or floor, f"{floor}-"):
-        yield replace(build, python=python, glibc=latest[0].glibc)
+    oldest_cuda = min((numbers(known)[0] for known in cudas), default=0)
+    pythons = chain.from_iterable(build.pythons for build in latest)
+    oldest_python = min(pythons, key=numbers, default="3")
+    if cuda and numbers(cuda)[0] < oldest_cuda:
+        return
+    if query.python and not within(query.python, f"{oldest_python}-"):
+        return
+    source = query.source or ("pypi" if cuda == usual_cuda else "pytorch")
+    build = assumed_build(leading(f"{version}.0.0", 3), cuda, source)
+    yield replace(build, python=query.python or latest[0].python, glibc=latest[0].glibc)
 
 
-def _for_the_channel_to_tell(query: BuildQuery) -> Iterator[TorchBuild]:
+def _possible_on_channel(query: BuildQuery) -> Iterator[TorchBuild]:
     """Yield builds that no row describes, but that the user's conda-forge channel may have.
 
     conda-forge compiles torch itself, so it may pair a release with a later Python or with another
@@ -231,25 +288,26 @@ def _for_the_channel_to_tell(query: BuildQuery) -> Iterator[TorchBuild]:
     """
     if query.channel is not None or query.source not in (None, "conda-forge"):
         return
-    rows = [build for build in _named(query.torch, None) if is_for(build, query.cuda)]
+    rows = [build for build in _builds_of(query.torch, None) if is_for(build, query.cuda)]
     expected = [build for build in rows if build.source == "conda-forge"]
-    for build in expected if query.cuda or query.source else ():
-        yield replace(build, python=f"{build.pythons[0]}-", listed=False)
+    if query.cuda or query.source:
+        for build in expected:
+            yield replace(build, python=f"{build.pythons[0]}-", listed=False)
     cuda = query.cuda or ""
     if expected or (rows and not query.source) or "." not in cuda or not is_released(cuda):
         return
-    for release in _named(query.torch, "pypi"):
-        siblings = _named(f"=={release.torch}", None)
+    for release in _builds_of(query.torch, "pypi"):
+        siblings = _builds_of(f"=={release.torch}", None)
         if any(is_for(build, leading(cuda, 1)) for build in siblings):
             build = assumed_build(release.torch, cuda, "conda-forge")
             yield replace(build, python=f"{release.pythons[0]}-")
 
 
 def beyond_tables(torch: str) -> bool:
-    """Whether the specifier names a release that is newer than every row."""
+    """Return whether the specifier names a torch that is newer than every row of the tables."""
     version = pinned(torch.removesuffix(".*"))
     newer = numbers(version or "") > numbers(newest_torch())
-    return newer and not _named(torch, None)
+    return newer and not _builds_of(torch, None)
 
 
 def candidates(query: BuildQuery) -> list[TorchBuild]:
@@ -263,27 +321,31 @@ def candidates(query: BuildQuery) -> list[TorchBuild]:
 
 
 @cache
-def _named(torch: str, source: TorchSource | None) -> tuple[TorchBuild, ...]:
+def _builds_of(torch: str, source: TorchSource | None) -> tuple[TorchBuild, ...]:
+    """Return the tables' builds that meet a specifier, from one source or from any."""
     return tuple(
-        one for one in builds() if source in (None, one.source) and admits(torch, one.torch)
+        build for build in builds() if source in (None, build.source) and admits(torch, build.torch)
     )
 
 
-def _steps(python: str, wanted: str) -> tuple[int, int]:
+def _python_distance(python: str, wanted: str) -> tuple[int, int]:
+    """Return a key that sorts the closest Python first, and the older of two equally close."""
     distance = numbers(python)[1] - numbers(wanted)[1]
     return abs(distance), distance
 
 
 def _choices(query: BuildQuery, among: Iterable[TorchBuild], near_python: str) -> Iterator[Choice]:
-    """Each build that fits, GPUs and driver aside, with its best Python."""
+    """Yield each build that meets the query, with its best Python. GPUs and driver are ignored."""
     for build in among:
-        if not is_for(build, query.cuda) or numbers(build.glibc) > numbers(query.glibc or "9"):
+        if not is_for(build, query.cuda):
             continue
-        pythons = [one for one in build.pythons if query.python in (None, one)]
-        pythons.sort(key=lambda python: _steps(python, near_python))
-        fitting = filter(None, (settle(build, python, query.packages) for python in pythons))
-        if best := next(fitting, None):
-            yield best
+        if query.glibc and numbers(build.glibc) > numbers(query.glibc):
+            continue
+        pythons = [python for python in build.pythons if query.python in (None, python)]
+        for python in sorted(pythons, key=lambda python: _python_distance(python, near_python)):
+            if choice := settle(build, python, query.packages):
+                yield choice
+                break
 
 
 def _preference(choice: Choice, near_python: str) -> tuple[object, ...]:
@@ -293,24 +355,27 @@ def _preference(choice: Choice, near_python: str) -> tuple[object, ...]:
     """
     build = choice.build
     newest = [-part for part in (*numbers(build.torch), *numbers(build.cuda or ""))]
-    python = len(choice.releases), _steps(choice.python, near_python)
+    python = len(choice.releases), _python_distance(choice.python, near_python)
     return len(choice.untested), list(SOURCES).index(build.source), newest, python
 
 
 def choose(query: BuildQuery) -> Choice | None:
-    """Choose the best set. If none serves the GPUs and the driver, take the best, to be judged."""
+    """Return the best choice that meets the query, or None.
+
+    If none runs on the GPUs and the driver, the best is still returned, so that the checks can
+    say what it lacks.
+    """
 
     def rank(choice: Choice) -> tuple[object, ...]:
-        by_torch = serves(choice.build, query.gpus, query.driver)
-        by_all = choice.serves(query.gpus, query.driver)
+        """Return a key that sorts the best choice first."""
         return (
-            not by_torch,
-            not by_all,
+            not serves(choice.build, query.gpus, query.driver),
+            not choice.serves(query.gpus, query.driver),
             bool(choice.build.fault),
             *_preference(choice, USUAL_PYTHON),
         )
 
-    for among in (candidates(query), _for_the_channel_to_tell(query)):
+    for among in (candidates(query), _possible_on_channel(query)):
         if best := min(_choices(query, among, USUAL_PYTHON), key=rank, default=None):
             return best
     return None
@@ -318,56 +383,81 @@ def choose(query: BuildQuery) -> Choice | None:
 
 @cache
 def _position(column: Literal["torch", "cuda"], version: str) -> int:
-    """Its place among the tables' minor versions: odd for one of them, even between two."""
+    """Return a version's place among the tables' minor versions, to measure distances with.
+
+    The place is odd for a version that the tables have, and even for one between two of them.
+    """
     minors = sorted({numbers(getattr(build, column) or "")[:2] for build in builds()})
     minor = numbers(version)[:2]
     return bisect_left(minors, minor) + bisect_right(minors, minor)
 
 
+def _torch_distance(build: TorchBuild, query: BuildQuery) -> int:
+    """Return how far the build's torch is from the query's. It is 0 if the query allows it."""
+    asked = re.search(r"\d[\d.]*", query.torch)
+    if not asked or admits(query.torch, build.torch):
+        return 0
+    return 1 + abs(_position("torch", build.torch) - _position("torch", asked[0]))
+
+
+def _distance(choice: Choice, query: BuildQuery, near_python: str) -> tuple[object, ...]:
+    """Return a key that sorts first the choice which departs least from the query, torch aside."""
+    build = choice.build
+    changes_python = query.python not in (None, choice.python)
+    changes_packages = settle(build, choice.python, query.packages) is None
+    changes_cuda_major, cuda_steps = False, 0
+    if query.cuda and build.cuda and not is_for(build, query.cuda):
+        changes_cuda_major = not within(build.cuda, leading(query.cuda, 1))
+        cuda_steps = 1 + abs(_position("cuda", build.cuda) - _position("cuda", query.cuda))
+    python_steps = _python_distance(choice.python, near_python)[0] if changes_python else 0
+    changes_source = query.source not in (None, build.source)
+    return (
+        changes_python,
+        changes_packages,
+        changes_cuda_major,
+        cuda_steps,
+        python_steps,
+        changes_source,
+        _preference(choice, near_python),
+    )
+
+
+def _is_worth_naming(build: TorchBuild, query: BuildQuery) -> bool:
+    """Return False for a faulty build, and for a guess at conda-forge's that was not asked for."""
+    is_asked_for = query.cuda and is_for(build, query.cuda) and _torch_distance(build, query) <= 1
+    return not build.fault and bool(build.confirmed or build.measured or is_asked_for)
+
+
 def nearest(
     query: BuildQuery, *, usable: Callable[[Choice], bool] = lambda _: True
 ) -> Choice | None:
-    """The working set that is closest to the query: by torch, then by Python, then by CUDA."""
-    loose = BuildQuery(
+    """Return the working choice that is closest to the query: by torch, Python, and then CUDA."""
+    loose_query = BuildQuery(
         cuda=CPU if query.cuda == CPU else None,
         glibc=query.glibc,
         packages=dict.fromkeys(query.packages, ""),
     )
-    anchor = re.search(r"\d[\d.]*", query.torch)
     near_python = leading(query.python or USUAL_PYTHON, 2)
+    by_distance: dict[int, list[TorchBuild]] = {}
+    for build in known_builds(query):
+        if _is_worth_naming(build, query) and serves(build, query.gpus, query.driver):
+            by_distance.setdefault(_torch_distance(build, query), []).append(build)
+    for distance in sorted(by_distance):
+        choices = _choices(loose_query, by_distance[distance], near_python)
+        working = [
+            choice
+            for choice in choices
+            if choice.serves(query.gpus, query.driver) and usable(choice)
+        ]
+        if working:
+            best = min(working, key=lambda choice: _distance(choice, query, near_python))
+            return _with_versions_that_fit(best, query.packages)
+    return None
 
-    def torch_distance(build: TorchBuild) -> int:
-        if not anchor or admits(query.torch, build.torch):
-            return 0
-        return 1 + abs(_position("torch", build.torch) - _position("torch", anchor[0]))
 
-    def distance(choice: Choice) -> tuple[object, ...]:
-        build, cuda = choice.build, (False, 0)
-        if query.cuda and build.cuda and not is_for(build, query.cuda):
-            steps = abs(_position("cuda", build.cuda) - _position("cuda", query.cuda))
-            cuda = not within(build.cuda, leading(query.cuda, 1)), 1 + steps
-        python = query.python not in (None, choice.python)
-        moved = settle(build, choice.python, query.packages) is None
-        far = _steps(choice.python, near_python)[0] if python else 0
-        return python, moved, cuda, far, query.source not in (None, build.source)
-
-    def is_worth_naming(build: TorchBuild) -> bool:
-        """Leave out a guess at conda-forge's CUDA builds, unless it is just what was asked for."""
-        is_asked_for = query.cuda and is_for(build, query.cuda) and torch_distance(build) <= 1
-        return not build.fault and bool(build.confirmed or build.measured or is_asked_for)
-
-    among = filter(is_worth_naming, known_builds(query))
-    for _, ring in groupby(sorted(among, key=torch_distance), torch_distance):
-        able = (one for one in ring if serves(one, query.gpus, query.driver))
-        choices = _choices(loose, able, near_python)
-        fitting = (one for one in choices if one.serves(query.gpus, query.driver))
-        if working := list(filter(usable, fitting)):
-            break
-    else:
-        return None
-    best = min(working, key=lambda one: (distance(one), _preference(one, near_python)))
-    kept = {
-        name: specifier if settle(best.build, best.python, {name: specifier}) else ""
-        for name, specifier in query.packages.items()
-    }
-    return settle(best.build, best.python, kept)
+def _with_versions_that_fit(choice: Choice, packages: Mapping[str, str]) -> Choice | None:
+    """Choose the packages again, and keep to each specifier that this build can meet."""
+    kept = {}
+    for name, specifier in packages.items():
+        kept[name] = specifier if settle(choice.build, choice.python, {name: specifier}) else ""
+    return settle(choice.build, choice.python, kept)

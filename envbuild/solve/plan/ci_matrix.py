@@ -1,4 +1,4 @@
-"""The builds that a CI workflow makes of a recipe: itself, and a twin for the other device."""
+"""List what a CI workflow builds: a recipe, and its twin for the other device, CPU or CUDA."""
 
 import json
 from collections.abc import Sequence
@@ -14,33 +14,37 @@ from envbuild.solve.plan.planning import plan_cell
 
 
 def ci_cells(plan: Plan, without: Sequence[str]) -> list[dict[str, str]]:
-    """The workflow writes out the twin's recipe from its text."""
-
-    def cell(of: Plan, recipe: str, text: str) -> dict[str, str]:
-        built = {source.name for source in of.sources}
-        options = " ".join(f"--without {package}" for package in without if package in built)
-        device = "cuda" if of.cuda else CPU
-        return {"device": device, "recipe": recipe, "options": options, "twin": text}
-
+    """Return the rows of the workflow's matrix. The twin's row holds the text of its recipe."""
     recipe = _as_argument(plan.file)
-    cells = [cell(plan, f"{recipe}@{plan.cell.label}" if plan.cell.label else recipe, "")]
+    argument = f"{recipe}@{plan.cell.label}" if plan.cell.label else recipe
+    rows = [_row(plan, argument, without)]
     if twin := _twin(plan):
-        fields = {
-            "extends": recipe,
-            "cuda": twin.cuda or CPU,
-            "torch": twin.torch,
-            "torch_from": twin.torch_source,
-            "python": twin.python,
-        }
-        text = "\n".join(
-            f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()
-        )
-        cells.append(cell(twin, f"{plan.name}-twin.yaml", text))
-    return sorted(cells, key=lambda one: one["device"])
+        rows.append(_row(twin, f"{plan.name}-twin.yaml", without, _twin_text(twin, recipe)))
+    return sorted(rows, key=lambda row: row["device"])
+
+
+def _row(plan: Plan, recipe: str, without: Sequence[str], twin_text: str = "") -> dict[str, str]:
+    built = {source.name for source in plan.sources}
+    options = " ".join(f"--without {package}" for package in without if package in built)
+    device = "cuda" if plan.cuda else CPU
+    return {"device": device, "recipe": recipe, "options": options, "twin": twin_text}
+
+
+def _twin_text(twin: Plan, parent: str) -> str:
+    """Write the twin as a recipe that extends `parent`."""
+    fields = {
+        "extends": parent,
+        "cuda": twin.cuda or CPU,
+        "torch": twin.torch,
+        "torch_from": twin.torch_source,
+        "python": twin.python,
+    }
+    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
+    return "\n".join(lines)
 
 
 def _twin(plan: Plan) -> Plan | None:
-    """The same torch and packages for the other device, on the same Python if there is one."""
+    """Plan the same torch and packages for the other device, on the same Python if possible."""
     cell = plan.cell
     cuda = CPU if plan.cuda else None
     other = replace(cell.recipe, cuda=cuda, torch=f"=={plan.torch}", torch_from=None)
@@ -51,7 +55,7 @@ def _twin(plan: Plan) -> Plan | None:
 
 
 def _as_argument(file: Path) -> str:
-    """How a checkout of the current folder names the recipe."""
+    """Return the argument that names the recipe in a checkout of the current folder."""
     if file.parent == shipped("recipes"):
         return file.stem
     inside = file.is_relative_to(Path.cwd())

@@ -11,7 +11,7 @@ from envbuild.knowledge.compat.versions import leading, numbers
 from envbuild.solve.plan.model import ToolchainPlan
 from envbuild.solve.recipe.model import Recipe
 
-_HELPERS = ("ninja", "ccache")
+_BUILD_TOOLS = ("ninja", "ccache")
 # torch's own headers include those of these four libraries.
 _CUDA_PARTS = (
     *("cuda-cudart-dev", "cuda-cccl", "cuda-cuobjdump"),
@@ -20,13 +20,14 @@ _CUDA_PARTS = (
 
 
 def nvcc_of(recipe: Recipe, build: TorchBuild) -> str | None:
-    """The nvcc that would compile for this recipe. An image is taken to hold torch's own."""
+    """Return the version of nvcc for this recipe. A toolchain image is assumed to match torch."""
     if not build.cuda:
         return None
     return recipe.nvcc or (build.cuda if recipe.toolchain else nvcc_for(build.cuda))
 
 
 def gcc_of(recipe: Recipe, build: TorchBuild) -> int:
+    """Return the major version of gcc: the recipe's, or the one that suits nvcc or torch."""
     if recipe.gcc:
         return recipe.gcc
     if build.cuda:
@@ -35,13 +36,13 @@ def gcc_of(recipe: Recipe, build: TorchBuild) -> int:
 
 
 def plan_toolchain(
-    recipe: Recipe, build: TorchBuild, beside: Sequence[str], *, compiles_cuda: bool
+    recipe: Recipe, build: TorchBuild, extra_packages: Sequence[str], *, compiles_cuda: bool
 ) -> ToolchainPlan:
-    """`beside` are conda packages that some source needs with the compilers."""
-    nvcc, helpers = nvcc_of(recipe, build), (*_HELPERS, *beside)
+    """Choose the compilers' packages. `extra_packages` are those that some source needs too."""
+    nvcc, helpers = nvcc_of(recipe, build), (*_BUILD_TOOLS, *extra_packages)
     if recipe.toolchain:
         return ToolchainPlan(helpers, nvcc=nvcc, image=recipe.toolchain)
-    # Extensions then run wherever torch does.
+    # Compile against a glibc no newer than torch's, so that extensions run wherever torch does.
     sysroot = "2.28" if numbers(build.glibc) >= (2, 28) else "2.17"
     conda = (
         f"gxx_{PLATFORM.name} {gcc_of(recipe, build)}.*",
@@ -57,11 +58,11 @@ def plan_toolchain(
     return ToolchainPlan((*conda, *parts), nvcc=nvcc)
 
 
-def cuda_runtime(build: TorchBuild, nvcc: str, beside: Sequence[str] = ()) -> list[str]:
+def cuda_runtime(build: TorchBuild, nvcc: str, extra_packages: Sequence[str] = ()) -> list[str]:
     """Return conda's CUDA libraries, for a torch whose own copies no extension can load.
 
-    Older wheels hold them only under hashed names, such as libcudart-a7b20f20.so.11.0. `beside`
-    are the packages beside the compilers, which show what else the sources link.
+    Older wheels hold them only under hashed names, such as libcudart-a7b20f20.so.11.0. The
+    toolchain's `extra_packages` show what else the sources link.
     """
     fixed_in = {"pytorch": (2, 2), "pypi": (1, 13)}.get(build.source)
     if not fixed_in or numbers(build.torch) >= fixed_in:
@@ -69,7 +70,7 @@ def cuda_runtime(build: TorchBuild, nvcc: str, beside: Sequence[str] = ()) -> li
     release = f"{leading(nvcc, 2)}.*"
     if numbers(nvcc) < (12,):
         return [f"cudatoolkit {release}"]  # it has them all
-    linked = [name for name in ("cuda-nvrtc", "libcusolver") if f"{name}-dev" in beside]
+    linked = [name for name in ("cuda-nvrtc", "libcusolver") if f"{name}-dev" in extra_packages]
     # cuda-cudart holds the others to its own CUDA release.
     return [f"cuda-cudart {release}", *linked]
 
@@ -77,12 +78,19 @@ def cuda_runtime(build: TorchBuild, nvcc: str, beside: Sequence[str] = ()) -> li
 def plan_architectures(
     nvcc: str | None, build: TorchBuild, gpus: tuple[Gpu, ...]
 ) -> tuple[str, ...]:
-    """The closest machine code for each GPU, and PTX for later ones. No GPUs: those of torch."""
+    """Choose the closest machine code for each GPU, and PTX for later ones.
+
+    With no GPU that nvcc can compile for, choose the architectures of torch itself.
+    """
     if not build.cuda:
         return ()
     nvcc = nvcc or build.cuda
-    able = compilable(build.torch, nvcc) or toolkit(nvcc).sm
-    closest = (max((sm for sm in able if runs_on(sm, gpu.sm)), default=0) for gpu in gpus)
-    chosen = sorted(set(closest) - {0} or set(build.machine_code).intersection(able) or able[-1:])
-    *older, newest = (f"{sm // 10}.{sm % 10}" for sm in chosen)
+    available = compilable(build.torch, nvcc) or toolkit(nvcc).sm
+    chosen = set()
+    for gpu in gpus:
+        if running := [sm for sm in available if runs_on(sm, gpu.sm)]:
+            chosen.add(max(running))
+    if not chosen:
+        chosen = set(build.machine_code).intersection(available) or {available[-1]}
+    *older, newest = (f"{sm // 10}.{sm % 10}" for sm in sorted(chosen))
     return (*older, f"{newest}+PTX")

@@ -1,4 +1,4 @@
-"""Judge a plan against GPUs and a driver."""
+"""Check a plan against GPUs and a driver."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,15 +19,22 @@ from envbuild.solve.plan.choice import BuildQuery, choose, knows, serves
 from envbuild.solve.plan.model import Plan
 
 
+def _gpu_finding(gpu: Gpu, code: str, severity: Severity, cause: str, fix: str) -> Finding:
+    return Finding(code=code, severity=severity, cause=cause, fix=fix, gpu=gpu.name)
+
+
 @dataclass(frozen=True)
-class DevicePlan:
+class DeviceCheck:
+    """This finds what keeps torch, or the extensions, from running on the query's GPUs."""
+
     plan: Plan
     build: TorchBuild
-    # The recipe's own, with the GPUs and the driver that are being asked about.
+    # The recipe's own query, with the GPUs and the driver that are being asked about.
     query: BuildQuery
     allow_ptx: bool
 
-    def _way_out(self) -> str:
+    def _advice(self) -> str:
+        """Name a build that works: one that the recipe allows already, or else the nearest."""
         fresh = choose(self.query)
         if fresh and fresh.build.cuda and serves(fresh.build, self.query.gpus, self.query.driver):
             return (
@@ -39,88 +46,94 @@ class DevicePlan:
             replace(self.query, torch=f"=={build.torch}", cuda=build.cuda, python=self.plan.python)
         )
 
-    def _about(self, gpu: Gpu, code: str, severity: Severity, cause: str, fix: str) -> Finding:
-        return Finding(code=code, severity=severity, cause=cause, fix=fix, gpu=gpu.name)
-
-    def _old_for_ptx(self, gpu: Gpu, owner: str, cuda: str) -> Iterator[Finding]:
+    def _check_ptx(self, gpu: Gpu, owner: str, cuda: str) -> Iterator[Finding]:
+        """Yield an error if the driver is too old to compile the PTX that this CUDA writes."""
         driver, needed = self.query.driver, own_driver(cuda)
         if driver and not driver_meets(driver, needed):
             cause = (
                 f"driver {driver} cannot compile the CUDA {cuda} PTX by which {owner} reaches {gpu}"
             )
             fix = f"Upgrade the driver to {needed}, or build machine code for this GPU."
-            yield self._about(gpu, "ptx-newer-than-driver", "error", cause, fix)
+            yield _gpu_finding(gpu, "ptx-newer-than-driver", "error", cause, fix)
 
-    def _torch(self, gpu: Gpu, cuda: str) -> Iterator[Finding]:
-        found = self.build.reach(gpu.sm)
-        if found == "none":
+    def _check_torch(self, gpu: Gpu, cuda: str) -> Iterator[Finding]:
+        """Yield a finding if torch lacks machine code for the GPU, or its CUDA predates the GPU."""
+        reached_by = self.build.reach(gpu.sm)
+        if reached_by == "none":
             has = " ".join(f"sm_{sm}" for sm in self.build.machine_code)
             cause = f"{self.build} has no code for {gpu}, only for {has}"
-            cause += "" if self.build.measured else " (by its build scripts)"
+            if not self.build.measured:
+                cause += " (by its build scripts)"
             severity: Severity = "error" if self.build.listed else "warning"
-            yield self._about(gpu, "torch-lacks-gpu-arch", severity, cause, self._way_out())
-        elif found == "ptx":
+            yield _gpu_finding(gpu, "torch-lacks-gpu-arch", severity, cause, self._advice())
+        elif reached_by == "ptx":
             cause = (
                 f"{self.build} has no machine code for {gpu}: "
                 "at best the driver compiles its older PTX, slowly, at first use"
             )
             severity = "warning" if self.allow_ptx else "error"
-            fix = self._way_out() + ("" if self.allow_ptx else " --allow-ptx accepts the PTX.")
-            yield self._about(gpu, "torch-ptx-only", severity, cause, fix)
-            yield from self._old_for_ptx(gpu, "torch", cuda)
+            fix = self._advice() + ("" if self.allow_ptx else " --allow-ptx accepts the PTX.")
+            yield _gpu_finding(gpu, "torch-ptx-only", severity, cause, fix)
+            yield from self._check_ptx(gpu, "torch", cuda)
         elif not knows(cuda, gpu) and (first := first_toolkit(gpu.sm)):
             cause = (
                 f"CUDA {cuda} is older than {gpu}, so the operators that torch compiles "
                 "at run time with NVRTC may fail"
             )
             fix = f"If they do, move to CUDA {first.version} or later."
-            yield self._about(gpu, "nvrtc-too-old-for-gpu", "warning", cause, fix)
+            yield _gpu_finding(gpu, "nvrtc-too-old-for-gpu", "warning", cause, fix)
 
-    def _extensions(self, gpu: Gpu, nvcc: str) -> Iterator[Finding]:
+    def _check_extensions(self, gpu: Gpu, nvcc: str) -> Iterator[Finding]:
+        """Yield a finding if the compiled packages will have no machine code for the GPU."""
         compiled = tuple(
-            int(one.removesuffix("+PTX").replace(".", "")) for one in self.plan.architectures
+            int(name.removesuffix("+PTX").replace(".", "")) for name in self.plan.architectures
         )
-        found = reach(compiled, compiled[-1:], gpu.sm)
-        if found == "machine code":
+        reached_by = reach(compiled, compiled[-1:], gpu.sm)
+        if reached_by == "machine code":
             return
         code, fix = "extension-lacks-gpu-arch", f"Add {gpu.name} to `gpus`."
         if not any(runs_on(sm, gpu.sm) for sm in compilable(self.plan.torch, nvcc)):
             first = first_toolkit(gpu.sm)
             code = "nvcc-lacks-gpu-arch"
             fix = f"nvcc {nvcc} cannot compile for it with torch {self.plan.torch}."
-            fix += f" The first nvcc that knows it is {first.version}." if first else ""
+            if first:
+                fix += f" The first nvcc that knows it is {first.version}."
         cause = f"extensions are compiled for {' '.join(self.plan.architectures)}, and so "
-        if found == "none":
-            yield self._about(gpu, code, "error", f"{cause}have no code for {gpu}", fix)
+        if reached_by == "none":
+            yield _gpu_finding(gpu, code, "error", f"{cause}have no code for {gpu}", fix)
         else:
             cause += f"reach {gpu} only through PTX, with a slow first call"
-            yield self._about(gpu, "extension-ptx-only", "warning", cause, fix)
-            yield from self._old_for_ptx(gpu, "an extension", nvcc)
+            yield _gpu_finding(gpu, "extension-ptx-only", "warning", cause, fix)
+            yield from self._check_ptx(gpu, "an extension", nvcc)
 
-    def _gpu(self, gpu: Gpu, cuda: str) -> Iterator[Finding]:
+    def _check_gpu(self, gpu: Gpu, cuda: str) -> Iterator[Finding]:
+        """Check the driver, torch and the extensions against one GPU."""
         driver, first = self.query.driver, first_toolkit(gpu.sm)
         if driver and first and gpu.sm > 75 and not driver_meets(driver, first.driver):
             cause = f"driver {driver} is older than {gpu}"
             fix = f"Upgrade the driver to {first.driver} or later."
-            yield self._about(gpu, "driver-too-old-for-gpu", "error", cause, fix)
-        of_torch = list(self._torch(gpu, cuda))
-        yield from of_torch
-        if self.plan.toolchain.nvcc and all(one.severity != "error" for one in of_torch):
-            yield from self._extensions(gpu, self.plan.toolchain.nvcc)
+            yield _gpu_finding(gpu, "driver-too-old-for-gpu", "error", cause, fix)
+        torch_findings = list(self._check_torch(gpu, cuda))
+        yield from torch_findings
+        if self.plan.toolchain.nvcc and all(
+            finding.severity != "error" for finding in torch_findings
+        ):
+            yield from self._check_extensions(gpu, self.plan.toolchain.nvcc)
 
     def findings(self) -> Iterator[Finding]:
+        """Yield the findings about the driver, and then those about each GPU."""
         cuda, driver = self.build.cuda, self.query.driver
         if cuda and driver and not driver_meets(driver, needed := lowest_driver(cuda)):
             cause = f"CUDA {cuda} needs driver {needed} or later, and the targets have {driver}"
-            fix = f"Upgrade the driver, or change the recipe. {self._way_out()}"
+            fix = f"Upgrade the driver, or change the recipe. {self._advice()}"
             yield Finding(code="driver-too-old", severity="error", cause=cause, fix=fix)
         for gpu in self.query.gpus:
             if gpu.arm:
                 cause = f"{gpu} comes with an ARM processor, and envbuild builds for x86-64"
                 fix = "Use NVIDIA's own containers for that machine."
-                yield self._about(gpu, "gpu-needs-arm", "error", cause, fix)
+                yield _gpu_finding(gpu, "gpu-needs-arm", "error", cause, fix)
             elif cuda is None:
                 cause = f"{self.build} cannot use {gpu}"
-                yield self._about(gpu, "torch-lacks-cuda", "error", cause, self._way_out())
+                yield _gpu_finding(gpu, "torch-lacks-cuda", "error", cause, self._advice())
             else:
-                yield from self._gpu(gpu, cuda)
+                yield from self._check_gpu(gpu, cuda)

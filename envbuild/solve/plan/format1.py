@@ -1,4 +1,4 @@
-"""Locks of format 1, which hold only pins. They are read as the envbuild that wrote them did."""
+"""Read locks of format 1, which hold only pins, as the envbuild that wrote them did."""
 
 from functools import cache
 from pathlib import Path
@@ -6,82 +6,74 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from envbuild.core.files import key_of
-from envbuild.core.secrets import stable_address
 from envbuild.core.tables import rows_in
 from envbuild.knowledge.catalog.entries import KnownPackage
+from envbuild.knowledge.catalog.releases import CatalogRelease
 from envbuild.knowledge.catalog.search import by_name, own_catalog
 from envbuild.knowledge.compat.versions import admits
 from envbuild.lock.model import Lock, Source
 from envbuild.lock.provided import installed_versions
 from envbuild.solve.plan.contents import dependencies_of
 from envbuild.solve.plan.locking import signed, with_proofs
-from envbuild.solve.plan.model import Plan, SourcePlan
-from envbuild.solve.plan.sources import plan_source, with_settings
+from envbuild.solve.plan.model import Plan
+from envbuild.solve.plan.sources import plan_source, sources_question, with_settings
+from envbuild.solve.recipe.dependencies import Dependency
 
 
 @cache
 def _entries() -> dict[str, KnownPackage]:
-    of_then = rows_in(KnownPackage, [Path(__file__).with_suffix(".yaml")])
-    return by_name((*own_catalog().entries, *of_then))
+    """Return the user's own catalog entries, and the shipped ones of that time."""
+    shipped_then = rows_in(KnownPackage, [Path(__file__).with_suffix(".yaml")])
+    return by_name((*own_catalog().entries, *shipped_then))
+
+
+def _locked_release(pin: Source, releases: tuple[CatalogRelease, ...]) -> CatalogRelease | None:
+    """Find the release that a pin is of: by an sdist's version, or else by the commit."""
+    for release in releases:
+        if pin.sdist and release.version == pin.sdist.version:
+            return release
+        if not pin.sdist and release.commit == pin.commit:
+            return release
+    return None
+
+
+def _with_build_settings(pin: Source, dependency: Dependency | None, plan: Plan) -> Source:
+    """Return the pin with the settings that it was built with at that time."""
+    entry = _entries().get(pin.name)
+    if not dependency or not (dependency.origin or (entry and entry.from_source)):
+        return pin
+    releases = entry.releases if entry else ()
+    if release := _locked_release(pin, releases):
+        source = plan_source(plan.cell, dependency, entry, release, plan.cuda)
+        return with_settings(pin, source, plan.file.parent)
+    # The catalog lacked this release, or did not record its commit. The newest stands in for it.
+    stand_in = releases[0].model_copy(update={"commit": pin.commit}) if releases else None
+    source = plan_source(plan.cell, dependency, entry, stand_in, plan.cuda)
+    version = pin.sdist.version if pin.sdist else None
+    return with_settings(pin, source, plan.file.parent).model_copy(update={"version": version})
 
 
 def upgraded(lock: Lock, plan: Plan) -> Lock:
-    """Add the settings, from the recipe, the user's rows, and the catalog of that time."""
+    """Add the build settings, from the recipe, the user's entries and the catalog of that time."""
     dependencies = dependencies_of(plan.cell.recipe, plan.python)
-
-    def filled(pin: Source) -> Source:
-        dependency, entry = dependencies.get(pin.name), _entries().get(pin.name)
-        if not dependency or not (dependency.origin or (entry and entry.from_source)):
-            return pin
-        version = pin.sdist.version if pin.sdist else None
-        releases = entry.releases if entry else ()
-        locked = (
-            one
-            for one in releases
-            if (one.version == version if version else one.commit == pin.commit)
-        )
-        release = next(locked, None)
-        # A release that the catalog lacked, or whose commit it did not record.
-        other = releases[0].model_copy(update={"commit": pin.commit}) if releases else None
-        source = plan_source(plan.cell, dependency, entry, release or other, plan.cuda)
-        pin = with_settings(pin, source, plan.file.parent)
-        return pin if release else pin.model_copy(update={"version": version})
-
-    lock = lock.model_copy(update={"sources": tuple(map(filled, lock.sources))})
+    sources = [_with_build_settings(pin, dependencies.get(pin.name), plan) for pin in lock.sources]
+    lock = lock.model_copy(update={"sources": tuple(sources)})
     return signed(with_proofs(lock, plan, _entries()), plan)
 
 
-def sources_question(plan: Plan) -> str:
-    """Which sources were to be pinned, as `asked` records it in both formats."""
-    pinned = (one for one in plan.sources if one.kind not in ("path", "shipped"))
-    build = f"{plan.choice.build} {plan.python} {plan.glibc}"
-
-    def choice(source: SourcePlan) -> str:
-        if source.kind == "wheels":
-            return source.specifier + build
-        return source.rev or (source.kind == "git" and plan.cell.recipe.as_of) or ""
-
-    return key_of(
-        sorted((one.name, one.kind, stable_address(one.address), choice(one)) for one in pinned),
-        sorted(one.name for one in plan.sources),
-    )
-
-
 def follows_own_rows(lock: Lock, plan: Plan) -> bool:
-    """The lock has no record of the user's rows, so its pins are held to them."""
+    """Return whether the pins meet the user's own catalog, of which this format has no hashes."""
     versions = installed_versions(lock)
     present = {*versions, *(source.name for source in lock.sources)}
-    own = by_name(own_catalog().entries)
+    own_entries = by_name(own_catalog().entries)
     for row in plan.own_rows:
-        if entry := own.get(row):
+        if entry := own_entries.get(row):
             needs = [Requirement(line) for line in entry.requires]
-            if any(
-                canonicalize_name(need.name) not in present for need in needs if not need.marker
-            ):
+            required = {canonicalize_name(need.name) for need in needs if not need.marker}
+            if not required <= present:
                 return False
-            pinned = any(one.name == row and one.version for one in plan.sources)
-            if pinned and lock.asked.get("sources") != sources_question(plan):
+            has_release = any(source.name == row and source.version for source in plan.sources)
+            if has_release and lock.asked.get("sources") != sources_question(plan):
                 return False
         else:
             needs = [Requirement(row.removeprefix("bound "))]

@@ -32,6 +32,7 @@ def _masked(text: str) -> str:
 
 
 def _build_settings(dependency: Dependency) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Return a package's variables and arguments as the old rule masked them."""
     variables = {}
     for name, value in dependency.env.items():
         variables[name] = MASK if _SECRET_NAME.search(name) or _masked(value) != value else value
@@ -52,6 +53,7 @@ def _without_query(dependency: Dependency) -> Dependency:
 
 
 def _recipe_hash(recipe: Recipe) -> str:
+    """Hash the recipe by the old rule, which ignored the query of an address."""
     dependencies = {
         name: tuple(map(_without_query, entries)) for name, entries in recipe.dependencies.items()
     }
@@ -75,7 +77,8 @@ def with_current_hashes(lock: Lock, cell: Cell) -> Lock:
 
 
 def _with_current_masks(source: Source, plan: Plan) -> Source:
-    planned = next((other for other in plan.sources if other.name == source.name), None)
+    """Undo the old rule's masks with the recipe's values, and mask by today's rule."""
+    planned = {wanted.name: wanted for wanted in plan.sources}.get(source.name)
     if planned is None:
         return source
     variables = {

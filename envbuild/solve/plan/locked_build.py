@@ -15,6 +15,7 @@ def locked_build(lock: Lock) -> TorchBuild:
     if build.source != "conda-forge":
         return build
     python, companions = leading(lock.python, 2), {}
+    # None says that the library does not come from conda-forge.
     decided: dict[str, ReadyBuild | None] = {}
     for name in [source.name for source in lock.sources] + [wheel.name for wheel in lock.wheels]:
         if (entry := known_package(name)) and entry.follows_torch:

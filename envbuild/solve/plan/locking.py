@@ -1,4 +1,4 @@
-"""What a lock takes over from a plan, beside the files that the solvers chose."""
+"""Copy into a lock what it takes from the plan, beside the files that the solvers chose."""
 
 from collections.abc import Mapping
 
@@ -11,46 +11,73 @@ from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.sources import settings_key, with_settings
 
 
-def with_proofs(lock: Lock, plan: Plan, entries: Mapping[str, KnownPackage]) -> Lock:
-    """Add the user's images, and what the audit and the smoke test hold each package to."""
-    names = sorted({*installed_versions(lock), *(source.name for source in lock.sources)})
-    present = {name: entries[name] for name in names if name in entries}
-    modules = {module.partition(".")[0] for one in present.values() for module in one.modules}
-    modules |= {name.replace("-", "_") for name in names}
+def _library_checks(
+    lock: Lock, names: list[str], entries: Mapping[str, KnownPackage]
+) -> dict[str, str]:
+    """Return the text of the catalog's check for each top-level module of these packages."""
+    modules = set()
+    for name in names:
+        modules.add(name.replace("-", "_"))
+        if name in entries:
+            modules |= _top_modules(entries[name])
     for source in lock.sources:
         entry = entries.get(source.name)
         # The authors' own copy of a shipped package may compute something else on purpose.
         if entry and entry.kind == "shipped" and source.kind != "shipped":
-            modules -= {module.partition(".")[0] for module in entry.modules}
+            modules -= _top_modules(entry)
+    return {module: text for module, text in sorted(library_checks().items()) if module in modules}
+
+
+def _top_modules(entry: KnownPackage) -> set[str]:
+    return {module.partition(".")[0] for module in entry.modules}
+
+
+def with_proofs(lock: Lock, plan: Plan, entries: Mapping[str, KnownPackage]) -> Lock:
+    """Add the user's images, and what the audit and the smoke test require of each package."""
+    names = sorted({*installed_versions(lock), *(source.name for source in lock.sources)})
     # A ready-made wheel of a library that is otherwise compiled has no compiled part.
     pure = {name for name in plan.choice.variants if name in entries and entries[name].from_source}
-    imports = {name: entries[name].modules if name in entries else () for name in plan.declared}
-    machine_code = {}
-    for name, ready in sorted(plan.choice.build.decided.items()):
-        if ready and ready.machine_code and name in names:
+
+    imports = {}
+    for name in plan.declared:
+        modules = entries[name].modules if name in entries else ()
+        imports[name] = modules[:1] if name in pure else modules
+
+    gpu_modules: list[str] = []
+    variables: dict[str, str] = {}
+    device_code, machine_code = [], {}
+    for name in names:
+        if entry := entries.get(name):
+            gpu_modules += entry.gpu_modules
+            variables.update(entry.run_env)
+            if entry.cuda and name not in pure:
+                device_code.append(name)
+        ready = plan.choice.build.decided.get(name)
+        if ready and ready.machine_code:
             machine_code[name] = ready.machine_code
+
     return lock.model_copy(
         update={
             "toolchain": lock.toolchain.model_copy(update={"image": plan.toolchain.image}),
             "base_image": plan.base,
-            "imports": {name: each[:1] if name in pure else each for name, each in imports.items()},
-            "gpu_modules": tuple(module for one in present.values() for module in one.gpu_modules),
-            "variables": {k: text for one in present.values() for k, text in one.run_env.items()},
-            "device_code": tuple(k for k, entry in present.items() if entry.cuda and k not in pure),
+            "imports": imports,
+            "gpu_modules": tuple(gpu_modules),
+            "variables": variables,
+            "device_code": tuple(device_code),
             "machine_code": machine_code,
-            "checks": {k: text for k, text in sorted(library_checks().items()) if k in modules},
+            "checks": _library_checks(lock, names, entries),
         }
     )
 
 
 def signed(lock: Lock, plan: Plan) -> Lock:
-    """Mark the lock as this plan's."""
+    """Return the lock with the hashes that tie it to this plan's recipe."""
     hashes = {"recipe": plan.meaning, "settings": settings_key(plan.cell)}
     return lock.model_copy(update={"format": FORMAT, "own_rows": dict(plan.own_rows), **hashes})
 
 
 def completed(lock: Lock, plan: Plan) -> Lock:
-    """With all that later steps need, so that none of them reads the recipe or the catalog."""
+    """Add all that later steps need, so that none of them reads the recipe or the catalog."""
     planned = {source.name: source for source in plan.sources}
     sources = tuple(
         with_settings(pin, planned[pin.name], plan.file.parent) if pin.name in planned else pin

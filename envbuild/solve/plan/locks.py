@@ -1,4 +1,4 @@
-"""Where a recipe's lock lies, and whether it still belongs to the recipe."""
+"""Find a recipe's lock, and tell whether it is still current."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,8 +22,9 @@ _NEW_RECIPE = "the recipe has changed since it was locked"
 
 
 def lock_path(cell: Cell, *, writing: bool = False) -> Path:
-    """Named after the recipe's file, so that renaming its folder does not lose the lock."""
-    name = "-".join(filter(None, (cell.file.stem, cell.label))) + ".lock.json"
+    """Return the lock's path. It is named for the recipe's file, so the folder can be renamed."""
+    stem = f"{cell.file.stem}-{cell.label}" if cell.label else cell.file.stem
+    name = f"{stem}.lock.json"
     if cell.file.parent != shipped("recipes").resolve():
         return cell.file.parent / name
     # An installed package may be read-only, and its next upgrade would drop the lock.
@@ -32,7 +33,7 @@ def lock_path(cell: Cell, *, writing: bool = False) -> Path:
 
 
 def locks_nearby(cell: Cell) -> Iterator[Lock]:
-    """Those beside the recipe, then the shipped ones."""
+    """Yield the locks in the folder of the recipe's own, and then the shipped ones."""
     for folder in dict.fromkeys((lock_path(cell).parent, shipped("lockfiles"))):
         for path in sorted(folder.glob("*.lock.json")):
             with suppress(InputError, OSError):  # another tool's, or damaged
@@ -41,7 +42,7 @@ def locks_nearby(cell: Cell) -> Iterator[Lock]:
 
 @dataclass(frozen=True)
 class Planned:
-    """A recipe's plan, which follows its lock as long as both are for the same packages."""
+    """This is a recipe's plan and its lock. The plan follows a lock for the same packages."""
 
     plan: Plan
     # As it is on disk, in any format.
@@ -58,20 +59,24 @@ class Planned:
             return None
         if self.stored.format == 1:
             return format1.upgraded(self.stored, self.plan)
-        return format2.upgraded(self.stored, self.plan) if self.stored.format == 2 else self.stored
+        if self.stored.format == 2:
+            return format2.upgraded(self.stored, self.plan)
+        return self.stored
 
 
-def _has_own_rows(lock: Lock, plan: Plan) -> bool:
-    """A row that this machine lacks changes nothing, unless a shipped entry now takes its place."""
+def _follows_own_catalog(lock: Lock, plan: Plan) -> bool:
+    """Return whether the lock was made with the user's own entries and bounds as they are now.
+
+    An entry that this machine lacks changes nothing, unless a shipped entry now takes its place.
+    """
     if lock.format == 1:
         return format1.follows_own_rows(lock, plan)
-    uncovered = lock.own_rows.keys() - plan.own_rows.keys()
-    return (
-        plan.own_rows.items() <= lock.own_rows.items() and not uncovered & known_packages().keys()
-    )
+    lacking = lock.own_rows.keys() - plan.own_rows.keys()
+    return plan.own_rows.items() <= lock.own_rows.items() and lacking.isdisjoint(known_packages())
 
 
 def plan_with_lock(cell: Cell) -> Planned:
+    """Plan a recipe, on its lock's choices if they still hold, and say if the lock is stale."""
     path = lock_path(cell)
     stored = read_lock(path) if path.exists() else None
     if stored is None:
@@ -83,11 +88,11 @@ def plan_with_lock(cell: Cell) -> Planned:
     for name, ready in plan.choice.build.decided.items():
         if ready and not ready.runs_on(cell.recipe.gpus or ()):
             return Planned(plan_cell(cell), lock, f"the locked {name} lacks code for a new GPU")
-    if not _has_own_rows(lock, plan):
-        return Planned(
-            plan, stored, "one of your catalog entries or bounds has changed since locking"
-        )
-    if {one.asked for one in lock.assets} != {one.meaning for one in cell.recipe.assets or ()}:
+    if not _follows_own_catalog(lock, plan):
+        reason = "one of your catalog entries or bounds has changed since locking"
+        return Planned(plan, stored, reason)
+    asked_assets = {request.meaning for request in cell.recipe.assets or ()}
+    if {asset.asked for asset in lock.assets} != asked_assets:
         if lock.format == 1:
             return Planned(plan, stored, _NEW_RECIPE)
         reason = "the recipe's assets have changed since it was locked"
@@ -100,6 +105,8 @@ def plan_with_lock(cell: Cell) -> Planned:
 
 @dataclass(frozen=True)
 class RecipeListing:
+    """This is one row of `envbuild list`."""
+
     name: str
     python: str
     cuda: str
@@ -109,12 +116,26 @@ class RecipeListing:
     description: str
 
 
+def _listing(cell: Cell) -> RecipeListing:
+    """Plan one shipped environment, and describe it."""
+    planned = plan_with_lock(cell)
+    state: LockState = "current"
+    if planned.stale:
+        state = "stale" if planned.stored else "not yet"
+    return RecipeListing(
+        name=cell.name,
+        python=planned.plan.python,
+        cuda=planned.plan.cuda or "cpu",
+        torch=planned.plan.torch,
+        lock=state,
+        proven=cell.proven,
+        description=cell.description,
+    )
+
+
 def list_shipped() -> list[RecipeListing]:
-    listings = []
-    for cell in (cell for file in shipped_recipes().values() for cell in load_cells(str(file))):
-        planned = plan_with_lock(cell)
-        state: LockState = "stale" if planned.stored else "not yet"
-        versions = (planned.plan.python, planned.plan.cuda or "cpu", planned.plan.torch)
-        state = state if planned.stale else "current"
-        listings.append(RecipeListing(cell.name, *versions, state, cell.proven, cell.description))
+    """Describe every environment of the shipped recipes."""
+    listings: list[RecipeListing] = []
+    for file in shipped_recipes().values():
+        listings += map(_listing, load_cells(str(file)))
     return listings

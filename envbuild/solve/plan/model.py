@@ -1,4 +1,4 @@
-"""A recipe with every choice made: what is checked, and locked."""
+"""Define the plan: a recipe with every choice made, which is then checked and locked."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from envbuild.solve.recipe.loader import Cell
 
 @dataclass(frozen=True)
 class SourcePlan:
-    """A package that envbuild builds into a wheel."""
+    """This is a package that envbuild builds into a wheel."""
 
     name: str
     kind: SourceKind
@@ -35,11 +35,13 @@ class SourcePlan:
     build_requires: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()
+    # The compute capabilities that it can be compiled for, as ranges. Empty means all.
     sm: str = ""
+    # The gigabytes that one compiler may take.
     job_memory: int | None = None
     # For a wheel from an index: the versions that the recipe allows.
     specifier: str = ""
-    # In place of what it asks of these packages.
+    # Requirements that replace its own for the same packages.
     overrides: tuple[str, ...] = ()
     # True when the catalog knows its dependencies, which are then among the plan's own.
     known: bool = False
@@ -51,7 +53,7 @@ class SourcePlan:
 
 @dataclass(frozen=True)
 class ToolchainPlan:
-    """The compilers. With no `nvcc`, CUDA code compiles only in the user's `image`."""
+    """These are the compilers. With no `nvcc`, CUDA code compiles only in the user's `image`."""
 
     conda: tuple[str, ...] = ()
     debian: tuple[str, ...] = ()
@@ -61,7 +63,7 @@ class ToolchainPlan:
 
 @dataclass(frozen=True)
 class DevPlan:
-    """The parts of the toolchain that stay in the environment."""
+    """These are the parts of the toolchain that stay in the environment."""
 
     parts: tuple[DevPart, ...] = ()
     # conda packages for the environment, and for the headers that the toolchain lacks.
@@ -73,7 +75,7 @@ class DevPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """Package names are normalised as on PyPI: `knn-cuda`."""
+    """This is all that is asked of the solvers. Names are normalised as on PyPI: `knn-cuda`."""
 
     name: str
     # The hash of all that the recipe says about which files to lock.
@@ -108,9 +110,9 @@ class Plan:
     project: Path | None
     # Hashes of the user's own entries and bounds that had a say, by what they are about.
     own_rows: Mapping[str, str]
-    # In place of what any wheel asks of these packages.
+    # Requirements that replace those of any wheel for the same packages.
     overrides: tuple[str, ...]
-    # Names on pip's index whose place another build of the same library takes.
+    # Packages that pip must not install, because the plan has another build of the same library.
     excluded: tuple[str, ...]
     # The wheels of the lock that this plan follows, if it follows one.
     locked_wheels: frozenset[str]

@@ -1,12 +1,12 @@
 """Make every choice that a recipe leaves open."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.report import Finding
-from envbuild.knowledge.catalog.entries import Bound
+from envbuild.knowledge.catalog.entries import Bound, KnownPackage
+from envbuild.knowledge.catalog.releases import CatalogRelease, Variant
 from envbuild.knowledge.catalog.search import by_name, known_package, own_catalog
 from envbuild.knowledge.compat.builds import CPU, TorchBuild
 from envbuild.knowledge.compat.versions import admits, leading, numbers, overlap
@@ -22,15 +22,15 @@ from envbuild.solve.plan.compilers import (
 )
 from envbuild.solve.plan.contents import (
     active_bounds,
-    asking_for,
     declared_in,
     dependencies_of,
-    sort_out,
+    packages_needing,
     tied_to_torch,
 )
 from envbuild.solve.plan.dev import plan_dev
 from envbuild.solve.plan.locked_build import locked_build
-from envbuild.solve.plan.model import DevPlan, Plan
+from envbuild.solve.plan.model import DevPlan, Plan, SourcePlan
+from envbuild.solve.plan.sorting import sort_packages
 from envbuild.solve.plan.sources import project_of
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.recipe.loader import Cell, load_cells
@@ -42,12 +42,17 @@ BASE_GLIBC = "2.36"
 
 
 class Impossible(EnvbuildError):
-    """A recipe that is well written, but that no build meets."""
+    """A recipe is well written, but no build meets it."""
 
-    code = "impossible"
+    def __init__(
+        self, cause: str, fix: str = "", where: Location | None = None, code: str = "impossible"
+    ) -> None:
+        super().__init__(cause, fix, where)
+        self.code = code
 
     @property
     def finding(self) -> Finding:
+        """Return the error as `envbuild check` reports it."""
         file, line = (self.where.file, self.where.line) if self.where else (None, None)
         return Finding(
             code=self.code, severity="error", cause=self.cause, fix=self.fix, file=file, line=line
@@ -55,6 +60,7 @@ class Impossible(EnvbuildError):
 
 
 def query_of(recipe: Recipe) -> BuildQuery:
+    """Return what the recipe demands of a build of torch."""
     return BuildQuery(
         cuda=recipe.cuda,
         torch=recipe.torch or "",
@@ -68,11 +74,12 @@ def query_of(recipe: Recipe) -> BuildQuery:
 
 
 def place_of(cell: Cell, *subjects: str) -> Location:
-    """The line of the first of these keys or packages that the recipe has."""
+    """Return the line of the first of these keys or packages that the recipe has."""
     for subject in subjects:
         if entries := cell.recipe.dependencies.get(subject):
             return entries[0].where
-        if (known := known_package(subject)) and known.name == subject:
+        known = known_package(subject)
+        if known and known.name == subject:  # another package may have brought it in
             needed = dependencies_of(cell.recipe, cell.recipe.python or USUAL_PYTHON)
             if subject in needed:
                 return needed[subject].where
@@ -83,68 +90,99 @@ def place_of(cell: Cell, *subjects: str) -> Location:
     return Location(str(cell.file))
 
 
-def _glibc(recipe: Recipe, needs: list[str]) -> str:
-    """What the lock is resolved for. The image must run it too."""
-    glibc = recipe.glibc or max([USUAL_GLIBC, *needs], key=numbers)
+def _catalog_entries(names: Iterable[str]) -> dict[str, KnownPackage]:
+    entries = {name: known_package(name) for name in names}
+    return {name: entry for name, entry in entries.items() if entry}
+
+
+def _choose_glibc(
+    recipe: Recipe, choice: Choice, dependencies: Mapping[str, Dependency], lock: Lock | None
+) -> str:
+    """Choose the glibc to lock for: new enough for the packages, but no newer than the image's."""
+    entries = _catalog_entries(dependencies)
+    needed = [USUAL_GLIBC, choice.build.glibc]
+    if lock:
+        # A lock keeps its releases, so those that came later do not raise its glibc.
+        needed.append(lock.glibc)
+        needed += [entry.glibc for entry in entries.values() if entry.glibc]
+    else:
+        needed += [variant.glibc for variant in choice.variants.values() if variant.glibc]
+        for name, entry in entries.items():
+            needed += entry.glibcs(dependencies[name].specifier, recipe.python or choice.python)
+    glibc = recipe.glibc or max(needed, key=numbers)
     return glibc if recipe.base else min(glibc, BASE_GLIBC, key=numbers)
 
 
-def _own_rows(names: Iterable[str], limits: Iterable[Bound]) -> dict[str, str]:
+def _own_rows(names: Iterable[str], bounds: Iterable[Bound]) -> dict[str, str]:
+    """Return a hash of each of these packages and bounds that the user's own catalog defines."""
     own = own_catalog()
     entries = by_name(own.entries)
-    return {
-        **{name: entries[name].fingerprint() for name in sorted(names) if name in entries},
-        **{f"bound {one.bound}": one.fingerprint() for one in limits if one in own.bounds},
-    }
+    hashes = {name: entries[name].fingerprint() for name in sorted(names) if name in entries}
+    for bound in bounds:
+        if bound in own.bounds:
+            hashes[f"bound {bound.bound}"] = bound.fingerprint()
+    return hashes
 
 
-def _dev(cell: Cell, dev: DevPlan) -> DevPlan:
-    """A package may never reach the code that compiles, but `dev: true` is a promise."""
-    if not (cell.recipe.dev and dev.obstacle):
-        return dev
-    fix = (
-        "With CUDA 11 or later, remove `toolchain` if the recipe has one. "
-        "Otherwise remove `dev`, and name an image with compilers as `base`."
-    )
-    error = Impossible(dev.obstacle, fix, place_of(cell, "dev"))
-    error.code = "dev-without-compilers"
-    raise error
+def _require_compilers_for_dev(cell: Cell, dev: DevPlan) -> None:
+    """Refuse `dev: true` if the compilers cannot stay in the environment.
+
+    A package that lacks them gets only a warning, since it may never reach the code that compiles.
+    """
+    if cell.recipe.dev and dev.obstacle:
+        fix = (
+            "With CUDA 11 or later, remove `toolchain` if the recipe has one. "
+            "Otherwise remove `dev`, and name an image with compilers as `base`."
+        )
+        raise Impossible(dev.obstacle, fix, place_of(cell, "dev"), "dev-without-compilers")
+
+
+def _toolchain_extras(compiled: Sequence[SourcePlan], cuda: str | None) -> list[str]:
+    """List the conda packages that the sources need beside the compilers."""
+    from_catalog, headers = [], set[str]()
+    for source in compiled:
+        if entry := known_package(source.name):
+            from_catalog.extend(entry.toolchain_packages(cuda))
+        headers.update(source.headers)
+    return [*from_catalog, *sorted(headers)]
 
 
 def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
+    """Work out all that follows from a choice. `lock` is the lock that the plan follows, if any."""
     recipe, build = cell.recipe, choice.build
     python = recipe.python or choice.python
     dependencies = dependencies_of(recipe, python)
-    known = {name: row for name in dependencies if (row := known_package(name))}
-    contents = sort_out(cell, dependencies, choice)
-    needs = (row.glibcs(dependencies[name].specifier, python) for name, row in known.items())
-    # A lock keeps its releases, so those that came later do not raise its glibc.
-    kept = lock and [lock.glibc, *(row.glibc for row in known.values() if row.glibc)]
-    of_wheels = (one.glibc for one in choice.variants.values() if one.glibc and not lock)
-    glibc = _glibc(recipe, [build.glibc, *of_wheels, *(kept or chain.from_iterable(needs))])
-    gpus = recipe.gpus or () if build.cuda else ()
-    limits = list(active_bounds(build.torch, glibc, dependencies))
-    # What gcc compiles needs a C++ library at least as new as that gcc.
-    runtime = [f"python {python}.*", f"libstdcxx-ng >={gcc_of(recipe, build)}"]
-    dev = _dev(cell, plan_dev(recipe, build, known))
-    runtime += dev.shell
-    compiled = [source for source in contents.sources if source.kind != "wheels"]
+    entries = _catalog_entries(dependencies)
+    packages = sort_packages(cell, dependencies, choice)
+    glibc = _choose_glibc(recipe, choice, dependencies, lock)
+    bounds = list(active_bounds(build.torch, glibc, dependencies))
+    gpus = (recipe.gpus or ()) if build.cuda else ()
+
+    dev = plan_dev(recipe, build, entries)
+    _require_compilers_for_dev(cell, dev)
+    compiled = [source for source in packages.sources if source.kind != "wheels"]
     compiles_cuda = (
         recipe.needs_nvcc
         or not CUDA_PARTS.isdisjoint(dev.parts)
-        or any(source.kind != "shipped" or known[source.name].cuda for source in compiled)
+        or any(source.kind != "shipped" or entries[source.name].cuda for source in compiled)
     )
-    beside = [
-        spec
-        for source in compiled
-        if (row := known.get(source.name))
-        for spec in row.toolchain_packages(build.cuda)
-    ]
-    beside += sorted({spec for source in compiled for spec in source.headers})
-    toolchain = plan_toolchain(recipe, build, beside, compiles_cuda=compiles_cuda)
+    extras = _toolchain_extras(compiled, build.cuda)
+    toolchain = plan_toolchain(recipe, build, extras, compiles_cuda=compiles_cuda)
+    locked_nvcc = lock.toolchain.nvcc if lock else None
+
+    conda = {f"python {python}.*", *dev.shell, *packages.conda, *map(str, recipe.conda.values())}
+    # What gcc compiles needs a C++ library at least as new as that gcc.
+    conda.add(f"libstdcxx-ng >={gcc_of(recipe, build)}")
     if compiles_cuda and toolchain.nvcc:
-        runtime += cuda_runtime(build, toolchain.nvcc, beside)
-    declared = ["torch", "numpy", *declared_in(recipe, dependencies)]
+        conda.update(cuda_runtime(build, toolchain.nvcc, extras))
+    apt = set(recipe.apt or ())
+    for entry in entries.values():
+        apt.update(entry.apt)
+    declared = {}
+    for name in sorted(["torch", "numpy", *declared_in(recipe, dependencies)]):
+        known = known_package(name)
+        declared[name] = known.modules if known else ()
+
     return Plan(
         name=cell.name,
         meaning=recipe.meaning,
@@ -155,29 +193,23 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
         glibc=glibc,
         driver=recipe.driver if build.cuda else None,
         gpus=tuple(gpu.name for gpu in gpus),
-        architectures=plan_architectures(
-            (lock and lock.toolchain.nvcc) or nvcc_of(recipe, build), build, gpus
-        ),
-        conda=tuple(sorted({*runtime, *contents.conda, *map(str, recipe.conda.values())})),
-        pip=tuple(sorted(set(contents.pip))),
-        torch_index=tuple(sorted(set(contents.torch_index))),
-        constraints=tuple(sorted({*(limit.bound for limit in limits), *contents.constraints})),
-        sources=tuple(contents.sources),
-        apt=tuple(
-            sorted({*(recipe.apt or ()), *(one for row in known.values() for one in row.apt)})
-        ),
+        architectures=plan_architectures(locked_nvcc or nvcc_of(recipe, build), build, gpus),
+        conda=tuple(sorted(conda)),
+        pip=tuple(sorted(set(packages.pip))),
+        torch_index=tuple(sorted(set(packages.torch_index))),
+        constraints=tuple(sorted({*(bound.bound for bound in bounds), *packages.constraints})),
+        sources=tuple(packages.sources),
+        apt=tuple(sorted(apt)),
         toolchain=toolchain,
         dev=dev,
-        declared={
-            name: row.modules if (row := known_package(name)) else () for name in sorted(declared)
-        },
+        declared=declared,
         base=recipe.base,
         env=dict(sorted((recipe.env or {}).items())),
         smoke=recipe.smoke or (),
         project=project_of(cell),
-        own_rows=_own_rows(["torch", "numpy", *dependencies], limits),
-        overrides=tuple(sorted(contents.overrides)),
-        excluded=tuple(sorted(set(contents.excluded))),
+        own_rows=_own_rows(["torch", "numpy", *dependencies], bounds),
+        overrides=tuple(sorted(packages.overrides)),
+        excluded=tuple(sorted(set(packages.excluded))),
         locked_wheels=frozenset(wheel.name for wheel in (lock.wheels if lock else ())),
         cell=cell,
         choice=choice,
@@ -185,23 +217,24 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
 
 
 def _contradiction(cell: Cell, name: str, specifier: str) -> Impossible:
-    needed = dependencies_of(cell.recipe, cell.recipe.python or USUAL_PYTHON)
-    askers = " and ".join(asking_for(name, needed))
-    cause = f"no version meets {name}{specifier}" + f", with the bounds of {askers}" * bool(askers)
-    error = Impossible(cause, f"Leave the version of {name} open.", place_of(cell, name))
-    error.code = "bound-conflict"
-    return error
+    """Return the error for a package whose bounds leave no version."""
+    dependencies = dependencies_of(cell.recipe, cell.recipe.python or USUAL_PYTHON)
+    cause = f"no version meets {name}{specifier}"
+    if dependents := " and ".join(packages_needing(name, dependencies)):
+        cause += f", with the bounds of {dependents}"
+    fix = f"Leave the version of {name} open."
+    return Impossible(cause, fix, place_of(cell, name), "bound-conflict")
 
 
 def _impossible(cell: Cell, query: BuildQuery) -> Impossible:
+    """Return the error that says why nothing meets the query, and what would."""
     for name, specifier in query.packages.items():
         if not overlap(specifier, ""):
             return _contradiction(cell, name, specifier)
-    found = obstacle(query)
-    cause = f"{cell.label}: {found.cause}" if cell.label else found.cause
-    error = Impossible(cause, advice(query), place_of(cell, found.subject, "torch", "cuda"))
-    error.code = found.code
-    return error
+    reason = obstacle(query)
+    cause = f"{cell.label}: {reason.cause}" if cell.label else reason.cause
+    where = place_of(cell, reason.subject, "torch", "cuda")
+    return Impossible(cause, advice(query), where, reason.code)
 
 
 def plan_cell(cell: Cell, channel: tuple[TorchBuild, ...] | None = None) -> Plan:
@@ -213,23 +246,29 @@ def plan_cell(cell: Cell, channel: tuple[TorchBuild, ...] | None = None) -> Plan
 
 
 def plan_locked(cell: Cell, lock: Lock) -> Plan:
-    """The recipe on the lock's own build and releases, even if the tables now lack them."""
+    """Plan the recipe on the lock's own build and releases, even if the tables now lack them."""
     python, build = leading(lock.python, 2), locked_build(lock)
     packages = tied_to_torch(dependencies_of(cell.recipe, python))
-    each = (settle(build, python, {name: specifier}) for name, specifier in packages.items())
-    settled = list(filter(None, each))
-    ready = {name: version for one in settled for name, version in one.ready.items()}
-    variants = {name: variant for one in settled for name, variant in one.variants.items()}
-    releases = {name: release for one in settled for name, release in one.releases.items()}
-    locked = {source.name: source.version for source in lock.sources}
-    for name in packages.keys() - ready.keys() - variants.keys():
-        if (row := known_package(name)) and row.from_source:
-            kept = releases_of(row, f"=={locked[name]}") if locked.get(name) else []
-            # One that an older catalog left to pip's index may fit no release.
-            if release := next(iter(kept), None) or releases.get(name):
-                releases[name] = release
-            elif name in locked:
-                releases[name] = row.releases[0]
+    ready: dict[str, str] = {}
+    variants: dict[str, Variant] = {}
+    releases: dict[str, CatalogRelease] = {}
+    # Each package is settled alone, so that one which no longer fits does not lose the others.
+    for name, specifier in packages.items():
+        if choice := settle(build, python, {name: specifier}):
+            ready.update(choice.ready)
+            variants.update(choice.variants)
+            releases.update(choice.releases)
+
+    for source in lock.sources:
+        name, entry = source.name, known_package(source.name)
+        is_compiled = name in packages and name not in ready and name not in variants
+        if not (is_compiled and entry and entry.from_source):
+            continue
+        locked = releases_of(entry, f"=={source.version}") if source.version else []
+        if locked:
+            releases[name] = locked[0]
+        else:  # a package that an older catalog left to pip's index may fit no release
+            releases.setdefault(name, entry.releases[0])
     return _plan(cell, Choice(build, python, ready, releases, variants), lock)
 
 
@@ -266,7 +305,7 @@ def plan_wider(plan: Plan, implied: Iterable[Dependency], *, needs_nvcc: bool) -
 
 
 def load_cell(argument: str) -> Cell:
-    """`argument` is a name, a file or a folder; `ARGUMENT@CELL` picks one cell of a matrix."""
+    """Load one environment. For a matrix, `argument` must pick a cell, as `RECIPE@CELL`."""
     first, *others = cells = load_cells(argument)
     if others:
         labels = ", ".join(str(cell.label) for cell in cells)
@@ -276,7 +315,7 @@ def load_cell(argument: str) -> Cell:
 
 
 def load_plans(argument: str) -> tuple[Plan, ...]:
-    """As a first lock would choose them."""
+    """Plan each cell of a recipe as a first lock would."""
     return tuple(map(plan_cell, load_cells(argument)))
 
 

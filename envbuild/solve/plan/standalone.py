@@ -1,6 +1,6 @@
-"""Write a recipe that stands for a lock, and needs no other file of its maker's.
+"""Write a self-contained recipe from a lock, for a bundle that carries its sources.
 
-The maker's own may extend others, and its addresses may hold passwords.
+The original recipe will not do: it may extend other files, and its addresses may hold passwords.
 """
 
 import glob
@@ -21,44 +21,53 @@ from envbuild.solve.plan.planning import load_cell, plan_locked
 from envbuild.solve.recipe.model import NOT_FOR_CONDA
 
 
-def _filled(fields: Mapping[str, object]) -> dict[str, object]:
+def _without_empty(fields: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in fields.items() if value}
 
 
 def _patch_files(source: Source) -> dict[str, bytes]:
-    return {f"{source.name}-{n}.patch": patch.content for n, patch in enumerate(source.patches)}
+    """Return the content of each of a source's patches, by the name of its file."""
+    patches = enumerate(source.patches)
+    return {f"{source.name}-{number}.patch": patch.content for number, patch in patches}
 
 
 def _package(source: Source, archive: Path) -> dict[str, object]:
+    """Return a source's entry under `packages`, which builds it from its archive."""
     settings = source.model_dump(include={"subdir", "env", "port", "editable"})
     settings["arguments"] = [shlex.quote(argument) for argument in source.arguments]
-    return _filled({"path": archive.name, **settings, "patches": list(_patch_files(source))})
+    return _without_empty({"path": archive.name, **settings, "patches": list(_patch_files(source))})
 
 
 def _merged(assets: Iterable[Asset]) -> tuple[Asset, ...]:
-    """`timm: NAME` and `hf: NAME` may have led to one model, which a recipe names only once."""
+    """Join the assets for one model, since `timm: NAME` and `hf: NAME` may both lead to it."""
     merged: dict[object, Asset] = {}
     for asset in assets:
-        first = merged.get(key := (asset.kind, asset.name, asset.revision), asset)
+        key = asset.kind, asset.name, asset.revision
+        first = merged.get(key, asset)
         files = tuple(dict.fromkeys((*first.files, *asset.files)))
         merged[key] = first.model_copy(update={"files": files})
     return tuple(merged.values())
 
 
 def _asset(asset: Asset) -> dict[str, object]:
-    """A path need not exist, since --files finds the locked files in the bundle."""
+    """Return an entry for `assets`. Its path need not exist, as --files finds it in the bundle."""
     if asset.kind == "hf":
         files = [glob.escape(file.path) for file in asset.files]
         fields = {"hf": asset.name, "rev": asset.revision, "files": files}
     else:
         fields = {asset.kind: asset.address or f"assets/{asset.name}", "to": asset.name}
-    return _filled(fields | {"license": asset.license})
+    return _without_empty(fields | {"license": asset.license})
 
 
 def _recipe(lock: Lock, target: Target, archives: Mapping[str, Path]) -> dict[str, object]:
+    """Return the recipe's keys and values, some of which may be empty."""
     pins = {wheel.name: f"=={wheel.version}" for wheel in lock.wheels}
     declared = (name for name in lock.imports if name not in (*archives, "torch"))
-    conda = (one.name for one in lock.conda if not one.core and one.name not in NOT_FOR_CONDA)
+    conda = []
+    for package in lock.conda:
+        is_implied = package.core or package.name in NOT_FOR_CONDA or package.name in lock.imports
+        if not is_implied and not known_package(package.name):
+            conda.append(package.name)
     return {
         "name": target.name,
         "python": leading(lock.python, 2),
@@ -70,9 +79,11 @@ def _recipe(lock: Lock, target: Target, archives: Mapping[str, Path]) -> dict[st
         "glibc": lock.glibc,
         "toolchain": lock.toolchain.image,
         "base": lock.base_image,
-        "packages": {one.name: _package(one, archives[one.name]) for one in lock.sources},
+        "packages": {
+            source.name: _package(source, archives[source.name]) for source in lock.sources
+        },
         "pip": [name + pins.get(name, "") for name in declared],
-        "conda": [name for name in conda if name not in lock.imports and not known_package(name)],
+        "conda": conda,
         "apt": [package.name for package in lock.apt],
         "assets": list(map(_asset, lock.assets)),
         "env": dict(target.variables),
@@ -85,20 +96,24 @@ def _recipe(lock: Lock, target: Target, archives: Mapping[str, Path]) -> dict[st
 def write_standalone(
     lock: Lock, target: Target, archives: Mapping[str, Path], folder: Path
 ) -> list[Path]:
-    """The recipe, its lock and its patches. Each of `archives` is to lie beside them."""
+    """Write the recipe, its patches and its lock. The caller puts `archives` beside them."""
     lock = lock.model_copy(update={"assets": _merged(lock.assets)})
-    files = {name: text for source in lock.sources for name, text in _patch_files(source).items()}
-    recipe = f"{target.name}.yaml"
-    files[recipe] = yaml.safe_dump(
-        _filled(_recipe(lock, target, archives)), sort_keys=False
-    ).encode()
+    files: dict[str, bytes] = {}
+    for source in lock.sources:
+        files |= _patch_files(source)
+    recipe_name = f"{target.name}.yaml"
+    fields = _without_empty(_recipe(lock, target, archives))
+    files[recipe_name] = yaml.safe_dump(fields, sort_keys=False).encode()
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    cell = load_cell(str(folder / recipe))
+
+    # Give the lock the hashes of the new recipe, so that it is current for that one.
+    cell = load_cell(str(folder / recipe_name))
     assets = tuple(
         asset.model_copy(update={"asked": request.meaning, "chosen_for": ""})
         for asset, request in zip(lock.assets, cell.recipe.assets or (), strict=True)
     )
-    own = signed(lock.model_copy(update={"assets": assets}), plan_locked(cell, lock))
-    (path := folder / f"{target.name}.lock.json").write_text(dump_lock(own))
-    return [*(folder / name for name in files), path]
+    new_lock = signed(lock.model_copy(update={"assets": assets}), plan_locked(cell, lock))
+    lock_file = folder / f"{target.name}.lock.json"
+    lock_file.write_text(dump_lock(new_lock))
+    return [*(folder / name for name in files), lock_file]

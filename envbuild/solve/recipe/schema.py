@@ -136,7 +136,7 @@ def _shapes() -> dict[object, Schema]:
 
 def _asset() -> Schema:
     """Describe one entry of `assets`."""
-    keys = {}
+    keys: dict[str, Schema] = {}
     for kind, options in assets.OPTIONS.items():
         keys |= dict.fromkeys((kind, *options), _VALUE)
     keys["files"] = _one_or_more(_VALUE)

@@ -10,9 +10,9 @@ from envbuild.core.files import key_of
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.model import CondaPackage, Dev, Lock, Toolchain, Torch
 from envbuild.lock.provided import provided_by
-from envbuild.solve.plan.format1 import sources_question
 from envbuild.solve.plan.locking import completed
 from envbuild.solve.plan.model import Plan
+from envbuild.solve.plan.sources import sources_question
 from envbuild.solve.resolve.channel import Channel, all_compiled, conda_bounds
 from envbuild.solve.resolve.conda import CondaSolver
 from envbuild.solve.resolve.debian import BASE, SECURITY_SUITE, SUITE, DebianSuite

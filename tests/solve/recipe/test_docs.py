@@ -31,8 +31,8 @@ def test_every_key_is_described():
 
 
 def test_every_finding_is_described():
-    files = ("plan/check.py", "plan/devices.py", "plan/advice.py", "plan/libraries.py")
-    source = "".join((ROOT / "envbuild/solve" / name).read_text() for name in files)
+    files = ("check.py", "rules.py", "devices.py", "advice.py", "libraries.py")
+    source = "".join((ROOT / "envbuild/solve/plan" / name).read_text() for name in files)
     codes = set(re.findall(r'"([a-z0-9]+(?:-[a-z0-9]+)+)"', source))
     assert "torch-ptx-only" in codes
     assert [code for code in codes if f"`{code}`" not in COMPATIBILITY] == []

@@ -31,7 +31,7 @@ def marks(validator, text):
 
 def test_it_accepts_the_shipped_recipes_the_docs_and_every_spelling(validator):
     texts = [file.read_text() for file in (ROOT / "recipes").glob("*.yaml")]
-    for page in ("recipes", "assets"):
+    for page in ("reference/recipes", "reference/assets", "guide/write-a-recipe"):
         texts += re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"))
     # Without a plain colon and space, a line is no YAML to an editor.
     texts += [text for row in SAME for text in row if ": " in text or ":\n" in text]

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from envbuild.core.events import Notice, listening
-from envbuild.solve.plan.format1 import sources_question
 from envbuild.solve.plan.planning import load_plan
+from envbuild.solve.plan.sources import sources_question
 from envbuild.solve.resolve.pip import PipSolver, Question
 from envbuild.solve.resolve.sources import pin_source
 from envbuild.store.downloads import Downloader
