@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
-from envbuild.core.text import unique, walk
 from envbuild.port.devices.edits import IS_BUILT, edit_for
 from envbuild.port.devices.files import (
     SIZE_LIMITS,
@@ -22,6 +21,7 @@ from envbuild.port.devices.rewrite import rewrite
 from envbuild.port.devices.rules import CODES, VISIBLE_DEVICES, may_need_cuda
 from envbuild.port.devices.sites import SiteFinder
 from envbuild.port.devices.visibility import Visibility
+from envbuild.source.checkout import Checkout
 from envbuild.source.python import syntax
 from envbuild.source.python.file import PythonFile
 from envbuild.source.python.notebook import FilePlace
@@ -39,10 +39,11 @@ def scan_folder(root: Path, *, fix: bool = False) -> Scan:
         cause = "this is neither a .py file nor a notebook"
         raise InputError(cause, "Give one of those, or a folder.", Location(str(root)))
     limit = max(SIZE_LIMITS.values())
-    paths = unique(walk(root, SIZE_LIMITS, limit=limit))
-    real_paths = {path.resolve() for path in paths}
-    nearby = unique(neighbours(root, SIZE_LIMITS, limit=limit))
-    project = DeviceFacts([*paths, *(path for path in nearby if path.resolve() not in real_paths)])
+    paths = Checkout(root).files(SIZE_LIMITS, limit=limit)
+    by_real_path: dict[Path, Path] = {}
+    for path in (*paths, *neighbours(root, SIZE_LIMITS, limit=limit)):
+        by_real_path.setdefault(path.resolve(), path)
+    project = DeviceFacts(list(by_real_path.values()))
     findings: list[ScanFinding] = []
     for path in paths:
         if _may_have_findings(path):

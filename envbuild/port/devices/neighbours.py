@@ -1,44 +1,57 @@
-"""The files of a project beyond the part that is scanned. They are read, and never changed."""
+"""Find a project's files beyond the part that is scanned. They are read, and never changed."""
 
 import os
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
 
-from envbuild.core.text import walk
+from envbuild.source.checkout import Checkout, suffix_of
 
-_TOP_MARKS = (".git", ".hg", "envbuild.yaml")
+_MARKS_OF_PROJECT_ROOT = (".git", ".hg", "envbuild.yaml")
 
 
-def neighbours(root: Path, suffixes: Collection[str], *, limit: int) -> Iterator[Path]:
-    """The repository's files. Outside one: those of the folder or package, and the folder above."""
+def neighbours(root: Path, suffixes: Collection[str], *, limit: int) -> list[Path]:
+    """Return the files of the repository around `root`, which may include those of `root` itself.
+
+    Outside a repository, return those of the folder or package, and of the folder above it.
+    """
     root = root.resolve()
-    shared = _shared_folders()
     folder = root if root.is_dir() else root.parent
-    top = next((each for each in (folder, *folder.parents) if _is_top(each)), None)
-    if top is None or top in shared:
-        top = folder
-        while (top / "__init__.py").is_file() and top != top.parent:
-            top = top.parent
-        if not {top, top.parent} & shared:
-            yield from _files_in(top.parent, suffixes)
-    if top != root:
-        yield from _files_in(top, suffixes) if top in shared else walk(top, suffixes, limit=limit)
+    shared_folders = _shared_folders()
+    files: list[Path] = []
+    top = _project_root(folder)
+    if top is None or top in shared_folders:
+        top = _folder_above_packages(folder)
+        if shared_folders.isdisjoint([top, top.parent]):
+            files += _files_directly_in(top.parent, suffixes)
+    if top == root:
+        return files
+    if top in shared_folders:
+        return files + _files_directly_in(top, suffixes)
+    return files + Checkout(top).files(suffixes, limit=limit)
 
 
-def _is_top(folder: Path) -> bool:
-    return any(os.path.exists(folder / mark) for mark in _TOP_MARKS)
+def _project_root(folder: Path) -> Path | None:
+    for candidate in (folder, *folder.parents):
+        if any(os.path.exists(candidate / mark) for mark in _MARKS_OF_PROJECT_ROOT):
+            return candidate
+    return None
+
+
+def _folder_above_packages(folder: Path) -> Path:
+    """Return the nearest folder, from this one upwards, that is not a Python package."""
+    while (folder / "__init__.py").is_file() and folder != folder.parent:
+        folder = folder.parent
+    return folder
 
 
 def _shared_folders() -> set[Path]:
-    """Such a folder holds more than one project, and may be huge."""
+    """Return the folders that hold more than one project, and may be too large to walk."""
     names = (os.path.expanduser("~"), tempfile.gettempdir(), os.sep)
     return {Path(name).resolve() for name in names}
 
 
-def _files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    with suppress(OSError):
-        named = (path for path in folder.iterdir() if path.suffix.lower() in suffixes)
-        return sorted(filter(os.path.isfile, named))
-    return []
+def _files_directly_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    entries = Checkout(folder).entries().values()
+    names = [entry.name for entry in entries if entry.is_file]
+    return [folder / name for name in names if suffix_of(name) in suffixes]

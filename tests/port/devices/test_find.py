@@ -186,3 +186,11 @@ def test_what_is_not_python_is_refused(tmp_path):
     for name in ("a.txt", "absent"):
         with pytest.raises(InputError):
             scan_folder(tmp_path / name)
+
+
+def test_a_runs_copy_of_the_code_that_git_ignores_is_not_scanned(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / ".gitignore").write_text("logs/\n")
+    for name in ("train.py", "logs/train.py"):
+        (tmp_path / name).write_text("x.cuda()\n")
+    assert [each.file for each in scan_folder(tmp_path).findings] == [str(tmp_path / "train.py")]
