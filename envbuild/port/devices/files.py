@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from envbuild.core.errors import InputError, Location
 from envbuild.core.text import MAX_BYTES, TextFile, read
 from envbuild.port.devices.sharing import Sharing
 from envbuild.source.python.file import PythonFile, parse_python
@@ -58,5 +59,8 @@ def read_source(path: Path) -> TextFile:
 def read_scanned(path: Path) -> ScannedFile:
     """Read and parse a script or a notebook. Raise SyntaxError if this Python cannot parse it."""
     stored = read_source(path)
+    if stored.is_wide:
+        cause = "is in UTF-16 or UTF-32, which neither Python nor Jupyter reads"
+        raise InputError(cause, "Save it as UTF-8.", Location(str(path)))
     notebook = Notebook(stored.text) if is_notebook(path) else None
     return ScannedFile(stored, notebook, parse_python(notebook.code if notebook else stored.text))

@@ -194,3 +194,11 @@ def test_a_runs_copy_of_the_code_that_git_ignores_is_not_scanned(tmp_path):
     for name in ("train.py", "logs/train.py"):
         (tmp_path / name).write_text("x.cuda()\n")
     assert [each.file for each in scan_folder(tmp_path).findings] == [str(tmp_path / "train.py")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_wide_file_is_reported_and_left_alone(tmp_path, encoding):
+    content = "import torch\nx.cuda()\n".encode(encoding)
+    (tmp_path / "a.py").write_bytes(content)
+    assert [each.code for each in scan_folder(tmp_path, fix=True).findings] == ["not-scanned"]
+    assert (tmp_path / "a.py").read_bytes() == content
