@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks import compiling, images, scaling
+from benchmarks import compiling, images, import_graph, scaling
 from benchmarks.measure import ENVBUILD, Row, installed, run
 from envbuild.core.resources import PACKAGE
 from envbuild.store.place import cache_root
@@ -65,6 +65,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "slim": _slim,
     "audit": _audit,
     "scaling": scaling.rows,
+    "imports": import_graph.rows,
 }
 
 

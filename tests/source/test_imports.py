@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from envbuild.source.imports.graph import UNREACHED, import_graph
+from envbuild.source.imports.graph import Reason, import_graph
 
 GUARD = "\nif __name__ == '__main__':\n    pass\n"
 
@@ -109,7 +109,7 @@ def test_packages_and_relative_imports(project):
         }
     )
     assert split(found) == ({"one", "two", "three", "timm"}, {"unused"})
-    assert found.outside()["unused"].optional == UNREACHED
+    assert found.outside()["unused"].reason is Reason.UNREACHED
     assert found.outside()["three"][2:4] == ("pkg/ops/knn.py", 1)
 
 
@@ -139,7 +139,7 @@ def test_modules_chosen_by_name(project):
     )
     required = {"small_lib", "a_lib", "b_lib", "arch_lib", "head_lib"}
     assert split(found) == (required, {"large_lib", "rooms_lib"})
-    assert "by name" in found.files()["readers/rooms.py"]
+    assert found.file_reasons()["readers/rooms.py"] is Reason.BY_NAME
 
 
 def test_main_scripts_and_the_others(project):

@@ -5,11 +5,26 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from enum import Enum
 
 from .modules import INIT, ModuleFinder
+from .reasons import Reason
+from .statements import Statement, When
+from .vendored import is_subproject
+from .walk import ConfiguredImport, Walker
 
-MAIN, OTHER, DEMO, TOOL = "main script", "side script", "demo", "tool"
 
+class ScriptKind(Enum):
+    """A script serves one of these purposes. The value is what users are shown."""
+
+    # It trains or tests.
+    MAIN = "main script"
+    OTHER = "side script"
+    DEMO = "demo"
+    TOOL = "tool"
+
+
+# Words in the names of files and folders.
 _MAIN_WORD = re.compile(
     r"(pre|re)?train\w*|test(ing)?|eval\w*|val(id\w*)?|main|run|infer\w*|fine?tun\w*|predict\w*"
 )
@@ -20,110 +35,216 @@ _TOOL_WORD = re.compile(
     r"|data|datasets?"
 )
 _TOOL_FOLDERS = {"tools", "scripts", "bin"}
-_NO_SCRIPTS = re.compile(
+_NEVER_A_SCRIPT = re.compile(
     r"(.*/)?((docs?|tests|testing|configs?|third[_-]?party|3rdparty|external|extern|vendor"
     r"|submodules)/.*|(setup|conftest|conf|noxfile|hubconf|__init__)\.py)",
     re.IGNORECASE,
 )
+# A name that speaks for itself in any folder, such as train_seg.py or eval.py.
+_CLEAR_NAME = re.compile(r"train|test|[a-z]+\.py")
+_TEST_LIBRARIES = {"pytest", "unittest"}
+_NEAR_THE_ROOT = re.compile(r"(src/)?(\w+/)?\w+\.py")
+
+# READMEs and shell scripts, and the commands in them.
 _DOCUMENT = re.compile(r"((docs?|scripts?)/)?[^/]+\.(md|rst|sh)")
 _COMMAND = re.compile(r"(?i)python|torchrun|accelerate|deepspeed")
-_NAMED_FILE = re.compile(r"[\w./-]*\w\.py\b")
-_NAMED_MODULE = re.compile(r" -m +([\w.]+)")
-_TEST_LIBRARIES = {"pytest", "unittest"}
-_CONFIGURED = re.compile(r"(?m)^[ \t-]*_?target_?: *[\"']?([\w.]+)\.(\w+)")
+_FILE_ARGUMENT = re.compile(r"[\w./-]*\w\.py\b")
+_MODULE_ARGUMENT = re.compile(r" -m +([\w.]+)")
+
+_HYDRA_TARGET = re.compile(r"[ \t-]*_?target_?: *[\"']?(?P<module>[\w.]+)\.(?P<name>\w+)")
+
+
+def find_scripts(finder: ModuleFinder) -> dict[str, ScriptKind]:
+    """Return the files that the documents run, and those that run and that no script imports."""
+    candidates = [file for file in finder.python_files if not _NEVER_A_SCRIPT.fullmatch(file)]
+    own = set(candidates) - _files_of_other_projects(finder) or set(candidates)
+    documented = _documented_scripts(finder, candidates, own)
+    scripts = {}
+    for file in candidates:
+        if file in documented or (file in own and _looks_like_script(finder, file)):
+            scripts[file] = _kind_of(file, is_documented=file in documented)
+    only_modules = _imported_scripts(finder, scripts) - documented
+    return {file: kind for file, kind in scripts.items() if file not in only_modules}
+
+
+def choose_main_scripts(finder: ModuleFinder, scripts: dict[str, ScriptKind]) -> list[str]:
+    """Return the scripts that train or test. If there are none, take the next best files."""
+
+    def of_kind(kind: ScriptKind) -> list[str]:
+        return [file for file in scripts if scripts[file] is kind]
+
+    return (
+        of_kind(ScriptKind.MAIN)
+        or of_kind(ScriptKind.OTHER)
+        or [file for file in of_kind(ScriptKind.DEMO) if "/" not in file]
+        or _library_modules(finder)
+        or of_kind(ScriptKind.DEMO)
+        or list(scripts)
+    )
+
+
+def configured_imports(finder: ModuleFinder) -> Iterator[ConfiguredImport]:
+    """Yield an import for each class that a YAML file names, as in `_target_: models.Net`."""
+    foreign = _files_of_other_projects(finder)
+    for file in finder.files:
+        if not file.endswith((".yaml", ".yml")) or file in foreign:
+            continue
+        lines = finder.read(file).decode(errors="replace").split("\n")
+        for number, line in enumerate(lines, 1):
+            target = _HYDRA_TARGET.match(line)
+            if not target:
+                continue
+            module = target["module"]
+            is_demo_or_tool = _demo_or_tool(module.replace(".", "/") + ".py")
+            when = When(Reason.BY_NAME) if is_demo_or_tool else When()
+            statement = Statement(module, (target["name"],), number, when, is_guess=True)
+            yield ConfiguredImport(file, statement)
+
+
+def _files_of_other_projects(finder: ModuleFinder) -> set[str]:
+    """Return the files of vendored projects, and of packages that have their own setup.py."""
+    verdicts = {"": False}
+
+    def is_foreign(folder: str) -> bool:
+        if folder not in verdicts:
+            is_marked = is_subproject(finder.entries(folder))
+            verdicts[folder] = is_marked or is_foreign(posixpath.dirname(folder))
+        return verdicts[folder]
+
+    return {file for file in finder.files if is_foreign(posixpath.dirname(file))}
+
+
+def _paths_in_commands(finder: ModuleFinder) -> Iterator[str]:
+    """Yield the paths of the Python files that commands in the documents run."""
+    for document in finder.files:
+        if not _DOCUMENT.fullmatch(document):
+            continue
+        text = finder.read(document).decode(errors="replace")
+        for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+            if not _COMMAND.search(line):
+                continue
+            for word in re.split(r"[^\w./-]+", line):
+                if _FILE_ARGUMENT.match(word):
+                    yield word.lstrip("./")
+            for module in _MODULE_ARGUMENT.findall(line):
+                path = module.replace(".", "/")
+                yield f"{path}.py"
+                yield f"{path}/__main__.py"
+
+
+def _documented_scripts(finder: ModuleFinder, candidates: list[str], own: set[str]) -> set[str]:
+    """Return the candidates that the project tells its users to run.
+
+    A command may follow a `cd`, so its path need only be the end of the file's path.
+    """
+    by_ending: dict[str, set[str]] = {}
+    for file in candidates:
+        parts = file.split("/")
+        for start in range(len(parts)):
+            by_ending.setdefault("/".join(parts[start:]), set()).add(file)
+
+    documented: set[str] = set()
+    for path in set(_paths_in_commands(finder)):
+        matches = by_ending.get(path, set())
+        if path in matches:
+            documented.add(path)
+        elif len(matches) == 1:
+            documented |= matches
+        else:
+            documented |= matches & own
+    return documented
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+    """Split a name such as `trainSeg_v2` into words in lower case."""
+    spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", name)
+    return re.findall(r"[a-z]+", spaced.lower())
 
 
-def side_kind(file: str) -> str:
-    """DEMO or TOOL if its name or a folder above it says so."""
-    *folders, stem = file[: -len(".py")].split("/")
-    words = _words(stem)
-    above = [word for folder in folders for word in _words(folder)]
-    if any(map(_DEMO_WORD.fullmatch, above + words)):
-        return DEMO
-    # train_on_dataset.py trains, and eval_utils.py does not evaluate.
+def _words_of_file(file: str) -> list[str]:
+    return _words(posixpath.basename(file)[: -len(".py")])
+
+
+def _has_main_name(file: str, *, is_documented: bool) -> bool:
+    """Return whether a file is named for training or testing.
+
+    At the root or in a document any word may say so. Elsewhere the first one must.
+    """
+    words = _words_of_file(file)
+    if "/" in file and not is_documented:
+        words = words[:1]
+    return any(_MAIN_WORD.fullmatch(word) for word in words)
+
+
+def _demo_or_tool(file: str) -> ScriptKind | None:
+    """Return DEMO or TOOL if the name of the file, or of a folder above it, says so."""
+    folder_words = _words(posixpath.dirname(file))
+    words = _words_of_file(file)
+    if any(_DEMO_WORD.fullmatch(word) for word in folder_words + words):
+        return ScriptKind.DEMO
+    # train_on_dataset.py trains, but eval_utils.py does not evaluate.
     if words and _MAIN_WORD.fullmatch(words[0]):
         words = [word for word in words if not word.startswith("data")]
-    return TOOL if any(map(_TOOL_WORD.fullmatch, above + words)) else ""
+    if any(_TOOL_WORD.fullmatch(word) for word in folder_words + words):
+        return ScriptKind.TOOL
+    return None
 
 
-def _commanded(checkout: ModuleFinder) -> Iterator[str]:
-    """The files that the commands in the documents and shell scripts run."""
-    for document in filter(_DOCUMENT.fullmatch, checkout.files):
-        text = re.sub(r"\\\r?\n", " ", checkout.read(document).decode(errors="replace"))
-        for line in filter(_COMMAND.search, text.splitlines()):
-            for word in filter(_NAMED_FILE.match, re.split(r"[^\w./-]+", line)):
-                yield re.sub(r"^[./]+", "", word)
-            for module in _NAMED_MODULE.findall(line):
-                yield from (module.replace(".", "/") + end for end in (".py", "/__main__.py"))
-
-
-def _is_vendored(checkout: ModuleFinder, file: str) -> bool:
+def _looks_like_script(finder: ModuleFinder, file: str) -> bool:
+    """Return whether a file that no document mentions is still meant to be run."""
+    source = finder.source(file)
     folder = posixpath.dirname(file)
-    while folder:
-        if not {"setup.py", ".git", "LICENSE"}.isdisjoint(checkout.entries(folder)):
-            return True
-        folder = posixpath.dirname(folder)
-    return False
+    imported = {statement.module for statement in source.statements}
+    if imported & _TEST_LIBRARIES and "test" in _words_of_file(file):
+        return False
+    can_run = source.has_main or source.starts_work
+    if _has_main_name(file, is_documented=False):
+        return can_run or not folder
+    # Modules of a library often have a main guard, for their author's own trials.
+    is_in_library = (bool(folder) and finder.is_package(folder)) or file.count("/") > 2
+    return can_run and not is_in_library
 
 
-def candidates(checkout: ModuleFinder) -> tuple[list[str], set[str]]:
-    """The files that may be scripts, and those of them that the project tells its users to run."""
-    files = [
-        one for one in checkout.files if one.endswith(".py") and not _NO_SCRIPTS.fullmatch(one)
-    ]
-    own = {one for one in files if not _is_vendored(checkout, one)} or set(files)
-    documented: set[str] = set()
-    for named in set(_commanded(checkout)):
-        near = [one for one in files if f"/{one}".endswith(f"/{named}")]
-        alone = near if len(near) == 1 else []
-        documented.update([named] if named in near else own.intersection(near) or alone)
-    return [one for one in files if one in documented or one in own], documented
-
-
-def kind_of(checkout: ModuleFinder, file: str, *, documented: bool) -> str | None:
-    """The kind of script that the file is, or None if it is no script."""
-    source, (folder, name) = checkout.source(file), posixpath.split(file)
-    imported = {getattr(step, "module", "") for step in source.steps}
-    in_package = bool(folder) and checkout.is_package(folder)
-    words, side = _words(name[: -len(".py")]), side_kind(file)
-    is_named_main = bool(words and _MAIN_WORD.fullmatch(words[0])) or (
-        (documented or not folder) and any(map(_MAIN_WORD.fullmatch, words))
-    )
-    if not documented:
-        if imported & _TEST_LIBRARIES and "test" in words:
-            return None
-        runs = source.has_main or source.starts_work or (is_named_main and not folder)
-        if not (runs and is_named_main) and (in_package or file.count("/") > 2 or not runs):
-            return None
-    if side and not (documented and words[:1] == ["train"]):
-        return side
+def _kind_of(script: str, *, is_documented: bool) -> ScriptKind:
+    folder, basename = posixpath.split(script)
+    kind = _demo_or_tool(script)
+    is_documented_training = is_documented and _words_of_file(script)[:1] == ["train"]
+    if kind and not is_documented_training:
+        return kind
     # Below the root, run_colmap.py and eval_mesh.py are helpers unless a document runs them.
-    is_plain = bool(re.match(r"train|test|[a-z]+\.py", name))
-    if is_named_main and (documented or is_plain or not folder):
-        return MAIN
+    can_trust_name = is_documented or not folder or _CLEAR_NAME.match(basename)
+    if can_trust_name and _has_main_name(script, is_documented=is_documented):
+        return ScriptKind.MAIN
     if _TOOL_FOLDERS.intersection(folder.split("/")):
-        return TOOL
-    return MAIN if documented else OTHER
+        return ScriptKind.TOOL
+    return ScriptKind.MAIN if is_documented else ScriptKind.OTHER
 
 
-def library_modules(checkout: ModuleFinder) -> list[str]:
-    """For a project with no script: the modules at its top, and its top packages."""
-    pattern = re.compile(r"(src/)?(\w+/)?\w+\.py")
-    return [
-        file
-        for file in filter(pattern.fullmatch, checkout.files)
-        if not _NO_SCRIPTS.fullmatch(file.replace(INIT, "_.py")) and not side_kind(file)
-    ]
+def _imported_scripts(finder: ModuleFinder, scripts: dict[str, ScriptKind]) -> set[str]:
+    """Return the scripts that serve another script as a module.
+
+    A main script counts only if another main script is sure to import it.
+    """
+    mains = {file for file, kind in scripts.items() if kind is ScriptKind.MAIN}
+    walker = Walker(finder)
+    imported: set[str] = set()
+    for script in sorted(scripts, key=lambda file: file not in mains):
+        if script in imported:
+            continue
+        for file, reason in walker.walk(script, "", ()).files.items():
+            if file == script or file not in scripts:
+                continue
+            if file not in mains or (script in mains and reason is None):
+                imported.add(file)
+    return imported
 
 
-def configured(checkout: ModuleFinder) -> Iterator[tuple[str, int, str, str]]:
-    """Each class that a YAML file names as Hydra does: the file, line, module and name."""
-    for file in checkout.files:
-        if file.endswith((".yaml", ".yml")) and not _is_vendored(checkout, file):
-            text = checkout.read(file).decode(errors="replace")
-            for found in _CONFIGURED.finditer(text):
-                yield file, text.count("\n", 0, found.start()) + 1, found[1], found[2]
+def _library_modules(finder: ModuleFinder) -> list[str]:
+    """Return the top modules and packages of a project, which stand in for its scripts."""
+    modules = []
+    for file in finder.python_files:
+        # An __init__.py is judged by its folder alone.
+        is_excluded = _NEVER_A_SCRIPT.fullmatch(file.replace(INIT, "_.py")) or _demo_or_tool(file)
+        if _NEAR_THE_ROOT.fullmatch(file) and not is_excluded:
+            modules.append(file)
+    return modules

@@ -1,9 +1,9 @@
-"""What a project's entry scripts import, found without running anything.
+"""Find what a project's entry scripts import, without running anything.
 
 This is the one definition of what a project requires. An import is required if a main script is
 sure to make it, by itself or through the project's own modules. `init` reads that to choose
-packages, and the smoke test to tell a failure from a warning. The probe carries these files, so
-they use only the standard library of Python 3.7.
+packages, and the smoke test to tell a failure from a warning. The probe carries this package, so
+it uses only relative imports and the standard library of Python 3.7.
 """
 
 from __future__ import annotations
@@ -12,148 +12,180 @@ import hashlib
 import os
 import posixpath
 import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from . import entry_scripts as kinds
+from .entry_scripts import choose_main_scripts, configured_imports, find_scripts
 from .modules import ModuleFinder
-from .statements import BY_NAME, Statement, When
-from .walk import OTHER_STANDARD, Import, Walk
+from .reasons import Reason
+from .walk import OTHER_STANDARD, ConfiguredImport, Import, SearchPath, Walk, Walker, walk_alone
 
-__all__ = ["UNREACHED", "EntryScript", "Import", "ImportGraph", "import_graph"]
+__all__ = ["EntryScript", "Import", "ImportGraph", "Reason", "import_graph"]
 
-UNREACHED = "no entry script reaches it"
 _STANDARD = {*getattr(sys, "stdlib_module_names", ()), *OTHER_STANDARD}
 
 
 @dataclass(frozen=True)
 class EntryScript:
-    """Paths count from the project's root."""
+    """This is a file that users start. Paths count from the project's root.
+
+    `imports` and `files` leave out what an earlier script with the same `sys.path` has led to.
+    So all scripts together hold everything, but one may not: see `ImportGraph.follow_alone`.
+    """
 
     file: str
     # Its name as a module, and the folder that Python first searches for it.
     name: str
     folder: str
-    # Why the project can do without it; empty for a main script.
+    # In words, why the project can do without it. Empty for a main script.
     optional: str
-    # Importing it would start work, so only its imports can be tried.
+    # Whether importing it would start work, so that only its imports can be tried.
     starts_work: bool
+    # What it puts into os.environ as it starts.
     variables: dict[str, str]
-    # Its own, and those of every file that it reaches, in order.
+    # Its own imports and those of the files that it reaches, in order.
     imports: tuple[Import, ...]
-    # Itself and those files, each with the reason why it is optional, if it is.
-    files: dict[str, str]
-    # Whether it, or a file that it reaches, changes `sys.path`.
-    edits_path: bool
+    # Itself and those files, each with the reason why the script can do without it.
+    files: dict[str, Reason | None]
+    # As it is when all of them have run.
+    search_path: SearchPath
+
+    @property
+    def is_main(self) -> bool:
+        """Return whether the project requires all that this script is sure to import."""
+        return not self.optional
 
 
-@dataclass(frozen=True)
 class ImportGraph:
-    # Main scripts first.
-    scripts: tuple[EntryScript, ...]
-    checkout: ModuleFinder
+    """This holds a project's entry scripts, main scripts first, and all that they import."""
+
+    def __init__(self, checkout: ModuleFinder) -> None:
+        self.checkout = checkout
+        kinds = find_scripts(checkout)
+        self._side_notes = dict.fromkeys(choose_main_scripts(checkout, kinds), "")
+        for file, kind in kinds.items():
+            self._side_notes.setdefault(file, f"only the {kind.value} {file} needs it")
+        # Nothing says which script reads the settings files, so the first one answers for them.
+        self._configured: dict[str, list[ConfiguredImport]] = {}
+        for file in list(self._side_notes)[:1]:
+            self._configured[file] = list(configured_imports(checkout))
+        self._walker = Walker(checkout)
+        self.scripts = tuple(self._follow(file, self._walker.walk) for file in self._side_notes)
+
+    def follow_together(self, files: Iterable[str]) -> list[EntryScript]:
+        """Follow some of the scripts again, so that together they hold all that they import."""
+        walker = Walker(self.checkout)
+        return [self._follow(file, walker.walk) for file in files]
+
+    def follow_alone(self, file: str) -> EntryScript:
+        """Follow one of the scripts again, so that it holds all that it imports."""
+        return self._follow(file, partial(walk_alone, self.checkout))
+
+    def _follow(
+        self, file: str, run_walk: Callable[[str, str, Sequence[ConfiguredImport]], Walk]
+    ) -> EntryScript:
+        walk = run_walk(file, self._side_notes[file], self._configured.get(file, ()))
+        source = self.checkout.source(file)
+        return EntryScript(
+            file=file,
+            name=walk.name,
+            folder=walk.folder,
+            optional=self._side_notes[file],
+            starts_work=source.starts_work,
+            variables=source.variables,
+            imports=tuple(walk.imports),
+            files=walk.files,
+            search_path=walk.search_path,
+        )
+
+    def count_required_files(self) -> dict[str, int]:
+        """Return, for each script, how many of the project's other files it is sure to import."""
+        return self._walker.count_required_files()
+
+    def file_reasons(self) -> dict[str, Reason | None]:
+        """Return each reached file, with the reason why the project can do without it."""
+        reasons = {}
+        for file, script in self._script_for_each_file().items():
+            reasons[file] = script.files[file] or (None if script.is_main else Reason.SIDE_SCRIPT)
+        return reasons
 
     def files(self) -> dict[str, str]:
-        """Each reached file, with the reason why it is optional; empty for a required one."""
-        pairs = [pair for script in self.scripts for pair in script.files.items()]
-        return {**dict(reversed(pairs)), **{file: "" for file, reason in pairs if not reason}}
+        """Return each reached file, with that reason in words. A required file has ""."""
+        sentences = {}
+        for file, script in self._script_for_each_file().items():
+            reason = script.files[file]
+            sentences[file] = reason.value if reason else script.optional
+        return sentences
+
+    def _script_for_each_file(self) -> dict[str, EntryScript]:
+        """Return a main script that requires each file, or else the first that reaches it."""
+        scripts: dict[str, EntryScript] = {}
+        for script in self.scripts:
+            for file, reason in script.files.items():
+                if file not in scripts or (script.is_main and reason is None):
+                    scripts[file] = script
+        return scripts
+
+    def unreached_files(self) -> list[str]:
+        """Return the Python files that no script reaches, but for setup.py and the manual's."""
+        reached = self._script_for_each_file()
+        files = []
+        for file in self.checkout.python_files:
+            is_apart = posixpath.basename(file) == "setup.py" or file.startswith(("doc/", "docs/"))
+            if file not in reached and not is_apart:
+                files.append(file)
+        return files
 
     def digest(self) -> str:
-        """Changes with the code that is reached, and with no checkpoint, log or document."""
+        """Hash the code that is reached. No checkpoint, log or document changes the result."""
         digest = hashlib.sha256()
         for script in self.scripts:
             digest.update(ascii((script.file, script.optional, script.imports)).encode())
-        for file in sorted(self.files()):
+        for file in sorted(self._script_for_each_file()):
             digest.update(ascii(file).encode() + hashlib.sha256(self.checkout.read(file)).digest())
         return digest.hexdigest()
 
     def outside(self) -> dict[str, Import]:
-        """Each top module that is neither Python's nor the project's, in any of its files.
+        """Return each top module, in any file, that is neither Python's nor the project's.
 
         It comes with its first required import, or else with its first optional one.
         """
-        imports = [one for script in self.scripts for one in script.imports]
-        found: dict[str, Import] = {}
-        for one in sorted([*imports, *self._unreached()], key=lambda one: bool(one.optional)):
-            if not one.is_own and one.top not in _STANDARD:
-                found.setdefault(one.top, one)
-        return found
+        required: list[Import] = []
+        optional: list[Import] = []
+        for script in self.scripts:
+            for statement in script.imports:
+                is_required = script.is_main and statement.reason is None
+                (required if is_required else optional).append(statement)
+        first_imports: dict[str, Import] = {}
+        for statement in (*required, *optional, *self._unreached_imports()):
+            if not statement.is_own and statement.top not in _STANDARD:
+                first_imports.setdefault(statement.top, statement)
+        return first_imports
 
-    def _unreached(self) -> list[Import]:
-        """With no script to give a search path, any name of the project's counts as its own."""
-        reached = self.files()
-        sources = [file for file in self.checkout.files if file.endswith(".py")]
-        own = {part for file in sources for part in file[: -len(".py")].split("/")}
-        return [
-            Import(step.module, step.names, file, step.line, UNREACHED, False, ())
-            for file in sources
-            if file not in reached and posixpath.basename(file) != "setup.py"
-            if not file.startswith(("doc/", "docs/"))
-            for step in self.checkout.source(file).steps
-            if isinstance(step, Statement) and step.module.partition(".")[0] not in {"", *own}
-        ]
+    def _unreached_imports(self) -> Iterator[Import]:
+        """Yield what the unreached files import from outside the project.
 
-
-def _kinds(checkout: ModuleFinder) -> dict[str, str]:
-    """A script is a file that the documents run, or one that runs and that no script imports."""
-    files, documented = kinds.candidates(checkout)
-    found = {file: kinds.kind_of(checkout, file, documented=file in documented) for file in files}
-    scripts = {file: kind for file, kind in found.items() if kind}
-    imported: set[str] = set()
-    for file in sorted(scripts, key=lambda file: scripts[file] != kinds.MAIN):
-        if file not in imported:
-            reached = Walk(checkout, file, "").run().files
-            # A main script stays one unless another is sure to import it.
-            imported.update(
-                other
-                for other in reached.keys() & scripts.keys() - {file}
-                if scripts[other] != kinds.MAIN
-                or (scripts[file] == kinds.MAIN and not reached[other])
-            )
-    return {file: scripts[file] for file in scripts if file in documented or file not in imported}
-
-
-def _main_scripts(checkout: ModuleFinder, scripts: dict[str, str]) -> list[str]:
-    """The scripts that train or test. If there are none, the next best kind of script is used."""
-
-    def of_kind(kind: str) -> list[str]:
-        return [file for file in scripts if scripts[file] == kind]
-
-    return (
-        of_kind(kinds.MAIN)
-        or of_kind(kinds.OTHER)
-        or [file for file in of_kind(kinds.DEMO) if "/" not in file]
-        or kinds.library_modules(checkout)
-        or of_kind(kinds.DEMO)
-        or list(scripts)
-    )
+        With no script to give a search path, the name of any file or folder counts as its own.
+        """
+        own_names = {""}  # the top of a relative import
+        for file in self.checkout.python_files:
+            own_names.update(file[: -len(".py")].split("/"))
+        for file in self.unreached_files():
+            for statement in self.checkout.source(file).statements:
+                if statement.module.partition(".")[0] not in own_names:
+                    yield Import(
+                        module=statement.module,
+                        names=statement.names,
+                        file=file,
+                        line=statement.line,
+                        reason=Reason.UNREACHED,
+                        is_own=False,
+                        path=(),
+                        optional=Reason.UNREACHED.value,
+                    )
 
 
 def import_graph(root: str | os.PathLike[str]) -> ImportGraph:
-    checkout = ModuleFinder(os.fspath(root))
-    scripts = _kinds(checkout)
-    reasons = dict.fromkeys(_main_scripts(checkout, scripts), "")
-    for file, kind in scripts.items():
-        reasons.setdefault(file, f"only the {kind} {file} needs it")
-    configured = [
-        (file, Statement(module, (name,), line, When(BY_NAME if is_side else ""), is_guess=True))
-        for file, line, module, name in kinds.configured(checkout)
-        for is_side in [kinds.side_kind(module.replace(".", "/") + ".py")]
-    ]
-    found: list[EntryScript] = []
-    for file, optional in reasons.items():
-        walk = Walk(checkout, file, optional).run(() if found else configured)
-        source, imports = checkout.source(file), tuple(walk.imports)
-        found.append(
-            EntryScript(
-                file,
-                walk.name,
-                walk.folder,
-                optional,
-                source.starts_work,
-                source.variables,
-                imports,
-                walk.files,
-                walk.edits_path,
-            )
-        )
-    return ImportGraph(tuple(found), checkout)
+    """Read the checkout in this folder."""
+    return ImportGraph(ModuleFinder(os.fspath(root)))

@@ -1,4 +1,8 @@
-"""A checkout's files, and the module that a name means among them. Names count from the root."""
+"""List a checkout's files, and find the one that a module's name stands for.
+
+Paths count from the root, whose own path is "". The listing follows `source.checkout.Checkout`,
+which cannot be used here because it needs libraries and git.
+"""
 
 from __future__ import annotations
 
@@ -6,155 +10,222 @@ import fnmatch
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from .statements import ParsedModule
+from .statements import ParsedModule, parse_module
 
 INIT = "__init__.py"
-_LARGEST_FILE = 5_000_000
+_LISTED_SUFFIXES = (".py", ".sh", ".md", ".rst", ".yaml", ".yml", ".toml")
+_MAX_FILE_BYTES = 5_000_000
 # A folder that shows no Python among this many entries, its own and those below, holds data.
 _ENTRIES_WITHOUT_CODE = 2000
 # What tools and training runs leave behind. Runs often keep a copy of the code beside their logs.
 _LEFT_BEHIND = re.compile(
-    r"\..*|__pycache__|__MACOSX|node_modules|site-packages|.*\.(egg|dist)-info|_?build|dist|wandb"
+    r"\..*|__pycache__|__MACOSX|node_modules|(site|dist)-packages|CMakeFiles|.*\.partial"
+    r"|.*\.(egg|dist)-info|_?build|dist|wandb"
     r"|(logs?|outputs?|runs|results?|checkpoints?|ckpts?|work_dirs?|lightning_logs)([_-].*)?"
 )
-_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "envbuild_probe"}
+# A folder with one of these is an environment, a cache or an unpacked bundle.
+_GENERATED_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "envbuild_probe")
 
 
 class Module(NamedTuple):
-    # Empty for a folder with no __init__.py.
+    """This is a module or a package in the checkout."""
+
+    # Empty for a namespace package, which is a folder with no __init__.py.
     file: str
     # Where its submodules are.
     folders: tuple[str, ...]
 
 
+class _Listing(NamedTuple):
+    """This is what was found in a folder and below it."""
+
+    files: list[str]
+    entries_seen: int
+    has_python: bool
+
+
 class ModuleFinder:
+    """This lists each folder of a checkout, and parses each file, at most once."""
+
     def __init__(self, root: str) -> None:
         self.root = os.path.realpath(root)
         self._entries: dict[str, dict[str, bool]] = {}
         self._sources: dict[str, ParsedModule] = {}
-        text = self.read(".gitignore").decode("utf-8-sig", errors="replace")
-        lines = filter(None, map(str.strip, text.splitlines()))
-        self._ignored = [line.rstrip("*").rstrip("/") for line in lines if line[0] not in "#!"]
+        self._module_names: dict[str, list[str]] = {}
+        self._ignore_patterns = self._read_gitignore()
         # Files near the root come first, because they say most about the whole project.
-        self.files = sorted(self._walk("")[0], key=lambda name: (name.count("/"), name))
-        self._projects = [
-            posixpath.join(posixpath.dirname(file), inner).rstrip("/")
-            for file in self.files
-            if file.endswith(("/setup.py", "/pyproject.toml"))
-            for inner in ("", "src")
-        ]
+        self.files = sorted(self._list("").files, key=lambda file: (file.count("/"), file))
+        self.python_files = [file for file in self.files if file.endswith(".py")]
+        self._homes = self._index_homes()
+        self._installable = self._index_installable()
 
     def entries(self, folder: str) -> dict[str, bool]:
-        """Each name in a folder, and whether it is a folder too."""
+        """Return each name in a folder, with whether it is a folder too."""
         if folder not in self._entries:
             try:
                 with os.scandir(os.path.join(self.root, folder)) as scan:
-                    found = {
-                        one.name: os.path.isdir(one) if one.is_symlink() else one.is_dir()
-                        for one in scan
-                    }
+                    entries = {entry.name: _is_folder(entry) for entry in scan}
             except OSError:
-                found = {}
-            self._entries[folder] = dict(sorted(found.items()))
+                entries = {}
+            self._entries[folder] = dict(sorted(entries.items()))
         return self._entries[folder]
 
     def read(self, file: str) -> bytes:
+        """Return a file's content, or nothing if it is no readable plain file."""
         path = os.path.join(self.root, file)
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return b""
-        with open(path, "rb") as opened:
-            return opened.read(_LARGEST_FILE)
+        with open(path, "rb") as stream:
+            return stream.read(_MAX_FILE_BYTES)
 
     def source(self, file: str) -> ParsedModule:
+        """Return the imports and the other facts of a Python file."""
         if file not in self._sources:
-            self._sources[file] = ParsedModule(posixpath.join(self.root, file), self.read(file))
+            self._sources[file] = parse_module(posixpath.join(self.root, file), self.read(file))
         return self._sources[file]
 
     def is_package(self, folder: str) -> bool:
+        """Return whether a folder has an __init__.py."""
         return INIT in self.entries(folder)
 
-    def installable(self, package: str) -> list[str]:
-        """The folders below the root with this package, and a setup.py beside it or inside it."""
-        above = (posixpath.split(folder) for folder in self._projects)
-        return [
-            folder
-            for folder in (*self._projects, *(one for one, name in above if name == package))
-            if folder and package in self.entries(folder) and self.is_package(f"{folder}/{package}")
-        ]
-
-    def homes_of(self, module: str) -> list[str]:
-        """The folders, outside any package, that have a module of this name."""
-        ends = (f"/{module}.py", f"/{module}/{INIT}")
-        homes = (file[: -len(end)] for file in self.files for end in ends if file.endswith(end))
-        return [folder for folder in homes if not self.is_package(folder)]
-
-    def _walk(self, folder: str) -> tuple[list[str], int]:
-        """The Python, shell, Markdown and settings files, and how many entries were looked at."""
-        entries = self.entries(folder)
-        suffixes = (".py", ".sh", ".md", ".rst", ".yaml", ".yml", ".toml")
-        names = (name for name, is_folder in entries.items() if not is_folder and name[0] != ".")
-        files = [posixpath.join(folder, name) for name in names if name.endswith(suffixes)]
-        seen, has_code = len(entries), not folder or any(one.endswith(".py") for one in files)
-        for name in (name for name, is_folder in entries.items() if is_folder):
-            if seen > _ENTRIES_WITHOUT_CODE and not has_code:
-                break
-            inner = posixpath.join(folder, name)
-            if self._is_source(inner, name):
-                found, count = self._walk(inner)
-                has_code = has_code or any(one.endswith(".py") for one in found)
-                files, seen = files + found, seen + count
-        return files, seen
-
-    def _is_source(self, folder: str, name: str) -> bool:
-        path = os.path.join(self.root, folder)
-        if os.path.islink(path):
-            return False
-        is_ignored = any(
-            fnmatch.fnmatchcase(folder if "/" in pattern else name, pattern.lstrip("/"))
-            for pattern in self._ignored
-        )
-        if is_ignored or _LEFT_BEHIND.fullmatch(name):
-            return name.isidentifier() and os.path.exists(os.path.join(path, INIT))
-        return not any(os.path.exists(os.path.join(path, mark)) for mark in _ENVIRONMENT_MARKS)
-
     def folder_at(self, path: str, start: str = "") -> str | None:
-        """The checkout's name for a folder. A relative `path` counts from `start`."""
-        whole = posixpath.normpath(posixpath.join(self.root, start, path))
-        if whole == self.root:
+        """Return the checkout's path for a folder inside it. A relative one counts from `start`."""
+        absolute = posixpath.normpath(posixpath.join(self.root, start, path))
+        if absolute == self.root:
             return ""
-        inside = whole.startswith(self.root.rstrip("/") + "/") and os.path.isdir(whole)
-        return posixpath.relpath(whole, self.root) if inside else None
+        if absolute.startswith(self.root.rstrip("/") + "/") and os.path.isdir(absolute):
+            return posixpath.relpath(absolute, self.root)
+        return None
 
     def find(self, name: str, folders: Sequence[str]) -> Module | None:
-        """One part of a dotted name, as Python's own finder looks for it."""
-        bare = []
+        """Look for one part of a dotted name in these folders, as Python's own finder does."""
+        namespace_folders = []
         for folder in folders:
-            entries, path = self.entries(folder), posixpath.join(folder, name)
+            entries = self.entries(folder)
+            path = posixpath.join(folder, name)
             if entries.get(name) and self.is_package(path):
                 return Module(f"{path}/{INIT}", (path,))
             if entries.get(f"{name}.py") is False:
                 return Module(f"{path}.py", ())
             if entries.get(name):
-                bare.append(path)
-        return Module("", tuple(bare)) if bare else None
+                namespace_folders.append(path)
+        return Module("", tuple(namespace_folders)) if namespace_folders else None
 
-    def modules_in(self, folders: Sequence[str]) -> Iterator[str]:
-        for folder in folders:
+    def modules_in(self, folder: str) -> list[str]:
+        """Return the names of the modules and packages that lie directly in a folder."""
+        if folder not in self._module_names:
+            names = []
             for name, is_folder in self.entries(folder).items():
+                stem, suffix = posixpath.splitext(name)
                 if is_folder and self.is_package(posixpath.join(folder, name)):
-                    yield name
-                elif name.endswith(".py") and name[:-3].isidentifier() and name[:2] != "__":
-                    yield name[:-3]
+                    names.append(name)
+                elif suffix == ".py" and stem.isidentifier() and not stem.startswith("__"):
+                    names.append(stem)
+            self._module_names[folder] = names
+        return self._module_names[folder]
 
-    def holds_modules(self, bare: Module, name: str, wanted: Sequence[str]) -> bool:
-        """Whether a folder with no __init__.py is what `import name` means.
+    def is_meant_by_import(self, namespace: Module, name: str, wanted: Sequence[str]) -> bool:
+        """Return whether a folder with no __init__.py is what `from NAME import WANTED` means.
 
-        Any installed package wins over it, so it may be logs, or a clone that is to be installed.
+        Any installed package wins over such a folder. So it may as well hold logs, as `wandb`
+        does, or be a clone that is to be installed, as in `ops/ops/__init__.py`.
         """
-        inner = set(self.modules_in(bare.folders)) - {"setup"}
-        if name in inner and name not in wanted and self.is_package(f"{bare.folders[0]}/{name}"):
+        if name not in wanted and self.is_package(f"{namespace.folders[0]}/{name}"):
             return False
-        return bool(inner) or any(self.find(one, bare.folders) for one in wanted)
+        for folder in namespace.folders:
+            if any(module != "setup" for module in self.modules_in(folder)):
+                return True
+        return any(self.find(submodule, namespace.folders) for submodule in wanted)
+
+    def installable(self, package: str) -> list[str]:
+        """Return the folders below the root that hold a package which has a setup.py of its own."""
+        return self._installable.get(package, [])
+
+    def homes_of(self, module: str) -> list[str]:
+        """Return the folders below the root, outside any package, that hold such a module."""
+        return self._homes.get(module, [])
+
+    def _index_installable(self) -> dict[str, list[str]]:
+        projects = []
+        for file in self.files:
+            if file.endswith(("/setup.py", "/pyproject.toml")):
+                project = posixpath.dirname(file)
+                projects += [project, f"{project}/src"]
+        # The setup.py lies beside the package's folder or, less often, inside it.
+        places = []
+        for project in projects:
+            places += [(project, name) for name in self.modules_in(project)]
+        places += [posixpath.split(project) for project in projects]
+
+        index: dict[str, list[str]] = {}
+        for folder, name in places:
+            if folder and self.is_package(f"{folder}/{name}"):
+                index.setdefault(name, []).append(folder)
+        return index
+
+    def _index_homes(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for file in self.python_files:
+            is_init = posixpath.basename(file) == INIT
+            module_path = posixpath.dirname(file) if is_init else file[: -len(".py")]
+            folder, module = posixpath.split(module_path)
+            if folder and not self.is_package(folder):
+                index.setdefault(module, []).append(folder)
+        return index
+
+    def _read_gitignore(self) -> list[str]:
+        """Return the rules of the root's .gitignore, as patterns for folders."""
+        patterns = []
+        for line in self.read(".gitignore").decode("utf-8-sig", "replace").splitlines():
+            rule = line.strip()
+            if rule and not rule.startswith(("#", "!")):
+                patterns.append(rule.rstrip("*").rstrip("/"))
+        return patterns
+
+    def _list(self, folder: str) -> _Listing:
+        """List the code, documents and settings in a folder and below it, but no data set."""
+        entries = self.entries(folder)
+        files = []
+        subfolders = []
+        for name, is_folder in entries.items():
+            if is_folder:
+                subfolders.append(posixpath.join(folder, name))
+            elif name.endswith(_LISTED_SUFFIXES) and not name.startswith("."):
+                files.append(posixpath.join(folder, name))
+
+        entries_seen = len(entries)
+        has_python = any(file.endswith(".py") for file in files)
+        for subfolder in subfolders:
+            if folder and entries_seen > _ENTRIES_WITHOUT_CODE and not has_python:
+                break
+            if self._may_hold_code(subfolder):
+                listing = self._list(subfolder)
+                files += listing.files
+                entries_seen += listing.entries_seen
+                has_python = has_python or listing.has_python
+        return _Listing(files, entries_seen, has_python)
+
+    def _may_hold_code(self, folder: str) -> bool:
+        path = os.path.join(self.root, folder)
+        name = posixpath.basename(folder)
+        if os.path.islink(path):
+            return False
+        if self._is_ignored(folder) or _LEFT_BEHIND.fullmatch(name):
+            # A rule such as `data/` often matches a package of the project by accident.
+            return name.isidentifier() and os.path.exists(os.path.join(path, INIT))
+        return not any(os.path.exists(os.path.join(path, mark)) for mark in _GENERATED_MARKS)
+
+    def _is_ignored(self, folder: str) -> bool:
+        for pattern in self._ignore_patterns:
+            subject = folder if "/" in pattern else posixpath.basename(folder)
+            if fnmatch.fnmatchcase(subject, pattern.lstrip("/")):
+                return True
+        return False
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    # `entry.is_dir()` is faster, but raises an error for a loop of links.
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()

@@ -7,170 +7,228 @@ import contextlib
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .reasons import Reason, weakest
 from .values import UNKNOWN, Values, dotted, last_name, literal
 
-GUARDED = "a try/except does without it"
-FALLBACK = "it stands in for another import"
-IN_FUNCTION = "only a function imports it"
-CONDITIONAL = "it is imported under a condition"
-BY_NAME = "it is chosen by name at run time"
+GUARDED = Reason.GUARDED.value
 
-_IMPORT_LINE = re.compile(r"([ \t]*)(?:from +(\.*)([\w.]*) +import\b|import +([\w.]+))")
-_SPECIAL_CALL = re.compile(r"import_module|__import__|path\.(append|insert|extend)|addsitedir")
+_IMPORT_LINE = re.compile(
+    r"(?P<indent>[ \t]*)(?:from +(?P<source>[\w.]*) +import\b|import +(?P<module>[\w.]+))"
+)
+# Only a file with one of these calls is worth the cost of following its values.
+_DYNAMIC_CALL = re.compile(r"import_module|__import__|path\.(append|insert|extend)|addsitedir")
+# Calls that only work out a path, set up warnings or get a logger.
+_IDLE_CALL = re.compile(r"(os\.path|osp|sys\.path|warnings)\.|.*\b(getLogger|Path|resolve|str)$")
+_MODULE_PATTERN = re.compile(r"[\w.][\w.*]*")
 _CATCHES_MISSING = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _EXITS = {"exit", "_exit", "quit", "abort"}
 _PATH_EDITS = {"sys.path.append", "sys.path.insert", "sys.path.extend", "site.addsitedir"}
 _NEVER_TRUE = {"TYPE_CHECKING", "PY2"}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 
 
 class When(NamedTuple):
-    # Why the file can do without the statement; empty if it cannot.
-    optional: str = ""
-    # It happens only when the file is run, not when it is imported.
+    """A statement runs under these conditions."""
+
+    # Why the file can do without the statement, if it can.
+    optional: Reason | None = None
+    # Whether it runs only when the file is started as a script, and not when it is imported.
     as_script: bool = False
 
-    def unless(self, reason: str) -> When:
-        overrides = reason in (GUARDED, FALLBACK) and self.optional != FALLBACK
-        return self._replace(optional=reason if overrides else self.optional or reason)
+    def weakened(self, reason: Reason) -> When:
+        """Return the conditions inside a block that is optional for this further reason."""
+        return self._replace(optional=weakest(self.optional, reason))
+
+    @property
+    def is_sure_in_script(self) -> bool:
+        """Return whether the statement is under the main guard, and under no other condition."""
+        return self.as_script and self.optional is None
 
 
 class Statement(NamedTuple):
-    """An import. A relative `module` starts with dots; it may hold UNKNOWN."""
+    """This is an import as it is written."""
 
+    # A relative module starts with dots. It holds UNKNOWN where a part is chosen at run time.
     module: str
+    # The names after `from module import`.
     names: tuple[str, ...]
     line: int
     when: When
-    # The name was worked out, so it counts only if the project has such a module.
+    # Whether the name was worked out. It then counts only if the project has such a module.
     is_guess: bool = False
 
 
 class PathEdit(NamedTuple):
+    """This statement puts a folder on `sys.path`."""
+
     folder: str
     in_front: bool
     when: When
 
 
+@dataclass
 class ParsedModule:
-    def __init__(self, path: str, content: bytes) -> None:
-        self.steps: list[Statement | PathEdit] = []
-        self.has_main = False
-        # Importing it would do more than define things.
-        self.starts_work = False
-        # What it puts into os.environ as it starts.
-        self.variables: dict[str, str] = {}
-        text = content.decode("utf-8-sig", "replace")
-        tree = _parse(content) or _parse(text)
-        if tree is not None:
-            # Hundreds of `elif` branches nest more deeply than Python lets a walk go.
-            with contextlib.suppress(RecursionError):
-                self._read_tree(path, text, tree)
-                return
-        # Such a file, Python 2 and a file that never ran are read line by line.
-        self.steps = list(_import_lines(text))
-        self.has_main = self.starts_work = "__main__" in text
+    """This is all that the import graph needs to know of one file."""
 
-    def _read_tree(self, path: str, text: str, tree: ast.Module) -> None:
+    steps: list[Statement | PathEdit] = field(default_factory=list)
+    # Whether it has `if __name__ == "__main__":`.
+    has_main: bool = False
+    # Whether importing it would do more than define things.
+    starts_work: bool = False
+    # What it puts into os.environ as it starts.
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def statements(self) -> list[Statement]:
+        """Return the imports among the steps."""
+        return [step for step in self.steps if isinstance(step, Statement)]
+
+
+def parse_module(path: str, content: bytes) -> ParsedModule:
+    """Read a file's content. `path` is absolute, and is the value of its `__file__`."""
+    text = content.decode("utf-8-sig", "replace")
+    tree = _parse(content) or _parse(text)
+    if tree is not None:
+        # Hundreds of `elif` branches nest more deeply than Python lets the reader go.
+        with contextlib.suppress(RecursionError):
+            return _TreeReader(path, text, tree).read()
+    # Such a file, Python 2 and a file that never ran are read line by line.
+    is_script = "__main__" in text
+    return ParsedModule(list(_import_lines(text)), has_main=is_script, starts_work=is_script)
+
+
+class _TreeReader:
+    """This goes through a file's syntax tree in the order in which Python would run it."""
+
+    def __init__(self, path: str, text: str, tree: ast.Module) -> None:
+        self._tree = tree
+        self._module = ParsedModule()
         self._values = Values(path)
-        self._has_special_calls = bool(_SPECIAL_CALL.search(text))
-        if self._has_special_calls and "add_argument" in text:
-            self._values.defaults = dict(_option_defaults(tree))
-        self._unread = {one.name: one for one in tree.body if isinstance(one, _FUNCTIONS)}
-        self.starts_work = any(map(_is_work, tree.body))
-        self._block([one for one in tree.body if not isinstance(one, _FUNCTIONS)], When())
-        while self._unread:
-            self._block(self._unread.popitem()[1].body, When(IN_FUNCTION))
+        self._has_dynamic_calls = bool(_DYNAMIC_CALL.search(text))
+        if self._has_dynamic_calls and "add_argument" in text:
+            self._values.option_defaults = dict(_option_defaults(tree))
+        # A function that the main guard calls is read at that call. The others are read last.
+        self._unread = {node.name: node for node in tree.body if isinstance(node, _FUNCTIONS)}
 
-    def _block(self, body: Sequence[ast.stmt], when: When) -> None:
+    def read(self) -> ParsedModule:
+        """Read the whole file."""
+        body = self._tree.body
+        self._module.starts_work = any(_is_work(node) for node in body)
+        self._read_block([node for node in body if not isinstance(node, _FUNCTIONS)], When())
+        while self._unread:
+            _, function = self._unread.popitem()
+            self._read_block(function.body, When(Reason.IN_FUNCTION))
+        return self._module
+
+    def _read_block(self, body: Sequence[ast.stmt], when: When) -> None:
         for node in body:
             if isinstance(node, ast.Import):
-                self.steps += (Statement(one.name, (), node.lineno, when) for one in node.names)
+                for alias in node.names:
+                    self._module.steps.append(Statement(alias.name, (), node.lineno, when))
             elif isinstance(node, ast.ImportFrom):
-                module, names = "." * node.level + (node.module or ""), node.names
-                self.steps.append(
-                    Statement(module, tuple(o.name for o in names), node.lineno, when)
-                )
+                module = "." * node.level + (node.module or "")
+                names = tuple(alias.name for alias in node.names)
+                self._module.steps.append(Statement(module, names, node.lineno, when))
             elif isinstance(node, ast.If):
-                self._branches(node, when)
+                self._read_if(node, when)
             elif isinstance(node, ast.Try):
-                goes_on = any(map(_does_without, node.handlers))
-                self._block([*node.body, *node.orelse], when.unless(GUARDED) if goes_on else when)
-                for handler in node.handlers:
-                    self._block(handler.body, when.unless(FALLBACK))
-                self._block(node.finalbody, when)
+                self._read_try(node, when)
             elif isinstance(node, ast.With):
-                calls = (getattr(item.context_expr, "func", None) for item in node.items)
-                goes_on = "suppress" in map(last_name, calls)
-                self._block(node.body, when.unless(GUARDED) if goes_on else when)
+                inner = when.weakened(Reason.GUARDED) if _suppresses_errors(node) else when
+                self._read_block(node.body, inner)
             elif isinstance(node, ast.For):
                 self._values.assign(last_name(node.target), node.iter)
-                self._block(node.body, when)
+                self._read_block(node.body, when)
             elif isinstance(node, _FUNCTIONS):
-                self._block(node.body, when.unless(IN_FUNCTION))
+                self._read_block(node.body, when.weakened(Reason.IN_FUNCTION))
             elif isinstance(node, (ast.ClassDef, ast.While)):
-                self._block(node.body, when)
-            elif hasattr(node, "cases"):  # `match`
+                self._read_block(node.body, when)
+            elif hasattr(node, "cases"):  # `match`, for which Python 3.7 has no class
                 for case in node.cases:
-                    self._block(case.body, when.unless(CONDITIONAL))
+                    self._read_block(case.body, when.weakened(Reason.CONDITIONAL))
             else:
-                self._simple(node, when)
+                self._read_calls(node, when)
+                if isinstance(node, ast.Assign):
+                    self._read_assignment(node, when)
 
-    def _branches(self, node: ast.If, when: When) -> None:
-        otherwise = when.unless(CONDITIONAL)
+    def _read_if(self, node: ast.If, when: When) -> None:
+        conditional = when.weakened(Reason.CONDITIONAL)
         if _is_main_guard(node):
-            self.has_main = True
-            self._block(node.body, when._replace(as_script=True))
-            self._block(node.orelse, otherwise)
-        elif last_name(node.test) in _NEVER_TRUE or literal(node.test) in (False, 0):
-            self._block(node.orelse, when)
+            self._module.has_main = True
+            self._read_block(node.body, when._replace(as_script=True))
+            self._read_block(node.orelse, conditional)
+        elif last_name(node.test) in _NEVER_TRUE or _is_false(node.test):
+            self._read_block(node.orelse, when)
         else:
-            self._block([*node.body, *node.orelse], otherwise)
+            self._read_block([*node.body, *node.orelse], conditional)
 
-    def _simple(self, node: ast.stmt, when: When) -> None:
-        value = getattr(node, "value", None)
-        if self._has_special_calls or (when.as_script and not when.optional):
-            for call in ast.walk(node):
-                if isinstance(call, ast.Call):
-                    self._call(call, when)
-        for target in getattr(node, "targets", ()) if value else ():
-            if isinstance(target, ast.Name) and value and self._has_special_calls:
-                self._values.assign(target.id, value)
+    def _read_try(self, node: ast.Try, when: When) -> None:
+        is_guard = any(_survives_missing_module(handler) for handler in node.handlers)
+        inner = when.weakened(Reason.GUARDED) if is_guard else when
+        self._read_block([*node.body, *node.orelse], inner)
+        for handler in node.handlers:
+            self._read_block(handler.body, when.weakened(Reason.FALLBACK))
+        self._read_block(node.finalbody, when)
+
+    def _read_assignment(self, node: ast.Assign, when: When) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Name) and self._has_dynamic_calls:
+                self._values.assign(target.id, node.value)
             elif isinstance(target, ast.Subscript) and last_name(target.value) == "environ":
-                name, text = literal(target.slice), literal(value)
-                if isinstance(name, str) and isinstance(text, str) and not when.optional:
-                    self.variables[name] = text
+                name, value = literal(target.slice), literal(node.value)
+                if isinstance(name, str) and isinstance(value, str) and when.optional is None:
+                    self._module.variables[name] = value
 
-    def _call(self, call: ast.Call, when: When) -> None:
-        name = dotted(call.func)
-        if name in _PATH_EDITS and call.args:
-            in_front = name.endswith("insert") and literal(call.args[0]) in (0, 1)
-            folders = self._values.each(call.args[-1])
-            self.steps += (PathEdit(one, in_front, when) for one in folders)
-        elif last_name(call.func) in ("import_module", "__import__") and call.args:
-            package = [*call.args[1:2], *(one.value for one in call.keywords)]
-            for module in self._values.choices(call.args[0]):
-                step = Statement(module, (), call.lineno, when, literal(call.args[0]) is None)
-                self._named_import(step, package)
-        elif when.as_script and not when.optional:
-            # `main()`, or `run(main)`: what the script is sure to call.
-            for callee in map(dotted, [call.func, *call.args]):
-                if callee in self._unread:
-                    self._block(self._unread.pop(callee).body, when)
+    def _read_calls(self, node: ast.stmt, when: When) -> None:
+        if not (self._has_dynamic_calls or when.is_sure_in_script):
+            return
+        for call in ast.walk(node):
+            if not isinstance(call, ast.Call):
+                continue
+            if dotted(call.func) in _PATH_EDITS and call.args:
+                self._read_path_edit(call, when)
+            elif last_name(call.func) in ("import_module", "__import__") and call.args:
+                self._read_dynamic_import(call, when)
+            elif when.is_sure_in_script:
+                self._read_called_functions(call, when)
 
-    def _named_import(self, step: Statement, package: list[ast.expr]) -> None:
-        module, when = step.module, step.when
-        if module.startswith(".") and not package:  # f"{__name__}.part"
-            module = "." + module.lstrip(".")
-        elif module.startswith("."):
-            above = self._values.of(package[0])
-            module = module if above == "." else above + module
-        if UNKNOWN in module and (when.optional or when.as_script):
-            when = when if when.optional in (GUARDED, FALLBACK) else when._replace(optional=BY_NAME)
-        if re.fullmatch(r"[\w.][\w.*]*", module):
-            self.steps.append(step._replace(module=module, when=when))
+    def _read_path_edit(self, call: ast.Call, when: When) -> None:
+        in_front = last_name(call.func) == "insert" and literal(call.args[0]) in (0, 1)
+        for folder in self._values.items(call.args[-1]):
+            self._module.steps.append(PathEdit(folder, in_front, when))
+
+    def _read_called_functions(self, call: ast.Call, when: When) -> None:
+        """Read the function that the script is sure to call in `main()` or in `run(main)`."""
+        for node in (call.func, *call.args):
+            function = self._unread.pop(dotted(node), None)
+            if function:
+                self._read_block(function.body, when)
+
+    def _read_dynamic_import(self, call: ast.Call, when: When) -> None:
+        is_guess = literal(call.args[0]) is None
+        for name in self._values.choices(call.args[0]):
+            module = self._with_package(name, call)
+            if not _MODULE_PATTERN.fullmatch(module):
+                continue
+            # A file that imports `models.*` as it loads takes them all. Elsewhere one is chosen.
+            is_choice = UNKNOWN in module and (when.optional or when.as_script)
+            reason = weakest(Reason.BY_NAME, when.optional) if is_choice else when.optional
+            conditions = when._replace(optional=reason)
+            self._module.steps.append(Statement(module, (), call.lineno, conditions, is_guess))
+
+    def _with_package(self, name: str, call: ast.Call) -> str:
+        """Join a relative name to the `package` argument of `import_module`."""
+        if not name.startswith("."):
+            return name
+        arguments = [*call.args[1:2], *(keyword.value for keyword in call.keywords)]
+        if not arguments:  # f"{__name__}.part", where `__name__` was taken for "."
+            return "." + name.lstrip(".")
+        package = self._values.evaluate(arguments[0])
+        return name if package == "." else package + name
 
 
 def _parse(content: bytes | str) -> ast.Module | None:
@@ -183,51 +241,74 @@ def _parse(content: bytes | str) -> ast.Module | None:
 
 
 def _import_lines(text: str) -> Iterator[Statement]:
+    """Yield the imports of a file that does not parse. An indented one counts as conditional."""
     for number, line in enumerate(text.splitlines(), 1):
-        found = _IMPORT_LINE.match(line)
-        if found:
-            module = found[4] or found[2] + found[3]
-            yield Statement(module, (), number, When(CONDITIONAL if found[1] else ""))
+        match = _IMPORT_LINE.match(line)
+        if match:
+            when = When(Reason.CONDITIONAL) if match["indent"] else When()
+            yield Statement(match["module"] or match["source"], (), number, when)
 
 
 def _option_defaults(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Yield the attribute's name and the default of each argparse option that is a string."""
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and last_name(call.func) == "add_argument" and call.args:
-            flag = literal(call.args[-1])
-            default = next((literal(k.value) for k in call.keywords if k.arg == "default"), None)
-            if isinstance(flag, str) and isinstance(default, str):
-                yield flag.lstrip("-").replace("-", "_"), default
+        if not (isinstance(call, ast.Call) and last_name(call.func) == "add_argument"):
+            continue
+        flag = literal(call.args[-1]) if call.args else None
+        keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+        default = literal(keywords.get("default"))
+        if isinstance(flag, str) and isinstance(default, str):
+            yield flag.lstrip("-").replace("-", "_"), default
 
 
-def _is_main_guard(node: ast.AST) -> bool:
-    if not (isinstance(node, ast.If) and isinstance(node.test, ast.Compare)):
+def _is_false(node: ast.AST) -> bool:
+    return literal(node) in (False, 0)
+
+
+def _is_main_guard(node: ast.If) -> bool:
+    """Return whether this is `if __name__ == "__main__":`, in any of its spellings."""
+    if not isinstance(node.test, ast.Compare):
         return False
-    sides = [node.test.left, *node.test.comparators]
-    return "__main__" in map(literal, sides) and isinstance(node.test.ops[0], (ast.Eq, ast.In))
+    values = [literal(side) for side in (node.test.left, *node.test.comparators)]
+    return "__main__" in values and isinstance(node.test.ops[0], (ast.Eq, ast.In))
 
 
-def _does_without(handler: ast.ExceptHandler) -> bool:
-    caught = set(map(last_name, ast.walk(handler.type))) if handler.type else _CATCHES_MISSING
-    ends = any(
-        isinstance(node, ast.Raise)
-        or (isinstance(node, ast.Assert) and literal(node.test) in (False, 0))
-        or (isinstance(node, ast.Call) and last_name(node.func) in _EXITS)
-        for statement in handler.body
-        if not isinstance(statement, (*_FUNCTIONS, ast.ClassDef))  # a stand-in that raises later
-        for node in ast.walk(statement)
-    )
-    return bool(caught & _CATCHES_MISSING) and not ends
+def _suppresses_errors(node: ast.With) -> bool:
+    managers = [item.context_expr for item in node.items]
+    return any(last_name(getattr(manager, "func", None)) == "suppress" for manager in managers)
+
+
+def _survives_missing_module(handler: ast.ExceptHandler) -> bool:
+    """Return whether an `except` block catches a failed import, and lets the program go on."""
+    if handler.type:
+        caught = {last_name(node) for node in ast.walk(handler.type)}
+        if not caught & _CATCHES_MISSING:
+            return False
+    for statement in handler.body:
+        if isinstance(statement, _DEFINITIONS):  # a stand-in, which raises only when it is used
+            continue
+        if any(_ends_program(node) for node in ast.walk(statement)):
+            return False
+    return True
+
+
+def _ends_program(node: ast.AST) -> bool:
+    if isinstance(node, ast.Assert):
+        return _is_false(node.test)
+    if isinstance(node, ast.Call):
+        return last_name(node.func) in _EXITS
+    return isinstance(node, ast.Raise)
 
 
 def _is_work(node: ast.stmt) -> bool:
-    """Any call that does not only work out a path, set a variable or get a logger."""
-    if isinstance(node, (ast.Import, ast.ImportFrom, ast.ClassDef, *_FUNCTIONS)):
+    """Return whether a top-level statement runs a `while` loop, or a call that is not idle."""
+    if isinstance(node, (ast.Import, ast.ImportFrom, *_DEFINITIONS)):
         return False
     if isinstance(node, ast.If) and _is_main_guard(node):
-        return any(map(_is_work, node.orelse))
-    idle = re.compile(r"(os\.path|osp|sys\.path|warnings)\.|.*\b(getLogger|Path|resolve|str)$")
-    return any(
-        isinstance(part, ast.While)
-        or (isinstance(part, ast.Call) and not idle.match(dotted(part.func)))
-        for part in ast.walk(node)
-    )
+        return any(_is_work(statement) for statement in node.orelse)
+    for part in ast.walk(node):
+        if isinstance(part, ast.While):
+            return True
+        if isinstance(part, ast.Call) and not _IDLE_CALL.match(dotted(part.func)):
+            return True
+    return False

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuild.core.resources import PACKAGE
-from envbuild.verify.smoke.probe.envbuild_probe.spec import CARRIED, LIBRARIES, SPEC_FILE, Spec
+from envbuild.verify.smoke.probe.envbuild_probe.spec import LIBRARIES, SPEC_FILE, Spec
 
 PROBE = Path(__file__).resolve().parent / "probe"
 ENTRY = "smoke.py"
@@ -36,7 +36,7 @@ def probe_files(
     paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
     return {
         **{path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths},
-        **{f"{CARRIED}/imports/{path.name}": path.read_bytes() for path in _IMPORT_GRAPH},
+        **{f"envbuild_probe/imports/{path.name}": path.read_bytes() for path in _IMPORT_GRAPH},
         **{f"{LIBRARIES}/{module}.py": text.encode() for module, text in checks.items()},
         SPEC_FILE: spec.encode(),
     }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.verify.smoke.files import PROBE, probe_files
+from envbuild.verify.smoke.files import probe_files
 from tests.support.common import write_files
 from tests.support.planted_faults import environment, only, probe_in, run_probe
 
@@ -205,7 +205,8 @@ def test_a_damaged_spec_is_refused(tmp_path, spec):
 
 def test_results_can_go_to_standard_output(tmp_path):
     site = write_files(tmp_path, EMPTY_TORCH)
-    arguments = [PROBE / "smoke.py", *only("Import TORCH"), "--json", "/dev/stdout"]
+    probe = probe_in(tmp_path / "probe")
+    arguments = [probe / "smoke.py", *only("Import TORCH"), "--json", "/dev/stdout"]
     text = subprocess.check_output([sys.executable, *arguments], env=environment([site]))
     assert json.loads(text.splitlines()[-1])["format"] == 1
     assert os.path.islink("/dev/stdout")

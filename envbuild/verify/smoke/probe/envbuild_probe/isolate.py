@@ -18,34 +18,41 @@ from typing import Callable
 
 from .model import FAILED, SKIPPED, Failed, Outcome, Skipped
 
+# How much of the end of a failed check's output is kept.
 KEPT_OUTPUT = 6000
 # How long a process gets to end by itself before it is killed.
 GRACE_SECONDS = 5
 PR_SET_PDEATHSIG = 1
 
 
-def tail(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - KEPT_OUTPUT))
-        return file.read().decode(errors="replace").strip()
-
-
-def ending(code: int) -> str:
-    """Words for an exit code, negative for a signal."""
+def describe_exit(code: int) -> str:
+    """Put an exit code into words. A negative code stands for a signal."""
     if code >= 0:
         return f"exited with code {code}"
-    names = {int(member): member.name for member in signal.Signals}
-    return f"was killed by {names.get(-code, f'signal {-code}')}"
+    try:
+        return f"was killed by {signal.Signals(-code).name}"
+    except ValueError:
+        return f"was killed by signal {-code}"
 
 
-def one_line(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
+    """Return an exception's class and the first line of its message."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    if "Traceback (most recent call last):" in str(error):  # passed on from a worker
+    # torch passes a worker's error on with the whole traceback for a message.
+    if "Traceback (most recent call last):" in str(error):
         return lines[-1].replace(f"{Failed.__module__}.Failed: ", "")
     return ": ".join([type(error).__name__, *lines[:1]])[:500]
 
 
+def missing_module(error: BaseException) -> str:
+    """Return the name of the module that was not found, or "" for any other error."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return error.name
+    return ""
+
+
 def _outcome_of(function: Callable[[], Outcome | None]) -> Outcome:
+    """Call a check, and turn whatever it returns or raises into an outcome."""
     try:
         return function() or Outcome()
     except Skipped as reason:
@@ -54,28 +61,36 @@ def _outcome_of(function: Callable[[], Outcome | None]) -> Outcome:
         return Outcome(FAILED, str(reason))
     except BaseException as error:  # libraries call sys.exit too
         traceback.print_exc()
-        return Outcome(FAILED, one_line(error))
+        data = {"error_type": type(error).__name__, "missing_module": missing_module(error)}
+        return Outcome(FAILED, describe_error(error), data=data)
 
 
 class Process:
-    """One function at work, in a folder and a process group of its own."""
+    """This runs one function, in a folder and a process group of its own."""
 
-    def __init__(self, function: Callable[[], Outcome | None], scratch: Path, timeout: int) -> None:
+    def __init__(
+        self, function: Callable[[], Outcome | None], scratch: Path, timeout: int, steps: int = 1
+    ) -> None:
+        """Start the function.
+
+        It may take `steps` times the timeout, and must then set the alarm for each step itself.
+        """
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         self._output = self._folder.with_suffix(".output")
         self._result = self._folder.with_suffix(".result")
         self._timeout = timeout
+        self._total_timeout = timeout * steps
         self._started = time.monotonic()
         self._output.touch()
         _flush()
         self._pid = os.fork()
         if self._pid == 0:
             try:
-                self._work(function)
+                self._run_in_child(function)
             finally:
                 os._exit(0)
 
-    def _work(self, function: Callable[[], Outcome | None]) -> None:
+    def _run_in_child(self, function: Callable[[], Outcome | None]) -> None:
         os.setsid()
         os.chdir(self._folder)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -91,7 +106,8 @@ class Process:
         faulthandler.enable(2)
         faulthandler.unregister(signal.SIGALRM)
         faulthandler.register(signal.SIGALRM, 2, chain=True)
-        signal.alarm(self._timeout)
+        signal.alarm(self._total_timeout)
+
         outcome = _outcome_of(function)
         _flush()
         draft = self._result.with_suffix(".draft")
@@ -99,18 +115,20 @@ class Process:
         draft.rename(self._result)
 
     def poll(self) -> Outcome | None:
+        """Return the outcome if the process has ended or has run out of time."""
         pid, status = os.waitpid(self._pid, os.WNOHANG)
         if pid:
             return self._finish(status)
-        if time.monotonic() - self._started > self._timeout + GRACE_SECONDS:
+        if time.monotonic() - self._started > self._total_timeout + GRACE_SECONDS:
             # It ignored the alarm. If it is stuck in a driver, it may never die: do not wait.
             return self._finish(signal.SIGALRM)
         return None
 
     def wait(self) -> Outcome:
-        """With no deadline but the process's own alarm, which it may cancel."""
+        """Wait for the outcome, with no deadline but the alarm, which the process may cancel."""
         try:
-            return self._finish(os.waitpid(self._pid, 0)[1])
+            _, status = os.waitpid(self._pid, 0)
+            return self._finish(status)
         except KeyboardInterrupt:
             with suppress(OSError):
                 os.kill(self._pid, signal.SIGTERM)  # it has processes of its own to end
@@ -118,10 +136,12 @@ class Process:
             raise
 
     def kill(self) -> None:
+        """End the process and all that it has started."""
         with suppress(OSError):
             os.killpg(self._pid, signal.SIGKILL)
 
     def _finish(self, status: int) -> Outcome:
+        """Return the outcome of a process that ended with this status, as `waitpid` gives it."""
         self.kill()  # whatever it left running
         code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         outcome: Outcome
@@ -130,12 +150,18 @@ class Process:
         elif code == -signal.SIGALRM:
             outcome = Outcome(FAILED, f"it hung, and was stopped after {self._timeout} s")
         else:
-            outcome = Outcome(FAILED, f"it crashed: the process {ending(code)}")
+            outcome = Outcome(FAILED, f"it crashed: the process {describe_exit(code)}")
         outcome.seconds = outcome.seconds or time.monotonic() - self._started
-        output = tail(self._output)
+        output = _end_of(self._output)
         if outcome.status == FAILED and output:
             outcome.data["output"] = output
         return outcome
+
+
+def _end_of(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - KEPT_OUTPUT))
+        return file.read().decode(errors="replace").strip()
 
 
 def _flush() -> None:
@@ -151,18 +177,22 @@ def stop_on_signals() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
-def run_apart(
-    functions: Sequence[Callable[[], Outcome | None]], scratch: Path, timeout: int, width: int
+def run_in_processes(
+    functions: Sequence[Callable[[], Outcome | None]],
+    scratch: Path,
+    timeout: int,
+    at_once: int,
+    steps: int = 1,
 ) -> list[Outcome]:
-    """Start the functions in order, `width` at a time, and give their outcomes in that order."""
+    """Run each function in a `Process`, `at_once` at a time. Return the outcomes in order."""
     waiting = list(enumerate(functions))
     running: dict[int, Process] = {}
     outcomes: dict[int, Outcome] = {}
     try:
         while waiting or running:
-            while waiting and len(running) < width:
+            while waiting and len(running) < at_once:
                 index, function = waiting.pop(0)
-                running[index] = Process(function, scratch, timeout)
+                running[index] = Process(function, scratch, timeout, steps)
             # A closed pipe cannot signal a crash, because the check's children would hold it open.
             time.sleep(0.01)
             for index, process in list(running.items()):

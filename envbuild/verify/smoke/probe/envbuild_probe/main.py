@@ -151,7 +151,7 @@ def _probe(folder: Path, options: argparse.Namespace, scratch: Path) -> list[dic
     machine = Machine(options.machine_gpu, options.skip_gpu)
     # The outputs of envbuild's first release have no checks of their own for libraries.
     libraries = promises / LIBRARIES if (promises / LIBRARIES).is_dir() else folder / LIBRARIES
-    project = ProjectChecks(folder, options.project, spec.gpu_modules) if options.project else None
+    project = ProjectChecks(options.project, spec.gpu_modules) if options.project else None
     checks = suite(libraries, spec, scratch, outcomes, project, machine)
     chosen = _choose(checks, options.only, options.require_gpu)
     if not options.trust_project:

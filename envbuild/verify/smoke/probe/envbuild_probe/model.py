@@ -8,6 +8,8 @@ from typing import Any, Callable
 
 CPU, CUDA = "cpu", "cuda"
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+# The names of these kinds of check go on with a package, a script and a number.
+IMPORT_PREFIX, PROJECT_PREFIX, COMMAND_PREFIX = "import ", "project ", "command "
 # How packages written for CUDA alone refuse a machine without a GPU.
 NEEDS_GPU = re.compile(
     r"libcuda\.so\.1: cannot open|Found no NVIDIA driver|No CUDA GPUs are available"

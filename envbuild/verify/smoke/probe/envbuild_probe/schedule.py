@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from .isolate import Process, one_line, run_apart, stop_on_signals
+from .isolate import Process, describe_error, run_in_processes, stop_on_signals
 from .model import CPU, CUDA, FAILED, NEEDS_GPU, PASSED, SKIPPED, Outcome, ProbeCheck, Skipped
 from .suite import Suite
 
@@ -69,7 +69,7 @@ class Run:
         signal.alarm(0)
         stop_on_signals()
 
-        (gpu,) = run_apart([partial(suite.gpu.run, CUDA)], self.scratch, self.timeout, 1)
+        (gpu,) = run_in_processes([partial(suite.gpu.run, CUDA)], self.scratch, self.timeout, 1)
         if gpu.status == SKIPPED and self.require_gpu:
             gpu = replace(gpu, status=FAILED, reason=f"--require-gpu, but {gpu.reason}")
             unmet = gpu
@@ -88,7 +88,7 @@ class Run:
             has_gpu = gpu.status == PASSED
             width = 1 if has_gpu else _width()
             self.outcomes.update(
-                suite.project.prove(chosen, self.scratch, self.timeout, width, has_gpu)
+                suite.project.run(chosen, self.scratch, self.timeout, width, has_gpu)
             )
         outcome.data["outcomes"] = [self.outcomes.get(check) for check in suite.all()]
         return outcome
@@ -97,7 +97,9 @@ class Run:
         chosen = [check for check in checks if check in self.chosen]
         width = width or _width()
         functions = [partial(self._attempt, check) for check in chosen]
-        self.outcomes.update(zip(chosen, run_apart(functions, self.scratch, self.timeout, width)))
+        self.outcomes.update(
+            zip(chosen, run_in_processes(functions, self.scratch, self.timeout, width))
+        )
 
     def _settle(self, checks: Sequence[ProbeCheck], outcome: Outcome) -> None:
         self.outcomes.update({check: Outcome(outcome.status, outcome.reason) for check in checks})
@@ -110,5 +112,5 @@ class Run:
             if build and build.cuda and check.device == CPU:
                 has_gpu = self.outcomes[self.suite.gpu].status == PASSED
                 if REFUSES_CPU.search(str(error)) or (NEEDS_GPU.search(str(error)) and not has_gpu):
-                    raise Skipped(f"it works only on a GPU ({one_line(error)})") from error
+                    raise Skipped(f"it works only on a GPU ({describe_error(error)})") from error
             raise

@@ -10,8 +10,6 @@ SPEC_FILE = "smoke.json"
 SPEC_FORMAT = 1
 # The folder of the libraries' checks: MODULE.py runs if that module is installed.
 LIBRARIES = "libraries"
-# The folder of the parts of envbuild that the probe uses.
-CARRIED = "envbuild_probe/carried"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..isolate import ending
+from ..isolate import describe_exit
 from ..model import Outcome, Skipped, expect
 
 # The exit code that means "skipped", as in Automake and Meson.
@@ -26,5 +26,5 @@ def check_command(command: str, scratch: Path, device: str) -> Outcome:
     shown = f"`{line}`" if len(line) <= 80 else f"`{line[:77]}...`"
     if code == SKIP_CODE:
         raise Skipped(f"{shown} asked for it, with exit code {SKIP_CODE}")
-    expect(code == 0, f"{shown} {ending(code)}")
+    expect(code == 0, f"{shown} {describe_exit(code)}")
     return Outcome(reason=shown)

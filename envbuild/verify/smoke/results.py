@@ -1,0 +1,62 @@
+"""Read typed facts out of the smoke test's checks, so that no caller matches a reason's wording."""
+
+from typing import NamedTuple
+
+from envbuild.core.report import Check
+from envbuild.verify.smoke.probe.envbuild_probe.model import (
+    COMMAND_PREFIX,
+    IMPORT_PREFIX,
+    PROJECT_PREFIX,
+)
+
+# Errors that come from a package's own code. Any other may be the machine's fault.
+_ERRORS_OF_CODE = {
+    "AttributeError",
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+    "SyntaxError",
+    "TypeError",
+}
+
+
+class ImportFailure(NamedTuple):
+    """Importing a package that the recipe declares raised an exception."""
+
+    package: str
+    # The exception's class.
+    error_type: str
+    # The module that was not found, if that is the error.
+    missing_module: str | None
+
+    @property
+    def is_broken(self) -> bool:
+        """Return whether the package itself is at fault, so that it would fail on any machine."""
+        return self.error_type in _ERRORS_OF_CODE
+
+
+def is_command_check(check: Check) -> bool:
+    """Return whether the check runs one of the recipe's own smoke commands."""
+    return check.name.startswith(COMMAND_PREFIX)
+
+
+def is_script_check(check: Check) -> bool:
+    """Return whether the check tries the imports of one of the project's main scripts."""
+    return check.name.startswith(PROJECT_PREFIX)
+
+
+def import_failure(check: Check) -> ImportFailure | None:
+    """Return what a failed `import NAME` check raised. A crash or a timeout raises nothing."""
+    if not check.name.startswith(IMPORT_PREFIX) or "error_type" not in check.data:
+        return None
+    package = check.name.removeprefix(IMPORT_PREFIX)
+    return ImportFailure(package, check.data["error_type"], check.data["missing_module"] or None)
+
+
+def missing_modules(check: Check) -> list[str]:
+    """Return the modules outside the project whose absence fails a main script's check."""
+    return [
+        problem["missing"]
+        for problem in check.data.get("problems", ())
+        if problem["status"] == "failed" and problem["missing"] and not problem["is_own"]
+    ]
