@@ -52,11 +52,6 @@ def retired_modules() -> Mapping[str, str]:
     return name_table().retired
 
 
-def build_imports() -> Mapping[str, str]:
-    """Return the modules that a setup.py often imports undeclared, each with its requirement."""
-    return name_table().build_imports
-
-
 def published_package(repository: str) -> str | None:
     """Return the package on pip's index that is released from a repository, given as OWNER/NAME."""
     return name_table().published.get(repository.lower())

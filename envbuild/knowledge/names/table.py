@@ -1,5 +1,6 @@
-"""The columns of names.yaml, and the function that reads it."""
+"""Read names.yaml. Unlike `python`, this needs no catalog, so steps after the lock may use it."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -53,3 +54,8 @@ def name_table() -> NameTable:
     """Return the shipped table of names."""
     document, _ = read_document(Path(__file__).with_name("names.yaml"))
     return parse_row(NameTable, document)
+
+
+def build_imports() -> Mapping[str, str]:
+    """Return the modules that a setup.py often imports undeclared, each with its requirement."""
+    return name_table().build_imports

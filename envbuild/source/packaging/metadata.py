@@ -124,7 +124,7 @@ def _read_setup_files(folder: Path, name: str) -> tuple[Declarations, Declaratio
 def _undeclared_build_requires(text: bytes) -> list[str]:
     """Return what the setup files use without declaring it, because their authors had it."""
     # The table brings in the catalog, which a build with nothing to do never loads.
-    from envbuild.knowledge.names.python import build_imports
+    from envbuild.knowledge.names.table import build_imports
 
     requirements = []
     for module, requirement in build_imports().items():
