@@ -25,29 +25,33 @@ HUB_NAME = r"(?!.*(--|\.\.))([A-Za-z0-9][\w.-]*/)?\w[\w.-]*"
 
 
 def is_plain_path(path: str) -> bool:
-    """Whether it is relative, stays inside its folder, and fits any Linux file system."""
+    """Return whether a path is relative, stays in its folder, and fits any Linux file system."""
     parts = path.split("/")
     fits = path.isprintable() and all(len(part.encode()) < 256 for part in parts)
-    return fits and not {"", ".", ".."} & set(parts)
+    return fits and all(part not in ("", ".", "..") for part in parts)
 
 
-def _plain(path: str) -> str:
+def _require_plain_path(path: str) -> str:
     if not is_plain_path(path):
         raise ValueError("it is not a plain relative path")
     return path
 
 
-def _inside(path: str) -> str:
+def _require_inside_source(path: str) -> str:
     if path.startswith("/") or ".." in path.split("/"):
         raise ValueError("it leads out of the source")
     return path
 
 
 class Locked(Record):
+    """This is a part of a lock. An unknown field in it is an error."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class File(Locked):
+    """This is a package's file, pinned by its size and hash."""
+
     name: Word
     version: Word
     file: Word
@@ -56,6 +60,8 @@ class File(Locked):
 
 
 class CondaPackage(File):
+    """This is a file of a conda channel."""
+
     channel: Word
     subdir: Literal["linux-64", "noarch"]
     license: str | None = None
@@ -64,7 +70,7 @@ class CondaPackage(File):
 
 
 class IndexFile(File):
-    """A wheel or an sdist."""
+    """This is a wheel or an sdist on a package index."""
 
     # "pypi" is the user's pip indexes; "pytorch/cu118" is one build of PyTorch's index.
     index: Annotated[str, StringConstraints(pattern=r"^(pypi|pytorch/\w+)$")]
@@ -72,24 +78,33 @@ class IndexFile(File):
 
 
 def is_compiled_against(package: CondaPackage | IndexFile) -> bool:
-    """The core, and the C++ library: Python does not need it, and Debian's is older than gcc 13."""
+    """Return whether extensions are compiled against this package.
+
+    That is the core, and the C++ library: Python does not need it, and Debian's is older than
+    gcc 13.
+    """
     is_conda = isinstance(package, CondaPackage)
     return package.core or (is_conda and package.name in ("libstdcxx", "libstdcxx-ng"))
 
 
 class DebianPackage(File):
+    """This is a file in Debian's pool."""
+
     folder: PoolPath
     # When the index that lists it was published, if that is not the lock's `debian_time`.
     published: Word | None = None
 
 
 class Patch(Locked):
+    """This is a patch that is applied to a source before its build."""
+
     name: str
     # One character for each byte, because a patch may be in any encoding, or in several.
     text: str
 
     @classmethod
     def of(cls, name: str, content: bytes) -> Self:
+        """Make a patch from a file's bytes."""
         return cls(name=name, text=content.decode("latin-1"))
 
     @property
@@ -98,7 +113,7 @@ class Patch(Locked):
 
 
 class Source(Locked):
-    """A package to build, with all that its build needs.
+    """This is a package to build, with all that its build needs.
 
     A folder on disk has no pin and no address: the recipe says where it is on each machine, and it
     is hashed at each build.
@@ -115,7 +130,7 @@ class Source(Locked):
     commit: Commit | None = None
     download: File | None = None
     sdist: IndexFile | None = None
-    subdir: Annotated[str, AfterValidator(_inside)] | None = None
+    subdir: Annotated[str, AfterValidator(_require_inside_source)] | None = None
     env: dict[Variable, str] = Field(default_factory=dict)
     patches: tuple[Patch, ...] = ()
     port: bool = False
@@ -134,12 +149,16 @@ class Source(Locked):
 
 
 class Torch(Locked):
+    """This says which build of torch is locked, and where it comes from."""
+
     version: Word
     cuda: Word | None
     source: Literal["pypi", "conda-forge", "pytorch"]
 
 
 class Toolchain(Locked):
+    """This holds the compilers and headers that the sources are built with."""
+
     nvcc: Word | None = None
     # The user's own image with compilers.
     image: str | None = None
@@ -148,7 +167,7 @@ class Toolchain(Locked):
 
 
 class Dev(Locked):
-    """The parts of the toolchain that stay in the environment."""
+    """This holds the parts of the toolchain that stay in the environment."""
 
     parts: tuple[DevPart, ...] = ()
     # More of CUDA's headers. They are no part of the toolchain, so that they recompile nothing.
@@ -158,24 +177,26 @@ class Dev(Locked):
 
 
 class AssetFile(Locked):
+    """This is one file of an asset."""
+
     # Within the model, or else where the code looks for it.
-    path: Annotated[str, AfterValidator(_plain)]
+    path: Annotated[str, AfterValidator(_require_plain_path)]
     size: Annotated[int, Field(ge=0)]
     sha256: Sha256
 
 
 class Asset(Locked):
-    """Weights or other files. The place of one on disk is only in the recipe."""
+    """This is a set of weights or other files. The place of one on disk is only in the recipe."""
 
     kind: Literal["hf", "torch_hub", "url", "path"]
-    name: Annotated[str, AfterValidator(_plain)]
-    # A hash of the recipe's entry, and what of the environment had a say in the choice of files.
+    name: Annotated[str, AfterValidator(_require_plain_path)]
+    # A hash of the recipe's entry, and the versions in the environment that chose its files.
     asked: Sha256
     chosen_for: str = ""
     # Without credentials. A model on the hub has none.
     address: Annotated[str, StringConstraints(pattern=r"^(https?://\S+)?$")] = ""
     # None is the main branch.
-    revision: Annotated[str, AfterValidator(_plain)] | None = None
+    revision: Annotated[str, AfterValidator(_require_plain_path)] | None = None
     commit: Commit | None = None
     # As the recipe states it, and as the model's card does.
     license: str | None = None
@@ -183,8 +204,9 @@ class Asset(Locked):
     files: Annotated[tuple[AssetFile, ...], Field(min_length=1)]
 
     @model_validator(mode="after")
-    def _names_a_model(self) -> Self:
-        if (self.kind == "hf") != bool(self.commit and re.fullmatch(HUB_NAME, self.name)):
+    def _require_model_only_on_hub(self) -> Self:
+        names_model = bool(self.commit and re.fullmatch(HUB_NAME, self.name))
+        if names_model != (self.kind == "hf"):
             raise ValueError(
                 "a model on the hub, and nothing else, has a model's name and a commit"
             )
@@ -196,12 +218,15 @@ class Asset(Locked):
 
 
 class Lock(Locked):
-    """`conda` is in the order of installation; the other lists are sorted by name."""
+    """This is everything that a build installs.
+
+    `conda` is in the order of installation; the other lists are sorted by name.
+    """
 
     format: Literal[1, 2, 3] = 3
     platform: Literal["linux-64"] = "linux-64"
     # Hashes of the packages that the recipe asks for, of its settings for their builds, and of
-    # each of the user's own catalog entries and bounds that had a say.
+    # each of the user's own catalog entries and bounds that affected the result.
     recipe: Sha256
     settings: Sha256 | None = None
     own_rows: dict[str, Sha256] = Field(default_factory=dict)
@@ -245,5 +270,5 @@ class Lock(Locked):
 
     @property
     def wheel_tools(self) -> tuple[IndexFile, ...]:
-        """What a bundle installs its wheels with."""
+        """Return the packages that a bundle installs its wheels with."""
         return (self.installer, self.inflater) if self.inflater else (self.installer,)

@@ -14,6 +14,8 @@ DEBIAN_SECURITY_FIX = (
 
 
 def conda_file(package: CondaPackage) -> Download:
+    """Return the download of a conda package from the mirrors of its channel."""
+
     def addresses() -> Iterator[Address]:
         mirrors = settings.conda_mirrors(package.channel)
         for url in mirrors.urls:
@@ -23,26 +25,28 @@ def conda_file(package: CondaPackage) -> Download:
 
 
 def index_file(file: IndexFile, python: str) -> Download:
-    def addresses() -> Iterator[Address]:
-        from envbuild.store import indexes, uv
+    """Return the download of a wheel or an sdist from pip's indexes, or from PyTorch's."""
 
-        build = file.index.partition("/")[2]
+    def addresses() -> Iterator[Address]:
+        from envbuild.store import indexes, uv  # a cached build never loads these
+
+        build = file.index.partition("/")[2]  # cu118 in "pytorch/cu118"
         mirrors = settings.torch_mirror(build) if build else settings.pip_mirrors()
         if not mirrors.urls:  # only uv knows where PyTorch's own index is
             target = (f"--python-version={python}", "--python-platform=linux")
             _, mirrors = uv.torch_releases([f"{file.name}=={file.version}"], build, *target)
-        packages = indexes.offered(mirrors, file.name, file.version)
-        found = (package.url for package in packages if uv.file_name(package.url) == file.file)
-        return ((url, mirrors.transport) for url in found)
+        for package in indexes.offered(mirrors, file.name, file.version):
+            if uv.file_name(package.url) == file.file:
+                yield package.url, mirrors.transport
 
     return Download(file.file, file.size, file.sha256, addresses)
 
 
 def indexed_wheel(file: File, index: str) -> Download:
-    """From an index that the recipe names for this one package."""
+    """Return the download of a wheel from an index that the recipe names for this one package."""
 
     def addresses() -> Iterator[Address]:
-        from envbuild.store import indexes, uv
+        from envbuild.store import indexes, uv  # a cached build never loads these
 
         transport = settings.pip_mirrors().transport
         for wheel in indexes.wheels_at(index, file.name, transport):

@@ -23,13 +23,18 @@ from envbuild.store import integrity
 from envbuild.store.place import cache_root
 
 LEASE = ".lease"
+# Locked while a run starts, so that nobody takes its new staging folder for an abandoned one.
+STARTING_LOCK = ".starting"
 # Backup programs skip a folder that has this file.
 TAG = "CACHEDIR.TAG"
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# envbuild's cache, format 1\n"
 
 
 def is_running(staging: Path) -> bool:
-    """Whether the run that owns this staging folder is still alive."""
+    """Return whether the run that owns this staging folder is still alive.
+
+    A run locks its lease file, and the system frees that lock however the run ends.
+    """
     try:
         with (staging / LEASE).open("r+b") as lease:
             fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -41,23 +46,24 @@ def is_running(staging: Path) -> bool:
 
 
 class Cache:
-    """One run's view of the cache. Get it from `open_cache`; threads may share it."""
+    """This is one run's view of the cache. Get it from `open_cache`; threads may share it."""
 
     def __init__(self, root: Path, staging: Path, lease: IO[str]) -> None:
         self.root = root
         self.staging = staging
         self._lease = lease
         self._writing_lease = threading.Lock()
-        self._hashed: set[Path] = set()
+        self._known_whole: set[Path] = set()
 
     def folder(self, name: str) -> Path:
+        """Return one of the cache's top folders, making it if need be."""
         path = self.root / name
         path.mkdir(exist_ok=True)
         return path
 
     @contextmanager
     def scratch(self, purpose: str) -> Iterator[Path]:
-        """A temporary folder on the cache's file system."""
+        """Yield a temporary folder on the cache's file system, so that a rename can publish it."""
         folder = Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=self.staging))
         folder.chmod(self.root.stat().st_mode & 0o7777)
         try:
@@ -66,18 +72,18 @@ class Cache:
             remove_tree(folder)
 
     def has(self, kind: str, key: str) -> bool:
-        """Whether the entry is there, and whole. A run hashes each at most once."""
+        """Return whether the entry is there, and whole. A run hashes each entry at most once."""
         folder = self.root / kind / key
         if not integrity.matches_stamp(folder):
             return False
-        if folder not in self._hashed and integrity.is_hashed_at_use(folder):
+        if folder not in self._known_whole and integrity.is_hashed_at_use(folder):
             if integrity.is_damaged(folder):
                 return False
-            self._hashed.add(folder)
+            self._known_whole.add(folder)
         return True
 
     def reserve(self, kind: str, key: str) -> bool:
-        """Keep the entry from being pruned while this run lasts, and say whether it is there."""
+        """Keep the entry from being pruned while this run lasts, and return whether it is there."""
         with self._writing_lease:
             print(f"{kind}/{key}", file=self._lease, flush=True)
         with self.holding(kind, key), suppress(OSError):  # missing, or another user's
@@ -85,7 +91,7 @@ class Cache:
         return self.has(kind, key)
 
     def entry(self, kind: str, key: str, make: Callable[[Path], object]) -> Path:
-        """The entry's folder. If it is missing or damaged, `make` fills an empty one with files."""
+        """Return the entry's folder. If it is missing or damaged, `make` fills an empty one."""
         folder = self.folder(kind) / key
         if self.reserve(kind, key):
             return folder
@@ -109,11 +115,15 @@ class Cache:
 
     @contextmanager
     def holding(self, kind: str, key: str) -> Iterator[None]:
+        """Lock one entry against other threads and runs."""
         with locked(self.folder("locks") / f"{kind}-{key}"):
             yield
 
     def _repair(self, folder: Path) -> None:
-        # A copied cache has new times, but a download can be checked against its key.
+        """Remove an entry that does not match its stamp, unless its key proves it whole.
+
+        A copied cache has new times, but a download can be checked against its key.
+        """
         files = integrity.contents(folder)
         if len(files) == 1 and files[0].is_file() and sha256_of(files[0]) == folder.name:
             integrity.write_stamp(folder)
@@ -123,12 +133,16 @@ class Cache:
 
 
 def _claim(root: Path) -> None:
-    """envbuild deletes from its cache, so it never adopts a folder that holds other things."""
+    """Mark a folder as envbuild's cache, or refuse it if it holds other things.
+
+    envbuild deletes from its cache, so it never adopts someone's folder.
+    """
     root.mkdir(parents=True, exist_ok=True)
     names = {path.name for path in root.iterdir()} - {"lost+found"}
     if TAG in names:
         return
-    if names and not names >= {"staging", "locks"}:
+    is_untagged_cache = "staging" in names and "locks" in names
+    if names and not is_untagged_cache:
         cause = "the cache's folder holds files that are not envbuild's"
         raise InputError(cause, "Set ENVBUILD_CACHE to a new or empty folder.", Location(str(root)))
     (root / TAG).write_text(_TAG_TEXT)
@@ -141,7 +155,7 @@ def open_cache(root: Path | None = None) -> Iterator[Cache]:
     _claim(root)
     runs = root / "staging"
     runs.mkdir(exist_ok=True)
-    with locked(root / ".starting"):
+    with locked(root / STARTING_LOCK):
         abandoned = [run for run in runs.iterdir() if not is_running(run)]
         staging = Path(tempfile.mkdtemp(prefix="", dir=runs))
         staging.chmod(0o755)

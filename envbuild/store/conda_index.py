@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Final
 
 import rattler
@@ -21,6 +22,7 @@ _SUBDIRS: Final = (PLATFORM.name, "noarch")
 
 
 def spec_name(spec: str) -> str:
+    """Return the name of the package that a match spec asks for."""
     return str(MatchSpec(spec).name.normalized)
 
 
@@ -28,10 +30,13 @@ def virtual_packages(glibc: str, cuda: str | None) -> dict[str, str]:
     """Describe the target machine as conda does, by the versions of packages that it provides."""
     machine = {"__glibc": glibc, "__unix": "0", "__linux": "5.10"}
     # conda-lock's default claims CUDA 11.4, which would give CPU recipes CUDA builds.
-    return machine | ({"__cuda": cuda} if cuda else {})
+    if cuda:
+        machine["__cuda"] = cuda
+    return machine
 
 
 def locked_package(record: RepoDataRecord, *, core: bool = False) -> CondaPackage:
+    """Return a file of the channel as a lock holds it."""
     if not (record.sha256 and record.size):
         raise EnvbuildError(f"the channel states no sha256 for {record.file_name}", NETWORK_FIX)
     return CondaPackage.model_validate(
@@ -50,6 +55,8 @@ def locked_package(record: RepoDataRecord, *, core: bool = False) -> CondaPackag
 
 
 class CondaIndex:
+    """This answers questions about the files on the user's first mirror of conda-forge."""
+
     def __init__(self, cache: Cache) -> None:
         self.mirrors = conda_mirrors(CHANNEL)
         os.environ.update(self.mirrors.transport.variables())  # rattler reads nothing else
@@ -60,14 +67,15 @@ class CondaIndex:
 
     def records(self, specs: Iterable[str], seconds: float | None = None) -> list[RepoDataRecord]:
         """List the files that meet any of the match specs, waiting at most `seconds`."""
-        query = self._gateway.query([Channel(self.mirrors.urls[0])], _SUBDIRS, list(specs), False)
+        channels = [Channel(self.mirrors.urls[0])]
+        query = self._gateway.query(channels, _SUBDIRS, list(specs), recursive=False)
         try:
             by_subdir = asyncio.run(asyncio.wait_for(query, seconds))
         except GatewayError as error:
             raise self._unreadable(error) from None
         except TimeoutError:
             raise self._unreadable(f"it did not answer in {seconds} s") from None
-        return [record for records in by_subdir for record in records]
+        return list(chain.from_iterable(by_subdir))
 
     def try_solving(
         self, specs: Iterable[str], bounds: Iterable[str], machine: Mapping[str, str]
@@ -81,11 +89,11 @@ class CondaIndex:
         ]
         solving = rattler.solve(
             [Channel(self.mirrors.urls[0])],
-            list(map(MatchSpec, specs)),  # as text, pip's ==1.2.* would be refused
+            [MatchSpec(spec) for spec in specs],  # as text, pip's ==1.2.* would be refused
             gateway=self._gateway,
             platforms=_SUBDIRS,
             virtual_packages=provided,
-            constraints=list(map(MatchSpec, bounds)),
+            constraints=[MatchSpec(bound) for bound in bounds],
         )
         try:
             return asyncio.run(solving)

@@ -10,6 +10,7 @@ from pathlib import Path
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import key_of, link_or_copy, sha256_of
 from envbuild.core.parallel import run_all
+from envbuild.store import integrity
 from envbuild.store.cache import Cache
 from envbuild.store.settings import Transport
 
@@ -22,6 +23,8 @@ Address = tuple[str, Transport]
 
 @dataclass(frozen=True)
 class Download:
+    """This is a file whose_hash hash is known, and the way to find it."""
+
     file: str
     size: int
     sha256: str
@@ -34,7 +37,7 @@ class Download:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why one address did not give a file."""
+    """This says why one address did not give a file."""
 
     reason: str
     # The server answered that it has no such file, so the network is not at fault.
@@ -45,7 +48,7 @@ class Failure:
 
 
 class NotFound(EnvbuildError):
-    """No address gave a pinned file, and at least one server answered that it does not have it."""
+    """This error means that no address gave a pinned file, and a server said it has none."""
 
     def __init__(
         self, cause: str, fix: str, where: Location | None = None, *, sha256: str = ""
@@ -55,7 +58,7 @@ class NotFound(EnvbuildError):
 
 
 class Downloader:
-    """Looks for files in `folders` first, and then on the network unless `offline` is set."""
+    """This looks for files in `folders` first, and then on the network unless it is `offline`."""
 
     def __init__(
         self, cache: Cache, *, offline: bool = False, folders: Sequence[Path] = ()
@@ -66,104 +69,114 @@ class Downloader:
         # The repositories to ask in place of others, by the others' addresses.
         self.git_mirrors: dict[str, str] = {}
         self._stop = threading.Event()
-        # The hashes that this run learned by downloading a file, keyed by its address.
-        self._hashes: dict[str, str] = {}
+        # The hashes that this run learned by downloading a file.
+        self._hash_by_url: dict[str, str] = {}
 
     @cached_property
-    def _nearby(self) -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
+    def _local_files(self) -> dict[str, list[Path]]:
+        """Map the name of everything under `folders` to its paths."""
+        by_name: dict[str, list[Path]] = {}
         for folder in self.folders:
             for path in folder.rglob("*"):
-                found.setdefault(path.name, []).append(path)
-        return found
+                by_name.setdefault(path.name, []).append(path)
+        return by_name
 
     def has(self, sha256: str) -> bool:
+        """Return whether the cache holds the file with this hash."""
         return self.cache.has(KIND, sha256)
 
     def fetch_all(self, files: Iterable[Download]) -> dict[str, Path]:
-        """Return each file's path by its sha256.
+        """Fetch files in parallel, and return each one's path by its sha256.
 
         The largest start first, so that all finish at about the same time.
         """
-        unique = sorted({file.sha256: file for file in files}.values(), key=lambda f: -f.size)
+        by_sha256 = {file.sha256: file for file in files}
+        largest_first = sorted(by_sha256.values(), key=lambda file: -file.size)
         self._stop.clear()
-        # Threads would only slow the look-ups down.
-        workers = 1 if all(self.has(file.sha256) for file in unique) else PARALLEL
-        paths = run_all(self.fetch, unique, workers, on_failure=self._stop.set)
-        return {file.sha256: path for file, path in zip(unique, paths, strict=True)}
+        # If all are cached, threads would only slow the look-ups down.
+        workers = 1 if all(self.has(file.sha256) for file in largest_first) else PARALLEL
+        paths = run_all(self.fetch, largest_first, workers, on_failure=self._stop.set)
+        return {file.sha256: path for file, path in zip(largest_first, paths, strict=True)}
 
     def fetch(self, download: Download) -> Path:
-        return self._stored(
-            download.sha256, download.file, lambda path: self._obtain(download, path)
+        """Return a file's path in the cache, after getting it if it is not there."""
+        return self._cached_file(
+            download.sha256, download.file, lambda target: self._obtain(download, target)
         )
 
     def fetch_unpinned(
         self, url: str, transport: Transport, file: str, stated: str | None = None
     ) -> tuple[Path, str]:
-        """Download a file whose index states no size or no hash. Return its path and sha256."""
-        sha256 = stated or self._hashes.get(url)
+        """Download a file whose_hash index states no size or no hash. Return its path and sha256."""
+        sha256 = stated or self._hash_by_url.get(url)
         if stated and not re.fullmatch(r"[0-9a-f]{64}", stated):  # it names a folder of the cache
             raise EnvbuildError(f"the index states a malformed sha256 for {file}", _FIX)
         if not sha256:
-            sha256 = self._hashes[url] = self._fetch_unknown((url, transport), file)
+            sha256 = self._hash_by_url[url] = self._fetch_unknown(url, transport, file)
 
         def obtain(target: Path) -> None:
-            if failure := self._transfer((url, transport), sha256, None, target, "its index's"):
+            failure = self._transfer((url, transport), sha256, None, target, "its index's")
+            if failure:
                 raise EnvbuildError(f"{url} could not be downloaded: {failure}", _FIX)
 
-        return self._stored(sha256, file, obtain), sha256
+        return self._cached_file(sha256, file, obtain), sha256
 
-    def _fetch_unknown(self, address: Address, file: str) -> str:
-        from envbuild.store.transfer import Transfer
+    def _fetch_unknown(self, url: str, transport: Transport, file: str) -> str:
+        """Download a file whose_hash hash nobody states into the cache, and return that hash."""
+        from envbuild.store.transfer import Transfer  # a cached build never loads requests
 
-        key = key_of(address[0])
+        key = key_of(url)
         partial = self.cache.folder("partial") / key
         validator = partial.with_suffix(".validator")
         with self.cache.holding("partial", key):
-            if failure := Transfer(file, partial, None, validator, self._stop).complete(*address):
-                raise EnvbuildError(f"{address[0]} could not be downloaded: {failure}", _FIX)
+            transfer = Transfer(file, partial, None, validator, self._stop)
+            if failure := transfer.complete(url, transport):
+                raise EnvbuildError(f"{url} could not be downloaded: {failure}", _FIX)
             sha256 = sha256_of(partial)
-            self._stored(sha256, file, partial.rename)
+            self._cached_file(sha256, file, partial.rename)
             partial.unlink(missing_ok=True)
             validator.unlink(missing_ok=True)
         return sha256
 
-    def _stored(self, sha256: str, file: str, write: Callable[[Path], object]) -> Path:
+    def _cached_file(self, sha256: str, file: str, write: Callable[[Path], object]) -> Path:
+        """Return a path named `file` that has these bytes. If none are cached, call `write`."""
         folder = self.cache.entry(KIND, sha256, lambda draft: write(draft / file))
         if (folder / file).exists():
             return folder / file
         # The same bytes came earlier under another name.
-        earlier = next(path for path in folder.iterdir() if not path.name.startswith("."))
         renamed = self.cache.staging / sha256 / file
         renamed.parent.mkdir(exist_ok=True)
-        link_or_copy(earlier, renamed)
+        link_or_copy(integrity.contents(folder)[0], renamed)
         return renamed
 
     def _obtain(self, download: Download, target: Path) -> None:
-        for path in filter(Path.is_file, self._nearby.get(download.file, ())):
-            link_or_copy(path, target)
-            if sha256_of(target) == download.sha256:
-                return
+        """Put a file at `target`, from a local folder or from the first address that has it."""
+        for path in self._local_files.get(download.file, ()):
+            if path.is_file():
+                link_or_copy(path, target)
+                if sha256_of(target) == download.sha256:
+                    return
         if self.offline and download.needs_network:
             cause = f"{download.file} is not in the cache, and --offline forbids downloading it"
             raise EnvbuildError(cause, "Name a folder that holds a whole copy with --files DIR.")
-        failures, is_not_found = [], False
-        for address in download.addresses():
+
+        reasons, is_not_found = "", False
+        for url, transport in download.addresses():
+            address = (url, transport)
             failure = self._transfer(address, download.sha256, download.size, target, "the lock's")
             if not failure:
                 return
-            failures.append(f"\n  {address[0]}: {failure}")
+            reasons += f"\n  {url}: {failure}"
             is_not_found |= failure.is_not_found
-        reasons = "".join(failures) or (
-            " no index offers it" if download.needs_network else " it is gone"
-        )
+        if not reasons:
+            reasons = " no index offers it" if download.needs_network else " it is gone"
         cause = f"{download.file} could not be downloaded:{reasons}"
         if is_not_found:
             raise NotFound(cause, download.fix, sha256=download.sha256)
         raise EnvbuildError(cause, download.fix)
 
     def _transfer(
-        self, address: Address, sha256: str, size: int | None, target: Path, whose: str
+        self, address: Address, sha256: str, size: int | None, target: Path, whose_hash: str
     ) -> Failure | None:
         """Download the file with this hash to `target`. On failure, return the reason."""
         from envbuild.store.transfer import Transfer  # a cached build never loads requests
@@ -178,4 +191,4 @@ class Downloader:
                 partial.rename(target)
                 return None
             partial.unlink()
-        return Failure(f"it sent other bytes than {whose} sha256")
+        return Failure(f"it sent other bytes than {whose_hash} sha256")

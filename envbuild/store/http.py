@@ -15,26 +15,37 @@ T = TypeVar("T")
 
 ATTEMPTS = 5
 LONGEST_WAIT = 60.0
-_PASSING = frozenset({408, 425, 429, 500, 502, 503, 504})
+_LONGEST_CONNECT = 10.0
+_TEMPORARY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
+
+
+def _certificate_check(url: str, transport: Transport) -> str | bool:
+    """Return the CA bundle to check this server against, or whether to check it at all."""
+    parts = urlsplit(url)
+    host_and_port = parts.netloc.rpartition("@")[2]
+    if parts.hostname in transport.trusted_hosts or host_and_port in transport.trusted_hosts:
+        return False
+    if transport.verify is True and not os.environ.get("REQUESTS_CA_BUNDLE"):
+        return os.environ.get("SSL_CERT_FILE") or True
+    return transport.verify
 
 
 def get(url: str, transport: Transport, **headers: str) -> requests.Response:
-    """A streamed response with a status below 400. Close it."""
-    parts = urlsplit(url)
-    verify = transport.verify
-    if {parts.hostname, parts.netloc.rpartition("@")[2]} & set(transport.trusted_hosts):
-        verify = False
-    elif verify is True and not os.environ.get("REQUESTS_CA_BUNDLE"):
-        verify = os.environ.get("SSL_CERT_FILE") or True
+    """Return a streamed response, which the caller must close. Raise for a status from 400 up.
+
+    An underscore in a header's name stands for a hyphen.
+    """
+    all_headers = {"User-Agent": f"envbuild/{__version__}"}
+    for name, value in headers.items():
+        all_headers[name.replace("_", "-")] = value
     if transport.token:
-        headers["Authorization"] = f"Bearer {transport.token}"
+        all_headers["Authorization"] = f"Bearer {transport.token}"
     response = requests.get(
         url,
-        headers={"User-Agent": f"envbuild/{__version__}"}
-        | {name.replace("_", "-"): value for name, value in headers.items()},
+        headers=all_headers,
         stream=True,
-        timeout=(min(10.0, timeout()), timeout()),
-        verify=verify,
+        timeout=(min(_LONGEST_CONNECT, timeout()), timeout()),
+        verify=_certificate_check(url, transport),
         cert=transport.client_cert,
         proxies=dict(transport.proxies),
     )
@@ -45,6 +56,7 @@ def get(url: str, transport: Transport, **headers: str) -> requests.Response:
 
 
 def status_of(error: requests.RequestException) -> int | None:
+    """Return the HTTP status of a failure, or None if the server did not answer."""
     return None if error.response is None else error.response.status_code
 
 
@@ -54,6 +66,7 @@ def is_not_found(error: requests.RequestException) -> bool:
 
 
 def describe(error: requests.RequestException) -> str:
+    """Describe a failure in a few words, without the address, which may hold a password."""
     if error.response is not None:
         return f"HTTP {error.response.status_code} {error.response.reason}"
     if isinstance(error, requests.exceptions.SSLError):
@@ -65,14 +78,15 @@ def describe(error: requests.RequestException) -> str:
     return "the connection failed"
 
 
-def _wait_after(error: requests.RequestException, failures: int) -> float | None:
+def _seconds_to_wait(error: requests.RequestException, failures: int) -> float | None:
+    """Return how long to wait before the next try, or None if another try would not help."""
     backoff = 0.25 * 2.0**failures
     if error.response is None:
         return None if isinstance(error, requests.exceptions.SSLError | ValueError) else backoff
-    if error.response.status_code not in _PASSING:
+    if error.response.status_code not in _TEMPORARY_STATUSES:
         return None
-    asked = error.response.headers.get("Retry-After", "")
-    return min(float(asked), LONGEST_WAIT) if asked.isdecimal() else backoff
+    retry_after = error.response.headers.get("Retry-After", "")
+    return min(float(retry_after), LONGEST_WAIT) if retry_after.isdecimal() else backoff
 
 
 def retrying(
@@ -91,7 +105,7 @@ def retrying(
         except requests.RequestException as error:
             if progress() > furthest:
                 failures, furthest = 0, progress()
-            wait = _wait_after(error, failures)
+            wait = _seconds_to_wait(error, failures)
             failures += 1
             if wait is None or failures == ATTEMPTS:
                 raise

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import requests
@@ -26,27 +27,29 @@ from envbuild.store.settings import Mirrors, Transport
 from envbuild.store.transfer import local_path
 
 _LINK = re.compile(r"<a\s.*?</a>", re.IGNORECASE | re.DOTALL)
-_DISTRIBUTIONS = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".egg")
+_DISTRIBUTION_NAME = re.compile(r"""\.(whl|tar\.gz|zip|tar\.bz2|tgz|egg)[<#?"']""")
 # How an index marks a project's page, even one with no files.
 _INDEX_MARK = re.compile(r"pypi:repository-version|links for", re.IGNORECASE)
 _TORCH_FOLDER = re.compile(r"/(whl|nightly|test|cpu|xpu|cu\d+|rocm[\d.]+)$")
 _NETWORK_FIX = "Check the network and the index's address in pip's settings, or run again later."
 _LOGIN_FIX = "Put a valid login in the index's address or in ~/.netrc, or take the index out."
-_FIXES = {
+_FIX_BY_STATUS = {
     401: _LOGIN_FIX,
     403: f"{_LOGIN_FIX} If it answers 403 for what it lacks, name its host in ENVBUILD_IGNORE_403.",
 }
 
 
 class IndexUnavailable(EnvbuildError):
-    """An index did not say whether it has a project."""
+    """This error means that an index did not say whether it has a project."""
 
 
 def _with_credentials(url: str, index: str) -> str:
     """Add the index's login to the address of a file on the same host."""
-    parts, home = urlsplit(url), urlsplit(index)
-    same = (parts.scheme, parts.netloc) == (home.scheme, home.netloc.rpartition("@")[2])
-    return parts._replace(netloc=home.netloc).geturl() if same else url
+    file_parts, index_parts = urlsplit(url), urlsplit(index)
+    index_host = index_parts.netloc.rpartition("@")[2]
+    if file_parts.scheme == index_parts.scheme and file_parts.netloc == index_host:
+        return file_parts._replace(netloc=index_parts.netloc).geturl()
+    return url
 
 
 def _is_version(written: str | None, version: Version) -> bool:
@@ -57,6 +60,8 @@ def _is_version(written: str | None, version: Version) -> bool:
 
 @dataclass(frozen=True)
 class ListedFile:
+    """This is what an index's page says of one file."""
+
     name: str
     # The day of its upload, such as 2023-09-08. Empty if the index does not say.
     day: str
@@ -66,22 +71,34 @@ class ListedFile:
 
 
 def _linked_file(link: str) -> ListedFile:
+    """Read one link of a page in HTML, much faster than an HTML parser would."""
     data = dict(re.findall(r'data-([\w-]+)="([^"]*)"', link))
     name = html.unescape(link[: -len("</a>")].rpartition(">")[2].strip())
     python = html.unescape(data.get("requires-python", ""))
     return ListedFile(name, data.get("upload-time", "")[:10], python, "data-yanked" in link)
 
 
+def _json_file(file: dict[str, Any]) -> ListedFile:
+    day = (file.get("upload-time") or "")[:10]
+    python = file.get("requires-python") or ""
+    return ListedFile(file["filename"], day, python, bool(file.get("yanked")))
+
+
 @dataclass(frozen=True)
 class Page:
-    """A project's page, in HTML or in JSON."""
+    """This is a project's page, in HTML or in JSON. It has no text if the index lacks it."""
 
     index: str
     project: str
     url: str = ""
     text: str = ""
 
+    @property
+    def _is_json(self) -> bool:
+        return self.text.lstrip().startswith("{")
+
     def files_of(self, version: str) -> list[DistributionPackage]:
+        """Return the files of one release."""
         release = Version(version)
         # A page may list 10,000 files, so only those with these numbers in their name are parsed.
         numbers = re.sub(r"(\.0)+$", "", ".".join(map(str, release.release)))
@@ -89,20 +106,21 @@ class Page:
         return [file for file in files if _is_version(file.version, release)]
 
     def wheels(self) -> list[DistributionPackage]:
-        """This project's wheels. The page may also list those of other projects."""
+        """Return this project's wheels. The page may also list those of other projects."""
         stem = re.compile("[-_.]+".join(self.project.split("-")) + r"-\d", re.IGNORECASE)
         wheels = (file for file in self._files(stem) if file.package_type == "wheel")
         return [file for file in wheels if canonicalize_name(file.project or "") == self.project]
 
     def _files(self, hint: re.Pattern[str]) -> list[DistributionPackage]:
+        """Return the files whose name or link matches `hint`, with the index's login."""
         try:
-            files = self._parsed(hint).packages
+            files = self._parse_matching(hint).packages
         except (UnsupportedRepoVersionError, ValueError, KeyError, TypeError):
             raise self._no_index() from None
         return [replace(file, url=_with_credentials(file.url, self.index)) for file in files]
 
-    def _parsed(self, hint: re.Pattern[str]) -> ProjectPage:
-        if self.text.lstrip().startswith("{"):
+    def _parse_matching(self, hint: re.Pattern[str]) -> ProjectPage:
+        if self._is_json:
             page = json.loads(self.text)
             page["files"] = [file for file in page["files"] if hint.search(file["filename"])]
             return ProjectPage.from_json_data(page, self.url)
@@ -110,28 +128,19 @@ class Page:
         return ProjectPage.from_html(self.project, links, self.url)
 
     def listing(self) -> list[ListedFile]:
-        """Every file, with only what is quick to read."""
-        if not self.text.lstrip().startswith("{"):
-            return list(map(_linked_file, _LINK.findall(self.text)))
+        """Return every file, with only what is quick to read."""
+        if not self._is_json:
+            return [_linked_file(link) for link in _LINK.findall(self.text)]
         try:
-            return [
-                ListedFile(
-                    file["filename"],
-                    (file.get("upload-time") or "")[:10],
-                    file.get("requires-python") or "",
-                    bool(file.get("yanked")),
-                )
-                for file in json.loads(self.text)["files"]
-            ]
+            return [_json_file(file) for file in json.loads(self.text)["files"]]
         except (ValueError, KeyError, TypeError):
             raise self._no_index() from None
 
     def is_from_an_index(self) -> bool:
         """Tell a project's page from another that came with status 200, such as a login form."""
-        if self.text.lstrip().startswith("{") or _INDEX_MARK.search(self.text):
+        if self._is_json or _INDEX_MARK.search(self.text) or _DISTRIBUTION_NAME.search(self.text):
             return True
-        if any(f"{suffix}{end}" in self.text for suffix in _DISTRIBUTIONS for end in "<#?\"'"):
-            return True
+        # Some indexes send a bare page for a project that has no files.
         has_words = bool(re.sub(r"<[^<>]*>", "", self.text).strip())
         return not has_words and not re.search(r"<(form|script|meta http)", self.text, re.I)
 
@@ -141,6 +150,7 @@ class Page:
 
 
 def _read(index: str, project: str, transport: Transport, url: str | None) -> Page:
+    """Read the page at `url`, or else at the project's usual place in the index."""
     url = url or f"{index}/{project}/"
     if path := local_path(url):
         listing = path if path.is_file() else path / "index.html"
@@ -152,7 +162,7 @@ def _read(index: str, project: str, transport: Transport, url: str | None) -> Pa
 
 
 def _forbids_what_it_lacks(index: str, project: str, transport: Transport) -> bool:
-    """Whether the index answers 403 for a missing project, as storage buckets do.
+    """Return whether the index answers 403 for a missing project, as storage buckets do.
 
     PyTorch's index is one, and is recognised by its readable torch page.
     """
@@ -190,26 +200,30 @@ def links_page(address: str, transport: Transport) -> Page:
 
 
 def _any_page(index: str, project: str, transport: Transport, url: str | None = None) -> Page:
+    """Read a page, with retries, and without checking that an index wrote it."""
     try:
         return http.retrying(partial(_read, index, project, transport, url))
     except requests.RequestException as error:
         status = http.status_of(error)
         if status == 404 or (status == 403 and _forbids_what_it_lacks(index, project, transport)):
             return Page(index, project)
-        problem = f"{'answered' if status else 'failed:'} {http.describe(error)}"
-        cause = f"{project} could not be looked up: the index {index} {problem}"
-        raise IndexUnavailable(cause, _FIXES.get(status or 0, _NETWORK_FIX)) from None
+        verb = "answered" if status else "failed:"
+        cause = f"{project} could not be looked up: the index {index} {verb} {http.describe(error)}"
+        raise IndexUnavailable(cause, _FIX_BY_STATUS.get(status or 0, _NETWORK_FIX)) from None
 
 
 def wheels_at(address: str, project: str, transport: Transport) -> list[DistributionPackage]:
-    """`address` is an index, as for pip's --index-url, or one page, as for its --find-links."""
+    """Return a project's wheels at an index, as for --index-url, or a page, as for --find-links."""
     is_page = urlsplit(address).path.endswith((".html", ".htm"))
-    own = [] if is_page else _any_page(address.rstrip("/"), project, transport).wheels()
-    return own or _any_page(address, project, transport, address).wheels()
+    if not is_page:
+        wheels = _any_page(address.rstrip("/"), project, transport).wheels()
+        if wheels:
+            return wheels
+    return _any_page(address, project, transport, address).wheels()
 
 
 def offered(mirrors: Mirrors, project: str, version: str) -> Iterator[DistributionPackage]:
-    """The release's files on every index.
+    """Yield the release's files on every index.
 
     The hash is known, so any index may serve them. A failing index is reported only after the
     others were tried.

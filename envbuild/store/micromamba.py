@@ -1,4 +1,4 @@
-"""The one micromamba that solves and installs, out of its conda package."""
+"""Unpack conda packages, and from one of them the micromamba that solves and installs."""
 
 from pathlib import Path
 
@@ -6,7 +6,8 @@ from envbuild.store.cache import Cache
 
 
 def extract_conda(package: Path, folder: Path) -> None:
-    from rattler import package_streaming
+    """Unpack a conda package of either format into a folder."""
+    from rattler import package_streaming  # slow to import
 
     if package.name.endswith(".conda"):
         package_streaming.extract(package, folder)
@@ -16,6 +17,8 @@ def extract_conda(package: Path, folder: Path) -> None:
 
 
 def unpack_micromamba(cache: Cache, package: Path, sha256: str) -> Path:
+    """Return the path of the micromamba program from this package, which is unpacked only once."""
+
     def make(entry: Path) -> None:
         with cache.scratch("micromamba") as folder:
             extract_conda(package, folder)

@@ -10,6 +10,7 @@ BUILDS = "builds"
 
 
 def cache_root() -> Path:
+    """Return the folder that ENVBUILD_CACHE names, or else the user's usual cache folder."""
     if moved := os.environ.get("ENVBUILD_CACHE"):
         return Path(moved).expanduser().absolute()
     return Unix("envbuild").user_cache_path

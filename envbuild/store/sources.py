@@ -12,7 +12,10 @@ from envbuild.store.settings import pip_mirrors
 
 
 def obtain(source: Source, location: str | None, python: str, downloader: Downloader) -> Path:
-    """A folder, an archive or a wheel. `location` is a path, or the address with credentials."""
+    """Return the folder, archive or wheel of a source, after downloading it if need be.
+
+    `location` is what a lock cannot hold: a path, or the address with its credentials.
+    """
     address = location or source.address
     if source.sdist:
         return downloader.fetch(index_file(source.sdist, python))

@@ -9,24 +9,26 @@ from pathlib import Path
 
 from envbuild.core.files import locked
 from envbuild.core.parallel import cores, run_all
-from envbuild.store.cache import LEASE, Cache, is_running
+from envbuild.store.cache import LEASE, STARTING_LOCK, Cache, is_running
 from envbuild.store.integrity import STAMP, forget_checksum, is_damaged
 from envbuild.store.place import BUILDS
 
 # Written in place, by envbuild or by other tools, so no lease says which parts are in use.
-_LOOSE = (BUILDS, "logs", "objects", "partial", "repodata", "uv")
+_LOOSE_KINDS = (BUILDS, "logs", "objects", "partial", "repodata", "uv")
 _INSTALLED = "installed"
-_DAY = 24 * 3600
+_SECONDS_PER_DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
 class CacheUsage:
+    """This is how much of the cache one kind of entry takes."""
+
     kind: str
     entries: int
     size: int
 
 
-def _size(path: Path) -> int:
+def _size_of(path: Path) -> int:
     total = 0 if path.is_dir() else path.lstat().st_size
     for parent, _, names in os.walk(path):
         for name in names:
@@ -36,32 +38,38 @@ def _size(path: Path) -> int:
 
 
 def _entries(cache: Cache) -> Iterator[Path]:
+    """Yield the finished entries, and the installed environments, which have no stamp."""
     yield from sorted(stamp.parent for stamp in cache.root.glob(f"*/*/{STAMP}"))
     yield from sorted(cache.root.glob(f"{_INSTALLED}/{'[0-9a-f]' * 64}"))
 
 
-def _loose(cache: Cache) -> Iterator[Path]:
-    return (path for kind in _LOOSE for path in sorted(cache.root.glob(f"{kind}/*")))
+def _loose_items(cache: Cache) -> Iterator[Path]:
+    for kind in _LOOSE_KINDS:
+        yield from sorted(cache.root.glob(f"{kind}/*"))
 
 
-def _tally(sizes: dict[Path, int]) -> list[CacheUsage]:
-    kinds: dict[str, list[int]] = {}
+def _usage_by_kind(sizes: dict[Path, int]) -> list[CacheUsage]:
+    by_kind: dict[str, list[int]] = {}
     for path, size in sizes.items():
-        kinds.setdefault(path.parent.name, []).append(size)
-    return [CacheUsage(kind, len(kinds[kind]), sum(kinds[kind])) for kind in sorted(kinds)]
+        by_kind.setdefault(path.parent.name, []).append(size)
+    return [CacheUsage(kind, len(by_kind[kind]), sum(by_kind[kind])) for kind in sorted(by_kind)]
 
 
 def usage(cache: Cache) -> list[CacheUsage]:
-    return _tally({path: _size(path) for path in (*_entries(cache), *_loose(cache))})
+    """Return the number and size of the entries of each kind."""
+    return _usage_by_kind(
+        {path: _size_of(path) for path in (*_entries(cache), *_loose_items(cache))}
+    )
 
 
 def _other_runs(cache: Cache) -> list[Path]:
-    return [
-        run for run in cache.staging.parent.iterdir() if run != cache.staging and is_running(run)
-    ]
+    """Return the staging folders of the other live runs."""
+    runs = cache.staging.parent.iterdir()
+    return [run for run in runs if run != cache.staging and is_running(run)]
 
 
-def _in_use(cache: Cache, entry: Path) -> bool:
+def _is_in_use(cache: Cache, entry: Path) -> bool:
+    """Return whether another live run has this entry in its lease."""
     for run in _other_runs(cache):
         with suppress(FileNotFoundError):
             if f"{entry.parent.name}/{entry.name}\n" in (run / LEASE).read_text():
@@ -71,28 +79,30 @@ def _in_use(cache: Cache, entry: Path) -> bool:
 
 def prune(cache: Cache, days: float) -> list[CacheUsage]:
     """Remove what has not been used for `days`, except what a live run holds."""
-    limit = time.time() - days * _DAY
+    cutoff = time.time() - days * _SECONDS_PER_DAY
     removed: dict[Path, int] = {}
-    with cache.scratch("pruned") as bin_:
+    with cache.scratch("pruned") as trash:
 
-        def take(path: Path) -> None:
+        def remove_if_old(path: Path) -> None:
             with suppress(FileNotFoundError, PermissionError):
-                if path.stat().st_mtime <= limit:
+                if path.stat().st_mtime <= cutoff:
                     # One rename, so that nobody sees half an entry.
-                    removed[path] = _size(path.rename(bin_ / str(len(removed))))
+                    removed[path] = _size_of(path.rename(trash / str(len(removed))))
 
         for entry in list(_entries(cache)):
-            if not _in_use(cache, entry):
-                # A run writes its lease before it takes this lock, so the second look is final.
-                with cache.holding(entry.parent.name, entry.name):
-                    if not _in_use(cache, entry):
-                        take(entry)
-                    if entry in removed:
-                        forget_checksum(entry)
-        with locked(cache.root / ".starting"):
-            for path in [] if _other_runs(cache) else list(_loose(cache)):
-                take(path)
-    return _tally(removed)
+            if _is_in_use(cache, entry):
+                continue
+            # A run writes its lease before it takes this lock, so the second look is final.
+            with cache.holding(entry.parent.name, entry.name):
+                if not _is_in_use(cache, entry):
+                    remove_if_old(entry)
+                if entry in removed:
+                    forget_checksum(entry)
+        with locked(cache.root / STARTING_LOCK):
+            if not _other_runs(cache):
+                for path in list(_loose_items(cache)):
+                    remove_if_old(path)
+    return _usage_by_kind(removed)
 
 
 def verify(cache: Cache) -> list[Path]:

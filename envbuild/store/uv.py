@@ -17,22 +17,24 @@ from envbuild.core.processes import run_program
 from envbuild.store.place import cache_root
 from envbuild.store.settings import Mirrors, timeout, torch_mirror
 
-_KEPT = ("UV_HTTP_", "UV_CONCURRENT_", "UV_KEYRING_")
+# These are the only settings of uv that are taken from the environment.
+_KEPT_VARIABLES = ("UV_HTTP_", "UV_CONCURRENT_", "UV_KEYRING_")
 _NETWORK_FAULT = re.compile("Failed to (fetch|download|read)|Request failed|timed out")
+_MOST_ERROR_LINES = 25
 
 
 class Unresolved(EnvbuildError):
-    """A solver found no answer."""
+    """This error means that a solver found no answer."""
 
 
 def _failure(complaint: str) -> EnvbuildError:
+    """Turn uv's complaint into an error. Only `Unresolved` invites a try with other versions."""
     cause = f"the pip packages cannot be locked:\n  {complaint}"
     if "Failed to build" in complaint:
         fix = "List a package that compiles under `packages`, as NAME: {sdist: VERSION}."
         return Unresolved(cause, fix)
     if "No solution found" in complaint:
         return Unresolved(cause, "Correct the name, or loosen the versions, in the recipe.")
-    # If the index failed, trying other versions would not help.
     kind = EnvbuildError if _NETWORK_FAULT.search(complaint) else Unresolved
     return kind(cause, "Check the network and pip's index-url.")
 
@@ -59,7 +61,7 @@ def _python_that_builds_nothing() -> Path:
 
 def compile_requirements(requirements: Iterable[str], mirrors: Mirrors, *flags: str | Path) -> str:
     """Return the output of `uv pip compile`. It runs no package's code."""
-    return _run(["compile", "-", "--no-header", *flags], requirements, mirrors)
+    return _run_uv_pip(["compile", "-", "--no-header", *flags], requirements, mirrors)
 
 
 def install_wheels(requirements: Sequence[str], mirrors: Mirrors, folder: Path) -> None:
@@ -67,15 +69,15 @@ def install_wheels(requirements: Sequence[str], mirrors: Mirrors, folder: Path) 
     if requirements:
         # Copies, because a link would let whoever writes in the folder change uv's cache.
         flags = ("--only-binary=:all:", "--link-mode=copy", f"--target={folder}")
-        _run(["install", "--requirements=-", *flags], requirements, mirrors)
+        _run_uv_pip(["install", "--requirements=-", *flags], requirements, mirrors)
 
 
-def _run(words: Sequence[str | Path], requirements: Iterable[str], mirrors: Mirrors) -> str:
-    """Run `uv pip`. Addresses may hold passwords, so none is an argument."""
+def _environment(mirrors: Mirrors) -> dict[str, str]:
+    """Return uv's variables. Addresses may hold passwords, so they go here, not in arguments."""
     variables = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("UV_") or name.startswith(_KEPT)
+        if not name.startswith("UV_") or name.startswith(_KEPT_VARIABLES)
     }
     variables |= mirrors.transport.variables()
     variables["UV_NO_WRAP"] = "1"  # half an address could not be masked
@@ -83,10 +85,18 @@ def _run(words: Sequence[str | Path], requirements: Iterable[str], mirrors: Mirr
     if seconds := timeout(default=0):
         variables.setdefault("UV_HTTP_TIMEOUT", str(math.ceil(seconds)))
     if mirrors.urls:
-        variables |= {"UV_DEFAULT_INDEX": mirrors.urls[0], "UV_INDEX": " ".join(mirrors.urls[1:])}
+        variables["UV_DEFAULT_INDEX"] = mirrors.urls[0]
+        variables["UV_INDEX"] = " ".join(mirrors.urls[1:])
+    return {name: value for name, value in variables.items() if value}
+
+
+def _run_uv_pip(
+    arguments: Sequence[str | Path], requirements: Iterable[str], mirrors: Mirrors
+) -> str:
+    """Run `uv pip` with the requirements as its input, and return its output."""
     result = run_program(
         [
-            *(find_uv_bin(), "pip", *words, "--quiet", "--color=never"),
+            *(find_uv_bin(), "pip", *arguments, "--quiet", "--color=never"),
             *("--no-config", "--system-certs", "--no-python-downloads"),
             *("--python", _python_that_builds_nothing(), "--no-build-isolation"),
             *("--cache-dir", cache_root() / "uv"),
@@ -94,27 +104,33 @@ def _run(words: Sequence[str | Path], requirements: Iterable[str], mirrors: Mirr
             "--index-strategy=unsafe-first-match",
         ],
         stdin="\n".join(sorted(requirements)),  # the order can change the result
-        env={name: value for name, value in variables.items() if value},
+        env=_environment(mirrors),
     )
     if result.returncode:
-        raise _failure("\n  ".join(result.stderr.strip().splitlines()[:25]))
+        raise _failure("\n  ".join(result.stderr.strip().splitlines()[:_MOST_ERROR_LINES]))
     return result.stdout
 
 
 def pins_in(output: str) -> dict[str, str]:
+    """Return the version of each package in the output of `uv pip compile`."""
     return dict(re.findall(r"^([\w.-]+)==(\S+)", output, re.MULTILINE))
 
 
 def file_name(url: str) -> str:
+    """Return the name of the file at an address."""
     return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
 def torch_releases(pins: Iterable[str], build: str, *target: str) -> tuple[dict[str, str], Mirrors]:
-    """The versions that one build of PyTorch's index has for `pins`, and that index's address."""
+    """Return the versions that one build of PyTorch's index has for `pins`, and its address.
+
+    `target` holds uv's flags for the Python and the platform.
+    """
     mirrors = torch_mirror(build)
-    route = () if mirrors.urls else (f"--torch-backend={build}", "--emit-index-annotation")
-    output = compile_requirements(
-        pins, mirrors, "--no-deps", "--only-binary=:all:", *route, *target
-    )
-    found = re.findall(r"# from (\S+?)/?$", output, re.MULTILINE)
-    return pins_in(output), Mirrors(mirrors.urls or tuple(dict.fromkeys(found)), mirrors.transport)
+    flags = ["--no-deps", "--only-binary=:all:"]
+    if not mirrors.urls:  # uv knows PyTorch's own index, and can say where that is
+        flags += [f"--torch-backend={build}", "--emit-index-annotation"]
+    output = compile_requirements(pins, mirrors, *flags, *target)
+    indexes_used = re.findall(r"# from (\S+?)/?$", output, re.MULTILINE)
+    urls = mirrors.urls or tuple(dict.fromkeys(indexes_used))
+    return pins_in(output), Mirrors(urls, mirrors.transport)

@@ -49,6 +49,7 @@ class TorchScript:
     """
 
     def __init__(self, files: Iterable[ScannedFile]) -> None:
+        """Build the graph, keeping only names from each file."""
         # The names that are compiled along with each name. An attribute's name starts with a dot.
         self._pulls_in: dict[str, set[str]] = defaultdict(set)
         # The names that each callable is given or decorates, each with a file where that happens.

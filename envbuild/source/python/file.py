@@ -221,11 +221,11 @@ class PythonFile:
     @cached_property
     def assigned(self) -> set[str]:
         """Return the names that anything but an import binds, in any scope."""
-        return {
-            name
-            for (_, name), nodes in self._bindings.items()
-            if not all(isinstance(node, ast.alias) for node in nodes)
-        }
+        names = set()
+        for (_, name), nodes in self._bindings.items():
+            if not all(isinstance(node, ast.alias) for node in nodes):
+                names.add(name)
+        return names
 
     @cached_property
     def bound(self) -> set[str]:
