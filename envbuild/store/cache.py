@@ -1,7 +1,6 @@
 """Folders that are made once, under the hash of their inputs, and shared between runs.
 
-KIND/KEY/        a finished entry; it appears by one rename
-checksums/       what each entry held when it was made
+KIND/KEY/        a finished entry, with its stamp; it appears by one rename
 staging/RUN/     a run's scratch space; `.lease` lists the entries that it uses
 partial/         interrupted downloads
 logs/            the output of compiles and smoke tests
@@ -77,10 +76,32 @@ class Cache:
         if not integrity.matches_stamp(folder):
             return False
         if folder not in self._known_whole and integrity.is_hashed_at_use(folder):
-            if integrity.is_damaged(folder):
+            if not self.check(folder):
                 return False
             self._known_whole.add(folder)
         return True
+
+    def check(self, folder: Path) -> bool:
+        """Read a whole entry, and return whether it is undamaged.
+
+        An earlier release's entry that passes gets a checksum, which guards it from then on.
+        """
+        if integrity.is_damaged(folder):
+            return False
+        if not integrity.has_checksum(folder) and integrity.matches_stamp(folder):
+            with suppress(OSError):  # it is another user's, or was pruned meanwhile
+                self._restamp(folder)
+        return True
+
+    def _restamp(self, folder: Path) -> None:
+        """Replace an entry's stamp in one step. That does not count as a use of the entry."""
+        before = folder.stat()
+        with self.scratch("stamp") as scratch:
+            draft = scratch / integrity.STAMP
+            draft.write_text(integrity.new_stamp(folder, folder))
+            draft.replace(folder / integrity.STAMP)
+        with suppress(PermissionError):  # only its owner may set a folder's times
+            os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def reserve(self, kind: str, key: str) -> bool:
         """Keep the entry from being pruned while this run lasts, and return whether it is there."""
@@ -101,17 +122,14 @@ class Cache:
             if not folder.exists():
                 with self.scratch(kind) as draft:
                     make(draft)
-                    integrity.write_stamp(draft)
-                    integrity.forget_checksum(folder)
+                    (draft / integrity.STAMP).write_text(integrity.new_stamp(draft, folder))
                     draft.rename(folder)
-                integrity.record_checksum(folder)
         return folder
 
     def discard(self, kind: str, key: str) -> None:
         """Drop an entry that proved damaged, so that the next run makes it again."""
         with self.holding(kind, key):
             remove_tree(self.root / kind / key)
-            integrity.forget_checksum(self.root / kind / key)
 
     @contextmanager
     def holding(self, kind: str, key: str) -> Iterator[None]:
@@ -126,7 +144,7 @@ class Cache:
         """
         files = integrity.contents(folder)
         if len(files) == 1 and files[0].is_file() and sha256_of(files[0]) == folder.name:
-            integrity.write_stamp(folder)
+            self._restamp(folder)
         else:
             warn(f"{folder} is damaged, so it is made again")
             remove_tree(folder)

@@ -1,107 +1,124 @@
-"""Detect a damaged cache entry: quickly by its stamp, or thoroughly by its checksum.
+"""Detect a damaged cache entry: quickly by its files' sizes and times, or fully by its checksum.
 
-The checksum lies outside the entry. envbuild 0.1.0 may share the cache, and would take an entry
-with one more file, or a stamp with one more field, for a damaged one.
+Both are in the entry's stamp, a file of JSON that is written before the entry appears.
 """
 
 import json
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from envbuild.core.files import key_of, sha256_of, write_whole
+from envbuild.core.files import key_of, sha256_of
 
 STAMP = ".entry.json"
+# The cache's folder in which an earlier release kept the checksums. It is only read.
+OLD_CHECKSUMS = "checksums"
+_STAMP_FORMAT = 1
 # Hashing more than this at each use would slow a build that has nothing to do.
 _LARGEST_HASHED_AT_USE = 1 << 30
 
 
 def contents(entry: Path) -> list[Path]:
+    """Return what an entry holds at its top, without the stamp."""
     return sorted(path for path in entry.iterdir() if path.name != STAMP)
 
 
-def _files_under(path: Path) -> list[Path]:
-    if path.is_symlink() or not path.is_dir():
-        return [path]
-    return sorted(Path(parent, name) for parent, _, names in os.walk(path) for name in names)
+def new_stamp(folder: Path, entry: Path) -> str:
+    """Return the stamp for the files in `folder`, which is `entry` or will be renamed to it."""
+    stamp: dict[str, object] = {"format": _STAMP_FORMAT, "files": _fingerprints(folder)}
+    with suppress(PermissionError):  # an entry may hold a file that nobody may read
+        stamp["checksum"] = _checksum(folder, _stated_hashes(folder, entry))
+    return json.dumps(stamp)
 
 
-def _mark(path: Path) -> list[int]:
-    if not path.is_dir():
-        status = path.stat()
-        return [status.st_size, status.st_mtime_ns]
-    files = [os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names]
-    return [sum(os.lstat(file).st_size for file in files), len(files)]
-
-
-def _stamp(entry: Path) -> dict[str, object]:
-    return {"format": 1, "files": {path.name: _mark(path) for path in contents(entry)}}
-
-
-def write_stamp(entry: Path) -> None:
-    (entry / STAMP).write_text(json.dumps(_stamp(entry)))
+def _read_stamp(entry: Path) -> dict[str, Any]:
+    """Return an entry's stamp, or nothing if it is missing or damaged."""
+    try:
+        stamp = json.loads((entry / STAMP).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return stamp if isinstance(stamp, dict) and stamp.get("format") == _STAMP_FORMAT else {}
 
 
 def matches_stamp(entry: Path) -> bool:
-    """Whether its files have the sizes and times with which they were made."""
+    """Return whether an entry's files have the sizes and times with which they were made."""
     try:
-        return bool(json.loads((entry / STAMP).read_bytes()) == _stamp(entry))
-    except (OSError, ValueError):
+        return bool(_read_stamp(entry).get("files") == _fingerprints(entry))
+    except OSError:
         return False
 
 
-def _stated_hashes(entry: Path) -> dict[Path, str]:
-    """The hashes that an entry gives by its key, in a file's name, or in a file `sha256`."""
-    files, kind = contents(entry), entry.parent.name
+def has_checksum(entry: Path) -> bool:
+    """Return whether an entry's stamp holds a checksum. Those of earlier releases do not."""
+    return "checksum" in _read_stamp(entry)
+
+
+def _fingerprints(folder: Path) -> dict[str, list[int]]:
+    """Return each file's size and time, and each subfolder's total size and number of files."""
+    fingerprints = {}
+    for path in contents(folder):
+        if path.is_dir():
+            sizes = [os.lstat(file).st_size for file in _walk_files(path)]
+            fingerprints[path.name] = [sum(sizes), len(sizes)]
+        else:
+            status = path.stat()
+            fingerprints[path.name] = [status.st_size, status.st_mtime_ns]
+    return fingerprints
+
+
+def _walk_files(folder: Path) -> Iterator[str]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            yield os.path.join(parent, name)
+
+
+def _stated_hashes(folder: Path, entry: Path) -> dict[Path, str]:
+    """Return the hashes that an entry states by its key, in a file's name, or in a file `sha256`.
+
+    Its files are in `folder`. Those that have a stated hash need no part in the checksum.
+    """
+    files, kind = contents(folder), entry.parent.name
     if kind == "files":
         return dict.fromkeys(files, entry.name)
     if kind == "blobs":
         return {file: file.stem for file in files}
     if kind in ("layers", "repacked"):
-        stated = (entry / "sha256").read_bytes().decode(errors="replace")
-        return {file: stated for file in files if file.suffix in (".tar", ".conda")}
+        sha256 = (folder / "sha256").read_bytes().decode(errors="replace")
+        return {file: sha256 for file in files if file.suffix in (".tar", ".conda")}
     return {}
 
 
-def _checksum(entry: Path) -> str:
-    """One hash of all the entry's files that have no stated hash."""
-    stated = _stated_hashes(entry)
-    files = (file for path in contents(entry) if path not in stated for file in _files_under(path))
-    return key_of(*((str(file.relative_to(entry)), _content_of(file)) for file in files))
+def _checksum(folder: Path, stated: dict[Path, str]) -> str:
+    """Return one hash of the names and contents of all files that have no stated hash."""
+    files: list[Path] = []
+    for path in contents(folder):
+        if path.is_dir() and not path.is_symlink():
+            files += sorted(Path(file) for file in _walk_files(path))
+        elif path not in stated:
+            files.append(path)
+    parts = []
+    for file in files:
+        content = os.readlink(file) if file.is_symlink() else sha256_of(file)
+        parts.append((str(file.relative_to(folder)), content))
+    return key_of(*parts)
 
 
-def _content_of(file: Path) -> str:
-    return os.readlink(file) if file.is_symlink() else sha256_of(file)
-
-
-def _checksum_file(entry: Path) -> Path:
-    return entry.parents[1] / "checksums" / f"{entry.parent.name}-{entry.name}"
-
-
-def record_checksum(entry: Path) -> None:
-    """The record holds the stamp's hash too, so it is void if 0.1.0 makes the entry again."""
-    if entry.parent.name != "files":
-        with suppress(PermissionError):  # a shared cache's folder may be another user's
-            write_whole(_checksum_file(entry), f"{sha256_of(entry / STAMP)} {_checksum(entry)}")
-
-
-def forget_checksum(entry: Path) -> None:
+def _old_checksum(entry: Path) -> str | None:
+    """Return the checksum that an earlier release kept outside the entry, if it is this entry's."""
+    record = entry.parents[1] / OLD_CHECKSUMS / f"{entry.parent.name}-{entry.name}"
     with suppress(FileNotFoundError, PermissionError):
-        _checksum_file(entry).unlink()
-
-
-def _recorded_checksum(entry: Path) -> str | None:
-    with suppress(FileNotFoundError, PermissionError):
-        stamp, _, checksum = _checksum_file(entry).read_text(errors="replace").partition(" ")
-        if stamp == sha256_of(entry / STAMP):
+        stamp_hash, _, checksum = record.read_text(errors="replace").partition(" ")
+        if stamp_hash == sha256_of(entry / STAMP):
             return checksum
     return None
 
 
-def _is_readable(file: Path) -> bool:
-    """A wheel has checksums of its own, and damaged JSON rarely parses."""
+def _looks_whole(file: Path) -> bool:
+    """Judge a file by itself: a wheel has checksums of its own, and damaged JSON rarely parses."""
     try:
         if file.suffix == ".whl":
             with zipfile.ZipFile(file) as wheel:
@@ -114,32 +131,30 @@ def _is_readable(file: Path) -> bool:
 
 
 def is_damaged(entry: Path) -> bool:
-    """Read the whole entry. If it has no checksum and looks undamaged, record one."""
+    """Read the whole entry, and return whether it differs from what was made."""
     try:
-        stated = _stated_hashes(entry)
+        stated = _stated_hashes(entry, entry)
         if any(sha256_of(file) != sha256 for file, sha256 in stated.items()):
             return True
-        if recorded := _recorded_checksum(entry):
-            return recorded != _checksum(entry)
-        if not all(_is_readable(file) for file in contents(entry) if file not in stated):
-            return True
-        if matches_stamp(entry):
-            record_checksum(entry)
+        checksum = _read_stamp(entry).get("checksum") or _old_checksum(entry)
+        if checksum:
+            return checksum != _checksum(entry, stated)
+        return not all(_looks_whole(file) for file in contents(entry) if file not in stated)
     except PermissionError:
         return False
     except OSError:
         return entry.exists()  # or else it was pruned meanwhile
-    return False
 
 
 def is_hashed_at_use(entry: Path) -> bool:
-    """False for folders, which are slow to read, and for large files with a stated hash."""
+    """Return whether an entry is cheap enough to read whole each time that a run uses it.
+
+    Folders are slow to read, and the files that have a stated hash are large.
+    """
     try:
         files = contents(entry)
-        return (
-            not _stated_hashes(entry)
-            and all(file.is_file() for file in files)
-            and sum(file.stat().st_size for file in files) <= _LARGEST_HASHED_AT_USE
-        )
+        if _stated_hashes(entry, entry) or not all(file.is_file() for file in files):
+            return False
+        return sum(file.stat().st_size for file in files) <= _LARGEST_HASHED_AT_USE
     except OSError:
         return True

@@ -10,11 +10,11 @@ from pathlib import Path
 from envbuild.core.files import locked
 from envbuild.core.parallel import cores, run_all
 from envbuild.store.cache import LEASE, STARTING_LOCK, Cache, is_running
-from envbuild.store.integrity import STAMP, forget_checksum, is_damaged
+from envbuild.store.integrity import OLD_CHECKSUMS, STAMP
 from envbuild.store.place import BUILDS
 
 # Written in place, by envbuild or by other tools, so no lease says which parts are in use.
-_LOOSE_KINDS = (BUILDS, "logs", "objects", "partial", "repodata", "uv")
+_LOOSE_KINDS = (BUILDS, OLD_CHECKSUMS, "logs", "objects", "partial", "repodata", "uv")
 _INSTALLED = "installed"
 _SECONDS_PER_DAY = 24 * 3600
 
@@ -96,8 +96,6 @@ def prune(cache: Cache, days: float) -> list[CacheUsage]:
             with cache.holding(entry.parent.name, entry.name):
                 if not _is_in_use(cache, entry):
                     remove_if_old(entry)
-                if entry in removed:
-                    forget_checksum(entry)
         with locked(cache.root / STARTING_LOCK):
             if not _other_runs(cache):
                 for path in list(_loose_items(cache)):
@@ -108,8 +106,8 @@ def prune(cache: Cache, days: float) -> list[CacheUsage]:
 def verify(cache: Cache) -> list[Path]:
     """Hash the entries again, and drop the damaged ones, which the next build makes anew."""
     entries = [entry for entry in _entries(cache) if (entry / STAMP).exists()]
-    verdicts = run_all(is_damaged, entries, cores())
-    damaged = [entry for entry, bad in zip(entries, verdicts, strict=True) if bad]
+    are_whole = run_all(cache.check, entries, cores())
+    damaged = [entry for entry, is_whole in zip(entries, are_whole, strict=True) if not is_whole]
     for entry in damaged:
         cache.discard(entry.parent.name, entry.name)
     return damaged

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from envbuild.core.files import key_of, sha256_of
 from envbuild.store import upkeep
 from envbuild.store.cache import open_cache
 
@@ -97,12 +98,10 @@ def test_a_build_makes_a_damaged_result_again(tmp_path, writer, kind):
 
 
 @pytest.mark.parametrize("kind", [*SELF_PROVING, "git"])
-def test_the_release_and_this_version_use_each_others_entries(tmp_path, kind):
+def test_the_releases_entries_stay_in_use(tmp_path, kind):
     old = write_as_released(tmp_path / "old", kind)
     with open_cache(tmp_path / "old") as cache:
         assert cache.entry(kind, "key", lambda _: pytest.fail("it was made again")) == old
-    for entry in (old, write(tmp_path / "new", kind)):
-        assert json.loads((entry / ".entry.json").read_text()) == released_stamp(entry)
 
 
 def test_an_old_entry_is_guarded_once_it_has_been_verified(tmp_path):
@@ -112,15 +111,31 @@ def test_an_old_entry_is_guarded_once_it_has_been_verified(tmp_path):
     assert verify(tmp_path) == [entry]
 
 
-def test_an_entry_that_the_release_made_again_is_not_held_to_the_old_checksum(tmp_path):
-    entry = write(tmp_path, "git")
-    (entry / "commit.tar").write_bytes(b"other")
-    (entry / ".entry.json").write_text(json.dumps(released_stamp(entry)))
+def test_checking_an_old_entry_does_not_keep_it_from_being_pruned(tmp_path):
+    entry = write_as_released(tmp_path, "git")
+    os.utime(entry, (0, 0))
     assert verify(tmp_path) == []
+    assert entry.stat().st_mtime == 0
+
+
+def write_with_checksum_outside(root):
+    entry = write_as_released(root, "git")
+    (root / "checksums").mkdir()
+    record = f"{sha256_of(entry / '.entry.json')} {key_of(('commit.tar', SHA256))}"
+    (root / "checksums/git-key").write_text(record)
+    return entry
+
+
+def test_a_checksum_that_a_release_kept_outside_the_entry_still_guards_it(tmp_path):
+    write_with_checksum_outside(tmp_path / "whole")
+    damaged = write_with_checksum_outside(tmp_path / "damaged")
+    zero_some_bytes(damaged / "commit.tar")
+    assert (verify(tmp_path / "whole"), verify(tmp_path / "damaged")) == ([], [damaged])
 
 
 def test_pruning_takes_the_checksums_along(tmp_path):
-    write(tmp_path, "git")
+    write_with_checksum_outside(tmp_path)
+    write(tmp_path, "wheels")
     with open_cache(tmp_path) as cache:
         upkeep.prune(cache, 0)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["CACHEDIR.TAG"]
