@@ -107,7 +107,7 @@ class Downloader:
     def fetch_unpinned(
         self, url: str, transport: Transport, file: str, stated: str | None = None
     ) -> tuple[Path, str]:
-        """Download a file whose_hash index states no size or no hash. Return its path and sha256."""
+        """Download a file whose index states no size or no hash. Return its path and sha256."""
         sha256 = stated or self._hash_by_url.get(url)
         if stated and not re.fullmatch(r"[0-9a-f]{64}", stated):  # it names a folder of the cache
             raise EnvbuildError(f"the index states a malformed sha256 for {file}", _FIX)
