@@ -14,6 +14,7 @@ from uv import find_uv_bin
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of, write_whole
 from envbuild.core.processes import run_program
+from envbuild.core.secrets import redact
 from envbuild.store.place import cache_root
 from envbuild.store.settings import Mirrors, timeout, torch_mirror
 
@@ -26,17 +27,24 @@ _MOST_ERROR_LINES = 25
 class Unresolved(EnvbuildError):
     """This error means that a solver found no answer."""
 
+    # This is what uv itself said, with secrets masked. It is empty for other solvers.
+    output: str = ""
+
 
 def _failure(complaint: str) -> EnvbuildError:
     """Turn uv's complaint into an error. Only `Unresolved` invites a try with other versions."""
     cause = f"the pip packages cannot be locked:\n  {complaint}"
     if "Failed to build" in complaint:
         fix = "List a package that compiles under `packages`, as NAME: {sdist: VERSION}."
-        return Unresolved(cause, fix)
-    if "No solution found" in complaint:
-        return Unresolved(cause, "Correct the name, or loosen the versions, in the recipe.")
-    kind = EnvbuildError if _NETWORK_FAULT.search(complaint) else Unresolved
-    return kind(cause, "Check the network and pip's index-url.")
+    elif "No solution found" in complaint:
+        fix = "Correct the name, or loosen the versions, in the recipe."
+    else:
+        fix = "Check the network and pip's index-url."
+        if _NETWORK_FAULT.search(complaint):
+            return EnvbuildError(cause, fix)
+    error = Unresolved(cause, fix)
+    error.output = redact(complaint)
+    return error
 
 
 def _python_that_builds_nothing() -> Path:
