@@ -12,6 +12,7 @@ from envbuild.lock.model import Lock
 
 
 def without_other_caches(variables: Mapping[str, str], lock: Lock) -> dict[str, str]:
+    """Drop the user's variables that would lead Hugging Face's libraries past the locked models."""
     hidden = OTHER_HUB_CACHES if any(asset.kind == "hf" for asset in lock.assets) else ()
     return {name: value for name, value in variables.items() if name not in hidden}
 
@@ -20,16 +21,34 @@ def link_assets(
     lock: Lock, project: Path, launcher: Launcher, prefix: str, env: Mapping[str, str]
 ) -> None:
     """Link the files that the code opens by path into the project. `prefix` is as seen inside."""
-
-    def is_in_place(path: Path, size: int) -> bool:
-        if path.is_symlink() and os.readlink(path).startswith(f"{prefix}/{ROOT}/"):
-            return True
-        is_own_file = path.is_file() and f"/{ROOT}/" not in os.path.realpath(path)
-        return is_own_file and path.stat().st_size == size
-
-    files = (file for one in lock.assets if one.kind in ("url", "path") for file in one.files)
-    if all(is_in_place(project / file.path, file.size) for file in files):
+    missing = {}
+    for asset in lock.assets:
+        if asset.kind in ("url", "path"):
+            for file in asset.files:
+                if not _is_in_place(project / file.path, file.size, prefix):
+                    missing[project / file.path] = file.size
+    if not missing:
         return
+    targets_before = {path: _link_target(path) for path in missing}
     argv = [*launcher.plain, f"{prefix}/bin/python", "-Im", MODULE, "link", str(project)]
-    for line in run_program(argv, env=env).stderr.splitlines():
-        (note if line.startswith("linked") else warn)(line.removeprefix("warning: "))
+    result = run_program(argv, env=env)
+    if result.returncode:
+        warn(f"the assets could not be linked: {result.stderr.strip()}")
+        return
+    for path, size in sorted(missing.items()):
+        if _link_target(path) != targets_before[path]:
+            note(f"linked {path}")
+        elif not path.is_file() or path.stat().st_size != size:
+            warn(f"{path} is not the locked asset, and is left as it is")
+
+
+def _link_target(path: Path) -> str | None:
+    return os.readlink(path) if path.is_symlink() else None
+
+
+def _is_in_place(path: Path, size: int, prefix: str) -> bool:
+    """Return whether a path links to this environment's asset, or is the user's own copy of it."""
+    if path.is_symlink() and os.readlink(path).startswith(f"{prefix}/{ROOT}/"):
+        return True
+    is_own_file = path.is_file() and f"/{ROOT}/" not in os.path.realpath(path)
+    return is_own_file and path.stat().st_size == size
