@@ -46,13 +46,20 @@ def mentioned_names(command: Sequence[str], roots: Iterable[Path]) -> set[str]:
     """Return the command's words, and the names in its scripts and in the code under `roots`."""
     names = set(re.findall(r"[A-Za-z_]\w*", " ".join(command)))
     bytes_read = 0
-    for file in chain(map(Path, command), _code_files(roots)):
-        with suppress(OSError):
-            if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
-                content = file.read_bytes()
-                bytes_read += len(content)
-                for quoted, expanded in set(_IN_CODE.findall(content)):
-                    names.add((quoted or expanded).decode())
+    # Any word of the command may be a script's path.
+    for file in chain((Path(word) for word in command), _code_files(roots)):
+        content = _read_small_file(file)
+        for quoted, expanded in set(_IN_CODE.findall(content)):
+            names.add((quoted or expanded).decode())
+        bytes_read += len(content)
         if bytes_read > _MOST_BYTES:
             break
     return names
+
+
+def _read_small_file(file: Path) -> bytes:
+    """Return a file's content, or nothing if it is large, unreadable or not a file."""
+    with suppress(OSError):
+        if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+            return file.read_bytes()
+    return b""

@@ -17,10 +17,12 @@ _SMALLEST_LINKED = 1 << 20
 
 def _special_files(folder: str, names: list[str]) -> list[str]:
     """Return the sockets and pipes among `names`, which hold no data and cannot be copied."""
-    paths = (Path(folder, name) for name in names)
-    return [
-        path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())
-    ]
+    special = []
+    for name in names:
+        path = Path(folder, name)
+        if not (path.is_symlink() or path.is_file() or path.is_dir()):
+            special.append(name)
+    return special
 
 
 def _copy_whole(source: Path, target: Path, copy: Callable[[str, str], object]) -> None:
@@ -38,9 +40,11 @@ def _copy_whole(source: Path, target: Path, copy: Callable[[str, str], object]) 
 
 
 def _move(source: Path, target: Path) -> None:
+    """Move a folder, also to another disk. What is at `target` already is never replaced."""
     if target.exists():  # the user has two caches
-        taken, target = target, target.with_name(f"{target.name}-{os.urandom(4).hex()}")
-        warn(f"{taken} exists, so {source} is kept as {target}, and is not used")
+        spare = target.with_name(f"{target.name}-{os.urandom(4).hex()}")
+        warn(f"{target} exists, so {source} is kept as {spare}, and is not used")
+        target = spare
     try:
         source.rename(target)
     except OSError:  # another file system
@@ -56,7 +60,8 @@ def moved_mark(cache: Path) -> Path:
 
 def move_out_of_cache(cache: Path) -> None:
     """Move this user's folders to the data folder, once for each cache."""
-    layers, home = cache / f"pip-{os.getuid()}", cache / f"home-{os.getuid()}"
+    layers = cache / f"pip-{os.getuid()}"
+    home = cache / f"home-{os.getuid()}"
     if moved_mark(cache).exists() or not (layers.exists() or home.exists()):
         return
     root = private_folder(data_root())

@@ -1,4 +1,4 @@
-"""What pip installs under `run`: a folder for each user and recipe, on top of the environment."""
+"""Keep what pip installs under `run`, in a folder for each user and recipe."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from envbuild.run.workspace import private_folder
 
 # PIP_USER would also hide the environment's own packages from `pip list` and `pip freeze`.
 _PIP_SETTINGS = "[install]\nuser = true\n"
-# pip's two forms of a script's head. The second is for a long path.
+# The two forms in which pip starts a script. The second is for a long path.
 _SHEBANG = re.compile(
     rb"\A#!(?:/\S+/bin/python[\d.]*"
     rb"|/bin/sh\n'''exec' .*/bin/python[\d.]*\"? \"\$0\" \"\$@\"\n' ''')\n"
@@ -23,62 +23,75 @@ _MOST_NAMED = 6
 
 @dataclass(frozen=True)
 class LayerPackage:
+    """This is a package that the user has added with pip."""
+
     name: str
     version: str
+    # The folder of its code, if it was installed with `pip install -e`.
     editable: str | None
     # The locked version that it takes the place of.
     hides: str | None
 
 
 class PipLayer:
+    """This is a user site that lies on top of the environment, and outlasts each container."""
+
     def __init__(self, folder: Path, lock: Lock | None) -> None:
         self.folder = folder
         self._lock = lock
 
     def packages(self) -> list[LayerPackage]:
+        """List what has been added, each with the locked version that it hides."""
         locked = installed_versions(self._lock) if self._lock else {}
         return [
-            LayerPackage(one.name, one.version, one.editable or None, locked.get(one.name))
-            for one in packages_in(self.folder).values()
+            LayerPackage(added.name, added.version, added.editable or None, locked.get(added.name))
+            for added in packages_in(self.folder).values()
         ]
 
     def drop(self) -> None:
         remove_tree(self.folder)
 
     def prepare(self) -> None:
-        """Make it ready for a command, and say how it departs from the lock."""
+        """Make the layer ready for a command, and say how it departs from the lock."""
         private_folder(self.folder)
         write_whole(self.folder / "settings/pip/pip.conf", _PIP_SETTINGS)
         self._repoint_scripts()
         packages = self.packages()
         if packages:
-            names = [
-                f"{one.name} {one.version} (locked: {one.hides})" if one.hides else one.name
-                for one in sorted(packages, key=lambda one: not one.hides)
-            ]
+            # Those that hide a locked version matter most, and so come first.
+            names = [f"{p.name} {p.version} (locked: {p.hides})" for p in packages if p.hides]
+            names += [package.name for package in packages if not package.hides]
             note(f"added with pip: {some_of(names, _MOST_NAMED)}")
         if self._lock:
-            self._check_fit(self._lock, is_empty=not packages)
+            self._warn_if_environment_changed(self._lock, is_empty=not packages)
 
-    def _check_fit(self, lock: Lock, *, is_empty: bool) -> None:
-        cuda = f"CUDA {lock.torch.cuda}" if lock.torch.cuda else "the CPU"
-        now = f"Python {lock.python.rpartition('.')[0]} and torch {lock.torch.version} for {cuda}"
+    def _warn_if_environment_changed(self, lock: Lock, *, is_empty: bool) -> None:
+        """Warn if the packages were installed for another Python or torch than the lock's."""
+        python = lock.python.rpartition(".")[0]
+        device = f"CUDA {lock.torch.cuda}" if lock.torch.cuda else "the CPU"
+        # Users' layers store this text, so rewording it would make every one of them look outdated.
+        current = f"Python {python} and torch {lock.torch.version} for {device}"
         stamp = self.folder / "installed-for"
         if is_empty or not stamp.exists():
-            write_whole(stamp, now)
-        elif (then := stamp.read_text()) != now:
+            write_whole(stamp, current)
+            return
+        installed_for = stamp.read_text()
+        if installed_for != current:
             warn(
-                f"pip added these packages beside {then}, and the environment now has {now}; "
-                "remove them with --drop-pip, and install them again"
+                f"pip added these packages beside {installed_for}, and the environment now has "
+                f"{current}; remove them with --drop-pip, and install them again"
             )
 
     def _repoint_scripts(self) -> None:
-        """A script names the Python that installed it, and each new bundle lies elsewhere."""
+        """Make the scripts use the Python on PATH.
+
+        pip names the Python that installed them, and each new bundle is installed elsewhere.
+        """
         for script in self.folder.glob("bin/*"):
-            if script.is_file() and not script.is_symlink():
-                with script.open("rb") as file:
-                    head = _SHEBANG.match(file.read(4096))
-                if head:
-                    script.write_bytes(
-                        b"#!/usr/bin/env python\n" + script.read_bytes()[head.end() :]
-                    )
+            if script.is_symlink() or not script.is_file():
+                continue
+            with script.open("rb") as file:
+                shebang = _SHEBANG.match(file.read(4096))
+            if shebang:
+                body = script.read_bytes()[shebang.end() :]
+                script.write_bytes(b"#!/usr/bin/env python\n" + body)

@@ -13,7 +13,7 @@ from envbuild.store.settings import pip_variables
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Libraries read these, so the project's own code need not name them.
-_FAMILIES = re.compile(
+_READ_BY_LIBRARIES = re.compile(
     r"""(CUDA|CUBLAS(LT)?|CUDNN|CUFFT|CUSOLVER|CUSPARSE|CUPY|NVIDIA|NVTE|NCCL|GLOO|UCX|FI|TP
     |(PY)?TORCH[A-Z]*|ATEN|TRITON|XFORMERS|FLASH_ATTENTION|SPCONV|CUMM|TCNN|(PY)?KEOPS|OPEN3D
     |OMP|GOMP|KMP|NVPL|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|BLIS|TBB|NUMEXPR|NUMBA|NPY|RAYON|MALLOC
@@ -25,7 +25,7 @@ _FAMILIES = re.compile(
     re.VERBOSE,
 )
 # These describe this machine's folders, screen and compilers, and would mislead in a container.
-_OF_THE_MACHINE = re.compile(
+_MACHINE_NAMES = re.compile(
     r"""PATH|HOME|PWD|SHELL|HOSTNAME|TMP|TMPDIR|TEMP|LANG(UAGE)?|LC_.*|(COLOR)?TERM|TERMINFO.*
     |LS_COLORS|(GIT_)?(PAGER|EDITOR)|VISUAL|BROWSER|(WAYLAND_)?DISPLAY|XAUTHORITY
     |(XDG|QT|LD|CMAKE|NVCC)_.*|NVIDIA_(VISIBLE_DEVICES|DRIVER_CAPABILITIES|REQUIRE_.*)|JAVA_HOME
@@ -34,7 +34,7 @@ _OF_THE_MACHINE = re.compile(
     re.VERBOSE,
 )
 # These belong to the user's shell, agents and other Pythons, and reach no command by themselves.
-_OF_THE_SESSION = re.compile(
+_SESSION_NAMES = re.compile(
     r"""_.*|OLDPWD|SHLVL|USERNAME|MAIL|TERM.+|TMUX.*|STY|PS\d|PROMPT_COMMAND|(BASH_)?ENV|HIST[A-Z]+
     |LESS.*|GIT_(ASKPASS|EXEC_PATH|SSH.*)|MODULE.*|LOADEDMODULES|DESKTOP_SESSION|MOTD_SHOWN
     |(DBUS|SSH|GPG|GNOME|GTK|VTE|SYSTEMD|VSCODE|DOCKER|LMOD|CONDA|MAMBA|PYENV|NVM)_.*|VIRTUAL_ENV.*
@@ -43,7 +43,7 @@ _OF_THE_SESSION = re.compile(
     re.VERBOSE,
 )
 # A program that gets one of these reads or writes at the path that it names.
-_OF_STORAGE = re.compile(
+_STORAGE_NAMES = re.compile(
     r"^(HF_|HUGGINGFACE_|TRANSFORMERS_|TORCH|TRITON_|WANDB_|PIP_|MPL|JUPYTER|IPYTHON)"
     r"|(^|_)(DATA(SETS?)?|CACHE|CKPT|CHECKPOINTS?|MODELS?|WEIGHTS|OUT(PUT)?|LOGS?)(DIR|ROOT|_|$)"
 )
@@ -57,12 +57,21 @@ def given_variables(arguments: Iterable[str]) -> dict[str, str]:
         name, has_value, value = argument.partition("=")
         if not _NAME.fullmatch(name):
             raise InputError(f"-e: {name!r} cannot name a variable", "Write -e NAME=VALUE.")
-        known = {**os.environ, **pip_variables()} if name.startswith("PIP_") else os.environ
-        if not has_value and name not in known:
-            fix = f"Export it first, or write -e {name}=VALUE."
-            raise InputError(f"-e {name}: your shell has no such variable", fix)
-        variables[name] = value if has_value else known[name]
+        if not has_value:
+            value = _users_value(name)
+        variables[name] = value
     return variables
+
+
+def _users_value(name: str) -> str:
+    """Return the value that `-e NAME` passes on."""
+    known = dict(os.environ)
+    if name.startswith("PIP_"):
+        known.update(pip_variables())
+    if name not in known:
+        fix = f"Export it first, or write -e {name}=VALUE."
+        raise InputError(f"-e {name}: your shell has no such variable", fix)
+    return known[name]
 
 
 def machine_variables() -> dict[str, str]:
@@ -70,15 +79,17 @@ def machine_variables() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if _OF_THE_MACHINE.fullmatch(name) and not is_secret(name, value)
+        if _MACHINE_NAMES.fullmatch(name) and not is_secret(name, value)
     }
 
 
 def _is_in(path: str, folders: Collection[Path]) -> bool:
-    return any(map(Path(os.path.abspath(path)).is_relative_to, folders))
+    absolute = Path(os.path.abspath(path))
+    return any(absolute.is_relative_to(folder) for folder in folders)
 
 
 def _imports_from_elsewhere(search_path: str, folders: Collection[Path]) -> bool:
+    """Return whether a PYTHONPATH names another environment, or leaves the command's folders."""
     entries = search_path.split(":")
     return any("-packages" in entry or not _is_in(entry, folders) for entry in entries)
 
@@ -94,24 +105,26 @@ def inherited_variables(
 
     `handled` are set in another way. `mentioned` are the names in the code and the command.
     """
-    passed, held, unused = {}, [], []
+    passed = {}
+    held_back = []
+    unused = []
     for name, value in sorted(os.environ.items()):
-        is_local = _OF_THE_MACHINE.fullmatch(name) or _OF_THE_SESSION.fullmatch(name)
+        is_local = _MACHINE_NAMES.fullmatch(name) or _SESSION_NAMES.fullmatch(name)
         if name in handled or is_local or not _NAME.fullmatch(name):
             continue
-        names_storage = _OF_STORAGE.search(name) and os.path.isabs(value)
+        names_storage = _STORAGE_NAMES.search(name) and os.path.isabs(value)
         is_foreign_path = name == "PYTHONPATH" and _imports_from_elsewhere(value, folders)
-        if not (_FAMILIES.fullmatch(name) or name in mentioned):
+        if not (_READ_BY_LIBRARIES.fullmatch(name) or name in mentioned):
             unused.append(name)
         elif is_secret(name, value) or is_foreign_path:
-            held.append(name)
+            held_back.append(name)
         elif in_container and names_storage and not _is_in(value, folders):
             folder = shlex.quote(os.path.dirname(value) if os.path.isfile(value) else value)
             warn(f"{name} is not passed on, as its path is not mounted; add `--data {folder}`")
         else:
             passed[name] = value
-    if held:
-        warn(f"not passed on unless you name them with -e: {', '.join(held)}")
+    if held_back:
+        warn(f"not passed on unless you name them with -e: {', '.join(held_back)}")
     if unused:
         shown = some_of(unused, _MOST_NAMED)
         note(f"not passed on, as neither the code nor -e names them: {shown}")

@@ -7,9 +7,8 @@ runs/NAME-HASH/tmp          its /tmp, and likewise var-tmp
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
 from platformdirs.unix import Unix
@@ -28,6 +27,8 @@ _MOST_NAMED = 3
 
 
 class About(Record):
+    """This is the content of a workspace's about.json."""
+
     format: int = FORMAT
     recipe: str | None = None
     # Whether the recipe ran when all recipes shared one home, and so starts from a copy of it.
@@ -40,12 +41,15 @@ def data_root() -> Path:
 
 
 def private_folder(folder: Path) -> Path:
+    """Make a folder if it is missing, close it to other users, and return it."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)
     return folder
 
 
 class Workspace:
+    """This is one recipe's folder under `runs`."""
+
     def __init__(self, key: str) -> None:
         self.folder = data_root() / "runs" / key
         self.home = self.folder / "home"
@@ -54,6 +58,7 @@ class Workspace:
 
     @classmethod
     def of(cls, name: str, recipe: Path) -> "Workspace":
+        """Return a recipe's workspace. Recipes of one name in different files do not share it."""
         return cls(f"{name}-{key_of(str(recipe))[:8]}")
 
     def about(self) -> About:
@@ -78,32 +83,39 @@ class Workspace:
         about = self.about().model_copy(update=facts)
         write_whole(self._about, about.model_dump_json(indent=2) + "\n")
 
-    def temporary_mounts(self, mounted: Iterable[Path]) -> dict[Path, str]:
+    def temporary_mounts(self, mounted: Collection[Path]) -> dict[Path, str]:
         """Return the folders that stand for /tmp and /var/tmp, unless the user's own do."""
-        mounted, mounts = list(mounted), {}
-        for place, name in _TEMPORARY.items():
-            if Path(place) in mounted:
+        mounts = {}
+        for path_inside, name in _TEMPORARY.items():
+            if Path(path_inside) in mounted:
                 continue
             kept = private_folder(self.folder / name)
-            mounts[kept] = place
-            # Docker would make these mount points as root, and the user could not delete them.
-            for folder in (folder for folder in mounted if folder.is_relative_to(place)):
-                (kept / folder.relative_to(place)).mkdir(parents=True, exist_ok=True)
+            mounts[kept] = path_inside
+            for folder in mounted:
+                # Docker would make these mount points as root, and the user could not delete them.
+                if folder.is_relative_to(path_inside):
+                    (kept / folder.relative_to(path_inside)).mkdir(parents=True, exist_ok=True)
         return mounts
-
-
-def _files_in(folder: Path) -> set[Path]:
-    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return set(islice(files, _MOST_LISTED))
 
 
 @contextmanager
 def naming_new_files(mounts: dict[Path, str]) -> Iterator[None]:
     """Say where the files are that the block leaves in the container's temporary folders."""
-    before = {folder: _files_in(folder) for folder in mounts}
+    files_before = {folder: set(_first_files_in(folder)) for folder in mounts}
     yield
-    for folder, place in mounts.items():
-        added = sorted(str(file.relative_to(folder)) for file in _files_in(folder) - before[folder])
-        if added:
-            shown = some_of(list(map(repr, added)), _MOST_NAMED)
-            note(f"what the command left in {place} is kept in {folder}: {shown}")
+    for folder, path_inside in mounts.items():
+        added = set(_first_files_in(folder)) - files_before[folder]
+        names = sorted(str(file.relative_to(folder)) for file in added)
+        if names:
+            shown = some_of([repr(name) for name in names], _MOST_NAMED)
+            note(f"what the command left in {path_inside} is kept in {folder}: {shown}")
+
+
+def _first_files_in(folder: Path) -> list[Path]:
+    """List the files under a folder, up to a limit that keeps `run` quick."""
+    files: list[Path] = []
+    for parent, _, names in os.walk(folder):
+        files += [Path(parent, name) for name in names]
+        if len(files) >= _MOST_LISTED:
+            break
+    return files[:_MOST_LISTED]

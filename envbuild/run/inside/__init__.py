@@ -1,1 +1,1 @@
-"""Runs in the built environment, on Python 3.7 and later."""
+"""These scripts run in the built environment, on Python 3.7 and later."""

@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 from functools import partial
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Mapping, NoReturn, Sequence
 
 # Each of the user's values arrives in a variable of its own, whose name starts with this. Linux
 # limits the size of one variable, and other users can read a process's arguments.
@@ -23,14 +23,19 @@ def socket_name(host: str, port: int) -> str:
 
 
 def _copy(source: socket.socket, target: socket.socket) -> None:
+    """Send on what one socket receives, until its sender is done."""
     with suppress(OSError):
-        for block in iter(lambda: source.recv(1 << 16), b""):
+        while True:
+            block = source.recv(1 << 16)
+            if not block:
+                break
             target.sendall(block)
     with suppress(OSError):
         target.shutdown(socket.SHUT_WR)
 
 
 def _forward(client: socket.socket, connect: Callable[[], socket.socket]) -> None:
+    """Carry one connection in both directions."""
     with suppress(OSError), client, connect() as server:
         for end in (client, server):
             if end.family != socket.AF_UNIX:
@@ -79,7 +84,8 @@ def _relay(ports: Mapping[int, int], host_servers: Sequence[tuple[str, int]]) ->
     if os.fork():
         os.wait()
         return
-    # No child of the command, and out of Ctrl-C's reach. It ends with the container.
+    # After a second fork, the relay is no child of the command and is out of Ctrl-C's reach.
+    # It ends with the container.
     os.setsid()
     if not os.fork():
         for stream in range(3):
@@ -91,25 +97,34 @@ def _relay(ports: Mapping[int, int], host_servers: Sequence[tuple[str, int]]) ->
 
 
 def _fork_under_init() -> None:
-    """A container's first process ignores SIGTERM, and some Dockers have no init to put there."""
+    """Return in a child process, while this one stays behind as the container's init.
+
+    A container's first process ignores SIGTERM, and some Dockers have no init to put there.
+    """
     child = os.fork()
-    if not child:
-        os.setpgid(0, 0)
-        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-        with suppress(OSError):  # no terminal
-            os.tcsetpgrp(0, os.getpid())
-        signal.signal(signal.SIGTTOU, signal.SIG_DFL)
-        return
+    if child:
+        _act_as_init(child)
+    # The child takes the terminal, so that Ctrl-C reaches it only once.
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    with suppress(OSError):  # no terminal
+        os.tcsetpgrp(0, os.getpid())
+    signal.signal(signal.SIGTTOU, signal.SIG_DFL)
+
+
+def _act_as_init(child: int) -> NoReturn:
+    """Pass signals on to the child, collect orphans, and exit as the child does."""
     for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2"):
         signal.signal(signal.Signals[f"SIG{name}"], lambda number, _: os.kill(child, number))
     while True:
         ended, status = os.wait()
         if ended == child:
-            killed = os.WIFSIGNALED(status)
-            os._exit(128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
+            was_killed = os.WIFSIGNALED(status)
+            os._exit(128 + os.WTERMSIG(status) if was_killed else os.WEXITSTATUS(status))
 
 
 def _set_variables(inherited: Sequence[str], given: Sequence[str], layer: str) -> None:
+    """Set the user's variables and the pip layer's. Only those `given` replace a value."""
     values = {name: os.environ.pop(VALUE_PREFIX + name) for name in {*inherited, *given}}
     for name in sorted(inherited):
         if os.environ.setdefault(name, values[name]) != values[name]:
@@ -131,15 +146,14 @@ def start(
     ports: Mapping[int, int],
     host_servers: Sequence[tuple[str, int]],
 ) -> None:
+    """Replace this process by the command. `launch.py` appends the call to this file's text."""
     _set_variables(inherited, given, layer)
     if os.getpid() == 1:
         _fork_under_init()
     if ports or host_servers:
         _relay(ports, host_servers)
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-    ):  # Python ignores these, and exec would keep that
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvp(command[0], list(command))
