@@ -1,4 +1,4 @@
-"""The layout of --help: commands and options in groups, and examples.
+"""Lay out --help, with commands and options in groups, and with examples.
 
 typer can group them too, but only by loading rich, which doubles the time that --help takes.
 """
@@ -62,72 +62,88 @@ EXAMPLES = {
     "cache": ["envbuild cache prune --older-than 7"],
 }
 
+# A command, an argument or an option as it is typed, and the text that explains it.
 Row = tuple[str, str]
 
 
-def _write_groups(
-    formatter: Any, rows: Mapping[str, Row], groups: Mapping[str, str], last_title: str
-) -> None:
-    """The second column starts at the same place in every group."""
-    left, width = dict(rows), max(len(term) for term, _ in rows.values())
-    sections = {
-        title: [left.pop(name) for name in names.split() if name in left]
-        for title, names in groups.items()
-    }
-    for title, section in (sections | {last_title: list(left.values())}).items():
-        if section:
-            with formatter.section(title):
-                formatter.write_dl([(term.ljust(width), text) for term, text in section])
+class GroupedCommands(TyperGroup):
+    """This is the program itself. Its help lists the commands by what they are for."""
 
-
-def _write_examples(formatter: Any, name: str) -> None:
-    if examples := EXAMPLES.get(name):
-        with formatter.section("Examples" if examples[1:] else "Example"):
-            formatter.write("".join(f"  {line}\n" for line in examples))
-
-
-def _options(command: Any, ctx: Any) -> dict[str, Row]:
-    """By each option's long name."""
-    parameters = (one for one in command.get_params(ctx) if one.param_type_name == "option")
-    records = {max(one.opts, key=len): one.get_help_record(ctx) for one in parameters}
-    return {name: record for name, record in records.items() if record}
-
-
-def _argument_name(argument: Any) -> str:
-    """Such as RECIPE, [DIR] or RECIPES... Each version of typer would decorate it differently."""
-    name = (argument.metavar or argument.name.upper()).strip("[].")
-    name += "..." if argument.nargs == -1 else ""
-    return name if argument.required else f"[{name}]"
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write all of the help that follows the description."""
+        rows = {}
+        for name, command in self.commands.items():
+            first_paragraph = (command.help or "").partition("\n\n")[0]
+            rows[name] = (name, first_paragraph)
+        _write_groups(formatter, rows, _COMMAND_GROUPS, "Other commands")
+        _write_groups(formatter, _option_rows(self, ctx), {}, "Options")
+        _write_examples(formatter, "envbuild")
 
 
 class GroupedOptions(TyperCommand):
-    def _arguments(self) -> list[Any]:
-        return [one for one in self.params if one.param_type_name == "argument"]
+    """This is one command. If it has many options, its help lists them by what they are for."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", *map(_argument_name, self._arguments())]
+        return ["[OPTIONS]", *(_argument_name(argument) for argument in self._arguments())]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        arguments = {
-            one.name: (_argument_name(one), one.get_help_record(ctx)[1].replace("  [required]", ""))
-            for one in self._arguments()
-        }
+        """Write all of the help that follows the description."""
+        arguments = {}
+        for argument in self._arguments():
+            _, text = argument.get_help_record(ctx)
+            arguments[argument.name] = (_argument_name(argument), text.replace("  [required]", ""))
         if arguments:
             _write_groups(formatter, arguments, {}, "Arguments")
-        options = _options(self, ctx)
+        options = _option_rows(self, ctx)
         if len(options) > _FEW_OPTIONS:
             _write_groups(formatter, options, _OPTION_GROUPS, "Other options")
         else:
             _write_groups(formatter, options, {}, "Options")
         _write_examples(formatter, self.name or "")
 
+    def _arguments(self) -> list[Any]:
+        return [parameter for parameter in self.params if parameter.param_type_name == "argument"]
 
-class GroupedCommands(TyperGroup):
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        rows = {
-            name: (name, (command.help or "").partition("\n\n")[0])
-            for name, command in self.commands.items()
-        }
-        _write_groups(formatter, rows, _COMMAND_GROUPS, "Other commands")
-        _write_groups(formatter, _options(self, ctx), {}, "Options")
-        _write_examples(formatter, "envbuild")
+
+def _write_groups(
+    formatter: Any, rows: Mapping[str, Row], groups: Mapping[str, str], last_title: str
+) -> None:
+    """Write rows under their groups' titles, with the second column in line across all groups."""
+    ungrouped = dict(rows)
+    sections = {}
+    for title, names in groups.items():
+        sections[title] = [ungrouped.pop(name) for name in names.split() if name in ungrouped]
+    sections[last_title] = list(ungrouped.values())
+
+    width = max(len(term) for term, _ in rows.values())
+    for title, section in sections.items():
+        if section:
+            with formatter.section(title):
+                formatter.write_dl([(term.ljust(width), text) for term, text in section])
+
+
+def _write_examples(formatter: Any, name: str) -> None:
+    examples = EXAMPLES.get(name)
+    if examples:
+        with formatter.section("Examples" if len(examples) > 1 else "Example"):
+            formatter.write("".join(f"  {line}\n" for line in examples))
+
+
+def _option_rows(command: Any, ctx: Any) -> dict[str, Row]:
+    """Return the row of each option that is not hidden, by the option's long name."""
+    rows = {}
+    for parameter in command.get_params(ctx):
+        if parameter.param_type_name != "option":
+            continue
+        row = parameter.get_help_record(ctx)
+        if row:
+            rows[max(parameter.opts, key=len)] = row
+    return rows
+
+
+def _argument_name(argument: Any) -> str:
+    """Return a name such as RECIPE, [DIR] or RECIPES..., the same in every version of typer."""
+    name = (argument.metavar or argument.name.upper()).strip("[].")
+    if argument.nargs == -1:
+        name += "..."
+    return name if argument.required else f"[{name}]"

@@ -11,6 +11,7 @@ Gpus = Annotated[
     list[str] | None,
     typer.Option("--gpu", metavar="NAME", help='A target GPU, such as "RTX 4090" or sm_86.'),
 ]
+# Like `Gpus`, but for the commands that write a recipe.
 Targets = Annotated[
     list[str] | None,
     typer.Option(

@@ -1,4 +1,4 @@
-"""Results go to standard output, as text or JSON. Users' text is never read as markup."""
+"""Print results to standard output, as text or JSON. Users' text is never read as markup."""
 
 import json
 import sys
@@ -13,15 +13,23 @@ if TYPE_CHECKING:
 
     from envbuild.core.report import Check, Finding
 
-_STYLES = {
-    **dict.fromkeys(("passed", "machine code"), "green"),
-    **dict.fromkeys(("failed", "error", "none"), "red"),
-    **dict.fromkeys(("skipped", "incomplete", "warning", "ptx"), "yellow"),
+# The colour of each status, severity and verdict.
+STYLES = {
+    "passed": "green",
+    "machine code": "green",
+    "failed": "red",
+    "error": "red",
+    "none": "red",
+    "skipped": "yellow",
+    "incomplete": "yellow",
+    "warning": "yellow",
+    "ptx": "yellow",
 }
 
 
 @cache
 def console(*, stderr: bool = False) -> "Console":
+    """Return rich's console for standard output or standard error."""
     from rich.console import Console
 
     stream = sys.stderr if stderr else sys.stdout
@@ -34,8 +42,13 @@ def say(text: str, style: str | None = None) -> None:
     console().print(text, style=style, soft_wrap=True)
 
 
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 file" and "2 files"."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def json_text(value: object) -> str:
-    """The JSON text of records, dataclasses, paths and plain values."""
+    """Return the JSON text of records, dataclasses, paths and plain values."""
     from pydantic_core import to_jsonable_python
 
     return json.dumps(to_jsonable_python(value), indent=2) + "\n"
@@ -46,20 +59,22 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print columns with no borders. A cell that holds a status gets its colour."""
     from rich.table import Table
     from rich.text import Text
 
     table = Table(*headers, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(cell, style=_STYLES.get(cell, "")) for cell in row))
+        table.add_row(*(Text(cell, style=STYLES.get(cell, "")) for cell in row))
     console().print(table)
 
 
 def print_findings(findings: Iterable["Finding"]) -> None:
+    """Print findings as a compiler does, each with its fix on a line of its own."""
     for finding in findings:
         place = "".join(f"{part}:" for part in (finding.file, finding.line) if part)
         text = f"{place} {finding.severity}: {finding.cause} [{finding.code}]"
-        say(text.lstrip(), _STYLES.get(finding.severity))
+        say(text.lstrip(), STYLES.get(finding.severity))
         if finding.fix:
             say(f"  fix: {finding.fix}")
 
@@ -70,6 +85,7 @@ def print_checks(checks: Iterable["Check"]) -> None:
 
 
 def print_error(error: EnvbuildError, prefix: str = "") -> None:
+    """Print an error and its fix to standard error."""
     place = f"{error.where}: " if error.where else ""
     console(stderr=True).print(f"{prefix}{place}error: {error.cause}", style="red", soft_wrap=True)
     if error.fix:
@@ -77,5 +93,7 @@ def print_error(error: EnvbuildError, prefix: str = "") -> None:
 
 
 def error_json(error: EnvbuildError) -> dict[str, object]:
-    file, line = (error.where.file, error.where.line) if error.where else (None, None)
+    """Return what --json prints for an error."""
+    file = error.where.file if error.where else None
+    line = error.where.line if error.where else None
     return {"error": {"cause": error.cause, "fix": error.fix, "file": file, "line": line}}

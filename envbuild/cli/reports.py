@@ -8,7 +8,9 @@ from pathlib import Path
 import typer
 
 from envbuild.cli.output import (
+    STYLES,
     console,
+    counted,
     error_json,
     json_text,
     print_checks,
@@ -24,35 +26,86 @@ from envbuild.pipeline.request import Request
 
 # Of the warnings, and of the reasons for skipped checks, unless -v is given.
 _MOST_SHOWN = 3
-_COLOURS = {"passed": "green", "incomplete": "yellow", "failed": "red"}
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def show_results(
+    requests: Sequence[Request],
+    results: Sequence[Report | EnvbuildError],
+    *,
+    json: bool,
+    verbose: bool,
+) -> None:
+    """Show each result, and exit with the worst one's code. Several reports make a JSON list."""
+    if len(results) == 1 and isinstance(results[0], EnvbuildError):
+        raise results[0]
+    json_values: list[object] = []
+    # The text is held back, so that the errors on standard error come before every summary.
+    with console().capture() as text:
+        for request, result in zip(requests, results, strict=True):
+            if isinstance(result, EnvbuildError):
+                print_error(result, f"{request.name}: ")
+                json_values.append({"name": request.name, "status": "failed", **error_json(result)})
+            elif json:
+                json_values.append(result)
+            else:
+                _show_report(request, result, verbose=verbose)
+    if json:
+        output = json_text(json_values if len(json_values) > 1 else json_values[0])
+    else:
+        output = text.get()
+    print(output, end="", flush=True)
+    code = _worst_exit_code(results)
+    if code:
+        raise typer.Exit(code)
+
+
+def _worst_exit_code(results: Sequence[Report | EnvbuildError]) -> int:
+    """Return the highest code, except that an incomplete build must not hide another's failure."""
+    codes = []
+    for result in results:
+        if isinstance(result, EnvbuildError):
+            codes.append(result.exit_code)
+        else:
+            codes.append(EXIT_CODES[result.status])
+    failures = [code for code in codes if code not in (0, EXIT_CODES["incomplete"])]
+    return max(failures or codes)
+
+
+def _show_report(request: Request, report: Report, *, verbose: bool) -> None:
+    """Show one build: its problems, its verdict, its outputs, and the command to try next."""
+    if verbose:
+        print_findings(finding for finding in report.findings if not finding.kind)
+        print_checks(report.checks)
+    else:
+        _show_problems(report)
+    counts = Counter(check.status for check in report.checks)
+    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    summary = f"checks: {tally}" if tally else "the smoke test did not run"
+    say(f"\n{report.name} {report.status} ({summary})", STYLES[report.status])
+    _show_gaps_and_departures(report, verbose=verbose)
+    if not verbose:
+        _show_skipped(report.checks)
+    _show_outputs(report, request.options.out, verbose=verbose)
+    command = _next_command(request, report) if report.is_usable else None
+    if command:
+        say(f"next: {command}", "bold")
 
 
 def _show_problems(report: Report) -> None:
-    """Every error and failed check, and the first warnings."""
-    warnings = [one for one in report.findings if one.severity == "warning" and not one.kind]
+    """Show every error and failed check, and the first warnings."""
+    warnings, errors = [], []
+    for finding in report.findings:
+        if finding.severity == "error":
+            errors.append(finding)
+        elif finding.severity == "warning" and not finding.kind:  # gaps and departures come later
+            warnings.append(finding)
     print_findings(warnings[:_MOST_SHOWN])
-    if hidden := warnings[_MOST_SHOWN:]:
-        say(f"{_count(len(hidden), 'more warning')}; -v shows all", "yellow")
-    print_findings(one for one in report.findings if one.severity == "error")
-    if failed := [check for check in report.checks if check.status == "failed"]:
+    if len(warnings) > _MOST_SHOWN:
+        say(f"{counted(len(warnings) - _MOST_SHOWN, 'more warning')}; -v shows all", "yellow")
+    print_findings(errors)
+    failed = [check for check in report.checks if check.status == "failed"]
+    if failed:
         print_checks(failed)
-
-
-def _with_edits_counted(findings: Sequence[Finding]) -> list[Finding]:
-    """Give a file that --port edited in many places one line."""
-    counts = Counter(finding.file for finding in findings if finding.code == "port-edit")
-    shown = []
-    for finding in findings:
-        if finding.code == "port-edit" and counts[finding.file] > _MOST_SHOWN:
-            cause = f"--port edited {counts[finding.file]} places; -v and the report list them"
-            shown.append(finding.model_copy(update={"cause": cause, "line": None}))
-        else:
-            shown.append(finding)
-    return list(dict.fromkeys(shown))
 
 
 def _show_gaps_and_departures(report: Report, *, verbose: bool) -> None:
@@ -72,48 +125,33 @@ def _show_gaps_and_departures(report: Report, *, verbose: bool) -> None:
             say(f"  gap     {check.name} was not tested: {reason}", "yellow")
 
 
+def _with_edits_counted(findings: Sequence[Finding]) -> list[Finding]:
+    """Replace the findings of a file that --port edited in many places by one that counts them."""
+    counts = Counter(finding.file for finding in findings if finding.code == "port-edit")
+    shown = []
+    for finding in findings:
+        if finding.code == "port-edit" and counts[finding.file] > _MOST_SHOWN:
+            cause = f"--port edited {counts[finding.file]} places; -v and the report list them"
+            shown.append(finding.model_copy(update={"cause": cause, "line": None}))
+        else:
+            shown.append(finding)
+    return list(dict.fromkeys(shown))
+
+
 def _show_skipped(checks: Sequence[Check]) -> None:
-    """One line for each reason. The GPU comes first, so that nobody takes it for tested."""
-    skipped = sorted((c for c in checks if c.status == "skipped"), key=lambda c: c.device == "cpu")
-    reasons = Counter((check.device, check.reason.partition("\n")[0]) for check in skipped)
-    for (device, reason), count in list(reasons.items())[:_MOST_SHOWN]:
-        kind = "check" if device == "cpu" else "GPU check"
-        say(f"  skipped {_count(count, kind)}: {reason}", "yellow")
-    if hidden := sum(list(reasons.values())[_MOST_SHOWN:]):
-        say(f"  skipped {hidden} more; -v shows all", "yellow")
+    """Count the skipped checks by reason. The GPU comes first, so nobody takes it for tested."""
+    skipped = [check for check in checks if check.status == "skipped" and not check.gap]
+    skipped.sort(key=lambda check: check.device == "cpu")
+    counts = Counter((check.device, check.reason.partition("\n")[0]) for check in skipped)
+    for (device, reason), count in list(counts.items())[:_MOST_SHOWN]:
+        noun = "check" if device == "cpu" else "GPU check"
+        say(f"  skipped {counted(count, noun)}: {reason}", "yellow")
+    hidden_count = sum(list(counts.values())[_MOST_SHOWN:])
+    if hidden_count:
+        say(f"  skipped {hidden_count} more; -v shows all", "yellow")
 
 
-def _next_command(request: Request, report: Report) -> str | None:
-    """The `run` that finds this build. A delta or a wheelhouse cannot be run by itself."""
-    options, label = request.options, request.plan.cell.label
-    packing, recipe = options.packing, request.argument
-    if label and not recipe.endswith(f"@{label}"):
-        recipe += f"@{label}"
-    words = ["envbuild", "run", recipe]
-    words += [word for name in request.without for word in ("--without", name)]
-    words += [] if options.out == Path("dist") else ["--out", str(options.out)]
-    if report.image:
-        return shlex.join(words)
-    if not packing or not packing.installs_alone:
-        return None
-    # Docker may still hold the image of an earlier build.
-    skips_docker = options.engine == "host" or not options.image
-    return shlex.join(words + ["--engine", "host"] * skips_docker)
-
-
-def _show(request: Request, report: Report, *, verbose: bool) -> None:
-    if verbose:
-        print_findings(finding for finding in report.findings if not finding.kind)
-        print_checks(report.checks)
-    else:
-        _show_problems(report)
-    counts = Counter(check.status for check in report.checks)
-    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    summary = f"checks: {tally}" if tally else "the smoke test did not run"
-    say(f"\n{report.name} {report.status} ({summary})", _COLOURS[report.status])
-    _show_gaps_and_departures(report, verbose=verbose)
-    if not verbose:
-        _show_skipped([check for check in report.checks if not check.gap])
+def _show_outputs(report: Report, out: Path, *, verbose: bool) -> None:
     if report.image:
         say(f"  image   {report.image} ({human_size(sum(part.size for part in report.layers))})")
     if len(report.bundle) > _MOST_SHOWN and not verbose:
@@ -122,37 +160,24 @@ def _show(request: Request, report: Report, *, verbose: bool) -> None:
     else:
         for file in report.bundle:
             say(f"  bundle  {file.path} ({human_size(file.size)})")
-    say(f"  report  {report_path(request.options.out, report, 'html')}")
-    if report.is_usable and (command := _next_command(request, report)):
-        say(f"next: {command}", "bold")
+    say(f"  report  {report_path(out, report, 'html')}")
 
 
-def show_results(
-    requests: Sequence[Request],
-    results: Sequence[Report | EnvbuildError],
-    *,
-    json: bool,
-    verbose: bool,
-) -> None:
-    """Show each result, and exit with the worst one's code. Several reports make a JSON list."""
-    if len(results) == 1 and isinstance(results[0], EnvbuildError):
-        raise results[0]
-    values: list[object] = []
-    codes = []
-    with console().capture() as shown:
-        for request, result in zip(requests, results, strict=True):
-            if isinstance(result, EnvbuildError):
-                print_error(result, f"{request.name}: ")
-                values.append({"name": request.name, "status": "failed", **error_json(result)})
-                codes.append(result.exit_code)
-                continue
-            if not json:
-                _show(request, result, verbose=verbose)
-            values.append(result)
-            codes.append(EXIT_CODES[result.status])
-    output = json_text(values if len(values) > 1 else values[0]) if json else shown.get()
-    print(output, end="", flush=True)
-    # An incomplete build has the highest code, but must not hide another recipe's failure.
-    failures = [code for code in codes if code not in (0, EXIT_CODES["incomplete"])]
-    if code := max(failures or codes):
-        raise typer.Exit(code)
+def _next_command(request: Request, report: Report) -> str | None:
+    """Return the `run` that finds this build. A delta or a set of wheels cannot be run alone."""
+    options, label = request.options, request.plan.cell.label
+    recipe = request.argument
+    if label and not recipe.endswith(f"@{label}"):
+        recipe += f"@{label}"
+    words = ["envbuild", "run", recipe]
+    for name in request.without:
+        words += ["--without", name]
+    if options.out != Path("dist"):
+        words += ["--out", str(options.out)]
+    if not report.image:
+        if not (options.packing and options.packing.installs_alone):
+            return None
+        # Docker may still hold the image of an earlier build.
+        if options.engine == "host" or not options.image:
+            words += ["--engine", "host"]
+    return shlex.join(words)

@@ -7,6 +7,7 @@ import sys
 
 
 def main() -> None:
+    """Prepare the interpreter and the standard streams, and run the program."""
     # Imports make many objects and no garbage, which Python would otherwise search again and again.
     gc.set_threshold(300_000)
     for name in ("stdout", "stderr"):

@@ -15,19 +15,19 @@ def stopping_on_signals() -> Iterator[None]:
     Python drops an interrupt that lands in a finalizer, so it is raised again when a step starts or
     ends.
     """
-    asked = False
+    was_interrupted = False
 
     def interrupt(*_: object) -> NoReturn:
-        nonlocal asked
-        asked = True
+        nonlocal was_interrupted
+        was_interrupted = True
         raise KeyboardInterrupt
 
-    def remind(event: Event) -> None:
-        if asked and isinstance(event, StepStarted | StepFinished):
+    def interrupt_again(event: Event) -> None:
+        if was_interrupted and isinstance(event, StepStarted | StepFinished):
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, interrupt)
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as in a background job
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # a background job ignores it
         signal.signal(signal.SIGINT, interrupt)
-    with listening(remind):
+    with listening(interrupt_again):
         yield

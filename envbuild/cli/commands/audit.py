@@ -1,3 +1,5 @@
+"""The command `envbuild audit`."""
+
 from typing import Annotated
 
 import typer
@@ -42,6 +44,8 @@ def command(
         if result.coverage:
             print_table(*result.table())
         print_findings(result.findings)
-        unjudged = "" if result.gpus else "; GPU code was not checked, as no --gpu was given"
-        say(f"{status}: {result.binaries} binaries read{unjudged}")
+        summary = f"{status}: {result.binaries} binaries read"
+        if not result.gpus:
+            summary += "; GPU code was not checked, as no --gpu was given"
+        say(summary)
     raise typer.Exit(1 if result.failed else 0)

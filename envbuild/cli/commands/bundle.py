@@ -1,3 +1,5 @@
+"""The command `envbuild bundle`."""
+
 from pathlib import Path
 
 import typer
@@ -32,8 +34,8 @@ def command(
     from envbuild.pipeline.commands.bundle import bundle_alone
 
     packing = packing_of(split, since, wheels_only, compiled_only, with_sources)
-    how = Options(out, packing, engine, allow_ptx=allow_ptx)
-    request = one_request(recipe, how, without, sources, locked=locked, offline=offline)
+    build_options = Options(out, packing, engine, allow_ptx=allow_ptx)
+    request = one_request(recipe, build_options, without, sources, locked=locked, offline=offline)
     files, gaps = bundle_alone(request)
     if json:
         print_json({"name": request.name, "bundle": files, "gaps": gaps})

@@ -1,3 +1,5 @@
+"""The command `envbuild cache`."""
+
 from typing import Annotated, Literal
 
 import typer
@@ -21,26 +23,43 @@ def command(
     from envbuild.cli.requests import require_linux
 
     require_linux()
+    if action == "verify":
+        _verify(json)
+        return
     from envbuild.cli.output import print_json, print_table, say
     from envbuild.core.files import human_size
     from envbuild.store import upkeep
     from envbuild.store.cache import open_cache
 
     with open_cache() as cache:
-        if action == "verify":
-            damaged = upkeep.verify(cache)
-            if json:
-                print_json({"cache": cache.root, "damaged": damaged})
-            else:
-                say("\n".join(f"damaged, and dropped: {one}" for one in damaged) or "no damage")
-            raise typer.Exit(int(bool(damaged)))
-        days = 0 if everything else older_than
-        kinds = upkeep.prune(cache, days) if action == "prune" else upkeep.usage(cache)
-    size = sum(kind.size for kind in kinds)
+        if action == "prune":
+            usages = upkeep.prune(cache, 0 if everything else older_than)
+        else:
+            usages = upkeep.usage(cache)
+    size = sum(usage.size for usage in usages)
     if json:
-        print_json({"cache": cache.root, "size": size, "kinds": kinds})
+        print_json({"cache": cache.root, "size": size, "kinds": usages})
         return
-    if kinds:
-        rows = ((one.kind, str(one.entries), human_size(one.size)) for one in kinds)
+    if usages:
+        rows = [(usage.kind, str(usage.entries), human_size(usage.size)) for usage in usages]
         print_table(("kind", "entries", "size"), rows)
-    say(f"{human_size(size)} {'removed from' if action == 'prune' else 'in'} {cache.root}")
+    preposition = "removed from" if action == "prune" else "in"
+    say(f"{human_size(size)} {preposition} {cache.root}")
+
+
+def _verify(json: bool) -> None:
+    """Check every entry of the cache, and exit with 1 if any was damaged."""
+    from envbuild.cli.output import print_json, say
+    from envbuild.store import upkeep
+    from envbuild.store.cache import open_cache
+
+    with open_cache() as cache:
+        damaged = upkeep.verify(cache)
+    if json:
+        print_json({"cache": cache.root, "damaged": damaged})
+    elif damaged:
+        for entry in damaged:
+            say(f"damaged, and dropped: {entry}")
+    else:
+        say("no damage")
+    raise typer.Exit(1 if damaged else 0)

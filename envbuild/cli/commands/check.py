@@ -1,3 +1,5 @@
+"""The command `envbuild check`."""
+
 import typer
 
 from envbuild.cli.options import AllowPtx, Driver, Gpus, Json, Recipe
@@ -17,7 +19,9 @@ def command(
     verdicts = check_with_project(recipe, gpus=gpus or (), driver=driver, allow_ptx=allow_ptx)
     ok = all(verdict.ok for verdict in verdicts)
     if json:
-        findings = [finding for verdict in verdicts for finding in verdict.findings]
+        findings = []
+        for verdict in verdicts:
+            findings += verdict.findings
         print_json({"ok": ok, "findings": findings, "environments": verdicts})
     else:
         for verdict in verdicts:

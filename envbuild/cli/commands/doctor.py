@@ -1,4 +1,4 @@
-"""`envbuild doctor`."""
+"""The command `envbuild doctor`."""
 
 from typing import Annotated
 
@@ -14,11 +14,13 @@ def command(
     json: Json = False,
 ) -> None:
     """Check this host, or name the root cause of an error in a log."""
-    if not (_show_host(json) if log is None else _show_log(log, json)):
+    succeeded = _show_host(json) if log is None else _show_log(log, json)
+    if not succeeded:
         raise typer.Exit(1)
 
 
 def _show_host(json: bool) -> bool:
+    """Show the checks of this machine, and return whether none failed."""
     from envbuild.cli.output import print_json, print_table, say
     from envbuild.verify.doctor.host import check_host
 
@@ -26,13 +28,16 @@ def _show_host(json: bool) -> bool:
     if json:
         print_json({"checks": checks})
     else:
-        print_table(("check", "status", "reason"), ((c.name, c.status, c.reason) for c in checks))
-        for fix in dict.fromkeys(f"fix for {c.name}: {c.fix}" for c in checks if c.fix):
+        rows = [(check.name, check.status, check.reason) for check in checks]
+        print_table(("check", "status", "reason"), rows)
+        fixes = [f"fix for {check.name}: {check.fix}" for check in checks if check.fix]
+        for fix in dict.fromkeys(fixes):
             say(fix)
     return all(check.status != "failed" for check in checks)
 
 
 def _show_log(log: str, json: bool) -> bool:
+    """Show what is known of the error in a log, and return whether its cause was found."""
     from envbuild.cli.output import print_findings, print_json, say
     from envbuild.verify.doctor.logs import diagnose
 

@@ -1,3 +1,5 @@
+"""The command `envbuild export`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +10,8 @@ from envbuild.cli import options
 
 
 class Format(StrEnum):
+    """These are the values of --format."""
+
     CONDA_LOCK = "conda-lock"
     PYLOCK = "pylock"
     REQUIREMENTS = "requirements"
@@ -37,7 +41,8 @@ def command(
     from envbuild.pipeline.build import Options
     from envbuild.pipeline.commands.export import export_lock
 
-    request = one_request(recipe, Options(out, None, allow_ptx=allow_ptx), without, locked=locked)
+    build_options = Options(out, packing=None, allow_ptx=allow_ptx)
+    request = one_request(recipe, build_options, without, locked=locked)
     exported = export_lock(request, formats or ())
     if json:
         print_json(exported)

@@ -1,3 +1,5 @@
+"""The command `envbuild init`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The command `envbuild list`."""
+
 import textwrap
 from typing import Annotated
 
@@ -9,6 +11,7 @@ _WIDTH = 100
 
 
 def _show_recipes(json: bool) -> None:
+    """Show the shipped recipes, with footnotes that say how far each is tested."""
     from envbuild.cli.output import print_json, print_table, say
     from envbuild.solve.plan.locks import list_shipped
 
@@ -17,11 +20,14 @@ def _show_recipes(json: bool) -> None:
         print_json({"recipes": recipes})
         return
     # The sentences are too long for a column, and most recipes share theirs.
-    notes = {text: f"[{n}]" for n, text in enumerate(dict.fromkeys(r.proven for r in recipes), 1)}
-    rows = ((r.name, r.python, r.cuda, r.torch, r.lock, notes[r.proven]) for r in recipes)
+    footnotes: dict[str, str] = {}
+    rows = []
+    for recipe in recipes:
+        mark = footnotes.setdefault(recipe.proven, f"[{len(footnotes) + 1}]")
+        rows.append((recipe.name, recipe.python, recipe.cuda, recipe.torch, recipe.lock, mark))
     print_table(("recipe", "python", "cuda", "torch", "locked", "tested"), rows)
     say("")
-    for text, mark in notes.items():
+    for text, mark in footnotes.items():
         say(textwrap.fill(f"{mark} {text}", _WIDTH, subsequent_indent="    "))
 
 
@@ -33,7 +39,8 @@ def _show_packages(json: bool) -> None:
     if json:
         print_json({"packages": libraries})
         return
-    print_table(("package", "from", "tested"), ((p.name, p.origin, p.tested) for p in libraries))
+    rows = [(library.name, library.origin, library.tested) for library in libraries]
+    print_table(("package", "from", "tested"), rows)
     say("\nNone of these tests ran on a GPU. The smoke test on your cluster does.")
 
 
@@ -44,4 +51,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Show the shipped recipes or the known libraries, and how far each is tested."""
-    (_show_packages if packages else _show_recipes)(json)
+    if packages:
+        _show_packages(json)
+    else:
+        _show_recipes(json)

@@ -1,3 +1,5 @@
+"""The command `envbuild lock`."""
+
 from typing import Annotated
 
 import typer
@@ -25,5 +27,5 @@ def command(
     if json:
         print_json(summaries if len(summaries) > 1 else summaries[0])
         return
-    for one in summaries:
-        say(f"{one.lock}: {one.packages} packages, {human_size(one.size)}")
+    for summary in summaries:
+        say(f"{summary.lock}: {summary.packages} packages, {human_size(summary.size)}")

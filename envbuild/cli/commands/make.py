@@ -1,3 +1,5 @@
+"""The command `envbuild make`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -63,20 +65,27 @@ def command(
     from envbuild.pipeline.commands.make import make_each
 
     packing = packing_of(split, since, wheels_only, compiled_only, with_sources)
-    how = Options(
-        out,
-        None if no_bundle else packing,
-        engine,
-        dockerfile,
-        require_gpu,
-        allow_ptx,
-        rebuild_check,
+    build_options = Options(
+        out=out,
+        packing=None if no_bundle else packing,
+        engine=engine,
+        dockerfile=dockerfile,
+        require_gpu=require_gpu,
+        allow_ptx=allow_ptx,
+        rebuild_check=rebuild_check,
         image=not no_image,
     )
     for argument in recipes:
         ensure_recipe(argument, gpus or (), driver, writes=not locked, offline=offline)
     requests = make_requests(
-        recipes, how, without, sources, locked=locked, offline=offline, files=files, port=port
+        recipes,
+        build_options,
+        without,
+        sources,
+        locked=locked,
+        offline=offline,
+        files=files,
+        port=port,
     )
     if slurm:
         from envbuild.pipeline.commands.slurm import make_on_slurm

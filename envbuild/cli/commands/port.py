@@ -1,5 +1,6 @@
-"""`envbuild port`."""
+"""The command `envbuild port`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -32,9 +33,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Show or make the edits that old code needs for a newer torch."""
-    import sys
-
-    from envbuild.cli.output import print_findings, print_json, say
+    from envbuild.cli.output import counted, print_findings, print_json, say
     from envbuild.pipeline.commands.port import target_versions
     from envbuild.port import plan_port
 
@@ -44,9 +43,9 @@ def command(
     if write:
         port.write()
     findings = port.findings(written=write)
-    changed = [each.name for each in port.changed]
+    changed = [file.name for file in port.changed]
     if json:
-        diff = "".join(each.diff_text() for each in port.changed)
+        diff = "".join(file.diff_text() for file in port.changed)
         print_json(
             {
                 "torch": version,
@@ -57,10 +56,11 @@ def command(
             }
         )
     else:
+        # As bytes, so that the diff applies whatever the files' encoding is.
         sys.stdout.buffer.write(port.diff())
         sys.stdout.buffer.flush()
         print_findings(findings)
-        count = f"{len(changed)} file{'' if len(changed) == 1 else 's'}"
+        count = counted(len(changed), "file")
         if not changed:
             say(f"Nothing to rewrite for torch {version}.")
         elif write:

@@ -1,4 +1,4 @@
-"""envbuild publish"""
+"""The command `envbuild publish`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -44,9 +44,9 @@ def command(
     from envbuild.pipeline.build import Options
     from envbuild.pipeline.commands.publish import publish
 
-    how = Options(out, engine=engine, require_gpu=require_gpu, allow_ptx=allow_ptx)
+    build_options = Options(out, engine=engine, require_gpu=require_gpu, allow_ptx=allow_ptx)
     request = one_request(
-        recipe, how, without, sources, locked=locked, offline=offline, files=files
+        recipe, build_options, without, sources, locked=locked, offline=offline, files=files
     )
     published = publish(request, destination, force=force)
     if as_json:

@@ -1,3 +1,5 @@
+"""The command `envbuild render`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +28,8 @@ def command(
     from envbuild.pipeline.build import Options
     from envbuild.pipeline.commands.render import render_recipe
 
-    how = Options(out, None, engine, allow_ptx=allow_ptx)
-    request = one_request(recipe, how, without, sources, locked=locked, offline=offline)
+    build_options = Options(out, packing=None, engine=engine, allow_ptx=allow_ptx)
+    request = one_request(recipe, build_options, without, sources, locked=locked, offline=offline)
     files = render_recipe(request, force=force)
     if json:
         print_json({"name": request.name, "files": files})

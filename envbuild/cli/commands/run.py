@@ -1,3 +1,5 @@
+"""The command `envbuild run`."""
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -54,14 +56,15 @@ def command(
     from envbuild.run.command import Invocation, run_in
     from envbuild.run.folders import default_out, nearest_recipe
 
-    how = Options(out or default_out(Path("dist")), engine=engine)
-    request = one_request(nearest_recipe(recipe), how, without)
+    build_options = Options(out or default_out(Path("dist")), engine=engine)
+    request = one_request(nearest_recipe(recipe), build_options, without)
     if list_pip or drop_pip:
         if words:
             raise InputError("--list-pip and --drop-pip take no command", "Run it afterwards.")
         _show_layer(request, drop=drop_pip, json=json)
         return
     asked = Invocation(words or (), data or (), variables or (), ports or ())
+    # Under --json, standard output holds nothing but the JSON.
     code = run_in(request, asked, sys.stderr if json else sys.stdout)
     if json:
         print_json({"name": request.name, "exit_code": code})
@@ -69,6 +72,7 @@ def command(
 
 
 def _show_layer(request: "Request", *, drop: bool, json: bool) -> None:
+    """Show what the user has added with pip, and remove it under --drop-pip."""
     from envbuild.cli.output import print_json, print_table, say
     from envbuild.run.command import pip_layer
     from envbuild.store.cache import open_cache
@@ -79,10 +83,14 @@ def _show_layer(request: "Request", *, drop: bool, json: bool) -> None:
         if drop:
             layer.drop()
     if json:
-        found = {"name": request.name, "folder": layer.folder, "packages": packages}
-        print_json(found | {"dropped": drop})
+        print_json(
+            {"name": request.name, "folder": layer.folder, "packages": packages, "dropped": drop}
+        )
     elif packages:
-        rows = ((one.name, one.version, one.hides or "", one.editable or "") for one in packages)
+        rows = [
+            (package.name, package.version, package.hides or "", package.editable or "")
+            for package in packages
+        ]
         print_table(("package", "version", "locked version", "editable folder"), rows)
         say("These packages were removed." if drop else f"These packages are in {layer.folder}.")
     else:

@@ -1,4 +1,4 @@
-"""`envbuild scan`."""
+"""The command `envbuild scan`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -37,18 +37,26 @@ def command(
 
 
 def _show(scan: "Scan") -> None:
+    """Print each finding as a compiler does, and then how many there are."""
     from envbuild.cli.output import say
 
     lines = []
-    for each in scan.findings:
-        state = "fixed" if each.fixed else each.severity
-        cell = f" (cell {each.notebook.cell}, line {each.notebook.line})" if each.notebook else ""
-        lines.append(
-            f"{each.file}:{each.line}:{each.column}: {state}: {each.cause}{cell} [{each.code}]"
-        )
-        if each.fix:
-            lines.append(f"  {'note' if each.fixable else 'fix'}: {each.fix}")
-    fixed = sum(each.fixed for each in scan.findings)
-    fixable = sum(each.fixable for each in scan.findings)
-    outcome = f"; {fixed} fixed" if fixed else f"; --fix rewrites {fixable}" if fixable else ""
-    say("\n".join([*lines, f"{len(scan.findings)} found in {scan.files} files{outcome}"]))
+    for finding in scan.findings:
+        place = f"{finding.file}:{finding.line}:{finding.column}"
+        state = "fixed" if finding.fixed else finding.severity
+        cause = finding.cause
+        if finding.notebook:
+            cause += f" (cell {finding.notebook.cell}, line {finding.notebook.line})"
+        lines.append(f"{place}: {state}: {cause} [{finding.code}]")
+        if finding.fix:
+            label = "note" if finding.fixable else "fix"
+            lines.append(f"  {label}: {finding.fix}")
+
+    summary = f"{len(scan.findings)} found in {scan.files} files"
+    fixed_count = sum(finding.fixed for finding in scan.findings)
+    fixable_count = sum(finding.fixable for finding in scan.findings)
+    if fixed_count:
+        summary += f"; {fixed_count} fixed"
+    elif fixable_count:
+        summary += f"; --fix rewrites {fixable_count}"
+    say("\n".join([*lines, summary]))

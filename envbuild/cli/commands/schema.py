@@ -1,3 +1,5 @@
+"""The command `envbuild schema`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -21,9 +23,7 @@ def command(
     from envbuild.solve.recipe.schema import recipe_schema
 
     schema = recipe_schema()
-    if file.exists() and not (
-        file.is_file() and schema["title"].encode() in file.read_bytes()[:200]
-    ):
+    if file.exists() and not _is_earlier_schema(file, schema["title"]):
         raise InputError("this is not a schema to replace", "Name a new file.", Location(str(file)))
     write_whole(file, dumps(schema, indent=1) + "\n")
     if json:
@@ -31,3 +31,7 @@ def command(
     else:
         say(f"Wrote {file}. To use it, add this line to a recipe in the same folder:")
         say(f"# yaml-language-server: $schema={file.name}")
+
+
+def _is_earlier_schema(file: Path, title: str) -> bool:
+    return file.is_file() and title.encode() in file.read_bytes()[:200]

@@ -1,5 +1,6 @@
-"""`envbuild smoke`."""
+"""The command `envbuild smoke`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +50,7 @@ def command(
 def _show_here(
     target: str, out: Path, require_gpu: bool, project: Path | None, json: bool
 ) -> "Outcome":
+    """Test on this machine, show the checks, and return the verdict."""
     from envbuild.cli.output import print_checks, print_findings, print_json, say
     from envbuild.core.report import outcome_of
     from envbuild.pipeline.commands.smoke import smoke_target
@@ -70,6 +72,7 @@ def _show_here(
 def _show_nodes(
     target: str, out: Path, require_gpu: bool, partition: str | None, json: bool
 ) -> "Outcome":
+    """Test on Slurm's GPU nodes, show a column for each, and return the verdict."""
     from envbuild.cli.output import print_json, print_table, say
     from envbuild.core.report import outcome_of
     from envbuild.pipeline.commands.slurm import smoke_on_slurm
@@ -78,7 +81,7 @@ def _show_nodes(
     nodes = smoke_on_slurm(target, partition=partition, out=out)
     if require_gpu:
         nodes = requiring_gpus(nodes)
-    outcome = outcome_of(check for checks in nodes.values() for check in checks)
+    outcome = outcome_of(chain.from_iterable(nodes.values()))
     if json:
         print_json({"status": outcome, "nodes": nodes})
     else:

@@ -1,3 +1,5 @@
+"""The command `envbuild verify`."""
+
 from pathlib import Path
 from typing import Annotated
 
