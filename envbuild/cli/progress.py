@@ -49,7 +49,7 @@ class Display:
             self._bars = None
 
     def _log(self, event: FilesCompiled) -> None:
-        """Print a line for each tenth of the files, or for every tenth file if no total is known."""
+        """Print a line for each tenth of the files, or with no total for every tenth file."""
         tenths = event.done * 10 // (event.total or 100)
         if event.is_over:
             self._tenths_logged.pop(event.package, None)

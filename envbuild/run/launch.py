@@ -1,4 +1,4 @@
-"""Prepare the place where a command runs, a container or an installed bundle, and start it there."""
+"""Prepare a container or an installed bundle for a command, and start the command there."""
 
 import errno
 import os

@@ -59,7 +59,11 @@ class PipLayer:
         packages = self.packages()
         if packages:
             # Those that hide a locked version matter most, and so come first.
-            names = [f"{p.name} {p.version} (locked: {p.hides})" for p in packages if p.hides]
+            names = [
+                f"{package.name} {package.version} (locked: {package.hides})"
+                for package in packages
+                if package.hides
+            ]
             names += [package.name for package in packages if not package.hides]
             note(f"added with pip: {some_of(names, _MOST_NAMED)}")
         if self._lock:
