@@ -23,7 +23,7 @@ Address = tuple[str, Transport]
 
 @dataclass(frozen=True)
 class Download:
-    """This is a file whose_hash hash is known, and the way to find it."""
+    """This is a file whose hash is known, and the way to find it."""
 
     file: str
     size: int
@@ -122,7 +122,7 @@ class Downloader:
         return self._cached_file(sha256, file, obtain), sha256
 
     def _fetch_unknown(self, url: str, transport: Transport, file: str) -> str:
-        """Download a file whose_hash hash nobody states into the cache, and return that hash."""
+        """Download a file whose hash nobody states into the cache, and return that hash."""
         from envbuild.store.transfer import Transfer  # a cached build never loads requests
 
         key = key_of(url)
