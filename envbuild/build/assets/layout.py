@@ -24,12 +24,14 @@ _INSIDE = Path(__file__).with_name("inside")
 
 
 def asset_places(asset: Asset) -> Places:
-    """From the environment's top."""
+    """Return the places of an asset's files, from the environment's top."""
     return {f"{ROOT}/{place}": content for place, content in places_of(asset).items()}
 
 
 def asset_variables(lock: Lock) -> dict[str, str]:
-    kinds, root = {asset.kind for asset in lock.assets}, f"{PREFIX}/{ROOT}"
+    """Return the variables that make the libraries load the locked assets, and no others."""
+    kinds = {asset.kind for asset in lock.assets}
+    root = f"{PREFIX}/{ROOT}"
     variables: dict[str, str] = {}
     if "hf" in kinds:
         # Not HF_HOME, which also holds the token and what the libraries write.
@@ -38,16 +40,20 @@ def asset_variables(lock: Lock) -> dict[str, str]:
         variables |= dict.fromkeys(("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"), "1")
     if "torch_hub" in kinds:
         variables["TORCH_HOME"] = f"{root}/{TORCH}"
-    return variables | ({"ENVBUILD_ASSETS": f"{root}/{FILES}"} if kinds & {"url", "path"} else {})
+    if "url" in kinds or "path" in kinds:
+        variables["ENVBUILD_ASSETS"] = f"{root}/{FILES}"
+    return variables
 
 
 def shared_places(lock: Lock) -> Places:
-    """From the environment's top: the list of the assets, and the module that reads it."""
+    """Return the files that belong to no single asset, from the environment's top.
+
+    Those are the list of the assets, the module that reads it, and the hub cache's own records.
+    """
     if not lock.assets:
         return {}
-    from envbuild.build.install.wheels import (
-        site_packages,  # a build with nothing to do never loads it
-    )
+    # A build with nothing to do never loads the installer.
+    from envbuild.build.install.wheels import site_packages
 
     listed = [
         {
@@ -66,10 +72,13 @@ def shared_places(lock: Lock) -> Places:
         places |= {f"{ROOT}/{HUB}/{name}": b"1" for name in names}
     # Code that names no revision gets the recipe's, unless the recipe has the main branch too.
     on_main = {asset.name for asset in hub if not asset.revision}
-    for asset in (one for one in hub if one.name not in on_main):
-        places.setdefault(f"{ROOT}/{model_folder(asset)}/refs/main", str(asset.commit).encode())
+    for asset in hub:
+        if asset.name not in on_main:
+            main_branch = f"{ROOT}/{model_folder(asset)}/refs/main"
+            places.setdefault(main_branch, str(asset.commit).encode())
     return places
 
 
 def asset_checks(lock: Lock) -> dict[str, str]:
+    """Return the source of the smoke test's checks, by the module that switches them on."""
     return {MODULE: (_INSIDE / "checks.py").read_text("utf-8")} if lock.assets else {}

@@ -12,25 +12,28 @@ from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.model import Dev
 
 CUDA_HOME = f"{FOLDER}/cuda"
-_BIN, _SPECS = f"{FOLDER}/bin", f"{FOLDER}/rpath.specs"
+_BIN = f"{FOLDER}/bin"
+_SPECS = f"{FOLDER}/rpath.specs"
 _GNU = f"{_BIN}/{PLATFORM.conda_triplet}"
+# For each part, the names that a user may call, and the compiler that each means.
 _COMPILERS = {"c": {"gcc": "gcc", "cc": "gcc"}, "c++": {"g++": "g++", "c++": "g++"}}
 _BINUTILS = ("ar", "as", "c++filt", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
 _CUDA_TOOLS = ("bin2c", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
 
 def link(place: str, target: str) -> dict[str, Node]:
-    """Both are paths in the environment."""
+    """Return a relative link at `place` to `target`. Both are paths in the environment."""
     return {place: Link(posixpath.relpath(f"/{target}", posixpath.dirname(f"/{place}")))}
 
 
 def _script(program: str, before: Sequence[str] = (), after: Sequence[str] = ()) -> Content:
+    """Return a script that runs `program` with further arguments before and after the user's."""
     text = render("dev-compiler.sh", program=f"{PREFIX}/{program}", before=before, after=after)
     return Content(text.encode(), executable=True)
 
 
 def _host_commands(dev: Dev) -> dict[str, Node]:
-    """They search the environment as a system's gcc searches /usr."""
+    """Return gcc, g++ and binutils, which search the environment as a system's gcc does /usr."""
     folders = ["lib"]
     if "cuda-headers" in dev.parts:
         folders += [f"{CUDA_HOME}/lib64", f"{CUDA_HOME}/lib64/stubs"]
@@ -40,19 +43,30 @@ def _host_commands(dev: Dev) -> dict[str, Node]:
     for part in dev.parts:
         for name, program in _COMPILERS.get(part, {}).items():
             script = _script(f"{_GNU}-{program}", [f"-specs={PREFIX}/{_SPECS}"], search)
-            nodes |= {f"{_BIN}/{name}": script, **link(f"bin/{name}", f"{_BIN}/{name}")}
+            nodes[f"{_BIN}/{name}"] = script
+            nodes |= link(f"bin/{name}", f"{_BIN}/{name}")
     for name in _BINUTILS:
         nodes |= link(f"bin/{name}", f"{_GNU}-{name}")
-    return nodes | (link("bin/ninja", f"{_BIN}/ninja") if "c++" in dev.parts else {})
+    if "c++" in dev.parts:
+        nodes |= link("bin/ninja", f"{_BIN}/ninja")
+    return nodes
 
 
 def _cuda_commands(root: Path) -> dict[str, Node]:
-    """nvcc looks for its toolkit beside the path that it was called by, so no link will do."""
-    is_condas = (root / "cuda/bin").is_symlink()
-    real = _BIN if is_condas else f"{CUDA_HOME}/bin"
+    """Return nvcc and its tools.
+
+    nvcc is a script and no link, because it looks for its toolkit beside the path it was called by.
+    """
+    nodes: dict[str, Node] = {}
+    if (root / "cuda/bin").is_symlink():  # conda's toolkit, whose programs lie with gcc's
+        real = _BIN
+        folders = ["bin", f"{CUDA_HOME}/bin"]
+        nodes |= link(f"{CUDA_HOME}/nvvm", f"{FOLDER}/nvvm")
+    else:
+        real = f"{CUDA_HOME}/bin"
+        folders = ["bin"]
     tools = [name for name in _CUDA_TOOLS if (root / "cuda/bin" / name).exists()]
-    nodes = link(f"{CUDA_HOME}/nvvm", f"{FOLDER}/nvvm") if is_condas else {}
-    for folder in ("bin", f"{CUDA_HOME}/bin") if is_condas else ("bin",):
+    for folder in folders:
         nodes[f"{folder}/nvcc"] = _script(f"{real}/nvcc")
         for name in tools:
             nodes |= link(f"{folder}/{name}", f"{real}/{name}")
@@ -60,14 +74,23 @@ def _cuda_commands(root: Path) -> dict[str, Node]:
 
 
 def commands(dev: Dev, root: Path) -> dict[str, Node]:
-    """`root` is the unpacked toolchain."""
-    return (_host_commands(dev) if "c" in dev.parts else {}) | (
-        _cuda_commands(root) if "nvcc" in dev.parts else {}
-    )
+    """Return the scripts and links that put the compilers on the PATH.
+
+    `root` is the unpacked toolchain.
+    """
+    nodes: dict[str, Node] = {}
+    if "c" in dev.parts:
+        nodes |= _host_commands(dev)
+    if "nvcc" in dev.parts:
+        nodes |= _cuda_commands(root)
+    return nodes
 
 
 def dev_variables(dev: Dev, architectures: Sequence[str]) -> dict[str, str]:
-    gcc, gxx, home = f"{PREFIX}/{_BIN}/gcc", f"{PREFIX}/{_BIN}/g++", f"{PREFIX}/{CUDA_HOME}"
+    """Return the variables by which build tools find the environment's compilers."""
+    gcc = f"{PREFIX}/{_BIN}/gcc"
+    gxx = f"{PREFIX}/{_BIN}/g++"
+    home = f"{PREFIX}/{CUDA_HOME}"
     by_part = {
         # Python's own link commands may name the host's system as their root.
         "c": {"CC": gcc, "LDSHARED": f"{gcc} -shared"},
@@ -75,7 +98,9 @@ def dev_variables(dev: Dev, architectures: Sequence[str]) -> dict[str, str]:
         "cuda-headers": {"CUDA_PATH": home},
         "nvcc": {"CUDA_HOME": home, "TORCH_CUDA_ARCH_LIST": ";".join(architectures)},
     }
-    variables = {name: value for part in dev.parts for name, value in by_part[part].items()}
+    variables: dict[str, str] = {}
+    for part in dev.parts:
+        variables |= by_part[part]
     if dev.for_projects:
         # An isolated build has no torch, and downloads. pip reads the 0 as "isolation: off".
         variables |= {"PIP_NO_BUILD_ISOLATION": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}

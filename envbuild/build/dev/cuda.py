@@ -9,6 +9,7 @@ from envbuild.build.dev.components import FOLDER, conda_files
 from envbuild.build.install.tree import Content, Node
 from envbuild.core.platform import PLATFORM
 
+_CONDA_HEADERS = f"targets/{PLATFORM.machine}-linux/include"
 _SITE = r"lib/python[^/]+/site-packages"
 _NAMES = r"cublas(?:Lt)?|cudart|cudnn\w*|cufft|curand|cusolver|cusparse|nccl|nvJitLink|nvToolsExt"
 # Older torch wheels add a hash to a library's name.
@@ -19,39 +20,52 @@ _LIBRARY = re.compile(
 _HEADER = re.compile(rf"(?P<path>{_SITE}/nvidia/\w+/include/(?P<name>(?!__)[^/]+))")
 
 
-def _real(root: Path, folder: str) -> str:
-    """A layer's tar cannot write through a link."""
-    return f"{FOLDER}/{(root / 'cuda' / folder).resolve().relative_to(root.resolve())}"
-
-
 def more_headers(root: Path, packages: Iterable[Path]) -> dict[str, Node]:
-    source, folder = f"targets/{PLATFORM.machine}-linux/include", _real(root, "include")
-    files = (file for package in packages for file in conda_files(package, "pkg", source))
-    return {f"{folder}/{name}": Content(content) for name, content in files}
+    """Return the headers of further conda packages, placed in CUDA_HOME.
+
+    Here and below, `root` is the unpacked toolchain.
+    """
+    folder = _real_folder(root, "include")
+    nodes: dict[str, Node] = {}
+    for package in packages:
+        for name, content in conda_files(package, "pkg", _CONDA_HEADERS):
+            nodes[f"{folder}/{name}"] = Content(content)
+    return nodes
 
 
 def library_links(root: Path, installed: Collection[str]) -> dict[str, Node]:
-    """For the linker in CUDA_HOME, and for the loader in `lib`, where Python and programs look."""
+    """Link the installed CUDA libraries into CUDA_HOME for the linker, and `lib` for the loader."""
+    folder = _real_folder(root, "lib64")
     nodes: dict[str, Node] = {}
-    folder = _real(root, "lib64")
     # Of several for one link, the last counts: conda's own, under its shortest name.
-    for found in filter(
-        None, map(_LIBRARY.fullmatch, sorted(installed, key=lambda p: (-len(p), p)))
-    ):
-        for name in {found["file"], f"{found['name']}.so{found['version']}"}:
-            nodes |= link(f"lib/{name}", found[0]) | link(f"{folder}/{name}", found[0])
-        nodes |= link(f"{folder}/{found['name']}.so", found[0])
+    for path in sorted(installed, key=lambda path: (-len(path), path)):
+        library = _LIBRARY.fullmatch(path)
+        if not library:
+            continue
+        for name in {library["file"], f"{library['name']}.so{library['version']}"}:
+            nodes |= link(f"lib/{name}", path)
+            nodes |= link(f"{folder}/{name}", path)
+        nodes |= link(f"{folder}/{library['name']}.so", path)
     return nodes
 
 
 def header_links(
     root: Path, installed: Collection[str], carried: Collection[str]
 ) -> dict[str, Node]:
-    """To the headers in NVIDIA's wheels that no toolkit has, such as cuDNN's and NCCL's."""
-    nodes: dict[str, Node] = {}
-    folder = _real(root, "include")
+    """Link into CUDA_HOME the headers of NVIDIA's wheels that no toolkit has, such as cuDNN's.
+
+    `carried` are the paths of the toolkit's own headers.
+    """
+    folder = _real_folder(root, "include")
     taken = {place.removeprefix(f"{folder}/").partition("/")[0] for place in carried}
-    for found in filter(None, map(_HEADER.match, sorted(installed))):
-        if found["name"] not in taken:
-            nodes |= link(f"{folder}/{found['name']}", found["path"])
+    nodes: dict[str, Node] = {}
+    for path in sorted(installed):
+        header = _HEADER.match(path)
+        if header and header["name"] not in taken:
+            nodes |= link(f"{folder}/{header['name']}", header["path"])
     return nodes
+
+
+def _real_folder(root: Path, name: str) -> str:
+    """Return where a folder of CUDA_HOME really is, since a layer cannot write through a link."""
+    return f"{FOLDER}/{(root / 'cuda' / name).resolve().relative_to(root.resolve())}"

@@ -22,50 +22,64 @@ _CHECKS = Path(__file__).parent / "inside/checks.py"
 
 
 def dev_checks(lock: Lock) -> dict[str, str]:
+    """Return the source of the smoke test's checks, by the module that switches them on."""
     return {_MODULE: _CHECKS.read_text("utf-8")} if lock.dev.parts else {}
-
-
-def _mark(node: Node) -> object:
-    """The locked packages' hashes stand for the content of their files."""
-    if isinstance(node, Content) and isinstance(node.data, bytes):
-        return hashlib.sha256(node.data).hexdigest(), node.executable
-    return node.target if isinstance(node, Link) else None
 
 
 def dev_pieces(
     cache: Cache, lock: Lock, root: Path, paths: Mapping[str, Path], installed: Collection[str]
 ) -> tuple[Piece, ...]:
-    """One for each part, and one that joins them to the `installed` files, of which it hides none.
+    """Return a piece for each part of the toolchain, and a last one that joins them up.
 
+    That one has the commands, links and licences. It hides none of the `installed` files.
     `root` is the unpacked toolchain.
     """
-    dev, files = lock.dev, sort_files(root)
-    parts = {name: files[name] for name in (*dev.parts, *([EXTRAS] if dev.for_projects else []))}
-    parts.get("nvcc", {}).pop(f"{CUDA_HOME}/bin", None)  # a link, which `commands` makes a folder
-    joints = commands(dev, root)
+    dev = lock.dev
+    files = sort_files(root)
+    parts: dict[str, dict[str, Node]] = {part: files[part] for part in dev.parts}
+    if dev.for_projects:
+        parts[EXTRAS] = files[EXTRAS]
+    if "nvcc" in parts:
+        parts["nvcc"].pop(f"{CUDA_HOME}/bin", None)  # a link, which `commands` makes a folder
+
+    joining = commands(dev, root)
     if "cuda-headers" in parts:
-        parts["cuda-headers"] |= more_headers(root, (paths[one.sha256] for one in dev.headers))
-        joints |= library_links(root, installed)
-        joints |= header_links(root, installed, parts["cuda-headers"])
+        header_packages = [paths[package.sha256] for package in dev.headers]
+        parts["cuda-headers"] |= more_headers(root, header_packages)
+        joining |= library_links(root, installed)
+        joining |= header_links(root, installed, parts["cuda-headers"])
     marker = f'"""The compilers in this environment."""\n\nPARTS = {list(dev.parts)!r}\n'
-    joints[f"{site_packages(lock.python)}/{_MODULE}.py"] = Content(marker.encode())
+    joining[f"{site_packages(lock.python)}/{_MODULE}.py"] = Content(marker.encode())
 
-    def packages_of(part: str) -> tuple[File, ...]:
-        names = owners(root, parts[part])
-        cuda = (*dev.headers, *lock.toolchain.debian) if part == "cuda-headers" else ()
-        return (*(one for one in lock.toolchain.conda if one.name in names), *cuda)
-
-    packages = {part: packages_of(part) for part in parts}
-    joints |= licences(cache, [one for each in packages.values() for one in each], paths)
+    pieces = []
+    all_packages: list[File] = []
+    for part, nodes in parts.items():
+        packages = _packages_of(part, nodes, lock, root)
+        pieces.append(_piece(part, nodes, packages, lock))
+        all_packages += packages
+    joining |= licences(cache, all_packages, paths)
     taken = set(installed).union(*parts.values())
-    parts["commands"] = {place: node for place, node in joints.items() if place not in taken}
-    locked = toolchain_key(lock), [one.sha256 for one in dev.headers]
-    return tuple(
-        Piece(
-            name,
-            key_of(locked, {place: _mark(node) for place, node in nodes.items()}),
-            nodes,
-            packages.get(name, ()),
-        )
-        for name, nodes in parts.items()
-    )
+    joining = {place: node for place, node in joining.items() if place not in taken}
+    return (*pieces, _piece("commands", joining, (), lock))
+
+
+def _packages_of(part: str, places: Collection[str], lock: Lock, root: Path) -> tuple[File, ...]:
+    """Return the locked packages that a part's files come from."""
+    names = owners(root, places)
+    packages: list[File] = [package for package in lock.toolchain.conda if package.name in names]
+    if part == "cuda-headers":
+        packages += [*lock.dev.headers, *lock.toolchain.debian]
+    return tuple(packages)
+
+
+def _piece(name: str, nodes: Mapping[str, Node], packages: tuple[File, ...], lock: Lock) -> Piece:
+    locked = toolchain_key(lock), [package.sha256 for package in lock.dev.headers]
+    key = key_of(locked, {place: _fingerprint(node) for place, node in nodes.items()})
+    return Piece(name, key, nodes, packages)
+
+
+def _fingerprint(node: Node) -> object:
+    """Return what a node adds to a piece's key. The locked hashes stand for files on disk."""
+    if isinstance(node, Content) and isinstance(node.data, bytes):
+        return hashlib.sha256(node.data).hexdigest(), node.executable
+    return node.target if isinstance(node, Link) else None

@@ -1,1 +1,1 @@
-"""conda, wheel and deb files into a tree."""
+"""Install conda packages, wheels and Debian packages into a tree of files."""

@@ -13,12 +13,13 @@ _SCRIPT = Path(__file__).parent / "inside/compile_sources.py"
 
 
 def bare_python(cache: Cache, python: CondaPackage, package: Path) -> Path:
-    """The environment's interpreter, which compiles without any of its dependencies."""
+    """Unpack the environment's interpreter alone, which can compile without its dependencies."""
     folder = cache.entry("python", python.sha256, lambda entry: extract_conda(package, entry))
     return folder / "bin" / "python{}.{}".format(*python.version.split("."))
 
 
 def precompile(stage: Path, interpreter: Path) -> None:
+    """Write a .pyc for each source in a staged environment, with that environment's Python."""
     result = run_program(
         [interpreter, "-S", "-s", "-B", _SCRIPT, stage, PREFIX],
         env={
@@ -28,6 +29,8 @@ def precompile(stage: Path, interpreter: Path) -> None:
         },
     )
     if result.returncode:
-        said = (result.stderr.strip().splitlines() or ["it was stopped"])[-1]
+        complaint = result.stderr.strip().splitlines()
+        reason = complaint[-1] if complaint else "it was stopped"
+        cause = f"the environment's Python could not compile its sources: {reason}"
         fix = "Check that the cache's disk has space and lets programs run."
-        raise EnvbuildError(f"the environment's Python could not compile its sources: {said}", fix)
+        raise EnvbuildError(cause, fix)

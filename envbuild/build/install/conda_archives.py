@@ -22,7 +22,7 @@ LEVEL = 3
 
 
 def repacked(cache: Cache, package: CondaPackage, path: Path) -> tuple[CondaPackage, Path]:
-    """The package and its file in the form that unpacks fastest. Its contents are the same."""
+    """Return the package and its file in the form that unpacks fastest, with the same contents."""
     if not package.file.endswith(OLD_SUFFIX) or package.size < WORTH_REPACKING:
         return package, path
     name = package.file.removesuffix(OLD_SUFFIX) + ".conda"
@@ -32,24 +32,27 @@ def repacked(cache: Cache, package: CondaPackage, path: Path) -> tuple[CondaPack
             cache.discard(path.parent.parent.name, package.sha256)
             cause = "the file no longer has its locked hash"
             raise EnvbuildError(cause, "Run again to fetch it anew.", Location(str(path)))
-        _divide(path, *components(folder / name))
+        _split_into_components(path, *components(folder / name))
         join_components(folder / name)
         (folder / "sha256").write_text(sha256_of(folder / name))
 
     key = key_of(package.sha256, package.file, LEVEL, zstandard.ZSTD_VERSION)
     folder = cache.entry("repacked", key, make)
-    size, sha256 = (folder / name).stat().st_size, (folder / "sha256").read_text()
+    size = (folder / name).stat().st_size
+    sha256 = (folder / "sha256").read_text()
     return package.model_copy(update={"file": name, "size": size, "sha256": sha256}), folder / name
 
 
 def components(new: Path) -> tuple[Path, Path]:
-    """Where the two tars of a .conda lie until they are joined: its files, and its records."""
-    payload, info = (new.with_name(f"{part}-{new.stem}.tar.zst") for part in ("pkg", "info"))
-    return payload, info
+    """Return where the two tars of the .conda `new` lie until they are joined: pkg, then info."""
+    return new.with_name(f"pkg-{new.stem}.tar.zst"), new.with_name(f"info-{new.stem}.tar.zst")
 
 
 def join_components(new: Path) -> None:
-    """conda-package-streaming's own writer stamps the time, so no two bundles would be equal."""
+    """Zip the two `components` into the .conda `new`, and delete them.
+
+    conda-package-streaming's own writer stamps the time, so no two bundles would be equal.
+    """
     metadata = new.with_name("metadata.json")
     metadata.write_text('{"conda_pkg_format_version": 2}')
     with zipfile.ZipFile(new, "w") as archive:
@@ -63,6 +66,7 @@ def join_components(new: Path) -> None:
 
 @contextmanager
 def zstd_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    """Open a .tar.zst for writing. Its bytes are the same on every machine."""
     # With one worker, compression overlaps with reading and ignores the number of cores.
     compressor = zstandard.ZstdCompressor(LEVEL, threads=1)
     with (
@@ -72,7 +76,8 @@ def zstd_tar(path: Path) -> Iterator[tarfile.TarFile]:
         yield tar
 
 
-def _divide(old: Path, payload: Path, info: Path) -> None:
+def _split_into_components(old: Path, payload: Path, info: Path) -> None:
+    """Copy the members of a .tar.bz2 package into the two tars of a .conda."""
     with zstd_tar(payload) as payload_tar, zstd_tar(info) as info_tar:
         for archive, member in stream_conda_component(old):
             # A hard link has to follow its target in the same tar.

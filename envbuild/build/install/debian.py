@@ -18,9 +18,10 @@ from debian.deb822 import Deb822
 from envbuild.build.install.loader_cache import LOADER_CACHE, loader_cache, matters_to_ldconfig
 from envbuild.build.install.tree import Content, Folder, Link, Node, content_of
 from envbuild.core.platform import PLATFORM
+from envbuild.core.tars import clean_path
 
-_MERGED = ("bin", "sbin", "lib", "lib64")
-_READING_MATTER = re.compile(
+_MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
+_DOCUMENTATION = re.compile(
     r"usr/share/(man|info|locale|lintian)/.|usr/share/doc/[^/]+/(?!copyright$)"
 )
 _DPKG = "var/lib/dpkg"
@@ -32,7 +33,7 @@ _COPIES = {
     "etc/profile": "usr/share/base-files/profile",
 }
 _LINKS = {
-    **{name: f"usr/{name}" for name in _MERGED},
+    **{name: f"usr/{name}" for name in _MERGED_INTO_USR},
     "usr/bin/awk": "mawk",
     "usr/bin/which": "which.debianutils",
     "var/run": "/run",
@@ -43,25 +44,32 @@ _FOLDERS = ("mnt", "opt", "run/lock", "usr/local/bin", "usr/local/lib", f"{_DPKG
 
 
 def members(deb: Path, part: str = "data") -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """Each member with its content, which can be read until the next is asked for."""
-    inner = next(m for m in ArFile(str(deb)).getmembers() if m.name.startswith(f"{part}.tar"))
-    with closing(inner), tarfile.open(fileobj=inner, mode="r:*") as archive:  # type: ignore[call-overload]
+    """Yield each member of a .deb's "data" or "control" tar, with its content if it is a file.
+
+    The content can be read only until the next member is asked for.
+    """
+    tars = [item for item in ArFile(str(deb)).getmembers() if item.name.startswith(f"{part}.tar")]
+    with closing(tars[0]), tarfile.open(fileobj=tars[0], mode="r:*") as archive:  # type: ignore[call-overload]
         for member in archive:
             yield member, archive.extractfile(member) if member.isreg() else None
 
 
-def _place(name: str) -> str:
-    path = posixpath.normpath(f"/{name}").lstrip("/")
-    return f"usr/{path}" if path.partition("/")[0] in _MERGED else path
+def _system_path(name: str) -> str:
+    """Return a member's path in the system, where /bin, /sbin and /lib are links into /usr."""
+    path = clean_path(name)
+    return f"usr/{path}" if path.partition("/")[0] in _MERGED_INTO_USR else path
 
 
 def _unpack(deb: Path, nodes: dict[str, Node], spool: Path) -> list[str]:
-    """Add the package's files to `nodes`, and give its paths as dpkg lists them."""
+    """Add the package's files to `nodes`, and return its paths as dpkg lists them.
+
+    Their content is kept in the folder `spool`.
+    """
     listed = []
     for member, content in members(deb):
-        name = _place(member.name)
+        name = _system_path(member.name)
         listed.append(posixpath.normpath(f"/{member.name}"))
-        if not name or _READING_MATTER.match(name):
+        if not name or _DOCUMENTATION.match(name):
             continue
         if content:
             copy = spool / hashlib.sha256(f"{deb.name}/{name}".encode()).hexdigest()
@@ -69,8 +77,8 @@ def _unpack(deb: Path, nodes: dict[str, Node], spool: Path) -> list[str]:
             nodes[name] = Content(copy, bool(member.mode & 0o100))
         elif member.issym():
             nodes[name] = Link(member.linkname)
-        elif member.islnk() and _place(member.linkname) in nodes:
-            nodes[name] = nodes[_place(member.linkname)]
+        elif member.islnk() and _system_path(member.linkname) in nodes:
+            nodes[name] = nodes[_system_path(member.linkname)]
         elif member.isdir():
             nodes[name] = Folder(0o1777 if member.mode & 0o1000 else 0o755)
     return listed
@@ -81,7 +89,7 @@ def _read(node: Node | None) -> bytes:
 
 
 def _register(deb: Path, listed: Sequence[str], nodes: dict[str, Node]) -> str:
-    """Add the package to dpkg's database, and give its paragraph of the status file."""
+    """Add the package to dpkg's database, and return its paragraph of the status file."""
     control = {
         posixpath.basename(member.name): Content(content.read(), bool(member.mode & 0o100))
         for member, content in members(deb, "control")
@@ -91,16 +99,21 @@ def _register(deb: Path, listed: Sequence[str], nodes: dict[str, Node]) -> str:
     fields["Status"] = "install ok installed"
     for path in _read(control.get("conffiles")).decode().splitlines():
         if path.startswith("/"):
-            md5 = hashlib.md5(_read(nodes.get(_place(path))), usedforsecurity=False).hexdigest()
+            md5 = hashlib.md5(
+                _read(nodes.get(_system_path(path))), usedforsecurity=False
+            ).hexdigest()
             fields["Conffiles"] = fields.get("Conffiles", "") + f"\n {path} {md5}"
-    control["list"] = Content("".join(f"{'/.' if p == '/' else p}\n" for p in listed).encode())
-    is_per_machine = fields.get("Multi-Arch") == "same"
-    name = fields["Package"] + (f":{PLATFORM.architecture}" if is_per_machine else "")
+    lines = ["/.\n" if path == "/" else f"{path}\n" for path in listed]
+    control["list"] = Content("".join(lines).encode())
+    name = fields["Package"]
+    if fields.get("Multi-Arch") == "same":
+        name += f":{PLATFORM.architecture}"
     nodes.update({f"{_DPKG}/info/{name}.{kind}": node for kind, node in control.items()})
     return f"{fields.dump()}\n"
 
 
 def _set_up(nodes: Mapping[str, Node]) -> dict[str, Node]:
+    """Return the files that the maintainer scripts of the base's packages would have made."""
     authorities = sorted(name for name in nodes if name.startswith(_AUTHORITIES))
     certificates = b"".join(_read(nodes[name]) for name in authorities)
     # update-ca-certificates keeps only those that this file lists.
@@ -116,7 +129,7 @@ def _set_up(nodes: Mapping[str, Node]) -> dict[str, Node]:
 
 
 def _read_base(layer: Path) -> dict[str, Node]:
-    """The base's links, and those of its files that more packages bring up to date or depend on."""
+    """Read the base's links, and those of its files that further packages update or need."""
     nodes: dict[str, Node] = {}
     with tarfile.open(layer) as archive:
         for member in archive:
@@ -129,16 +142,22 @@ def _read_base(layer: Path) -> dict[str, Node]:
 
 
 def system_tree(debs: Sequence[Path], spool: Path, below: Path | None = None) -> dict[str, Node]:
-    """The base; or, given the base's layer as `below`, what more packages add to it."""
+    """Return the base system; or, given its layer as `below`, what further packages add to it.
+
+    `spool` is a folder to work in, which must last as long as the nodes are used.
+    """
     nodes: dict[str, Node] = {}
-    status = "".join(_register(deb, _unpack(deb, nodes, spool), nodes) for deb in debs).encode()
+    status = ""
+    for deb in debs:
+        paths = _unpack(deb, nodes, spool)
+        status += _register(deb, paths, nodes)
     base = _read_base(below) if below else {}
     # A folder here would replace the base's link of the same name.
     nodes = {name: node for name, node in nodes.items() if not isinstance(base.get(name), Link)}
     if not below:
         nodes |= _set_up(nodes)
     return nodes | {
-        _STATUS: Content(_read(base.get(_STATUS)) + status),
+        _STATUS: Content(_read(base.get(_STATUS)) + status.encode()),
         # Without this file, older NVIDIA container toolkits leave the driver's libraries unlisted.
         LOADER_CACHE: loader_cache(base | nodes, spool / "root"),
     }

@@ -10,20 +10,20 @@ from envbuild.lock.model import File, Lock
 
 @dataclass(frozen=True)
 class Piece:
-    """Files of the toolchain that stay in the environment: one layer, and one file of a bundle."""
+    """This is a part of the toolchain that stays in the environment: one layer or bundle file."""
 
     name: str
     # A hash of the nodes.
     key: str
     # By path in the environment.
     nodes: Mapping[str, Node]
-    # Those that the files come from.
+    # The packages that the files come from.
     packages: tuple[File, ...]
 
 
 @dataclass(frozen=True)
 class Slim:
-    """How an environment's files differ from the locked ones."""
+    """This says how a slimmed environment's files differ from the locked ones."""
 
     # The lock with the files as their makers published them.
     original: Lock
@@ -32,11 +32,14 @@ class Slim:
 
     @property
     def architectures(self) -> str:
+        """Name the kept capabilities for a person, as in `sm_80 sm_86`."""
         return " ".join(f"sm_{sm}" for sm in self.capabilities)
 
 
 @dataclass(frozen=True)
 class Environment:
+    """This is a lock with all its files on disk, ready to be made into an image or a bundle."""
+
     name: str
     lock: Lock
     # Wheels built from source, or given with --source.
@@ -45,21 +48,22 @@ class Environment:
     paths: Mapping[str, Path]
     # The executable from `lock.micromamba`.
     micromamba: Path
-    # Those of the compilers, and the recipe's `env`.
+    # The variables of the compilers, and the recipe's `env`.
     variables: Mapping[str, str]
     gpus: tuple[str, ...]
     # The lowest NVIDIA driver that runs it; None without CUDA.
     driver: str | None
     # The smoke probe by relative path, with `smoke.py` at its top.
     probe: Mapping[str, bytes]
+    # The parts of the toolchain that the recipe's `dev` keeps.
     compilers: tuple[Piece, ...] = ()
     slim: Slim | None = None
 
     @property
     def locked(self) -> Lock:
-        """The lock that it can be built from again."""
+        """Return the lock from which the environment can be built again."""
         return self.slim.original if self.slim else self.lock
 
     def path(self, file: File) -> Path:
-        """The file on disk, under its own name. Never edit it: it belongs to the cache."""
+        """Return the file on disk, under its own name. Never edit it: it belongs to the cache."""
         return self.paths[file.sha256]

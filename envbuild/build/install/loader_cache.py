@@ -16,15 +16,18 @@ _READ_BY_LDCONFIG = re.compile(
 
 
 def matters_to_ldconfig(name: str) -> bool:
+    """Return whether this path is ldconfig, its settings, or a library that it may list."""
     return bool(_READ_BY_LDCONFIG.fullmatch(name))
 
 
 def _lay_out(nodes: Mapping[str, Node], root: Path) -> None:
+    """Write the nodes to disk under `root`."""
     # All folders come first, so that nothing is written through a link that leads out of `root`.
     for name in nodes:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
     for name, node in nodes.items():
-        if (path := root / name).exists():
+        path = root / name
+        if path.exists():
             continue
         if isinstance(node, Link):
             path.symlink_to(node.target)
@@ -33,16 +36,19 @@ def _lay_out(nodes: Mapping[str, Node], root: Path) -> None:
 
 
 def loader_cache(nodes: Mapping[str, Node], root: Path) -> Content:
-    """The cache for the system in `nodes`. `root` is a new folder to work in."""
+    """Return the ld.so.cache for the system in `nodes`. `root` is a new folder to work in."""
     _lay_out({name: node for name, node in nodes.items() if matters_to_ldconfig(name)}, root)
     (root / _LDCONFIG).chmod(0o755)
     try:
         # -X leaves the links as the packages made them, which is how the image has them.
         result = run_program([root / _LDCONFIG, "-X", "-r", root], env={})
-        failure = (result.stderr.strip() or "it was stopped") if result.returncode else ""
     except OSError as error:
-        failure = str(error.strerror)
-    if failure:
-        fix = "Check that the cache's disk has space and lets programs run."
-        raise EnvbuildError(f"Debian's ldconfig could not list the libraries: {failure}", fix)
+        raise _failure(str(error.strerror)) from None
+    if result.returncode:
+        raise _failure(result.stderr.strip() or "it was stopped")
     return Content((root / LOADER_CACHE).read_bytes())
+
+
+def _failure(reason: str) -> EnvbuildError:
+    fix = "Check that the cache's disk has space and lets programs run."
+    return EnvbuildError(f"Debian's ldconfig could not list the libraries: {reason}", fix)

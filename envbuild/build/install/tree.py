@@ -1,4 +1,4 @@
-"""A tree of files that need not lie on disk."""
+"""A tree of files that need not lie on disk: a mapping of paths to nodes."""
 
 import os
 import stat
@@ -11,17 +11,21 @@ from envbuild.core.files import CHUNK
 
 @dataclass(frozen=True)
 class Folder:
+    """This node is a folder."""
+
     mode: int = 0o755
 
 
 @dataclass(frozen=True)
 class Link:
+    """This node is a symbolic link."""
+
     target: str
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Bytes that are made while they are read, once."""
+    """These are bytes that are made while they are read. They can be read only once."""
 
     size: int
     blocks: Iterator[bytes]
@@ -29,6 +33,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class Content:
+    """This node is a regular file, whose bytes are in memory, on disk or still to be made."""
+
     data: bytes | Path | Stream
     executable: bool = False
 
@@ -37,7 +43,7 @@ Node = Folder | Link | Content
 
 
 def tree_of(root: Path, under: str) -> dict[str, Node]:
-    """The nodes of a folder on disk, named as they will be in the image."""
+    """Return the nodes of a folder on disk, with names that start with the folder `under`."""
     nodes: dict[str, Node] = {}
     for entry in os.scandir(root):
         name = f"{under}/{entry.name}"
@@ -51,17 +57,21 @@ def tree_of(root: Path, under: str) -> dict[str, Node]:
     return nodes
 
 
-def _read(path: Path) -> Iterator[bytes]:
+def _read_blocks(path: Path) -> Iterator[bytes]:
     with path.open("rb", buffering=0) as file:
         while block := file.read(CHUNK):
             yield block
 
 
 def stream_of(data: bytes | Path | Stream) -> Stream:
+    """Return any kind of a file's data as a stream."""
     if isinstance(data, Path):
-        return Stream(data.stat().st_size, _read(data))
-    return Stream(len(data), iter([data])) if isinstance(data, bytes) else data
+        return Stream(data.stat().st_size, _read_blocks(data))
+    if isinstance(data, bytes):
+        return Stream(len(data), iter([data]))
+    return data
 
 
 def content_of(node: Content) -> bytes:
+    """Read all of a file's bytes into memory."""
     return b"".join(stream_of(node.data).blocks)

@@ -21,11 +21,13 @@ _FAULTS = (InstallerError, InvalidRecordEntry, ValueError, KeyError, zipfile.Bad
 
 
 def site_packages(python: str) -> str:
+    """Return the path of site-packages in an environment with this version of Python."""
     return "lib/python{}.{}/site-packages".format(*python.split("."))
 
 
 @contextmanager
-def _explained(wheel: Path) -> Iterator[None]:
+def _explaining_damage(wheel: Path) -> Iterator[None]:
+    """Turn the errors of a damaged wheel into one that names it."""
     try:
         yield
     except _FAULTS as error:
@@ -34,23 +36,27 @@ def _explained(wheel: Path) -> Iterator[None]:
 
 
 def _blocks(packed: Packed) -> Iterator[bytes]:
-    with _explained(packed.wheel):
+    with _explaining_damage(packed.wheel):
         yield from packed.blocks(isal_zlib)
 
 
 def stage_wheels(
     wheels: Iterable[Path], stage: Path, prefix: str, python: str
 ) -> dict[str, Stream]:
-    """Large files are left empty. Gives their content, which a layer takes in with no copy."""
+    """Install wheels but leave their large files empty, and return those files' content by path.
+
+    A layer takes that content straight from the wheel, with no copy on disk.
+    """
     interpreter = "{}/bin/python{}.{}".format(prefix, *python.split("."))
     empty: dict[str, Packed] = {}
     for wheel in wheels:
-        with _explained(wheel):
+        with _explaining_damage(wheel):
             install_wheel(wheel, stage, interpreter, empty, overwrite_existing=True)
-    return {path: Stream(one.member.file_size, _blocks(one)) for path, one in empty.items()}
+    return {path: Stream(file.member.file_size, _blocks(file)) for path, file in empty.items()}
 
 
 def install_wheels(wheels: Iterable[Path], stage: Path, prefix: str, python: str) -> None:
+    """Install wheels whole under `stage`, with scripts that will run at `prefix`."""
     for path, content in stage_wheels(wheels, stage, prefix, python).items():
         with (stage / path).open("wb") as file:
             file.writelines(content.blocks)

@@ -15,21 +15,30 @@ IsServed = Callable[[Mapping[Fatbin, int], int], bool]
 
 
 def chosen(codes: Collection[DeviceCode], sm: int) -> set[DeviceCode]:
-    """What the driver may load: the newest machine code that fits, or failing that the newest PTX.
+    """Return what the driver may load: the newest machine code that fits, else the newest PTX.
 
     Whether it prefers sm_90a to sm_90 is not documented, so the newest of each form stays.
     """
     fitting = [code for code in codes if fits(code, sm)]
-    ready = [code for code in fitting if not code.is_ptx] or fitting
-    return {a for a in ready if not any(b.suffix == a.suffix and b.sm > a.sm for b in ready)}
+    candidates = [code for code in fitting if not code.is_ptx] or fitting
+    newest_sm: dict[str, int] = {}
+    for code in candidates:
+        newest_sm[code.suffix] = max(code.sm, newest_sm.get(code.suffix, 0))
+    return {code for code in candidates if code.sm == newest_sm[code.suffix]}
 
 
 def device_code(file: FileRange) -> FileRange | None:
-    return Elf(file).sections(b".nv_fatbin")[0] if file.peek(0, 4) == b"\x7fELF" else None
+    """Return the section of a library that holds its fatbins, if it has one."""
+    if file.peek(0, 4) != b"\x7fELF":
+        return None
+    return Elf(file).sections(b".nv_fatbin")[0]
 
 
-def _rewrite(target: FileRange, parts: Iterable[FileRange]) -> int:
-    """Move the parts to the front, and fill the rest with zeros, which compress to nothing."""
+def _compact(target: FileRange, parts: Iterable[FileRange]) -> int:
+    """Move the parts to the front of `target`, and return their size.
+
+    The rest is filled with zeros, which compress to nothing.
+    """
     filled = 0
     for part in parts:
         for offset in range(0, part.size, CHUNK):
@@ -42,7 +51,7 @@ def _rewrite(target: FileRange, parts: Iterable[FileRange]) -> int:
 
 
 def slim_binary(path: Path, capabilities: Sequence[int], is_served: IsServed) -> bool:
-    """Whether anything was removed.
+    """Remove the code that none of the GPUs would load, and return whether there was any.
 
     A library that is damaged, or lacks code for one of the GPUs, stays whole, so that the audit
     still sees its fault.
@@ -56,13 +65,22 @@ def slim_binary(path: Path, capabilities: Sequence[int], is_served: IsServed) ->
         if not section or not all(is_served(fatbins, sm) for sm in capabilities):
             return False
         changed = False
-        for stated, body in list(containers(section)):
-            entries = list(entries_in(body))
-            codes = {entry.code for entry in entries if entry.code}
-            wanted = {None, *(code for sm in capabilities for code in chosen(codes, sm))}
-            kept = [body.part(e.offset, e.size, "a fatbin") for e in entries if e.code in wanted]
-            if len(kept) < len(entries):
-                size = _rewrite(body, kept)
-                os.pwrite(stated.descriptor, size.to_bytes(stated.size, "little"), stated.start)
-                changed = True
+        for size_field, body in list(containers(section)):
+            changed |= _slim_fatbin(size_field, body, capabilities)
         return changed
+
+
+def _slim_fatbin(size_field: FileRange, body: FileRange, capabilities: Sequence[int]) -> bool:
+    """Slim one fatbin and correct the size in its header. Return whether anything was removed."""
+    entries = list(entries_in(body))
+    codes = {entry.code for entry in entries if entry.code}
+    wanted: set[DeviceCode] = set()
+    for sm in capabilities:
+        wanted |= chosen(codes, sm)
+    # An entry that is no device code stays.
+    kept = [entry for entry in entries if entry.code is None or entry.code in wanted]
+    if len(kept) == len(entries):
+        return False
+    size = _compact(body, [body.part(entry.offset, entry.size, "a fatbin") for entry in kept])
+    os.pwrite(size_field.descriptor, size.to_bytes(size_field.size, "little"), size_field.start)
+    return True

@@ -22,7 +22,7 @@ Package = TypeVar("Package", CondaPackage, IndexFile)
 def slim_file(
     cache: Cache, package: Package, path: Path, capabilities: Sequence[int]
 ) -> tuple[Package, Path]:
-    """The package and its file as they were, if there is nothing to remove."""
+    """Return the slim package and its file; or the given ones, if there is nothing to remove."""
     source, old = package, path
     if isinstance(package, CondaPackage):
         source, old = repacked(cache, package, path)
@@ -44,7 +44,8 @@ def slim_file(
         code_digest("build/slim", "binaries", "verify/audit"),
     )
     new = cache.entry(KIND, key, make) / source.file
-    if not (sha256 := new.with_name("sha256").read_text()):
+    sha256 = new.with_name("sha256").read_text()
+    if not sha256:  # nothing was removed
         return package, path
     return source.model_copy(update={"size": new.stat().st_size, "sha256": sha256}), new
 
@@ -52,13 +53,17 @@ def slim_file(
 def slim_lock(
     cache: Cache, lock: Lock, paths: Mapping[str, Path], capabilities: Sequence[int]
 ) -> tuple[Lock, dict[str, Path]]:
-    """A lock of the slim files, which no index has, and their paths by sha256."""
+    """Return a lock of the slim files, which no index has, and their paths by sha256."""
 
     def slim(package: Package) -> tuple[Package, Path]:
         return slim_file(cache, package, paths[package.sha256], capabilities)
 
     conda = run_all(lambda package: slim(package), lock.conda, cores())
     wheels = run_all(lambda package: slim(package), lock.wheels, cores())
-    files = {"conda": tuple(one for one, _ in conda), "wheels": tuple(one for one, _ in wheels)}
-    found = {one.sha256: path for each in (conda, wheels) for one, path in each}
-    return lock.model_copy(update=files), found
+    files = {
+        "conda": tuple(package for package, _ in conda),
+        "wheels": tuple(package for package, _ in wheels),
+    }
+    slim_paths = {package.sha256: path for package, path in conda}
+    slim_paths |= {package.sha256: path for package, path in wheels}
+    return lock.model_copy(update=files), slim_paths

@@ -26,21 +26,27 @@ _LIBRARY = re.compile(r"\.so(\.[\d.]+)?$")
 Slimmed = Mapping[str, Path]
 
 
-def _slimmed(
+def _slim_libraries(
     members: Iterable[tuple[str, IO[bytes]]], capabilities: Sequence[int], scratch: Path
 ) -> Slimmed:
+    """Copy each library into `scratch` and slim it there. Return those that changed."""
     changed: dict[str, Path] = {}
     for name, content in members:
-        with content, (path := scratch / str(len(changed))).open("wb") as copy:
+        path = scratch / str(len(changed))  # the next overwrites an unchanged one
+        with content, path.open("wb") as copy:
             shutil.copyfileobj(content, copy, CHUNK)
         if slim_binary(path, capabilities, partial(is_served, posixpath.basename(name))):
             changed[name] = path
     return changed
 
 
-def _record(text: str, slimmed: Slimmed) -> bytes:
-    writer = csv.writer(renewed := io.StringIO(), lineterminator="\n")
-    for row in filter(None, csv.reader(text.splitlines())):
+def _renewed_record(text: str, slimmed: Slimmed) -> bytes:
+    """Return a wheel's RECORD with the hashes of the slimmed libraries. Their sizes stay."""
+    renewed = io.StringIO()
+    writer = csv.writer(renewed, lineterminator="\n")
+    for row in csv.reader(text.splitlines()):
+        if not row:
+            continue
         if path := slimmed.get(row[0]):
             digest = base64.urlsafe_b64encode(bytes.fromhex(sha256_of(path))).rstrip(b"=")
             row[1] = f"sha256={digest.decode()}"
@@ -49,18 +55,20 @@ def _record(text: str, slimmed: Slimmed) -> bytes:
 
 
 def slim_wheel(old: Path, new: Path, capabilities: Sequence[int], scratch: Path) -> bool:
-    """Whether it had anything to remove. If not, nothing is written."""
+    """Write a slim copy of a wheel and return True, unless there is nothing to remove."""
     with zipfile.ZipFile(old) as wheel:
-        libraries = ((name, wheel.open(name)) for name in filter(_LIBRARY.search, wheel.namelist()))
-        if not (slimmed := _slimmed(libraries, capabilities, scratch)):
+        libraries = ((name, wheel.open(name)) for name in wheel.namelist() if _LIBRARY.search(name))
+        slimmed = _slim_libraries(libraries, capabilities, scratch)
+        if not slimmed:
             return False
         with zipfile.ZipFile(new, "w") as result:
             for member in wheel.infolist():
                 entry = zipfile.ZipInfo(member.filename, member.date_time)
-                entry.external_attr, entry.file_size = member.external_attr, member.file_size
+                entry.external_attr = member.external_attr
+                entry.file_size = member.file_size
                 entry.compress_type = zipfile.ZIP_DEFLATED
                 if re.fullmatch(r"[^/]+\.dist-info/RECORD", member.filename):
-                    result.writestr(entry, _record(wheel.read(member).decode(), slimmed))
+                    result.writestr(entry, _renewed_record(wheel.read(member).decode(), slimmed))
                     continue
                 path = slimmed.get(member.filename)
                 source = path.open("rb") if path else wheel.open(member)
@@ -70,11 +78,13 @@ def slim_wheel(old: Path, new: Path, capabilities: Sequence[int], scratch: Path)
 
 
 def _members(package: Path, component: str) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Yield each member of a .conda's "pkg" or "info" tar, with its content if it is a file."""
     for archive, member in stream_conda_component(package, component=component):
         yield member, archive.extractfile(member) if member.isreg() else None
 
 
-def _paths_json(content: IO[bytes], slimmed: Slimmed) -> bytes:
+def _renewed_paths_json(content: IO[bytes], slimmed: Slimmed) -> bytes:
+    """Return a conda package's paths.json with the hashes of the slimmed libraries."""
     listing = json.load(content)
     for file in listing["paths"]:
         if path := slimmed.get(file["_path"]):
@@ -83,10 +93,14 @@ def _paths_json(content: IO[bytes], slimmed: Slimmed) -> bytes:
 
 
 def slim_conda(old: Path, new: Path, capabilities: Sequence[int], scratch: Path) -> bool:
-    """As `slim_wheel`, for a .conda file."""
-    files = ((member.name, content) for member, content in _members(old, "pkg") if content)
-    libraries = (file for file in files if _LIBRARY.search(file[0]))
-    if not (slimmed := _slimmed(libraries, capabilities, scratch)):
+    """Write a slim copy of a .conda and return True, unless there is nothing to remove."""
+    libraries = (
+        (member.name, content)
+        for member, content in _members(old, "pkg")
+        if content and _LIBRARY.search(member.name)
+    )
+    slimmed = _slim_libraries(libraries, capabilities, scratch)
+    if not slimmed:
         return False
     for component, part in zip(("pkg", "info"), components(new), strict=True):
         with zstd_tar(part) as tar:
@@ -95,7 +109,8 @@ def slim_conda(old: Path, new: Path, capabilities: Sequence[int], scratch: Path)
                     with path.open("rb") as library:
                         tar.addfile(member, library)
                 elif content and member.name == "info/paths.json":
-                    member.size = len(listing := _paths_json(content, slimmed))
+                    listing = _renewed_paths_json(content, slimmed)
+                    member.size = len(listing)
                     member.pax_headers = {}
                     tar.addfile(member, io.BytesIO(listing))
                 else:

@@ -13,6 +13,7 @@ _KINDS = {asset["kind"] for asset in assets()}
 
 
 def _files(device: str) -> None:
+    """Check that every file is readable, and has its locked size."""
     for asset in assets():
         for file in asset["files"]:
             path = ROOT / asset["in"] / file["path"]
@@ -20,12 +21,14 @@ def _files(device: str) -> None:
             expect(path.stat().st_size == file["size"], f"{path} does not have its locked size")
 
 
-def _expect_own(found: str, wanted: str, variable: str) -> None:
-    is_same = os.path.realpath(found) == os.path.realpath(ROOT / wanted)
-    expect(is_same, f"the library uses {found}, not the locked file. Has {variable} been changed?")
+def _expect_own(used: str, wanted: str, variable: str) -> None:
+    """Fail unless the path that a library `used` is the locked file."""
+    is_same = os.path.realpath(used) == os.path.realpath(ROOT / wanted)
+    expect(is_same, f"the library uses {used}, not the locked file. Has {variable} been changed?")
 
 
 def _hub(device: str) -> None:
+    """Check that huggingface_hub and transformers find the locked models."""
     if not find_spec("huggingface_hub"):
         raise Skipped("the environment has no huggingface_hub")
     from huggingface_hub import hf_hub_download
@@ -38,19 +41,25 @@ def _hub(device: str) -> None:
 
 
 def _expect_models_found(find: Callable[..., str], variable: str) -> None:
+    """Ask a library's function `find` for each file of each model, with no network."""
     for asset in assets():
-        for file in asset["files"] if asset["kind"] == "hf" else ():
+        if asset["kind"] != "hf":
+            continue
+        for file in asset["files"]:
             path = file["path"]
-            found = find(asset["name"], path, revision=asset["revision"], local_files_only=True)
-            _expect_own(found, f"{asset['in']}/{path}", variable)
+            used = find(asset["name"], path, revision=asset["revision"], local_files_only=True)
+            _expect_own(used, f"{asset['in']}/{path}", variable)
 
 
 def _torch_hub(device: str) -> None:
+    """Check that torch.hub looks for its checkpoints where the locked ones are."""
     import torch.hub
 
-    for asset in (one for one in assets() if one["kind"] == "torch_hub"):
-        found = os.path.join(torch.hub.get_dir(), "checkpoints", asset["name"])
-        _expect_own(found, f"{asset['in']}/{asset['name']}", "TORCH_HOME")
+    for asset in assets():
+        if asset["kind"] != "torch_hub":
+            continue
+        used = os.path.join(torch.hub.get_dir(), "checkpoints", asset["name"])
+        _expect_own(used, f"{asset['in']}/{asset['name']}", "TORCH_HOME")
 
 
 check_files = cpu_only(_files)

@@ -54,6 +54,7 @@ extern "C" int sum_of_squares(int count) {
 
 
 def _variable(name: str) -> str:
+    """Return a variable that activation sets. Without activation, skip the check."""
     if name not in os.environ and os.getenv("CONDA_PREFIX") != sys.prefix:
         raise Skipped(f"the environment is not activated, so {name} is not set")
     expect(name in os.environ, f"{name} is not set")
@@ -61,8 +62,10 @@ def _variable(name: str) -> str:
 
 
 def _compile(variable: str, name: str, source: str, *flags: str) -> str:
+    """Compile a source with the compiler that `variable` names, and return the library's path."""
     Path(name).write_text(source)
-    compiler, library = _variable(variable), os.path.abspath("built.so")
+    compiler = _variable(variable)
+    library = os.path.abspath("built.so")
     code = subprocess.call(
         [*shlex.split(compiler), name, "-shared", "-fPIC", "-o", library, *flags]
     )
@@ -71,6 +74,7 @@ def _compile(variable: str, name: str, source: str, *flags: str) -> str:
 
 
 def _load(name: str, source: str) -> Any:
+    """Compile a source with torch's own builder, and load the library."""
     _variable("CXX")
     from torch.utils import cpp_extension
 
@@ -84,27 +88,33 @@ def _expect_equal(what: str, got: int, wanted: int) -> None:
 
 
 def _gcc(device: str) -> None:
+    """Check that gcc compiles against Python's headers."""
     library = ctypes.PyDLL(_compile("CC", "twice.c", _C, f"-I{sysconfig.get_path('include')}"))
     _expect_equal("twice 21", library.twice(ctypes.py_object(21)), 42)
 
 
 def _gxx(device: str) -> None:
+    """Check that g++ compiles against the standard library."""
     library = ctypes.CDLL(_compile("CXX", "total.cpp", _CXX))
     _expect_equal("the sum of 1 to 10", library.total(10), 55)
 
 
 def _extension(device: str) -> None:
+    """Check that torch's builder compiles against torch, with the right C++ ABI."""
     _expect_equal("the index of cuda:3", _load("index.cpp", _EXTENSION).index_of(b"cuda:3"), 3)
 
 
 def _nvrtc(device: str) -> Outcome:
+    """Check that NVRTC compiles a kernel with CUDA's headers, which needs no GPU."""
     home = _variable("CUDA_PATH")
     expect(os.path.isfile(f"{home}/include/nvrtc.h"), f"{home}/include has no nvrtc.h")
-    nvrtc, program = ctypes.CDLL(f"{home}/lib64/libnvrtc.so"), ctypes.c_void_p()
+    nvrtc = ctypes.CDLL(f"{home}/lib64/libnvrtc.so")
+    program = ctypes.c_void_p()
     source = f"#include <cuda_fp16.h>\n{_KERNEL}".encode()
     options = (ctypes.c_char_p * 1)(os.fsencode(f"-I{home}/include"))
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel.cu", 0, None, None)
-    code, size = nvrtc.nvrtcCompileProgram(program, 1, options), ctypes.c_size_t()
+    code = nvrtc.nvrtcCompileProgram(program, 1, options)
+    size = ctypes.c_size_t()
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value + 1)
     nvrtc.nvrtcGetProgramLog(program, log)
@@ -113,6 +123,7 @@ def _nvrtc(device: str) -> Outcome:
 
 
 def _nvcc(device: str) -> Outcome:
+    """Check that nvcc compiles a kernel, and run it if there is a GPU."""
     architectures = _variable("TORCH_CUDA_ARCH_LIST")
     library = _load("squares.cu", f"#include <cublas_v2.h>\n{_KERNEL}{_LAUNCH}")
     if device == CUDA:
@@ -129,7 +140,8 @@ _nvcc.devices = (CPU, CUDA)  # type: ignore[attr-defined]
 if "c" in PARTS:
     check_gcc = cpu_only(_gcc)
 if "c++" in PARTS:
-    check_gxx, check_extension = cpu_only(_gxx), cpu_only(_extension)
+    check_gxx = cpu_only(_gxx)
+    check_extension = cpu_only(_extension)
 if "cuda-headers" in PARTS:
     check_nvrtc = cpu_only(_nvrtc)
 if "nvcc" in PARTS:

@@ -1,7 +1,8 @@
 """Give each source under STAGE a .pyc that is valid at PREFIX, where every file's time is zero.
 
 Run by the environment's own Python, as `compile_sources.py STAGE PREFIX`. The order is sorted
-and the process single because marshal's output depends on what it has seen before.
+and the process single because marshal's output depends on what it has seen before. That can
+include the names in this very file, so renaming a variable here may change the layers' digests.
 """
 
 from __future__ import annotations
@@ -20,13 +21,17 @@ WITHOUT_REFERENCES = 2
 
 
 def follows_addresses(value: object) -> bool:
+    """Return whether a value's hash is made from an address, as None's and NaN's are."""
     if isinstance(value, (tuple, frozenset)):
         return any(map(follows_addresses, value))
     return value is None or value is Ellipsis or value != value
 
 
 def unsteady_sets(code: CodeType) -> Iterator[frozenset[Any]]:
-    """Before 3.11 a constant set is written in hash order, and None's hash is its address."""
+    """Yield the constant sets whose order differs from run to run.
+
+    Before 3.11 such a set is written in hash order, and None's hash is its address.
+    """
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from unsteady_sets(constant)
@@ -35,6 +40,7 @@ def unsteady_sets(code: CodeType) -> Iterator[frozenset[Any]]:
 
 
 def dumped(code: CodeType) -> bytes:
+    """Marshal code, with the members of any unsteady set in sorted order."""
     sets = list(unsteady_sets(code)) if sys.version_info < (3, 11) else []
     if not sets:
         return marshal.dumps(code)
@@ -49,6 +55,7 @@ def dumped(code: CodeType) -> bytes:
 
 
 def bytecode(path: str, cached: str, final_path: str) -> bytes:
+    """Return the .pyc of a source. One that its package ships at `cached` only gets a new time."""
     with open(path, "rb") as file:
         source = file.read()
     header = MAGIC_NUMBER + struct.pack("<III", 0, 0, len(source))
@@ -61,6 +68,7 @@ def bytecode(path: str, cached: str, final_path: str) -> bytes:
 
 
 def main(stage: str, prefix: str) -> None:
+    """Write a .pyc beside each source of the standard library and of site-packages."""
     warnings.simplefilter("ignore")
     library = os.path.join(stage, "lib", "python{}.{}".format(*sys.version_info))
     sources = (os.path.join(top, name) for top, _, names in os.walk(library) for name in names)

@@ -10,12 +10,15 @@ from pathlib import Path
 
 from envbuild.binaries.inside.stack_segment import withdrawal
 
-# A program is still granted what it asks for.
+# Only libraries are changed, because glibc still grants a program what it asks for.
 LIBRARY_NAME = re.compile(r"\.so(\.[^/]*)?$")
 
 
 def clear_executable_stack(path: str) -> bool:
-    """Whether the file was changed. One that has other hard links is replaced by a copy."""
+    """Withdraw a library's request, and return whether it had one.
+
+    A file that has other hard links is first replaced by a copy.
+    """
     if not LIBRARY_NAME.search(path) or os.path.islink(path):
         return False
     with open(path, "rb") as library:
@@ -34,6 +37,7 @@ def clear_executable_stack(path: str) -> bool:
 
 
 def clear_executable_stacks(root: Path) -> None:
+    """Withdraw the request of every library under `root`."""
     for folder, _, names in os.walk(root):
         for name in names:
             clear_executable_stack(os.path.join(folder, name))

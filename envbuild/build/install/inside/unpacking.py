@@ -25,57 +25,66 @@ from envbuild.binaries.inside.stack_segment import may_ask_for_executable_stack
 from envbuild.build.install.inside.stacks import LIBRARY_NAME, clear_executable_stack
 
 LARGE = 1 << 20
-_READ = 1 << 18
-_HEAD = 1 << 12
+_READ_BYTES = 1 << 18
+_ELF_HEAD_BYTES = 1 << 12
 # A member's own header ends with the lengths of the two fields before its data.
 _HEADER = struct.Struct("<26xHH")
 _ENCRYPTED = 1
 
 
 class Packed(NamedTuple):
+    """This is a large file whose content is still in its wheel."""
+
     wheel: Path
     member: zipfile.ZipInfo
     # As RECORD writes it.
     digest: str
 
     def blocks(self, library: ModuleType) -> Iterator[bytes]:
-        """The content. zipfile takes only zlib, and isal as `library` is twice as fast."""
-        inflater, size, crc = library.decompressobj(-zlib.MAX_WBITS), 0, 0
+        """Yield the content, inflated by `library`, and check its size and CRC at the end.
+
+        zipfile takes only zlib, and isal is twice as fast.
+        """
+        inflater = library.decompressobj(-zlib.MAX_WBITS)
+        size = crc = 0
         with self.wheel.open("rb", buffering=0) as file:
             file.seek(self.member.header_offset)
             file.seek(sum(_HEADER.unpack(file.read(_HEADER.size))), os.SEEK_CUR)
             while not inflater.eof and size <= self.member.file_size:
-                data = inflater.unconsumed_tail or file.read(_READ)
+                data = inflater.unconsumed_tail or file.read(_READ_BYTES)
                 try:
                     block = inflater.decompress(data, LARGE)
                 except library.error:
                     break
                 if not (data or block):
                     break
-                size, crc = size + len(block), library.crc32(block, crc)
+                size += len(block)
+                crc = library.crc32(block, crc)
                 yield block
         if (size, crc) != (self.member.file_size, self.member.CRC):
             raise zipfile.BadZipFile(f"{self.member.filename} is damaged")
 
 
 def _may_need_editing(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    """Return whether a member is a library that may ask for an executable stack."""
     if not LIBRARY_NAME.search(member.filename):
         return False
     with archive.open(member) as file:
-        head = file.read(_HEAD)
+        head = file.read(_ELF_HEAD_BYTES)
     return may_ask_for_executable_stack(lambda offset, size: head[offset : offset + size])
 
 
-def _entry_of(path: str, file: str) -> RecordEntry:
+def _record_entry(path: str, file: str) -> RecordEntry:
+    """Hash an installed `file` again, for the line of `path` in RECORD."""
     with open(file, "rb") as content, open(os.devnull, "wb") as nowhere:
         digest, size = copyfileobj_with_hashing(content, nowhere, "sha256")
     return RecordEntry.from_elements(path, f"sha256={digest}", str(size))
 
 
 def _large_files(wheel: Path, archive: zipfile.ZipFile, record: str) -> dict[str, Packed]:
-    """What is compiled, read at activation or edited has to be on disk."""
+    """Return the files that can stay packed. Any that is compiled, sourced or edited cannot."""
     stated = {row[0]: row[1:] for row in parse_record_file(record.splitlines())}
-    found = {}
+    large = {}
     for member in archive.infolist():
         digest, size = stated.get(member.filename, ("", ""))
         if (
@@ -87,11 +96,13 @@ def _large_files(wheel: Path, archive: zipfile.ZipFile, record: str) -> dict[str
             and size == str(member.file_size)
             and not _may_need_editing(archive, member)
         ):
-            found[member.filename] = Packed(wheel, member, digest)
-    return found
+            large[member.filename] = Packed(wheel, member, digest)
+    return large
 
 
 class _Destination(SchemeDictionaryDestination):
+    """This writes a wheel's files, but leaves the `large` ones empty and lists them in `empty`."""
+
     root: Path
     large: dict[str, Packed]
     empty: dict[str, Packed]
@@ -99,14 +110,15 @@ class _Destination(SchemeDictionaryDestination):
     def write_to_fs(
         self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
     ) -> RecordEntry:
+        """Write one file, and return its line of RECORD."""
         file = os.path.join(self.scheme_dict[scheme], path)
         target = os.path.relpath(file, self.root)
         # A script's first line may change on the way.
         packed = None if scheme == "scripts" else self.large.get(getattr(stream, "name", ""))
         if not packed:
-            self.empty.pop(target, None)
+            self.empty.pop(target, None)  # an earlier wheel may have had a large file here
             entry = super().write_to_fs(scheme, path, stream, is_executable)
-            return _entry_of(path, file) if clear_executable_stack(file) else entry
+            return _record_entry(path, file) if clear_executable_stack(file) else entry
         super().write_to_fs(scheme, path, io.BytesIO(), is_executable)
         self.empty[target] = packed
         return RecordEntry.from_elements(path, packed.digest, str(packed.member.file_size))
@@ -132,5 +144,6 @@ def install_wheel(
         }
         destination = _Destination(scheme, interpreter, "posix", **options)
         destination.large = _large_files(wheel, archive, source.read_dist_info("RECORD"))
-        destination.root, destination.empty = root, empty
+        destination.root = root
+        destination.empty = empty
         install(source, destination, {"INSTALLER": b"envbuild\n"})
