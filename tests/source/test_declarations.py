@@ -81,6 +81,8 @@ def test_a_broken_file_is_named(reader):
         ("import os\nfrom torch.utils.cpp_extension import (\n  load as build)\n", 2),
         ("import torch.utils.cpp_extension as cpp\n\ncpp.load_inline('a')", 3),
         ("import torch\n@torch.compile\ndef step(): pass", 2),
+        ("from utils import *\nnet = torch.compile(net)", 2),
+        ("from utils import *\ncpp_extension.load('a')", 2),
         ("import re, torch\nre.compile('torch.compile')", None),
     ],
 )

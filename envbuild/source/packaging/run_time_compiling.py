@@ -22,9 +22,18 @@ def first_compiling_line(text: str) -> int | None:
         if isinstance(node, syntax.ImportFrom):
             if any(syntax.imported_name(node, alias) in _COMPILERS for alias in node.names):
                 lines.append(node.lineno)
-        elif isinstance(node, syntax.expr) and file.qualified_name(node) in _COMPILERS:
+        elif isinstance(node, syntax.expr) and _names_compiler(file, node):
             lines.append(node.lineno)
     return min(lines, default=None)
+
+
+def _names_compiler(file: PythonFile, node: syntax.expr) -> bool:
+    """Return whether a node means a compiler. A name from `import *` is taken as it is written."""
+    if meaning := file.qualified_name(node):
+        return meaning in _COMPILERS
+    root, attributes = syntax.split_attributes(node)
+    written = ".".join([syntax.last_name(root), *attributes])
+    return written in _COMPILERS or f"torch.utils.{written}" in _COMPILERS
 
 
 def uses_loader(file: PythonFile) -> bool:
