@@ -384,20 +384,3 @@ def _is_project_top(basenames: Collection[str]) -> bool:
     if any(file in basenames for file in _SETUP_FILES):
         return True
     return _RECIPE in basenames and _INIT not in basenames
-
-
-# The functions below remain only until their callers use a Checkout.
-
-
-def entries_of(folder: Path) -> list["os.DirEntry[str]"]:
-    wanted = {entry.basename for entry in Checkout(folder).build_entries()}
-    with os.scandir(folder) as scan:
-        return sorted((item for item in scan if item.name in wanted), key=lambda item: item.name)
-
-
-def is_folder(entry: "os.DirEntry[str]") -> bool:
-    return os.path.isdir(entry)
-
-
-def holds_data(folder: Path) -> bool:
-    return Checkout(folder).holds_data("")
