@@ -164,6 +164,20 @@ FLAGS = f'["-O3", {STD}, {GENCODE}]'
         f"kind = CUDAExtension if os.name else CppExtension\nkind(extra_compile_args={FLAGS})",
         f'flags = {{"nvcc": []}}\nflags["nvcc"] += {FLAGS}\n'
         'CUDAExtension(extra_compile_args=flags["nvcc"])',
+        f"flags = {FLAGS}\nargs = {{'nvcc': [] + flags}}\nargs['nvcc'].extend([])\n"
+        "CUDAExtension(extra_compile_args=args['nvcc'])",
+        f"options = dict(extra_compile_args={FLAGS})\nCUDAExtension(**options)",
+    ],
+)
+def test_flags_in_plain_lists_are_removed(project, script):
+    project.write(script)
+    assert project.port() == set()
+    assert json.loads(project.run()) == {"extra_compile_args": ["-O3"]}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
         f"def both():\n    return [], {FLAGS}\ncxx, nvcc = both()\n"
         "CUDAExtension(extra_compile_args=cxx + nvcc)",
         f"def make(name, flags):\n    CUDAExtension(name, extra_compile_args=flags)\n"
@@ -172,17 +186,17 @@ FLAGS = f'["-O3", {STD}, {GENCODE}]'
         "        raise ValueError(f'{flag} is set')\nCUDAExtension(extra_compile_args=flags)",
         f"flags = os.getenv('FLAGS', '')\nflags = flags.split()\nflags += {FLAGS}\n"
         "CUDAExtension(extra_compile_args=flags)",
-        f"options = dict(extra_compile_args={FLAGS})\nCUDAExtension(**options)",
         f"flags = []\nfor flag in list({FLAGS}):\n    flags.append(flag)\n"
         "CUDAExtension(extra_compile_args=[each for each in flags if each.startswith('-')])",
         f'subprocess.run(["true"])\nflags = {FLAGS}\nprint(f"using {{flags}}", file=sys.stderr)\n'
         "CUDAExtension(extra_compile_args=flags.copy())",
     ],
 )
-def test_flags_that_reach_only_torch_are_still_removed(project, script):
+def test_flags_that_travel_further_are_reported(project, script):
     project.write(f"import sys\n{script}")
-    assert project.port() == set()
-    assert json.loads(project.run()) == {"extra_compile_args": ["-O3"]}
+    before = project.run()
+    assert project.port() == {"port-flag", "port-architectures"}
+    assert project.run() == before
 
 
 def test_a_question_that_the_architectures_spare_does_not_keep_cuda_out(project):

@@ -32,10 +32,12 @@ def job_variables(per_job: int = JOB_MEMORY) -> dict[str, str]:
     return {"MAX_JOBS": at_once, "CMAKE_BUILD_PARALLEL_LEVEL": at_once}
 
 
-def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -> dict[str, str]:
+def build_variables(
+    lock: Lock, compilers: Compilers, folder: Path, top: Path, *, is_ported: bool
+) -> dict[str, str]:
     """Write the compiler wrappers for the build in `folder`, and return that build's variables.
 
-    Its setup.py lies in `top`.
+    Its setup.py lies in `top`. The wrappers replace the outdated flags of a ported package.
     """
     sandbox = compilers.sandbox
     inside = sandbox.seen(folder)
@@ -60,7 +62,7 @@ def build_variables(lock: Lock, compilers: Compilers, folder: Path, top: Path) -
     path = [f"{inside}/tools/bin", f"{inside}/needs/bin", f"{sandbox.prefix}/bin"]
     if compilers.toolchain:
         variables |= _compiler_variables(lock, compilers)
-        wrappers = CompilerWrappers(lock, compilers, folder, top)
+        wrappers = CompilerWrappers(lock, compilers, folder, top, is_ported=is_ported)
         toolchain_programs = f"{sandbox.seen(compilers.toolchain)}/bin"
         if lock.toolchain.image:
             variables |= wrappers.wrap_image_compilers()

@@ -50,7 +50,9 @@ class Compilers:
 class CompilerWrappers:
     """This writes one build's wrappers into `tools` in its folder, whose `bin` leads the PATH."""
 
-    def __init__(self, lock: Lock, compilers: Compilers, folder: Path, top: Path) -> None:
+    def __init__(
+        self, lock: Lock, compilers: Compilers, folder: Path, top: Path, *, is_ported: bool
+    ) -> None:
         """Prepare for the build in `folder`, whose setup.py lies in `top`."""
         assert compilers.toolchain
         self._lock = lock
@@ -58,6 +60,7 @@ class CompilerWrappers:
         self._toolchain = compilers.toolchain
         self._folder = folder
         self._top = top
+        self._is_ported = is_ported
         self._tools = folder / "tools"
         # Turns a path of this machine into the one that the build sees.
         self._seen = compilers.sandbox.seen
@@ -164,7 +167,17 @@ class CompilerWrappers:
             "allowed": own_folders if sandbox.sees_host else None,
             "outside": seen(self._tools / "outside"),
             "shortcuts": None if self._lock.toolchain.image else self._shortcut_settings(),
+            "ported_standard": self._ported_standard() if self._is_ported else None,
         }
+
+    def _ported_standard(self) -> int:
+        """Return the C++ standard that takes the place of a ported package's older one."""
+        # Imported here, because a build that finds all its wheels in the cache needs no rules.
+        from envbuild.port.rules import load_rules
+        from envbuild.port.setup_py.flags import oldest_cpp_standard
+
+        rules = load_rules(self._top, self._lock.torch.version)
+        return oldest_cpp_standard(rules.flags)
 
     def _shortcut_settings(self) -> dict[str, object]:
         seen, prefix = self._seen, self._compilers.sandbox.prefix

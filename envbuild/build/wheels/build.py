@@ -33,6 +33,8 @@ _MOST_NAMED = 5
 _INSIDE = Path(__file__).parent / "inside"
 # The doctor's codes for faults that say nothing about the package.
 _MACHINE_FAULTS = ("compile-out-of-memory", "disk-full")
+# What a port may leave in a release of the catalog. The compiler wrapper replaces the flags.
+_HARMLESS_IN_CATALOG = ("port-by-hand", "port-flag", "port-architectures")
 # The parts of envbuild that shape every wheel, and those that shape only a ported one. The choice
 # of a source's files is not among them, because the source's own hash follows it.
 _BUILDING_CODE = ("build/wheels", "build/toolchain", "source/packaging", "source/python")
@@ -125,7 +127,7 @@ def _port(job: Job, top: Path, lock: Lock) -> tuple[Finding, ...]:
         findings.append(Finding(code="ported", severity="note", cause=cause, fix=fix))
     if job.source.version:
         # A release of the catalog is known to build with what is left for a person to port.
-        findings += [finding for finding in unported if finding.code != "port-by-hand"]
+        findings += [finding for finding in unported if finding.code not in _HARMLESS_IN_CATALOG]
     else:
         findings += unported
         for finding in unported:  # shown at once, because it may explain a failure
@@ -183,7 +185,7 @@ def build_wheel(
 def _prepare_tools(staged: Staged, lock: Lock, compilers: Compilers) -> dict[str, str]:
     """Write the stand-ins for the compilers and for git, and return the build's variables."""
     job, folder = staged.job, staged.folder
-    variables = build_variables(lock, compilers, folder, staged.top)
+    variables = build_variables(lock, compilers, folder, staged.top, is_ported=job.source.port)
     variables["PYTHONPATH"] = f"{compilers.sandbox.seen(folder)}/needs/{site_packages(lock.python)}"
     git = folder / "tools/bin/git"
     git.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
+from .outdated_flags import updated_flags
 from .shortcuts.arguments import (
     FILE_FLAGS,
     search_folder,
@@ -32,6 +33,9 @@ def main(settings_file: str, name: str, *given: str) -> None:
     shortcuts = settings["shortcuts"]
     arguments = list(given)
 
+    if settings["ported_standard"]:
+        arch_list = os.getenv("TORCH_CUDA_ARCH_LIST", "")
+        arguments = updated_flags(name, arguments, settings["ported_standard"], arch_list)
     if name != "nvcc":
         # Python names the environment's folders only to compilers that it starts itself.
         for variable in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"):
