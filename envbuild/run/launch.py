@@ -51,8 +51,8 @@ class Provisions:
 
 
 @dataclass(frozen=True)
-class Launch:
-    """This says how to start a command in one place. Paths are as they are seen there."""
+class LaunchSettings:
+    """These say how to start a command in one place. Paths are as they are seen there."""
 
     launcher: Launcher
     # The launcher's own variables. With no container, the command gets these too.
@@ -70,14 +70,16 @@ class Launch:
 
 
 @contextmanager
-def launch_in_bundle(bundle: Path, provisions: Provisions, cache: Cache) -> Iterator[Launch]:
+def launch_in_bundle(
+    bundle: Path, provisions: Provisions, cache: Cache
+) -> Iterator[LaunchSettings]:
     """Install a bundle into the cache, and give the means to start commands in it."""
     network.require_direct(provisions.ports)
     note(f"running from {bundle}, with no container")
     prefix = str(_install_once(bundle, cache))
     activated = ["/bin/sh", "-c", '. "$0/bin/activate" && exec "$@"', prefix]
     settings = network.network_settings(provisions.given, in_container=False)
-    yield Launch(
+    yield LaunchSettings(
         launcher=Launcher(plain=activated, terminal=activated, mounts=["/"]),
         launcher_variables=machine_variables(),
         prefix=prefix,
@@ -90,7 +92,7 @@ def launch_in_bundle(bundle: Path, provisions: Provisions, cache: Cache) -> Iter
 @contextmanager
 def launch_in_container(
     image: LoadedImage, provisions: Provisions, cache: Cache, *, gpus: bool
-) -> Iterator[Launch]:
+) -> Iterator[LaunchSettings]:
     """Give the means to start containers of an image, and relay their ports meanwhile."""
     workspace = provisions.workspace
     # The values of -e may name a proxy or a certificate too, so they are treated with the rest.
@@ -118,7 +120,7 @@ def launch_in_container(
     )
     launcher = image.launcher(session, gpus=gpus)
     with network.relaying(host_servers, sockets), naming_new_files(temporary):
-        yield Launch(
+        yield LaunchSettings(
             launcher=launcher,
             launcher_variables=os.environ,
             prefix=PREFIX,
@@ -130,7 +132,7 @@ def launch_in_container(
         )
 
 
-def execute(launch: Launch, command: Sequence[str], output: IO[str]) -> int:
+def execute(launch: LaunchSettings, command: Sequence[str], output: IO[str]) -> int:
     """Run a command through inside/start.py, and return its exit code as a shell would give it."""
     has_terminal = sys.stdin and sys.stdin.isatty() and output.isatty()
     launcher = launch.launcher.terminal if has_terminal else launch.launcher.plain
@@ -170,7 +172,7 @@ def _install_once(bundle: Path, cache: Cache) -> Path:
     return prefix
 
 
-def _start_variables(launch: Launch) -> dict[str, str]:
+def _start_variables(launch: LaunchSettings) -> dict[str, str]:
     """Return the launcher's variables, with inside/start.py and the values that it sets."""
     settings = {
         "inherited": list(launch.inherited),

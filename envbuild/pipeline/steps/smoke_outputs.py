@@ -12,6 +12,7 @@ from envbuild.pipeline.build import Build
 from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest
 from envbuild.ship.bundle.pack import write_bundle
 from envbuild.ship.bundle.system import apt_programs
+from envbuild.verify.smoke.results import is_command_check
 
 
 def smoke_test_outputs(
@@ -66,5 +67,5 @@ def _check_bundle_beside_image(
     return tuple(
         check.model_copy(update={"name": f"bundle {check.name}"})
         for check in checks
-        if check.name.startswith("command ") or check.status == "failed"
+        if is_command_check(check) or check.status == "failed"
     )
