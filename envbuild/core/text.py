@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import tokenize
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,11 +30,7 @@ _TOOL_FOLDERS = frozenset(
 _OUTPUT_FOLDERS = frozenset({"build", "_build", "dist"})
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
-_NARROW = ("ascii", "utf_8")
-_WIDE = ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
-# Tried only for source files. A log or a recipe that is not valid UTF-8 is mostly UTF-8 with a few
-# stray bytes, and one of these would fit it and garble the rest.
-_CODE_PAGES = ("gb18030", "cp932", "cp1252")
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _SAMPLE_BYTES = 32_768
 # The codecs that write a marked file back. UTF-32's little-endian mark starts with UTF-16's.
 _MARKS = {
@@ -47,22 +43,22 @@ _MARKS = {
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
-def detect_encoding(data: bytes, code_pages: Sequence[str] = ()) -> str:
-    """The form of Unicode or the code page that fits best; UTF-8 if none does."""
+def detect_encoding(data: bytes) -> str:
+    """Return the form of Unicode that fits the bytes best, or UTF-8 if none does."""
     best = from_bytes(
         data,
-        cp_isolation=[*_NARROW, *code_pages, *(_WIDE if b"\0" in data else ())],
+        cp_isolation=_UNICODE if b"\0" in data else ["utf_8"],
         steps=1,
         chunk_size=min(len(data), _SAMPLE_BYTES),
         threshold=0.1,  # below this, valid UTF-8 wins at once
         language_threshold=2,  # never met: code looks English, whatever its comments are in
         preemptive_behaviour=False,  # `open(name, encoding="gbk")` says nothing of this file
     ).best()
-    return codecs.lookup(best.encoding).name if best and best.encoding != "ascii" else "utf-8"
+    return codecs.lookup(best.encoding).name if best else "utf-8"
 
 
 def decode(data: bytes) -> str:
-    """A recipe's or a log's text. Stray bytes become U+FFFD."""
+    """Return a recipe's or a log's text. Stray bytes become U+FFFD."""
     return data.decode(detect_encoding(data), "replace")
 
 
@@ -77,11 +73,12 @@ class TextFile:
 
     @property
     def newline(self) -> str:
-        """The line end to use for new lines, which is that of the file's first line."""
-        found = _LINE_END.search(self.text)
-        return found[0] if found else "\n"
+        """Return the line end for new lines, which is that of the file's first line."""
+        line_end = _LINE_END.search(self.text)
+        return line_end[0] if line_end else "\n"
 
     def encode(self, text: str) -> bytes:
+        """Encode new text as the file was encoded, with its byte-order mark."""
         try:
             return self.mark + text.encode(self.encoding)
         except UnicodeEncodeError as error:
@@ -90,11 +87,8 @@ class TextFile:
 
     @property
     def is_wide(self) -> bool:
+        """Return whether the file is in UTF-16 or UTF-32, which neither Python nor gcc reads."""
         return self.encoding.startswith(("utf-16", "utf-32"))
-
-    def encode_narrow(self, text: str) -> bytes:
-        """Encode text for a diff: in the file's encoding, but UTF-16 and UTF-32 become UTF-8."""
-        return text.encode() if self.is_wide else self.encode(text)
 
     def write(self, text: str) -> None:
         """Replace the file, whole or not at all, in its encoding and with its mode."""
@@ -112,20 +106,29 @@ def read(path: Path, *, limit: int = MAX_BYTES) -> TextFile:
     if len(data) > limit:
         cause = f"is larger than the limit of {human_size(limit)}"
         raise InputError(cause, "Split it, or move it out of the folder.", Location(str(path)))
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    mark = _byte_order_mark(data)
     body = data.removeprefix(mark)
-    encoding = _MARKS.get(mark) or _declared_encoding(body) or detect_encoding(body, _CODE_PAGES)
+    encoding = _MARKS.get(mark) or _declared_encoding(body) or detect_encoding(body)
     with suppress(UnicodeError, LookupError):
-        if (text := body.decode(encoding)).encode(encoding) == body:
+        text = body.decode(encoding)
+        if text.encode(encoding) == body:
             return TextFile(path, text, encoding, mark)
     # Latin-1 gives back any bytes, so the file can still be edited safely.
     return TextFile(path, body.decode("latin-1"), "latin-1", mark)
 
 
+def _byte_order_mark(data: bytes) -> bytes:
+    for mark in _MARKS:
+        if data.startswith(mark):
+            return mark
+    return b""
+
+
 def _declared_encoding(data: bytes) -> str | None:
-    """The encoding in a `# coding:` line, which Python itself obeys."""
+    """Return the encoding in a `# coding:` line, which Python itself obeys."""
     with suppress(SyntaxError):
-        if (encoding := tokenize.detect_encoding(io.BytesIO(data).readline)[0]) != "utf-8":
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        if encoding != "utf-8":
             return codecs.lookup(encoding).name
     return None
 
