@@ -24,10 +24,13 @@ def _fail(error: OSError) -> None:
 
 
 def _files_in(top: Path) -> Iterator[Path]:
-    """Yield a folder's files in a fixed order.
+    """Yield a file, or a folder's files in a fixed order.
 
     A missing folder is an error: after a rename, a cache key would stop following the code.
     """
+    if top.is_file():
+        yield top
+        return
     for parent, folders, names in os.walk(top, onerror=_fail):
         folders[:] = sorted(set(folders) - {"__pycache__", "_shipped"})
         for name in sorted(names):
@@ -60,7 +63,7 @@ def without_prose(source: str) -> str:
 
 @cache
 def code_digest(*packages: str) -> str:
-    """Hash what these packages of envbuild do, for the key of a result that is costly to make.
+    """Hash what these packages or modules do, for the key of a result that is costly to make.
 
     Comments and docstrings do not count, so that rewording one recompiles nothing.
     """

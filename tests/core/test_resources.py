@@ -3,14 +3,15 @@ import pytest
 from envbuild.core.resources import code_digest, without_prose
 
 
-@pytest.mark.parametrize("name", ["renamed", "core/resources.py"])
-def test_a_digest_of_what_is_no_folder_fails(name):
+@pytest.mark.parametrize("name", ["renamed", "core/renamed.py"])
+def test_a_digest_of_what_is_missing_fails(name):
     with pytest.raises(OSError, match=name):
         code_digest("core", name)
 
 
 def test_a_digest_follows_the_folders_that_it_is_given():
     assert len({code_digest("core"), code_digest("lock"), code_digest("core", "lock")}) == 3
+    assert code_digest("core/text.py") != code_digest("core/files.py")
 
 
 SOURCE = '''"""Module."""
