@@ -1,4 +1,4 @@
-"""Which files of a model on the hub are needed. Many hold their weights in five formats."""
+"""Choose the needed files of a model on the hub, which may hold its weights in five formats."""
 
 import re
 from collections.abc import Collection
@@ -23,22 +23,27 @@ _CHECKPOINTS = (".safetensors", ".bin", ".ckpt", ".pt", ".pth")
 _ORIGINALS = re.compile(r"original/|consolidated[^/]*$")
 
 
-def _one_of_each(paths: Collection[str], preferred: str) -> list[str]:
-    """Of the same weights in several formats or precisions, those that a loader takes."""
-    ranks: dict[str, tuple[str, tuple[bool, bool]]] = {}
+def _without_duplicate_weights(paths: Collection[str], preferred_format: str) -> list[str]:
+    """Keep only the copy that a loader takes, of weights in several formats or precisions."""
+    kept = []
+    # For each set of weights: its files, by a rank of which the smallest is best.
+    copies: dict[str, dict[tuple[bool, bool], list[str]]] = {}
     for path in paths:
-        if found := _WEIGHTS.fullmatch(path):
-            weights = found["stem"].replace("pytorch_model", "model")
-            is_variant = bool(found["variant"] or found["indexed"])
-            ranks[path] = weights, (is_variant, found["format"] != preferred)
-    best: dict[str, tuple[bool, bool]] = {}
-    for weights, rank in ranks.values():
-        best[weights] = min(rank, best.get(weights, rank))
-    return [path for path in paths if path not in ranks or ranks[path][1] == best[ranks[path][0]]]
+        match = _WEIGHTS.fullmatch(path)
+        if not match:
+            kept.append(path)
+            continue
+        weights = match["stem"].replace("pytorch_model", "model")
+        is_variant = bool(match["variant"] or match["indexed"])
+        rank = is_variant, match["format"] != preferred_format
+        copies.setdefault(weights, {}).setdefault(rank, []).append(path)
+    for by_rank in copies.values():
+        kept += by_rank[min(by_rank)]
+    return kept
 
 
 def needed_files(paths: Collection[str], *, safetensors: bool) -> list[str]:
-    """`safetensors` says whether the environment can read that format."""
+    """Return the files that torch needs. `safetensors` is whether that format can be read."""
     kept = [path for path in paths if not _NOT_FOR_TORCH.search(path)]
     if "model_index.json" in kept:  # diffusers reads the folders, and not the one-file copies
         kept = [
@@ -46,4 +51,4 @@ def needed_files(paths: Collection[str], *, safetensors: bool) -> list[str]:
         ]
     if any(re.match(r"(pytorch_)?model[.-].*(safetensors|bin)$", path) for path in kept):
         kept = [path for path in kept if not _ORIGINALS.match(path)]
-    return sorted(_one_of_each(kept, "safetensors" if safetensors else "bin"))
+    return sorted(_without_duplicate_weights(kept, "safetensors" if safetensors else "bin"))

@@ -1,36 +1,39 @@
-"""What timm and torchvision download for a model's name, read from their locked sources.
+"""Find what timm and torchvision download for a model's name, in their locked sources.
 
 The answer changes between releases. The sources are parsed and never run.
 """
 
-import ast
 import re
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from conda_package_streaming.package_streaming import stream_conda_component
 
+from envbuild.source.python import syntax
+from envbuild.source.python.file import try_parse_python
+
+# How many of timm's functions may lie between a configuration and its defaults.
 _HELPER_DEPTH = 4
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A model on the hub, perhaps only one file of it, or else an address for torch's hub."""
+    """This is an address for torch's hub, or a model on Hugging Face's, or one file of such."""
 
     url: str = ""
     hub: str = ""
     hub_file: str = ""
 
 
-def _sources(package: Path, library: str) -> Iterator[bytes]:
+def _model_sources(package: Path, library: str) -> Iterator[bytes]:
+    """Yield each Python file under the library's `models`, from a wheel or a conda package."""
     is_model = re.compile(rf"(^|site-packages/){library}/models/.*\.py$").search
     if package.suffix == ".whl":
         with zipfile.ZipFile(package) as wheel:
-            yield from map(wheel.read, sorted(filter(is_model, wheel.namelist())))
+            for name in sorted(filter(is_model, wheel.namelist())):
+                yield wheel.read(name)
         return
     with package.open("rb") as file:
         for archive, member in stream_conda_component(package, file):
@@ -38,107 +41,151 @@ def _sources(package: Path, library: str) -> Iterator[bytes]:
                 yield content.read()
 
 
-def _modules(package: Path, library: str) -> Iterator[ast.Module]:
-    for source in _sources(package, library):
-        with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
-            module = ast.parse(source)
-            yield module
+def _model_modules(package: Path, library: str) -> Iterator[syntax.Module]:
+    for source in _model_sources(package, library):
+        if file := try_parse_python(source.decode("utf-8-sig", errors="replace")):
+            yield file.tree
 
 
-def _text(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+def _named_values(node: syntax.AST) -> dict[str, syntax.expr]:
+    """Return the items of a dictionary's literal, or the keyword arguments of a call."""
+    values = {}
+    if isinstance(node, syntax.Dict):
+        for key, value in zip(node.keys, node.values, strict=True):
+            if name := syntax.string(key):
+                values[name] = value
+    elif isinstance(node, syntax.Call):
+        for keyword in node.keywords:
+            if keyword.arg:
+                values[keyword.arg] = keyword.value
+    return values
 
 
-def _entries(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    """Of a dictionary's literal, or of a call's keywords."""
-    if isinstance(node, ast.Dict):
-        keys = map(_text, node.keys)
-        yield from ((key, value) for key, value in zip(keys, node.values, strict=True) if key)
-    elif isinstance(node, ast.Call):
-        yield from ((one.arg, one.value) for one in node.keywords if one.arg)
-
-
-def _assigned(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, ast.expr]]:
+def _assignments(statements: Iterable[syntax.stmt]) -> Iterator[tuple[str, syntax.expr]]:
+    """Yield the name and the value of each plain assignment."""
     for statement in statements:
         match statement:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                if value:
-                    yield name, value
+            case syntax.Assign([syntax.Name(name)], value):
+                yield name, value
+            case syntax.AnnAssign(syntax.Name(name), _, syntax.expr() as value):
+                yield name, value
 
 
-def _tables(module: ast.Module, name: str) -> Iterator[tuple[str, ast.expr]]:
-    for value in (value for target, value in _assigned(module.body) if target == name):
-        yield from _entries(value.args[0] if isinstance(value, ast.Call) and value.args else value)
+def _table(module: syntax.Module, name: str) -> dict[str, syntax.expr]:
+    """Return the items of a global dictionary, which may be wrapped: `name = wrap({...})`."""
+    items: dict[str, syntax.expr] = {}
+    for target, value in _assignments(module.body):
+        if target == name:
+            literal = value.args[0] if isinstance(value, syntax.Call) and value.args else value
+            items |= _named_values(literal)
+    return items
 
 
 def torchvision_weights(package: Path) -> dict[str, Weights]:
-    """By `ResNet50_Weights.DEFAULT` or `resnet50.DEFAULT`. `resnet50` is `pretrained=True`."""
-    found: dict[str, Weights] = {}
-    for module in _modules(package, "torchvision"):
-        for name, value in _tables(module, "model_urls"):  # before 0.13
-            if url := _text(value):
-                found |= dict.fromkeys((name, name.removesuffix("_coco")), Weights(url))
-        for enum in (node for node in module.body if isinstance(node, ast.ClassDef)):
-            for member, value in _assigned(enum.body):
-                if url := _text(dict(_entries(value)).get("url")):
-                    found[f"{enum.name}.{member}"] = Weights(url)
-                elif same := found.get(f"{enum.name}.{getattr(value, 'id', '')}"):
-                    found[f"{enum.name}.{member}"] = same
-        for function in (node for node in module.body if isinstance(node, ast.FunctionDef)):
-            for decorator in function.decorator_list:
-                match dict(_entries(decorator)).get("weights"):
-                    case ast.Tuple([_, ast.Attribute() as legacy]) if ast.unparse(legacy) in found:
-                        found[function.name] = found[ast.unparse(legacy)]
-                        owner = ast.unparse(legacy.value)
-                        for name in [one for one in found if one.startswith(f"{owner}.")]:
-                            found[function.name + name.removeprefix(owner)] = found[name]
-    return found
+    """Return torchvision's weights by every name that they have.
+
+    The names are like `ResNet50_Weights.DEFAULT` and `resnet50.DEFAULT`. `resnet50` alone stands
+    for what `pretrained=True` loads.
+    """
+    weights: dict[str, Weights] = {}
+    for module in _model_modules(package, "torchvision"):
+        for name, value in _table(module, "model_urls").items():  # before 0.13
+            if url := syntax.string(value):
+                weights[name] = weights[name.removesuffix("_coco")] = Weights(url)
+        for statement in module.body:
+            if isinstance(statement, syntax.ClassDef):
+                _add_enum_members(weights, statement)
+        for statement in module.body:
+            if isinstance(statement, syntax.FunctionDef):
+                _add_function_names(weights, statement)
+    return weights
 
 
-def _settings(
-    node: ast.expr, helpers: dict[str, ast.FunctionDef], depth: int = 0
+def _add_enum_members(weights: dict[str, Weights], enum: syntax.ClassDef) -> None:
+    """Add members such as `V1 = Weights(url=...)`, and aliases such as `DEFAULT = V1`."""
+    for member, value in _assignments(enum.body):
+        if url := syntax.string(_named_values(value).get("url")):
+            weights[f"{enum.name}.{member}"] = Weights(url)
+        elif isinstance(value, syntax.Name) and f"{enum.name}.{value.id}" in weights:
+            weights[f"{enum.name}.{member}"] = weights[f"{enum.name}.{value.id}"]
+
+
+def _add_function_names(weights: dict[str, Weights], function: syntax.FunctionDef) -> None:
+    """Add a function's weights under its own name.
+
+    Its decorator names the enum: `weights=("pretrained", ResNet50_Weights.IMAGENET1K_V1)`.
+    """
+    for decorator in function.decorator_list:
+        match _named_values(decorator).get("weights"):
+            case syntax.Tuple([_, syntax.Attribute() as pretrained]):
+                if syntax.unparse(pretrained) not in weights:
+                    continue
+                weights[function.name] = weights[syntax.unparse(pretrained)]
+                enum = syntax.unparse(pretrained.value)
+                members = [name for name in weights if name.startswith(f"{enum}.")]
+                for name in members:
+                    weights[function.name + name.removeprefix(enum)] = weights[name]
+
+
+def _timm_settings(
+    node: syntax.expr, helpers: dict[str, syntax.FunctionDef], depth: int = 0
 ) -> dict[str, str | None]:
-    """The texts in one of timm's configurations, over the defaults of the helper that makes it."""
+    """Return the strings in one of timm's configurations, such as `_cfg(url=...)`.
+
+    The function that makes the configuration supplies the defaults.
+    """
     settings: dict[str, str | None] = {}
-    if isinstance(node, ast.Call) and depth < _HELPER_DEPTH:
-        if helper := helpers.get(getattr(node.func, "id", "")):
-            for inner in ast.walk(helper):
-                if isinstance(inner, ast.Call | ast.Dict):
-                    made = _settings(inner, helpers, depth + 1)
-                    settings |= {key: text for key, text in made.items() if text}
-        settings |= {"url": _text(node.args[0])} if node.args else {}
-    return settings | {key: _text(value) for key, value in _entries(node)}
+    if isinstance(node, syntax.Call) and depth < _HELPER_DEPTH:
+        if isinstance(node.func, syntax.Name) and node.func.id in helpers:
+            for inner in syntax.walk(helpers[node.func.id]):
+                if isinstance(inner, syntax.Call | syntax.Dict):
+                    defaults = _timm_settings(inner, helpers, depth + 1)
+                    settings |= {key: text for key, text in defaults.items() if text}
+        if node.args:
+            settings["url"] = syntax.string(node.args[0])
+    for key, value in _named_values(node).items():
+        settings[key] = syntax.string(value)
+    return settings
 
 
 def _timm_entry(name: str, settings: dict[str, str | None], *, hub_first: bool) -> Weights | None:
+    """Return the weights that a configuration names, if it names any."""
     url, hub = settings.get("url"), settings.get("hf_hub_id") or settings.get("hf_hub")
     if hub and (hub_first or not url):
-        hub = hub + name if hub.endswith("/") else hub
+        if hub.endswith("/"):  # only the owner is given
+            hub += name
         return Weights(hub=hub, hub_file=settings.get("hf_hub_filename") or "")
     return Weights(url) if url else None
 
 
-def _former_names(module: ast.Module) -> Iterator[tuple[str, str]]:
+def _former_names(module: syntax.Module) -> Iterator[tuple[str, str | None]]:
+    """Yield each deprecated name of a model with its new one."""
     for statement in module.body:
         match statement:
-            case ast.Expr(ast.Call(ast.Name("register_model_deprecations"), [_, table])):
-                yield from ((old, _text(new) or "") for old, new in _entries(table))
+            case syntax.Expr(syntax.Call(syntax.Name("register_model_deprecations"), [_, table])):
+                for old, new in _named_values(table).items():
+                    yield old, syntax.string(new)
 
 
 def timm_weights(package: Path, *, hub_first: bool) -> dict[str, Weights]:
-    """By the names that `create_model` takes. Since 0.8, timm prefers the hub to an address."""
-    found: dict[str, Weights] = {}
-    for module in _modules(package, "timm"):
-        helpers = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
-        settled: set[str] = set()
-        for key, value in dict(_tables(module, "default_cfgs")).items():
-            name, model = key.rstrip("*"), key.partition(".")[0]
-            if weights := _timm_entry(name, _settings(value, helpers), hub_first=hub_first):
-                found[name] = weights
-                # A name without a tag means the tag with a star, or else the first with weights.
-                if key == model or (key.endswith("*") and model not in settled):
-                    found[model] = weights
-                    settled.add(model)
-                found.setdefault(model, weights)
-        found |= {old: found[new] for old, new in _former_names(module) if new in found}
-    return found
+    """Return timm's weights by the names that `create_model` takes.
+
+    `hub_first` is for timm 0.8 and later, which prefers the hub to an address.
+    """
+    weights: dict[str, Weights] = {}
+    for module in _model_modules(package, "timm"):
+        helpers = {node.name: node for node in module.body if isinstance(node, syntax.FunctionDef)}
+        have_default: set[str] = set()
+        for key, value in _table(module, "default_cfgs").items():
+            name, model = key.rstrip("*"), key.partition(".")[0]  # a key is MODEL or MODEL.TAG
+            entry = _timm_entry(name, _timm_settings(value, helpers), hub_first=hub_first)
+            if not entry:
+                continue
+            weights[name] = entry
+            # A name without a tag means the tag with a star, or else the first with weights.
+            if key == model or (key.endswith("*") and model not in have_default):
+                weights[model] = entry
+                have_default.add(model)
+            weights.setdefault(model, entry)
+        weights |= {old: weights[new] for old, new in _former_names(module) if new in weights}
+    return weights

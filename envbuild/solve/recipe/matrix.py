@@ -82,6 +82,7 @@ def _with_distinct_labels(cells: list[tuple[Setting, ...]]) -> list[tuple[Settin
         meanings.setdefault(setting.label, set()).add(setting.meaning)
 
     def distinct(setting: Setting) -> Setting:
+        """Return the setting, with a longer label if its own is ambiguous."""
         if len(meanings[setting.label]) == 1:
             return setting
         written = "-".join((setting.key, *_texts(setting.value))).lower()

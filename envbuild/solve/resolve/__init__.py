@@ -1,1 +1,1 @@
-"""From a plan to a lock."""
+"""Run the solvers that turn a plan into a lock."""

@@ -1,5 +1,6 @@
 """Ask an sdist's build backend what the package needs, inside the sandbox."""
 
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -15,18 +16,21 @@ from envbuild.store import uv
 from envbuild.store.settings import Mirrors
 
 _DRIVER = Path(__file__).parent / "inside/write_metadata.py"
-_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class BackendAnswer:
+    """This is what came of running a build backend."""
+
     # None if the backend failed, or was not run.
     requires: tuple[str, ...] | None
-    output: str = ""
+    # The modules that a failed backend could not import.
+    missing_modules: tuple[str, ...] = ()
 
 
 def _build_requirements(project: PackageMetadata) -> list[str]:
-    """Leave out addresses, which uv would build, and torch, which takes gigabytes."""
+    """List what the backend needs, except addresses, which uv would build, and the huge torch."""
     wanted = ["setuptools"] if project.backend.startswith("setuptools") else []
     for text in project.build_requires:
         try:
@@ -56,9 +60,9 @@ def ask_backend(
     python = [sys.executable, "-S", "-B"]
     argv = [*python, str(driver), str(needs), str(out), project.backend, *project.backend_path]
     with log.open("w+b") as output:  # opened first, as the backend may put a link in its place
-        code = sandbox.run(argv, cwd=top, log=log, timeout=_SECONDS)
-        said = output.read().decode(errors="replace")
-    written = next(out.glob("*.dist-info/METADATA"), None)
-    if code or not written:
-        return BackendAnswer(None, said)
-    return BackendAnswer(tuple(PathDistribution(written.parent).requires or ()), said)
+        code = sandbox.run(argv, cwd=top, log=log, timeout=_TIMEOUT_SECONDS)
+        printed = output.read().decode(errors="replace")
+    metadata = next(out.glob("*.dist-info/METADATA"), None)
+    if code or not metadata:
+        return BackendAnswer(None, tuple(re.findall(r"No module named '(\w+)", printed)))
+    return BackendAnswer(tuple(PathDistribution(metadata.parent).requires or ()))

@@ -32,6 +32,7 @@ from envbuild.solve.plan.planning import (
     query_of,
 )
 from envbuild.solve.plan.sorting import conda_spec
+from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.resolve.machine_code import machine_code_of
 from envbuild.solve.resolve.offers import Offers
 from envbuild.store.conda_index import CondaIndex, locked_package, spec_name, virtual_packages
@@ -56,12 +57,18 @@ def conda_bounds(plan: Plan) -> list[str]:
 
 
 class Channel:
-    """`stored` is the recipe's last lock. What it chose is kept, unasked, if it still fits."""
+    """This asks conda-forge for ready-made builds, and remembers the answers.
+
+    `stored` is the recipe's last lock. What it chose is kept without asking, if it still fits.
+    """
 
     def __init__(
         self, downloader: Downloader, stored: Lock | None = None, patience: float | None = None
     ) -> None:
-        self._downloader, self._stored, self._patience = downloader, stored, patience
+        self._downloader = downloader
+        self._stored = stored
+        # The seconds to wait for the channel's index.
+        self._patience = patience
         self._offers: dict[tuple[frozenset[str], str], Offers] = {}
 
     @cached_property
@@ -69,11 +76,14 @@ class Channel:
         return CondaIndex(self._downloader.cache)
 
     def _ask(self, names: Iterable[str], glibc: str | None) -> Offers:
-        key = frozenset(filter(_may_be_offered, {*names, *COMPANIONS})), glibc or BASE_GLIBC
-        if key not in self._offers:
-            asked = ["pytorch", *map(conda_name, sorted(key[0]))]
-            self._offers[key] = Offers(self._index.records(asked, self._patience), key[1])
-        return self._offers[key]
+        """Return the channel's files of torch, of its companions, and of these libraries."""
+        libraries = frozenset(filter(_may_be_offered, {*names, *COMPANIONS}))
+        glibc = glibc or BASE_GLIBC
+        if (libraries, glibc) not in self._offers:
+            asked = ["pytorch", *map(conda_name, sorted(libraries))]
+            records = self._index.records(asked, self._patience)
+            self._offers[libraries, glibc] = Offers(records, glibc)
+        return self._offers[libraries, glibc]
 
     def torch_builds(
         self, query: BuildQuery, pick: Pick, glibc: str = USUAL_GLIBC
@@ -84,13 +94,16 @@ class Channel:
         that `pick` takes can be installed.
         """
         channel = tuple(self._ask(query.packages, query.glibc).builds())
-        while (choice := pick(channel)) and any(build is choice.build for build in channel):
+        while True:
+            choice = pick(channel)
+            if not choice or not any(build is choice.build for build in channel):
+                return channel
             if self._installs(choice, query.glibc or max(glibc, choice.build.glibc, key=numbers)):
-                break
+                return channel
             channel = tuple(build for build in channel if build is not choice.build)
-        return channel
 
     def _installs(self, choice: Choice, glibc: str) -> bool:
+        """Return whether the channel has all that this torch and its companions need."""
         build = choice.build
         specs = [f"python {choice.python}.*", conda_spec("torch", build.torch, build)]
         for name in choice.ready.keys() & COMPANIONS:
@@ -107,7 +120,8 @@ class Channel:
         """Find a build of one library that works with the plan, whichever version it pins."""
         build = plan.choice.build
         files = self._ask([name], plan.cell.recipe.glibc).files_of(name, build, plan.python)
-        decided = {other: ready for other, ready in build.decided.items() if other != name}
+        decided = dict(build.decided)
+        decided.pop(name, None)
         return self._first_that_works(plan, files, [name], decided)
 
     def _keeping_torch(self, plan: Plan) -> Plan | None:
@@ -125,10 +139,12 @@ class Channel:
         choice = choose(replace(query, channel=channel))
         if not choice or not choice.serves(query.gpus, query.driver):
             return None
-        same = (str(choice.build), choice.python) == (str(build), leading(self._stored.python, 2))
-        return plan_cell(plan.cell, channel) if same else None
+        if str(choice.build) != str(build) or choice.python != leading(self._stored.python, 2):
+            return None
+        return plan_cell(plan.cell, channel)
 
     def _choosing_torch(self, guess: Plan) -> Plan:
+        """Plan again with the builds of torch that the channel really has."""
         query = query_of(guess.cell.recipe)
         channel = self.torch_builds(
             query, lambda builds: plan_cell(guess.cell, builds).choice, guess.glibc
@@ -139,57 +155,52 @@ class Channel:
         return plan
 
     def _choosing_libraries(self, plan: Plan) -> Plan:
+        """Decide for each library whether a ready-made build is taken, or it is compiled."""
         dependencies = dependencies_of(plan.cell.recipe, plan.python)
-        specifiers, build = tied_to_torch(dependencies), plan.choice.build
-        gpus = query_of(plan.cell.recipe).gpus
-        decided: dict[str, ReadyBuild | None] = {}
-        for name, ready in build.decided.items():
-            if name not in specifiers:  # a wheel of the last lock may turn out to need it again
-                fits = not ready or ready.runs_on(gpus)
-            elif ready:
-                fits = plan.choice.ready.get(name) == ready.version and ready.runs_on(gpus)
-                fits = fits and not dependencies[name].changes_source
-            else:
-                fits = name not in plan.choice.ready
-            if fits:
-                decided[name] = ready
-        waiting = [
+        specifiers = tied_to_torch(dependencies)
+        decided = _decisions_that_hold(plan, dependencies)
+        undecided = [
             name
             for name in specifiers
             if name not in decided and name not in COMPANIONS and _may_be_offered(name)
         ]
         # Only a library that turned out to be needed can add a companion of torch so late.
-        late = [name for name in COMPANIONS if plan.choice.ready.get(name) == ""]
+        late_companions = [name for name in COMPANIONS if plan.choice.ready.get(name) == ""]
         # A build that no longer fits is not offered again, unless the search below finds it.
+        build = plan.choice.build
         build = build.with_decided(dict.fromkeys(build.decided)).with_decided(decided)
-        if not (waiting or late):
+        if not (undecided or late_companions):
             return plan if decided == plan.choice.build.decided else plan_on(plan, build)
+
         offers = self._ask(specifiers, plan.cell.recipe.glibc)
-        for name in late:
-            files = offers.files_of(name, build, plan.python)
-            versions = {str(file.version): plan.python for file in files}
+        for name in late_companions:
+            versions = offers.versions_of(name, build, plan.python)
             build = replace(build, offers={**build.offers, name: versions})
-        for name in _needed_first(waiting):
+        for name in _needed_first(undecided):
             if dependencies[name].changes_source:
                 decided[name] = None
                 continue
             files = offers.files_of(name, build, plan.python)
             files = [file for file in files if admits_loosely(specifiers[name], str(file.version))]
-            decided[name] = self._first_that_works(plan, files, waiting, decided)
+            decided[name] = self._first_that_works(plan, files, undecided, decided)
         return plan_on(plan, build.with_decided(decided))
 
     def _first_that_works(
         self,
         plan: Plan,
         files: Iterable[RepoDataRecord],
-        waiting: Collection[str],
+        undecided: Collection[str],
         decided: dict[str, ReadyBuild | None],
     ) -> ReadyBuild | None:
-        specs = [spec for spec in plan.conda if index_name(spec_name(spec)) not in waiting]
+        """Return the first file that installs beside the plan and has code for its GPUs.
+
+        The `undecided` libraries are left out of the trial, as their own search is under way.
+        """
+        specs = [spec for spec in plan.conda if index_name(spec_name(spec)) not in undecided]
         specs += [ready.spec for ready in decided.values() if ready]
         bounds = conda_bounds(plan)
         machine, gpus = virtual_packages(plan.glibc, plan.cuda), query_of(plan.cell.recipe).gpus
-        compiled = {source.name for source in plan.sources if source.name not in waiting}
+        compiled = {source.name for source in plan.sources if source.name not in undecided}
         compiled |= {name for name, ready in decided.items() if not ready}
         downloads = 0
         for file in files:
@@ -198,8 +209,9 @@ class Channel:
             if solved is None:
                 note(f"{file.file_name} cannot be installed beside the recipe's other packages")
                 continue
-            if twins := compiled.intersection(index_name(rec.name.normalized) for rec in solved):
-                note(f"{file.file_name} would bring a second {min(twins)}")
+            installed = {index_name(record.name.normalized) for record in solved}
+            if duplicates := compiled & installed:
+                note(f"{file.file_name} would bring a second {min(duplicates)}")
                 continue
             if not plan.cuda:
                 return ready
@@ -209,16 +221,37 @@ class Channel:
                 return ready
             lacking = ", ".join(str(gpu) for gpu in gpus if not ready.runs_on([gpu]))
             note(f"{file.file_name} has no machine code for {lacking or 'any GPU'}")
-            if (downloads := downloads + 1) == _MOST_DOWNLOADS:
+            downloads += 1
+            if downloads == _MOST_DOWNLOADS:
                 break
         return None
 
 
+def _decisions_that_hold(
+    plan: Plan, dependencies: dict[str, Dependency]
+) -> dict[str, ReadyBuild | None]:
+    """Return the earlier decisions that still fit the plan. None is a decision to compile."""
+    libraries, gpus = tied_to_torch(dependencies), query_of(plan.cell.recipe).gpus
+    decided: dict[str, ReadyBuild | None] = {}
+    for name, ready in plan.choice.build.decided.items():
+        if name not in libraries:  # a wheel of the last lock may turn out to need it again
+            holds = not ready or ready.runs_on(gpus)
+        elif ready:
+            is_chosen = plan.choice.ready.get(name) == ready.version
+            holds = is_chosen and ready.runs_on(gpus) and not dependencies[name].changes_source
+        else:
+            holds = name not in plan.choice.ready
+        if holds:
+            decided[name] = ready
+    return decided
+
+
 def _needed_first(names: Collection[str]) -> list[str]:
     """Put a library such as torch-scatter before torch-sparse, whose build must agree with it."""
-    needed = set()
-    for entry in filter(None, map(known_package, names)):
-        needed |= {Requirement(line).name for line in entry.requires}
+    needed: set[str] = set()
+    for name in names:
+        if entry := known_package(name):
+            needed.update(Requirement(line).name for line in entry.requires)
     return sorted(names, key=lambda name: (name not in needed, name))
 
 

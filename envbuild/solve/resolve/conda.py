@@ -31,12 +31,14 @@ from envbuild.store.downloads import Downloader
 from envbuild.store.micromamba import unpack_micromamba
 
 MICROMAMBA = "micromamba ==2.9.0"
+# These, and all that they need, are what extensions are compiled against.
 _CORE = ("python", "pytorch", "numpy", "pip", "setuptools", "wheel", "cudatoolkit", "cuda-cudart")
 # One command may lock several times, and a solve takes many seconds.
 _SOLVED = WeakKeyDictionary[Downloader, dict[str, tuple[CondaPackage, ...]]]()
 
 
 def _in_install_order(needs: Mapping[str, set[str]]) -> list[str]:
+    """Sort the packages so that each follows those that it needs. A cycle is cut at one edge."""
     graph = {name: sorted(needs[name] & needs.keys()) for name in sorted(needs)}
     while True:
         try:
@@ -48,17 +50,19 @@ def _in_install_order(needs: Mapping[str, set[str]]) -> list[str]:
             graph[cycle[cut]].remove(cycle[cut - 1])
 
 
-def _complaint(stderr: str) -> str:
-    """micromamba's own words, from within conda-lock's traceback."""
+def _solver_output(stderr: str) -> str:
+    """Extract micromamba's own words from conda-lock's traceback."""
     try:
         report, _ = json.JSONDecoder().raw_decode(stderr.partition("STDOUT:")[2].lstrip())
         return "\n  ".join(report["solver_problems"])
     except (ValueError, KeyError):
-        said = stderr.partition("Traceback (most")[0].rpartition("STDERR:")[2] or stderr
-        return "\n  ".join(said.strip().splitlines()[-12:])
+        output = stderr.partition("Traceback (most")[0].rpartition("STDERR:")[2] or stderr
+        return "\n  ".join(output.strip().splitlines()[-12:])
 
 
 class CondaSolver:
+    """This solves match specs on conda-forge, for a machine with this glibc and CUDA."""
+
     def __init__(self, downloader: Downloader, glibc: str, cuda: str | None) -> None:
         self._downloader = downloader
         self._index = CondaIndex(downloader.cache)
@@ -66,6 +70,7 @@ class CondaSolver:
         self._virtual = virtual_packages(glibc, cuda)
 
     def micromamba(self) -> CondaPackage:
+        """Pin the micromamba that solves the packages, and later installs them."""
         if records := self._index.records([MICROMAMBA]):
             return locked_package(max(records, key=lambda record: record.build_number))
         raise EnvbuildError(f"the channel does not offer {MICROMAMBA}", NETWORK_FIX)
@@ -73,15 +78,17 @@ class CondaSolver:
     def solve(
         self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str] = ()
     ) -> tuple[CondaPackage, ...]:
-        """The packages in the order of installation. `bounds` hold only for those present."""
+        """Return the packages in install order. `bounds` hold only for those that are present."""
         solved = _SOLVED.setdefault(self._downloader, {})
-        if (key := key_of(self._virtual, list(specs), list(bounds))) not in solved:
+        key = key_of(self._virtual, list(specs), list(bounds))
+        if key not in solved:
             solved[key] = self._solve(micromamba, specs, bounds)
         return solved[key]
 
     def _solve(
         self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str]
     ) -> tuple[CondaPackage, ...]:
+        """Have conda-lock choose the files, and look each of them up in the channel's index."""
         cache = self._downloader.cache
         archive = self._downloader.fetch(conda_file(micromamba))
         with cache.scratch("solve") as folder:
@@ -95,9 +102,7 @@ class CondaSolver:
         }
         if missing := files.keys() - records.keys():
             raise EnvbuildError(f"the channel's index changed under {min(missing)}", "Run again.")
-        needs = {
-            name: {spec_name(spec) for spec in record.depends} for name, record in records.items()
-        }
+        needs = {name: set(map(spec_name, record.depends)) for name, record in records.items()}
         core = reachable(_CORE, needs)
         return tuple(
             locked_package(records[name], core=name in core) for name in _in_install_order(needs)
@@ -106,8 +111,10 @@ class CondaSolver:
     def _run_conda_lock(
         self, folder: Path, solver: Path, specs: Sequence[str], bounds: Sequence[str]
     ) -> dict[str, str]:
-        """File names by package. conda-lock has no API, so it runs as a child process."""
-        verify = self._mirrors.transport.verify
+        """Return the chosen file's name for each package. conda-lock has no API to call."""
+        settings: dict[str, object] = {"pinned_packages": list(bounds)}
+        if self._mirrors.transport.verify is not True:
+            settings["ssl_verify"] = self._mirrors.transport.verify
         inputs = {
             "environment.yml": {
                 "channels": [self._mirrors.urls[0]],
@@ -115,14 +122,19 @@ class CondaSolver:
                 "dependencies": list(specs),
             },
             "virtual.yml": {"subdirs": {PLATFORM.name: {"packages": self._virtual}}},
-            "mambarc.yml": {"pinned_packages": list(bounds)}
-            | ({} if verify is True else {"ssl_verify": verify}),
+            "mambarc.yml": settings,
             "names.json": {},  # the default map of names would be downloaded
         }
         folder.chmod(0o700)  # the channel's address may hold a token
         for name, content in inputs.items():
             (folder / name).write_text(json.dumps(content))
-        variables = {k: v for k, v in os.environ.items() if not k.startswith(("CONDA", "MAMBA"))}
+        variables = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("CONDA", "MAMBA"))
+        }
+        variables["CONDA_FLAGS"] = "--rc-file mambarc.yml"
+        variables["MAMBA_ROOT_PREFIX"] = variables["TMPDIR"] = str(folder)
         result = run_program(
             [
                 *(sys.executable, "-m", "conda_lock", "lock", "--conda", solver),
@@ -130,12 +142,7 @@ class CondaSolver:
                 *("--pypi_to_conda_lookup_file", f"file://{folder / 'names.json'}"),
             ],
             cwd=folder,
-            env=variables
-            | {
-                "CONDA_FLAGS": "--rc-file mambarc.yml",
-                "MAMBA_ROOT_PREFIX": str(folder),
-                "TMPDIR": str(folder),
-            },
+            env=variables,
         )
         if result.returncode:
             raise self._failure(result.stderr, specs)
@@ -144,11 +151,14 @@ class CondaSolver:
         return {package["name"]: unquote(package["url"].rpartition("/")[2]) for package in solved}
 
     def _failure(self, stderr: str, specs: Sequence[str]) -> EnvbuildError:
-        """micromamba's word for an unknown package is only "unsupported request"."""
+        """Turn conda-lock's failure into an error.
+
+        micromamba calls an unknown package an "unsupported request", so each spec is looked up.
+        """
         cause = "the conda packages cannot be locked:\n  "
         if "solver_problems" not in stderr:
             fix = f"Correct or loosen the recipe's packages. {NETWORK_FIX}"
-            return EnvbuildError(cause + _complaint(stderr), fix)
+            return EnvbuildError(cause + _solver_output(stderr), fix)
         fix = "Correct the name, or loosen the versions, in the recipe."
         reasons, unmet, not_found = [], set(), set()
         for spec in specs:
@@ -164,5 +174,5 @@ class CondaSolver:
         if reasons:
             report = SolverReport(blamed=frozenset(unmet), not_found=frozenset(not_found))
             return SolverFailure(cause + "\n  ".join(reasons), fix, report)
-        complaint = _complaint(stderr)
-        return SolverFailure(cause + complaint, fix, read_solver_output(complaint))
+        output = _solver_output(stderr)
+        return SolverFailure(cause + output, fix, read_solver_output(output))

@@ -4,8 +4,8 @@ uv's own --exclude-newer forbids where this prefers. It would refuse a torch tha
 take an sdist over the first wheel for the recipe's Python, and hide all of an index without times.
 """
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -17,8 +17,8 @@ from envbuild.core.graphs import reachable
 from envbuild.core.parallel import run_all
 from envbuild.knowledge.compat.versions import numbers
 from envbuild.solve.resolve.releases import IndexRelease
+from envbuild.solve.resolve.resolution import Resolution
 from envbuild.store.downloads import PARALLEL
-from envbuild.store.uv import pins_in
 
 # Each round reaches one level deeper into the dependencies.
 _MOST_ROUNDS = 16
@@ -27,39 +27,83 @@ _UNDATED = ("pip", "setuptools", "wheel")
 
 
 def _first_day(python: str) -> str:
-    """A Python comes out in October, and by April most projects support it."""
+    """Return the day by which most projects support a Python: the April after its release."""
     return f"{2012 + numbers(python)[1]}-04-01"
 
 
 def release_of(
     day: str, releases: Sequence[IndexRelease], allowed: SpecifierSet
 ) -> IndexRelease | None:
-    """The newest of that day; failing that, the first after it, if the project existed."""
-    able = [
-        one
-        for one in releases
-        if one.day and one.is_offered and allowed.contains(one.version, prereleases=False)
+    """Return the newest usable release of that day.
+
+    Failing that, return the first after it, but only if the project existed on that day.
+    """
+    dated = [release for release in releases if release.day]
+    usable = [
+        release
+        for release in dated
+        if release.is_offered and allowed.contains(release.version, prereleases=False)
     ]
-    if earlier := [one for one in able if one.day <= day]:
+    if earlier := [release for release in usable if release.day <= day]:
         return earlier[-1]
-    return able[0] if able and any("" < one.day <= day for one in releases) else None
+    existed = any(release.day <= day for release in dated)
+    return usable[0] if usable and existed else None
 
 
-class _Answer:
-    """One output of uv."""
+@dataclass
+class _Cutoffs:
+    """This works out the cut-off date of each package in one of uv's answers.
 
-    def __init__(self, output: str, given: Mapping[str, str]) -> None:
-        self.versions = {**pins_in(output), **given}
-        self.needs: dict[str, set[str]] = {}
-        for name, parents in re.findall(r"(?m)^([\w.-]+)[= ].*# via (.*)", output):
-            for parent in parents.split(","):
-                self.needs.setdefault(parent.strip(), set()).add(name)
+    The date is `as_of`, unless the package is needed only by later releases, or by torch; then
+    it is the date of those.
+    """
 
-    def parents(self, name: str) -> list[str]:
-        return [one for one in self.versions if name in self.needs.get(one, ())]
+    as_of: str
+    releases: Callable[[str], list[IndexRelease]]
+    versions: Mapping[str, str]
+    needs: Mapping[str, set[str]]
+    # The packages that the question itself requires.
+    direct: set[str]
+    # Those for which uv had to take a later version than the preferred one.
+    forced: set[str]
+    # Those that have had a preferred version. Any other is at its newest, which says nothing.
+    dated: set[str]
+
+    def __post_init__(self) -> None:
+        self._days: dict[str, str] = {}
+        self._for_torch: set[str] = set()
+        if "torch" in self.versions:
+            self._for_torch = reachable(["torch"], self.needs) - {"torch", "numpy"}
+
+    def of(self, name: str) -> str:
+        """Return the package's cut-off date."""
+        if name in self._days:
+            return self._days[name]
+        self._days[name] = self.as_of  # dependencies may form a circle
+        dependents = [package for package in self.versions if name in self.needs.get(package, ())]
+        their_days = [self._day_of_chosen(dependent) for dependent in dependents]
+        days = [self.as_of if name in self.direct else min(their_days, default=self.as_of)]
+        if name in self.forced:
+            days += their_days
+        if name in self._for_torch:
+            days.append(self._day_of_chosen("torch"))
+        self._days[name] = max(days)
+        return self._days[name]
+
+    def _day_of_chosen(self, name: str) -> str:
+        """Return the package's cut-off date, or its chosen release's own date if that is later."""
+        day = self.of(name)
+        if name in self.dated:
+            version = Version(Version(self.versions[name]).public)
+            for release in self.releases(name):
+                if release.version == version:
+                    return max(day, release.day)
+        return day
 
 
 class Dates:
+    """This steers uv towards the releases of a recipe's `as_of`."""
+
     def __init__(
         self, day: str, python: str, releases: Callable[[str], list[IndexRelease]]
     ) -> None:
@@ -69,77 +113,59 @@ class Dates:
 
     def settle(
         self,
-        solve: Callable[[Mapping[str, str]], str],
+        solve: Callable[[Mapping[str, str]], Resolution],
         requirements: Iterable[str],
         constraints: Iterable[str],
         given: Mapping[str, str],
-    ) -> str:
-        """The output of `solve`, which takes the versions to prefer. `given` are fixed."""
+    ) -> Resolution:
+        """Call `solve` with versions to prefer, until its answer suggests no better ones.
+
+        `given` are the versions of the packages that come from another index.
+        """
         asked = list(map(Requirement, requirements))
         allowed: dict[str, SpecifierSet] = {}
-        for one in (*asked, *map(Requirement, constraints)):
-            name = canonicalize_name(one.name)
-            allowed[name] = one.specifier & allowed.get(name, "")
-        direct = {str(canonicalize_name(one.name)) for one in asked}
+        for requirement in (*asked, *map(Requirement, constraints)):
+            name = str(canonicalize_name(requirement.name))
+            allowed[name] = requirement.specifier & allowed.get(name, "")
+        direct = {str(canonicalize_name(requirement.name)) for requirement in asked}
         preferred = self._preferred(dict.fromkeys(direct, self._day), allowed)
         forced: set[str] = set()
-        judged = {*direct, *given}
+        dated = {*direct, *given}
         for _ in range(_MOST_ROUNDS):
-            answer = _Answer(output := solve(preferred), given)
-            forced |= {
-                name
-                for name, version in answer.versions.items()
-                if Version(version) > Version(preferred.get(name, version))
-            }
-            better = self._preferred(self._days(answer, direct, forced, judged), allowed)
-            untried = better.items() - preferred.items() - answer.versions.items()
+            resolution = solve(preferred)
+            versions = {**resolution.versions, **given}
+            for name, version in versions.items():
+                if name in preferred and Version(version) > Version(preferred[name]):
+                    forced.add(name)
+            run_all(self._releases, sorted(versions), PARALLEL)  # fetch the pages side by side
+            cutoffs = _Cutoffs(
+                self._day, self._releases, versions, resolution.needs, direct, forced, dated
+            )
+            better = self._preferred({name: cutoffs.of(name) for name in sorted(versions)}, allowed)
+            untried = better.items() - preferred.items() - versions.items()
             if not untried:
                 break
             preferred |= better
-            judged |= answer.versions.keys()
-        self._warn_of_undated(answer.versions.keys() - given.keys())
-        return output
+            dated |= versions.keys()
+        self._warn_of_undated(versions.keys() - given.keys())
+        return resolution
 
     def _preferred(
         self, days: Mapping[str, str], allowed: Mapping[str, SpecifierSet]
     ) -> dict[str, str]:
+        """Return the version that each package had on its day."""
         names = sorted(days.keys() - {*_UNDATED})
-        pages = zip(names, run_all(self._releases, names, PARALLEL), strict=True)
-        found = (
-            (name, release_of(days[name], releases, allowed.get(name, SpecifierSet())))
-            for name, releases in pages
-        )
-        return {name: str(release.version) for name, release in found if release}
-
-    def _days(
-        self, answer: _Answer, direct: set[str], forced: set[str], judged: set[str]
-    ) -> dict[str, str]:
-        """What only later releases need is of their day. So is all that torch needs."""
-        run_all(self._releases, sorted(answer.versions), PARALLEL)
-        days: dict[str, str] = {}
-        for_torch = reachable(["torch"], answer.needs) - {"torch", "numpy"}
-
-        def released(name: str) -> str:
-            version = Version(Version(answer.versions[name]).public)
-            own = next((one.day for one in self._releases(name) if one.version == version), "")
-            # A package that was only just found is at its newest, which says nothing.
-            return max(day_of(name), own if name in judged else "")
-
-        def day_of(name: str) -> str:
-            if name not in days:
-                days[name] = self._day  # dependencies may form a circle
-                parents = list(map(released, answer.parents(name)))
-                later = parents if name in forced else []
-                if name in for_torch and "torch" in answer.versions:
-                    later = [*later, released("torch")]
-                usual = self._day if name in direct else min(parents, default=self._day)
-                days[name] = max([usual, *later])
-            return days[name]
-
-        return {name: day_of(name) for name in sorted(answer.versions)}
+        preferred = {}
+        for name, releases in zip(names, run_all(self._releases, names, PARALLEL), strict=True):
+            if release := release_of(days[name], releases, allowed.get(name, SpecifierSet())):
+                preferred[name] = str(release.version)
+        return preferred
 
     def _warn_of_undated(self, names: Iterable[str]) -> None:
-        undated = sorted(name for name in names if not any(one.day for one in self._releases(name)))
+        undated = []
+        for name in sorted(names):
+            if not any(release.day for release in self._releases(name)):
+                undated.append(name)
         if undated and not self._has_warned:
             self._has_warned = True
             listed = some_of(undated, 5)

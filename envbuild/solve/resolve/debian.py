@@ -37,8 +37,8 @@ _PACKAGES = TypeAdapter(Packages)
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
-    """One package in an index."""
+class _IndexEntry:
+    """This is one package in one of Debian's indexes."""
 
     fields: dict[str, str]
     release: DebianRelease
@@ -53,6 +53,7 @@ class _Entry:
         return alternatives
 
     def locked(self) -> DebianPackage:
+        """Return the package as a lock records it."""
         try:
             folder, _, file = self.fields["Filename"].rpartition("/")
             return DebianPackage(
@@ -72,17 +73,19 @@ class _Entry:
             ) from None
 
 
-def _entries(release: DebianRelease, component: str, downloader: Downloader) -> Iterator[_Entry]:
+def _entries(
+    release: DebianRelease, component: str, downloader: Downloader
+) -> Iterator[_IndexEntry]:
     index = downloader.fetch(release.index(component))
     # python-debian's parser takes ten times as long over these 60,000 paragraphs.
     for paragraph in lzma.decompress(index.read_bytes()).decode(errors="replace").split("\n\n"):
         fields = dict(_FIELD.findall(paragraph))
         if "Package" in fields and "Version" in fields:
-            yield _Entry(fields, release)
+            yield _IndexEntry(fields, release)
 
 
 class DebianSuite:
-    """The packages that Debian's mirrors offer today."""
+    """These are the packages that Debian's mirrors offer today."""
 
     def __init__(self, downloader: Downloader) -> None:
         self._downloader = downloader
@@ -99,12 +102,14 @@ class DebianSuite:
         security = find_release(SECURITY_SUITE, mirrors, DEBIAN_SECURITY_FIX, self._downloader)
         return [self._main, security]
 
-    def _newest(self, releases: Iterable[DebianRelease], *components: str) -> dict[str, _Entry]:
+    def _newest(
+        self, releases: Iterable[DebianRelease], *components: str
+    ) -> dict[str, _IndexEntry]:
         """Return the highest version of each package.
 
         A tie goes to the earlier release, since the main suite keeps its files longest.
         """
-        newest: dict[str, _Entry] = {}
+        newest: dict[str, _IndexEntry] = {}
         for release in releases:
             try:
                 for component in components:
@@ -118,11 +123,12 @@ class DebianSuite:
         return newest
 
     @cached_property
-    def _available(self) -> dict[str, _Entry]:
+    def _available(self) -> dict[str, _IndexEntry]:
         return self._newest(self._releases, "main")
 
     @cached_property
     def _providers(self) -> dict[str, list[str]]:
+        """Return the packages that provide each virtual name, such as `awk`."""
         providers: dict[str, list[str]] = {}
         for name, entry in self._available.items():
             for provided in entry.fields.get("Provides", "").split(","):
@@ -142,7 +148,8 @@ class DebianSuite:
             waiting += self._available[name].needs()
         while waiting:
             # Plain needs go first, as they may settle an alternative.
-            group = waiting.pop(min(range(len(waiting)), key=lambda at: len(waiting[at])))
+            group = min(waiting, key=len)
+            waiting.remove(group)
             options = []
             for name in group:
                 if name in self._available:
@@ -178,15 +185,17 @@ class DebianSuite:
         """Return the base, and what `extra` and `if_offered` add to it."""
 
         def solve_base() -> Packages:
+            """Return the essential packages and BASE, with their dependencies."""
             entries = self._available.items()
             essential = sorted(name for name, entry in entries if "Essential" in entry.fields)
             return self._closure([*BASE, *essential])
 
         def solve_extra() -> Packages:
+            """Return the further packages, with those dependencies that the base lacks."""
             for name in extra:
                 if name not in self._available and name not in self._providers:
-                    near = difflib.get_close_matches(name, self._available, 1)
-                    fix = f"Did you mean {near[0]}?" if near else "Correct it under `apt`."
+                    similar = difflib.get_close_matches(name, self._available, 1)
+                    fix = f"Did you mean {similar[0]}?" if similar else "Correct it under `apt`."
                     raise InputError(f"Debian {SUITE} has no package {name}", fix, where)
             return self._closure([*extra, *if_offered], [package.name for package in base])
 
@@ -202,6 +211,7 @@ class DebianSuite:
         """
 
         def solve() -> Packages:
+            """Look each name up in the components `main` and `non-free`."""
             known = self._newest([self._main], "main", "non-free")
             if missing := sorted(set(names) - set(known)):
                 cause = f"{self._main.mirrors.urls[0]} has no package {missing[0]} in {SUITE}"
@@ -224,6 +234,7 @@ def with_latest_system(
     updates = {package.sha256: package for package in (*lock.base, *lock.apt) if package.published}
 
     def with_old_dates(packages: Packages) -> Packages:
+        """Replace each security update with the lock's own entry for the same file."""
         return tuple(
             updates.get(package.sha256, package) if package.published else package
             for package in packages

@@ -26,7 +26,7 @@ _OWN_KEYRING = "ENVBUILD_DEBIAN_KEYRING"
 
 @dataclass(frozen=True)
 class DebianRelease:
-    """What the signed release file of one suite says."""
+    """This is what the signed release file of one suite says."""
 
     codename: str
     # The mirror that gave it, followed by those that were not tried.
@@ -58,6 +58,7 @@ def _index_path(component: str) -> str:
 
 
 def _trusted_keys() -> list[pysequoia.Cert]:
+    """Return the keys of the user's own keyrings, of the host's, and of the shipped one."""
     keyrings = [Path(path) for path in os.environ.get(_OWN_KEYRING, "").split(":") if path]
     if HOST_KEYRING.is_file():
         keyrings.append(HOST_KEYRING)

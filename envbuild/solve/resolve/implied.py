@@ -14,7 +14,10 @@ from envbuild.source.packaging.metadata import PackageMetadata
 
 
 def _unplanned(plan: Plan, needs: Iterable[Dependency]) -> Iterator[Dependency]:
-    """Those that pip's index serves wrongly: without CUDA or compilers, or for another torch."""
+    """Yield the needs that the plan lacks and that pip's index would serve wrongly.
+
+    The index has such a package only for another torch, or without the compilers that it runs.
+    """
     recipe = plan.cell.recipe
     names = (*dependencies_of(recipe, plan.python), *recipe.conda)
     planned = {entry.name for entry in map(known_package, names) if entry}
@@ -31,38 +34,37 @@ def _unplanned(plan: Plan, needs: Iterable[Dependency]) -> Iterator[Dependency]:
             yield need
 
 
-def _wider(plan: Plan, needs: Iterable[Dependency], *, has_cuda: bool) -> Plan | None:
-    implied, known = list(_unplanned(plan, needs)), plan.cell.recipe.needs_nvcc
-    needs_nvcc = known or (has_cuda and bool(plan.cuda) and not plan.toolchain.nvcc)
-    if implied or needs_nvcc != known:
+def _widened(plan: Plan, needs: Iterable[Dependency], *, has_cuda: bool) -> Plan | None:
+    """Plan again with these needs, and with nvcc for CUDA code. Return None if nothing is new."""
+    implied = list(_unplanned(plan, needs))
+    had_nvcc = plan.cell.recipe.needs_nvcc
+    needs_nvcc = had_nvcc or (has_cuda and bool(plan.cuda) and not plan.toolchain.nvcc)
+    if implied or needs_nvcc != had_nvcc:
         return plan_wider(plan, implied, needs_nvcc=needs_nvcc)
     return None
 
 
 def with_needs_of_sources(plan: Plan, projects: Mapping[str, PackageMetadata]) -> Plan | None:
-    """None if the plan has them all."""
+    """Return the plan with what the sources' metadata asks for, or None if it has all that."""
     places = {source.name: source.where for source in plan.sources}
-    needs = (
-        Dependency(
-            need.name,
-            places.get(name) or Location(str(plan.file)),
-            str(need.specifier),
-            marker=str(need.marker or ""),
-        )
-        for name, project in projects.items()
-        for need in parsed((*project.requires, *project.build_requires))
-    )
-    return _wider(plan, needs, has_cuda=any(project.has_cuda for project in projects.values()))
+    needs = []
+    for name, project in projects.items():
+        where = places.get(name) or Location(str(plan.file))
+        for need in parsed((*project.requires, *project.build_requires)):
+            marker = str(need.marker or "")
+            needs.append(Dependency(need.name, where, str(need.specifier), marker=marker))
+    return _widened(plan, needs, has_cuda=any(project.has_cuda for project in projects.values()))
 
 
 def with_needs_of_wheels(plan: Plan, chosen: Iterable[IndexFile]) -> Plan | None:
-    """`chosen` is the solver's answer. A wheel that asks for a paper's name means the index's."""
-    where = Location(str(plan.file))
-    # torch's own Triton would bring gcc to every recipe.
-    entries = ((file, known_package(file.name)) for file in chosen if not file.core)
-    needs = (
-        Dependency(file.name, where, f"=={file.version}" if entry.kind == "sdist" else "")
-        for file, entry in entries
-        if entry and entry.kind != "paper" and file.name == entry.name
-    )
-    return _wider(plan, needs, has_cuda=False)
+    """Return the plan with the catalog's libraries among uv's choices, or None if it has them."""
+    needs = []
+    for file in chosen:
+        if file.core:  # torch's own Triton would bring gcc to every recipe
+            continue
+        entry = known_package(file.name)
+        # A wheel that asks for a name which papers use means the package on the index.
+        if entry and entry.kind != "paper" and file.name == entry.name:
+            specifier = f"=={file.version}" if entry.kind == "sdist" else ""
+            needs.append(Dependency(file.name, Location(str(plan.file)), specifier))
+    return _widened(plan, needs, has_cuda=False)

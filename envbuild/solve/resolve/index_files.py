@@ -19,7 +19,7 @@ from envbuild.store.uv import file_name
 
 
 class IndexFiles:
-    """The indexes behind one of a lock's names for them, such as `pypi`. A page is read once."""
+    """These are the indexes behind one name in a lock, such as `pypi`. Each page is read once."""
 
     def __init__(self, name: str, mirrors: Mirrors, downloader: Downloader) -> None:
         self._name = name
@@ -28,7 +28,7 @@ class IndexFiles:
         self._page = cache(partial(project_page, transport=mirrors.transport))
 
     def _pages(self, project: str) -> list[Page]:
-        """In uv's order: the extra indexes go first."""
+        """Return a project's page on each index, in uv's order: the extra indexes go first."""
         main, *extra = self._mirrors.urls
         return [self._page(index, canonicalize_name(project)) for index in (*extra, main)]
 
@@ -37,27 +37,35 @@ class IndexFiles:
         run_all(self._pages, sorted(set(projects)), PARALLEL)
 
     def listing(self, project: str) -> list[ListedFile]:
-        """Its files on the first index that has any, which is the one that uv prefers."""
-        return next(filter(None, (page.listing() for page in self._pages(project))), [])
+        """Return a project's files on the first index that has any, which uv prefers too."""
+        for page in self._pages(project):
+            if files := page.listing():
+                return files
+        return []
 
     def release(self, project: str, version: str) -> list[list[DistributionPackage]]:
-        """Its files on each index. Yanked ones count only where there are no others."""
-        found = (page.files_of(version) for page in self._pages(project))
-        return [[file for file in files if not file.is_yanked] or files for files in found]
+        """Return a release's files on each index. Yanked ones count only if there are no others."""
+        files_by_index = []
+        for page in self._pages(project):
+            files = page.files_of(version)
+            not_yanked = [file for file in files if not file.is_yanked]
+            files_by_index.append(not_yanked or files)
+        return files_by_index
 
     def pin(self, project: str, version: str, file: DistributionPackage) -> tuple[IndexFile, str]:
-        """The lock's entry, and the nearest address of the file."""
+        """Return the lock's entry for a file, and its address, which is local after a download."""
         url, name = file.url, file_name(file.url)
         sha256, size = file.digests.get("sha256"), file.size
         if not (sha256 and size):  # many mirrors state no size, and some no hash
             transport = self._mirrors.transport
             path, sha256 = self._downloader.fetch_unpinned(url, transport, name, stated=sha256)
             url, size = path.absolute().as_uri(), path.stat().st_size
-        return IndexFile(
+        pinned = IndexFile(
             name=canonicalize_name(project),
             version=version,
             file=name,
             size=size,
             sha256=sha256,
             index=self._name,
-        ), url
+        )
+        return pinned, url

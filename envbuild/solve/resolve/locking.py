@@ -1,14 +1,15 @@
-"""Recipe in, lock out."""
+"""Run the solvers in turn, and put their answers together into a lock."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, warn
 from envbuild.core.files import key_of
 from envbuild.knowledge.compat.versions import leading
-from envbuild.lock.model import CondaPackage, Dev, Lock, Toolchain, Torch
+from envbuild.lock.model import CondaPackage, DebianPackage, Dev, Lock, Source, Toolchain, Torch
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.locking import completed
 from envbuild.solve.plan.model import Plan
@@ -17,7 +18,7 @@ from envbuild.solve.resolve.channel import Channel, all_compiled, conda_bounds
 from envbuild.solve.resolve.conda import CondaSolver
 from envbuild.solve.resolve.debian import BASE, SECURITY_SUITE, SUITE, DebianSuite
 from envbuild.solve.resolve.implied import with_needs_of_sources, with_needs_of_wheels
-from envbuild.solve.resolve.python import PythonLocker
+from envbuild.solve.resolve.python import PythonLocker, PythonPins
 from envbuild.store.downloads import Downloader
 from envbuild.store.uv import Unresolved
 
@@ -34,22 +35,27 @@ _RUNTIME_ONLY = (
 
 
 def _questions(plan: Plan) -> dict[str, str]:
-    return {
+    """Hash what each solver is asked. Locking again keeps each part whose hash is the same."""
+    questions = {
         "conda": key_of(sorted(plan.conda), plan.constraints, plan.glibc, plan.cuda),
         "toolchain": key_of(sorted(plan.toolchain.conda), plan.glibc, plan.cuda),
         "debian": key_of(
             SUITE, SECURITY_SUITE, BASE, sorted(plan.apt), sorted(plan.toolchain.debian)
         ),
         "sources": sources_question(plan),
-        **({"headers": key_of(plan.dev.headers, plan.glibc)} if plan.dev.headers else {}),
     }
+    if plan.dev.headers:
+        questions["headers"] = key_of(plan.dev.headers, plan.glibc)
+    return questions
 
 
 def nearest(plan: Plan, locks: Iterable[Lock]) -> Lock | None:
-    """Another recipe's lock to start from, so that the two share files, layers and wheels."""
+    """Pick another recipe's lock to start from, so that the two share files, layers and wheels."""
     asked, torch = _questions(plan), _torch(plan)
-    alike = (one for one in locks if (one.torch, leading(one.python, 2)) == (torch, plan.python))
-    return max(alike, key=lambda one: len(one.asked.items() & asked.items()), default=None)
+    alike = [
+        lock for lock in locks if lock.torch == torch and leading(lock.python, 2) == plan.python
+    ]
+    return max(alike, key=lambda lock: len(lock.asked.items() & asked.items()), default=None)
 
 
 def _torch(plan: Plan) -> Torch:
@@ -67,102 +73,153 @@ def resolve(
     channel = channel or Channel(downloader)
     plan = channel.settle(plan)
     try:
-        return _resolve(plan, downloader, previous, given, channel)
+        return _lock_or_widen(plan, downloader, previous, given, channel)
     except Unresolved:
         # A ready-made build holds its dependencies to narrower versions than its source does.
         if compiled := all_compiled(plan):
             with suppress(EnvbuildError):
-                lock = _resolve(compiled, downloader, previous, given, channel)
+                lock = _lock_or_widen(compiled, downloader, previous, given, channel)
                 names = ", ".join(plan.choice.ready_builds)
                 note(f"conda-forge's {names} conflicts with the recipe, so it is compiled")
                 return lock
         raise
 
 
-def _resolve(
+def _lock_or_widen(
     plan: Plan,
     downloader: Downloader,
     previous: Lock | None,
     given: Mapping[str, Path],
     channel: Channel,
 ) -> Lock:
-    asked = _questions(plan)
+    """Lock the plan, and start again with a wider one if its packages turn out to need more."""
+    outcome = _PlanLocker(plan, downloader, previous, given).run()
+    if isinstance(outcome, Plan):
+        return resolve(outcome, downloader, previous, given, channel)
+    return outcome
 
-    def kept(part: str) -> Lock | None:
-        return previous if previous and previous.asked.get(part) == asked[part] else None
 
-    solver = CondaSolver(downloader, plan.glibc, plan.cuda)
+class _DebianPins(NamedTuple):
+    time: str
+    base: tuple[DebianPackage, ...]
+    apt: tuple[DebianPackage, ...]
+    nvcc: tuple[DebianPackage, ...]
 
-    # Sources go first: a wrong address is the likeliest fault, and the quickest to find.
-    python = PythonLocker(plan, downloader, previous, given)
-    pins = python.pin_sources(unchanged=bool(kept("sources")))
 
-    if wider := with_needs_of_sources(plan, python.projects):
-        return resolve(wider, downloader, previous, given, channel)
+class _PlanLocker:
+    """This is one pass through the solvers."""
 
-    micromamba = previous.micromamba if previous else solver.micromamba()
-    ready = plan.choice.ready_builds.values()
-    bounds = [*conda_bounds(plan), *(build.spec for build in ready)]
-    specs = [*plan.conda, "pip", "setuptools", "wheel"]
-    conda = old.conda if (old := kept("conda")) else ()
-    if not conda or not {build.file for build in ready} <= {package.file for package in conda}:
-        conda = solver.solve(micromamba, specs, bounds)
-    if ready and (twins := provided_by(conda).keys() & {pin.name for pin in pins}):
-        raise Unresolved(f"conda-forge's packages bring a second {min(twins)}")
-    try:
-        side = python.lock(pins, conda)
-    except Unresolved:  # conda chose first, knowing nothing of what the wheels need
-        if not (unmet := python.bounds_on(conda)):
-            raise
-        conda = solver.solve(micromamba, specs, [*bounds, *unmet])
-        side = python.lock(pins, conda)
+    def __init__(
+        self, plan: Plan, downloader: Downloader, previous: Lock | None, given: Mapping[str, Path]
+    ) -> None:
+        self._plan = plan
+        self._downloader = downloader
+        self._previous = previous
+        self._asked = _questions(plan)
+        self._conda = CondaSolver(downloader, plan.glibc, plan.cuda)
+        self._python = PythonLocker(plan, downloader, previous, given)
 
-    chosen = (*side.wheels, *(source.sdist for source in side.sources if source.sdist))
-    built = {source.name: python.projects.get(source.name) for source in side.sources}
-    projects = {name: project for name, project in built.items() if project}
-    if wider := with_needs_of_wheels(plan, chosen) or with_needs_of_sources(plan, projects):
-        return resolve(wider, downloader, previous, given, channel)
+    def run(self) -> Lock | Plan:
+        """Return the lock, or else a wider plan that has to be locked in its place."""
+        plan = self._plan
+        # Sources go first: a wrong address is the likeliest fault, and the quickest to find.
+        pins = self._python.pin_sources(unchanged=bool(self._reusable("sources")))
+        if wider := with_needs_of_sources(plan, self._python.projects):
+            return wider
+        micromamba = self._previous.micromamba if self._previous else self._conda.micromamba()
+        conda, python = self._lock_environment(micromamba, pins)
+        if wider := self._with_needs_of(python):
+            return wider
 
-    if old := kept("toolchain"):
-        compilers = old.toolchain.conda
-    else:
-        solved = solver.solve(micromamba, plan.toolchain.conda)
-        unneeded = set(_RUNTIME_ONLY) - {spec.split()[0] for spec in plan.toolchain.conda}
-        compilers = tuple(package for package in solved if package.name not in unneeded)
+        compilers = self._lock_compilers(micromamba)
+        headers = self._lock_headers(micromamba)
+        if plan.dev.obstacle:
+            warn(f"{plan.dev.obstacle}; the machine that runs it must have its own")
+        debian = self._lock_debian()
+        lock = Lock(
+            recipe=plan.meaning,
+            asked=self._asked,
+            python=next(package.version for package in conda if package.name == "python"),
+            glibc=plan.glibc,
+            torch=_torch(plan),
+            micromamba=micromamba,
+            installer=python.installer,
+            inflater=python.inflater,
+            conda=conda,
+            wheels=python.wheels,
+            sources=python.sources,
+            toolchain=Toolchain(nvcc=plan.toolchain.nvcc, conda=compilers, debian=debian.nvcc),
+            dev=Dev(parts=plan.dev.parts, headers=headers, for_projects=bool(plan.cell.recipe.dev)),
+            debian_suite=SUITE,
+            debian_time=debian.time,
+            base=debian.base,
+            apt=debian.apt,
+        )
+        return completed(lock, plan)
 
-    headers: tuple[CondaPackage, ...] = ()
-    if plan.dev.headers and (old := kept("headers")):
-        headers = old.dev.headers
-    elif plan.dev.headers:
-        solved = solver.solve(micromamba, plan.dev.headers)
-        headers = tuple(package for package in solved if package.name in plan.dev.headers)
-    if plan.dev.obstacle:
-        warn(f"{plan.dev.obstacle}; the machine that runs it must have its own")
+    def _reusable(self, part: str) -> Lock | None:
+        """Return the previous lock if it answered the same question for this part."""
+        if self._previous and self._previous.asked.get(part) == self._asked[part]:
+            return self._previous
+        return None
 
-    if old := kept("debian"):
-        time, base, apt, nvcc = old.debian_time, old.base, old.apt, old.toolchain.debian
-    else:
-        suite = DebianSuite(downloader)
-        base, apt = suite.system(plan.apt, Location(str(plan.file)))
-        time, nvcc = suite.time, suite.alone(plan.toolchain.debian)
+    def _lock_environment(
+        self, micromamba: CondaPackage, pins: list[Source]
+    ) -> tuple[tuple[CondaPackage, ...], PythonPins]:
+        """Solve conda's packages, and then the wheels around them."""
+        ready_builds = self._plan.choice.ready_builds.values()
+        bounds = [*conda_bounds(self._plan), *(build.spec for build in ready_builds)]
+        specs = [*self._plan.conda, "pip", "setuptools", "wheel"]
+        previous = self._reusable("conda")
+        conda = previous.conda if previous else ()
+        locked_files = {package.file for package in conda}
+        if not conda or any(build.file not in locked_files for build in ready_builds):
+            conda = self._conda.solve(micromamba, specs, bounds)
+        duplicates = provided_by(conda).keys() & {pin.name for pin in pins}
+        if ready_builds and duplicates:
+            raise Unresolved(f"conda-forge's packages bring a second {min(duplicates)}")
+        try:
+            return conda, self._python.lock(pins, conda)
+        except Unresolved:  # conda chose first, knowing nothing of what the wheels need
+            unmet = self._python.bounds_on(conda)
+            if not unmet:
+                raise
+            conda = self._conda.solve(micromamba, specs, [*bounds, *unmet])
+            return conda, self._python.lock(pins, conda)
 
-    lock = Lock(
-        recipe=plan.meaning,
-        asked=asked,
-        python=next(package.version for package in conda if package.name == "python"),
-        glibc=plan.glibc,
-        torch=_torch(plan),
-        micromamba=micromamba,
-        installer=side.installer,
-        inflater=side.inflater,
-        conda=conda,
-        wheels=side.wheels,
-        sources=side.sources,
-        toolchain=Toolchain(nvcc=plan.toolchain.nvcc, conda=compilers, debian=nvcc),
-        dev=Dev(parts=plan.dev.parts, headers=headers, for_projects=bool(plan.cell.recipe.dev)),
-        debian_suite=SUITE,
-        debian_time=time,
-        base=base,
-        apt=apt,
-    )
-    return completed(lock, plan)
+    def _with_needs_of(self, python: PythonPins) -> Plan | None:
+        """Return a wider plan if what uv chose needs a library of the catalog, or nvcc."""
+        chosen, projects = list(python.wheels), {}
+        for source in python.sources:
+            if source.sdist:
+                chosen.append(source.sdist)
+            if source.name in self._python.projects:
+                projects[source.name] = self._python.projects[source.name]
+        plan = self._plan
+        return with_needs_of_wheels(plan, chosen) or with_needs_of_sources(plan, projects)
+
+    def _lock_compilers(self, micromamba: CondaPackage) -> tuple[CondaPackage, ...]:
+        if previous := self._reusable("toolchain"):
+            return previous.toolchain.conda
+        specs = self._plan.toolchain.conda
+        unneeded = set(_RUNTIME_ONLY) - {spec.split()[0] for spec in specs}
+        solved = self._conda.solve(micromamba, specs)
+        return tuple(package for package in solved if package.name not in unneeded)
+
+    def _lock_headers(self, micromamba: CondaPackage) -> tuple[CondaPackage, ...]:
+        """Pin the further CUDA headers that stay in the environment, without what they need."""
+        specs = self._plan.dev.headers
+        if not specs:
+            return ()
+        if previous := self._reusable("headers"):
+            return previous.dev.headers
+        solved = self._conda.solve(micromamba, specs)
+        return tuple(package for package in solved if package.name in specs)
+
+    def _lock_debian(self) -> _DebianPins:
+        if previous := self._reusable("debian"):
+            nvcc = previous.toolchain.debian
+            return _DebianPins(previous.debian_time, previous.base, previous.apt, nvcc)
+        suite = DebianSuite(self._downloader)
+        base, apt = suite.system(self._plan.apt, Location(str(self._plan.file)))
+        return _DebianPins(suite.time, base, apt, suite.alone(self._plan.toolchain.debian))

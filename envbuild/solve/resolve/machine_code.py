@@ -24,10 +24,13 @@ def machine_code_of(package: CondaPackage, downloader: Downloader) -> tuple[int,
     fatbins: Counter[Fatbin] = Counter()
     for binary in listing.binaries.values():
         fatbins.update(general(binary.fatbins))
+    capabilities: set[int] = set()
+    for fatbin in fatbins:
+        capabilities.update(code.sm for code in fatbin)
     served = []
-    for sm in sorted({code.sm for fatbin in fatbins for code in fatbin}):
-        found = reach(fatbins, sm)
+    for sm in sorted(capabilities):
+        coverage = reach(fatbins, sm)
         # A few kernels may be meant for later GPUs alone.
-        if found.machine_code > found.specialised and not (found.ptx or found.stranded):
+        if coverage.machine_code > coverage.specialised and not (coverage.ptx or coverage.stranded):
             served.append(sm)
     return tuple(served)

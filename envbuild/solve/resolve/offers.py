@@ -22,12 +22,14 @@ from envbuild.lock.provided import index_name
 
 # A library names torch by any of these.
 _TORCH_NAMES = ("pytorch", "libtorch", "pytorch-cpu", "pytorch-gpu")
-_CUDA_NAMES = ("cudatoolkit", "cuda-version", "cuda-cudart")
+# The versions of these two are those of CUDA itself.
+_CUDA_RELEASES = ("cudatoolkit", "cuda-version")
+_CUDA_NAMES = (*_CUDA_RELEASES, "cuda-cudart")
 
 
 @dataclass(frozen=True)
 class TorchFile:
-    """One file of the package `pytorch`."""
+    """This is one file of the conda package `pytorch`."""
 
     version: str
     build_string: str
@@ -35,8 +37,13 @@ class TorchFile:
     python: str
 
 
+def is_pip_version(version: str) -> bool:
+    """Return whether a conda package's version is valid for pip too."""
+    return bool(re.fullmatch(VERSION_PATTERN, version, re.VERBOSE))
+
+
 @cache
-def _parsed(need: str) -> tuple[str, VersionSpec, str]:
+def _split_spec(need: str) -> tuple[str, VersionSpec, str]:
     """Split a match spec into its name, its versions and the pattern of its build string."""
     spec = MatchSpec(need)
     return str(spec.name.normalized), VersionSpec(spec.version or "*"), str(spec.build or "*")
@@ -45,7 +52,7 @@ def _parsed(need: str) -> tuple[str, VersionSpec, str]:
 def _allows(record: RepoDataRecord, names: Sequence[str], version: str, build: str = "") -> bool:
     """Return whether this version and build meet all that the record asks of these packages."""
     for need in (*record.depends, *record.constrains):
-        name, versions, pattern = _parsed(str(need))
+        name, versions, pattern = _split_spec(str(need))
         fits_build = not build or fnmatchcase(build, pattern)
         if name in names and not (versions.matches(Version(version)) and fits_build):
             return False
@@ -53,7 +60,7 @@ def _allows(record: RepoDataRecord, names: Sequence[str], version: str, build: s
 
 
 def _depends_on(record: RepoDataRecord, names: Sequence[str]) -> bool:
-    return any(_parsed(str(need))[0] in names for need in record.depends)
+    return any(_split_spec(str(need))[0] in names for need in record.depends)
 
 
 def _torch_file(record: RepoDataRecord) -> TorchFile | None:
@@ -70,6 +77,7 @@ def _torch_file(record: RepoDataRecord) -> TorchFile | None:
 
 
 def _is_made_for(library: RepoDataRecord, torch: TorchFile) -> bool:
+    """Return whether a library's file was built for this torch, its CUDA and its Python."""
     name, version = library.name.normalized, str(library.version)
     if not _allows(library, _TORCH_NAMES, torch.version, torch.build_string):
         return False
@@ -78,31 +86,30 @@ def _is_made_for(library: RepoDataRecord, torch: TorchFile) -> bool:
         return False
     # A library's build string need not name its CUDA, and one for the CPU often accepts any torch.
     has_cuda = "cuda" in str(library.build) or _depends_on(library, _CUDA_NAMES)
-    if has_cuda != bool(torch.cuda) or not _allows(library, _CUDA_NAMES[:2], torch.cuda or "0"):
+    if has_cuda != bool(torch.cuda) or not _allows(library, _CUDA_RELEASES, torch.cuda or "0"):
         return False
     return _allows(library, ("python", "python_abi"), f"{torch.python}.99")
 
 
 class Offers:
-    """The files of torch and of some libraries that run on `glibc`."""
+    """These are the channel's files of torch, and of some libraries, that run on `glibc`."""
 
     def __init__(self, records: Iterable[RepoDataRecord], glibc: str) -> None:
+        """Sort the records into files of torch, by version and CUDA, and libraries, by name."""
         self._torches: defaultdict[tuple[str, str | None], list[TorchFile]] = defaultdict(list)
         self._libraries: defaultdict[str, list[RepoDataRecord]] = defaultdict(list)
-        newest_first = sorted(
+        oldest_first = sorted(
             records, key=lambda file: (file.version, file.build_number, file.file_name)
-        )[::-1]
-        for record in newest_first:
+        )
+        for record in reversed(oldest_first):
             if not _allows(record, ("__glibc",), glibc):
                 continue
             if record.name.normalized == "pytorch":
                 torch = _torch_file(record)
                 if torch and numbers(torch.version) >= numbers(OLDEST_TORCH):
                     self._torches[torch.version, torch.cuda].append(torch)
-            # One that needs no torch is another program of the same name.
-            elif _depends_on(record, _TORCH_NAMES) and re.fullmatch(
-                VERSION_PATTERN, str(record.version), re.VERBOSE
-            ):
+            # A package that needs no torch is another program of the same name.
+            elif _depends_on(record, _TORCH_NAMES) and is_pip_version(str(record.version)):
                 self._libraries[index_name(record.name.normalized)].append(record)
 
     def files_of(self, name: str, build: TorchBuild, python: str) -> list[RepoDataRecord]:
@@ -110,21 +117,22 @@ class Offers:
         torches = [
             torch for torch in self._torches[build.torch, build.cuda] if torch.python == python
         ]
-        return [
-            library
-            for library in self._libraries.get(name, ())
-            if any(_is_made_for(library, torch) for torch in torches)
-        ]
+        files = []
+        for library in self._libraries.get(name, ()):
+            if any(_is_made_for(library, torch) for torch in torches):
+                files.append(library)
+        return files
+
+    def versions_of(self, name: str, build: TorchBuild, python: str) -> dict[str, str]:
+        """Return the same files as `TorchBuild.offers` has them: each version, with its Python."""
+        return {str(file.version): python for file in self.files_of(name, build, python)}
 
     def builds(self) -> list[TorchBuild]:
         """List the builds of torch, one for each Python, with the architectures of the tables."""
-        found = []
+        builds = []
         for (version, cuda), torches in self._torches.items():
             build = find_build(version, cuda, "conda-forge")
             for python in sorted({torch.python for torch in torches}, key=numbers):
-                offers = {
-                    name: {str(file.version): python for file in self.files_of(name, build, python)}
-                    for name in self._libraries
-                }
-                found.append(replace(build, python=python, offers=offers, confirmed=True))
-        return found
+                offers = {name: self.versions_of(name, build, python) for name in self._libraries}
+                builds.append(replace(build, python=python, offers=offers, confirmed=True))
+        return builds

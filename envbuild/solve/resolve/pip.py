@@ -19,26 +19,36 @@ from envbuild.lock.model import IndexFile
 from envbuild.solve.resolve.dates import Dates
 from envbuild.solve.resolve.failures import SolverFailure, read_solver_output
 from envbuild.solve.resolve.index_files import IndexFiles
-from envbuild.solve.resolve.releases import releases_in
-from envbuild.solve.resolve.sdists import LAST_WILLING, UnrunSdists, without_addresses
+from envbuild.solve.resolve.releases import IndexRelease, releases_in
+from envbuild.solve.resolve.resolution import Resolution, read_resolution
+from envbuild.solve.resolve.sdists import (
+    LAST_INSTALLABLE,
+    UnrunSdists,
+    required_by_address,
+    without_addresses,
+)
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store import uv
 from envbuild.store.downloads import PARALLEL, Downloader
 from envbuild.store.settings import pip_mirrors, torch_mirror
 
+# These, and all that they need, are what extensions are compiled against.
 _CORE = ("torch", "numpy")
+# The manylinux_2_N platforms that uv knows.
 _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
 
 
 @dataclass(frozen=True)
 class Question:
+    """This is all that uv is told for one resolution."""
+
     requirements: Sequence[str]
     constraints: Sequence[str] = ()
     # Present already: others must fit these versions, but nothing is locked for them.
     provided: Mapping[str, str] = field(default_factory=dict)
     # Built from source, in a version that is not known yet.
     excluded: Collection[str] = ()
-    # In place of what packages ask of these. The question's own requirements still hold.
+    # These replace the packages' own requirements of the same names, but not `requirements`.
     overrides: Sequence[str] = ()
     # Versions to keep where they fit.
     preferred: Mapping[str, str] = field(default_factory=dict)
@@ -48,7 +58,10 @@ class Question:
 
 
 def _stand_in(folder: Path, name: str, version: Version) -> Path:
-    """A wheel of metadata alone. Excluding the name would drop others' bounds on it too."""
+    """Write a wheel of metadata alone, which stands for a package that conda provides.
+
+    Merely excluding the name would drop the other packages' bounds on it too.
+    """
     stem = f"{name.replace('-', '_')}-{version}"
     path = folder / f"{stem}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:
@@ -57,21 +70,53 @@ def _stand_in(folder: Path, name: str, version: Version) -> Path:
     return path
 
 
-def _sdist(files: Sequence[DistributionPackage]) -> DistributionPackage | None:
-    sdists = (file for file in files if file.package_type == "sdist")
+def _best_sdist(files: Sequence[DistributionPackage]) -> DistributionPackage | None:
+    """Return a release's sdist, and prefer a .tar.gz to a .zip."""
+    sdists = [file for file in files if file.package_type == "sdist"]
     return min(sdists, key=lambda file: not file.filename.endswith(".tar.gz"), default=None)
 
 
+def _write_inputs(question: Question, folder: Path) -> list[str]:
+    """Write the question's lists into files in `folder`, and return uv's options for them."""
+    constraints = [*question.constraints, *LAST_INSTALLABLE]
+    # An override would replace the question's own requirement too, so that becomes a constraint.
+    overridden = {canonicalize_name(Requirement(line).name) for line in question.overrides}
+    for requirement in map(Requirement, question.requirements):
+        if requirement.name in overridden:
+            constraints.append(f"{requirement.name}{requirement.specifier}")
+    excluded = set(question.excluded)
+    for name, version in question.provided.items():
+        try:
+            constraints.append(f"{name} @ {_stand_in(folder, name, Version(version)).as_uri()}")
+        except InvalidVersion:  # conda allows versions that pip does not
+            excluded.add(name)
+    inputs = {
+        "constraints": constraints,
+        "excludes": sorted(excluded),
+        "overrides": list(question.overrides),
+        # uv keeps the versions in its output file where it can.
+        "output-file": [f"{name}=={version}" for name, version in question.preferred.items()],
+    }
+    options = [f"--directory={folder}"]  # uv would split a full path below at its spaces
+    for option, lines in inputs.items():
+        (folder / f"{option}.txt").write_text("\n".join(lines))
+        options.append(f"--{option}={option}.txt")
+    return options
+
+
 class PipSolver:
+    """This resolves requirements for one Python and glibc, and picks a file for each package."""
+
     def __init__(
         self, downloader: Downloader, python: str, glibc: str, as_of: str | None = None
     ) -> None:
+        """Prepare the solver. With `as_of`, it prefers the releases of that day."""
         self._downloader = downloader
         self._python = python
         self._glibc = glibc
         self._mirrors = pip_mirrors()
         self._pypi = IndexFiles("pypi", self._mirrors, downloader)
-        self.releases = cache(lambda name: releases_in(self._pypi.listing(name), python, glibc))
+        self.releases = cache(self._list_releases)
         self._dates = Dates(as_of, python, self.releases) if as_of else None
         self.unrun = UnrunSdists(downloader, python, self.sdist)
         minor = max(known for known in _UV_GLIBC_MINORS if known <= int(glibc.split(".")[1]))
@@ -80,12 +125,19 @@ class PipSolver:
             f"--python-platform={PLATFORM.machine}-manylinux_2_{minor}",
         )
 
+    def _list_releases(self, name: str) -> list[IndexRelease]:
+        return releases_in(self._pypi.listing(name), self._python, self._glibc)
+
     def from_torch_index(self, pins: Sequence[str], build: str) -> dict[IndexFile, str]:
-        """Only these names come from there: its copies of other packages are old."""
+        """Pin wheels from one build of PyTorch's index, such as cu118, each with its address.
+
+        Only these packages come from there, because its copies of other packages are old.
+        """
         try:
             versions, mirrors = uv.torch_releases(pins, build, *self._target)
         except EnvbuildError as error:
-            if (mirrors := torch_mirror(build)).urls:
+            mirrors = torch_mirror(build)
+            if mirrors.urls:  # a mirror that refuses to answer gets a more exact error
                 IndexFiles(build, mirrors, self._downloader).require_answers(["torch"])
             fix = "If PyTorch's index is out of reach, name a mirror in ENVBUILD_TORCH_INDEX."
             raise EnvbuildError(error.cause, fix) from None
@@ -93,39 +145,36 @@ class PipSolver:
         return self._pin_all(index, versions, only_binary=[":all:"])
 
     def sdist(self, name: str, version: str) -> IndexFile | None:
-        """Read from the index itself, as uv would run the `setup.py`, which may import torch."""
+        """Pin a release's sdist from the index's page. uv would want to run its `setup.py`."""
         try:
-            file = next(filter(None, map(_sdist, self._pypi.release(name, version))), None)
+            files_by_index = self._pypi.release(name, version)
         except InvalidVersion:
             return None
-        return self._pypi.pin(name, file.version or version, file)[0] if file else None
+        for files in files_by_index:
+            if file := _best_sdist(files):
+                pinned, _ = self._pypi.pin(name, file.version or version, file)
+                return pinned
+        return None
 
-    def versions(self, question: Question) -> dict[str, str]:
-        with self._downloader.cache.scratch("resolve") as folder:
-            return uv.pins_in(self._compile(question, folder, self._target))
+    def versions(self, question: Question) -> Mapping[str, str]:
+        """Return the version that uv chooses for each package, without pinning any file."""
+        return self._resolve(question, self._target).versions
 
     def solve(self, question: Question) -> list[IndexFile]:
-        """A wheel for each package, or its sdist where no wheel fits. Sorted by name."""
-        flags = (*self._target, *(f"--only-binary={name}" for name in question.only_binary))
-        with self._downloader.cache.scratch("resolve") as folder:
-            lines = self._compile(question, folder, flags).splitlines()
-        pins, needs = dict[str, str](), dict[str, set[str]]()
-        for line in filter(lambda line: not line.startswith("#"), lines):
-            pin, _, parents = line.partition("# via")
-            name = pin.split("==")[0].split(" @ ")[0].strip()
-            for parent in parents.split(","):
-                needs.setdefault(parent.strip(), set()).add(name)
-            if "==" in pin and " @ " not in pin:
-                pins |= uv.pins_in(pin)
-            elif name and name not in {*question.provided, *(f.name for f in question.given)}:
-                fix = f"List it under `packages`, as {name}: {{url: ...}} or {{git: ...}}."
-                raise EnvbuildError(f"{name} is required by its address, not from an index", fix)
-        pinned = self._pin_all(self._pypi, pins, question.only_binary)
-        core = reachable(_CORE, needs)
+        """Return a wheel for each package, or its sdist where no wheel fits, sorted by name."""
+        only_binary = [f"--only-binary={name}" for name in question.only_binary]
+        resolution = self._resolve(question, [*self._target, *only_binary])
+        expected = {*question.provided, *(file.name for file in question.given)}
+        for name in resolution.by_address:
+            if name not in expected:
+                raise required_by_address(name)
+        pinned = self._pin_all(self._pypi, resolution.versions, question.only_binary)
+        core = reachable(_CORE, resolution.needs)
         files = sorted([*pinned, *question.given], key=lambda file: file.name)
         return [file.model_copy(update={"core": file.name in core}) for file in files]
 
-    def _compile(self, question: Question, folder: Path, flags: Sequence[str]) -> str:
+    def _resolve(self, question: Question, flags: Sequence[str]) -> Resolution:
+        """Answer the question. With a date, uv runs until the versions are of that date."""
         allowed = partial(without_addresses, python=self._python, built=question.excluded)
         question = replace(
             question,
@@ -133,70 +182,66 @@ class PipSolver:
             constraints=allowed(question.constraints),
             overrides=allowed(question.overrides),
         )
+        with self._downloader.cache.scratch("resolve") as folder:
 
-        def solve(dated: Mapping[str, str]) -> str:
-            preferring = replace(question, preferred={**question.preferred, **dated})
-            while True:
-                settings = self.unrun.settings(folder, question.excluded)
-                try:
-                    return self._run_uv(preferring, folder, [*flags, *settings])
-                except SolverFailure as error:
-                    stopped_at = error.report.failed_build
-                    if not (stopped_at and self.unrun.read(stopped_at)):
-                        raise
+            def solve(dated: Mapping[str, str]) -> Resolution:
+                preferring = replace(question, preferred={**question.preferred, **dated})
+                return self._run_past_sdists(preferring, folder, flags)
 
-        if not self._dates:
-            return solve({})
-        given = {file.name: file.version for file in question.given}
-        return self._dates.settle(solve, question.requirements, question.constraints, given)
+            if not self._dates:
+                return solve({})
+            given = {file.name: file.version for file in question.given}
+            return self._dates.settle(solve, question.requirements, question.constraints, given)
 
-    def _run_uv(self, question: Question, folder: Path, flags: Sequence[str]) -> str:
-        constraints = [*question.constraints, *LAST_WILLING]
-        overridden = {canonicalize_name(Requirement(one).name) for one in question.overrides}
-        asked = map(Requirement, question.requirements)
-        constraints += [f"{one.name}{one.specifier}" for one in asked if one.name in overridden]
-        excluded = set(question.excluded)
-        for name, version in question.provided.items():
+    def _run_past_sdists(
+        self, question: Question, folder: Path, flags: Sequence[str]
+    ) -> Resolution:
+        """Run uv. Whenever it stops at an sdist, learn what that needs, and run it again."""
+        while True:
+            settings = self.unrun.settings(folder, question.excluded)
             try:
-                constraints.append(f"{name} @ {_stand_in(folder, name, Version(version)).as_uri()}")
-            except InvalidVersion:
-                excluded.add(name)
-        inputs = {
-            "constraints": constraints,
-            "excludes": sorted(excluded),
-            "overrides": list(question.overrides),
-            # uv keeps the versions in its output file where it can.
-            "output-file": [f"{name}=={version}" for name, version in question.preferred.items()],
-        }
-        for option, lines in inputs.items():
-            (folder / f"{option}.txt").write_text("\n".join(lines))
+                return self._run_uv(question, folder, [*flags, *settings])
+            except SolverFailure as error:
+                stopped_at = error.report.failed_build
+                if not (stopped_at and self.unrun.learn(stopped_at)):
+                    raise
+
+    def _run_uv(self, question: Question, folder: Path, flags: Sequence[str]) -> Resolution:
+        """Run uv once, and make sure that no index refused to answer for a package."""
+        options = _write_inputs(question, folder)
+        given = [f"{file.name} @ {address}" for file, address in question.given.items()]
+        requirements = [*question.requirements, *given]
         try:
             uv.compile_requirements(
-                [*question.requirements, *(f"{f.name} @ {at}" for f, at in question.given.items())],
-                self._mirrors,
-                f"--directory={folder}",  # uv would split a full path below at its spaces
-                *(f"--{option}={option}.txt" for option in inputs),
-                "--annotation-style=line",
-                *flags,
+                requirements, self._mirrors, *options, "--annotation-style=line", *flags
             )
-        except uv.Unresolved as error:  # perhaps only because an index refused to answer
+        except uv.Unresolved as error:
             report = read_solver_output(error.cause)
+            # A refusal looks like a conflict to uv, but no change of the recipe would mend it.
             self._pypi.require_answers((report.looked_up | report.unlisted) - {*question.provided})
             raise SolverFailure(error.cause, error.fix, report) from None
-        output = (folder / "output-file.txt").read_text()
-        self._pypi.require_answers(uv.pins_in(output))
-        return output
+        resolution = read_resolution((folder / "output-file.txt").read_text())
+        self._pypi.require_answers(resolution.versions)
+        return resolution
 
     def _pin_all(
         self, index: IndexFiles, versions: Mapping[str, str], only_binary: Collection[str]
     ) -> dict[IndexFile, str]:
+        """Choose a file for each version, and return each with its address."""
+
         def pin(name: str) -> tuple[IndexFile, str]:
-            for files in index.release(name, versions[name]):
-                wheels = {uv.file_name(f.url): f for f in files if f.package_type == "wheel"}
+            """Take a fitting wheel, or else the sdist, from the first index that has either."""
+            version = versions[name]
+            may_build = name not in only_binary and ":all:" not in only_binary
+            for files in index.release(name, version):
+                wheels = {
+                    uv.file_name(file.url): file for file in files if file.package_type == "wheel"
+                }
                 if fitting := best_wheel(wheels, self._python, self._glibc):
-                    return index.pin(name, versions[name], wheels[fitting])
-                if (sdist := _sdist(files)) and {name, ":all:"}.isdisjoint(only_binary):
-                    return index.pin(name, versions[name], sdist)
+                    return index.pin(name, version, wheels[fitting])
+                sdist = _best_sdist(files)
+                if sdist and may_build:
+                    return index.pin(name, version, sdist)
             cause = f"{name} has no file for Python {self._python}, glibc {self._glibc}"
             raise EnvbuildError(cause, "Choose another version of it, or raise `glibc`.")
 

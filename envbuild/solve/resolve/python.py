@@ -1,18 +1,19 @@
 """Lock the Python side of a recipe: wheels, sources, and what builds the sources."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.version import VERSION_PATTERN, Version
+from packaging.version import Version
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.graphs import reachable
 from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.model import Plan
+from envbuild.solve.resolve.offers import is_pip_version
 from envbuild.solve.resolve.pip import PipSolver, Question
 from envbuild.solve.resolve.sources import inspect_source, parsed, pin_source
 from envbuild.source.packaging.metadata import PackageMetadata
@@ -22,7 +23,7 @@ from envbuild.store.uv import Unresolved
 
 # The last release that runs on Python 3.7.
 INSTALLER = "installer==0.7.0"
-# Older releases are untested, and so Python 3.7 has none.
+# A faster zlib for unpacking wheels. Older releases are untested, so Python 3.7 goes without.
 INFLATER = "isal>=1.7,<2"
 # An extension must be built against the environment's own, whatever its authors pinned.
 _NEVER_FOR_BUILDS = frozenset({"torch", "numpy", "oldest-supported-numpy", "ninja"})
@@ -30,19 +31,29 @@ _TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 
 
 @dataclass(frozen=True)
-class PythonSide:
+class PythonPins:
+    """These are the parts of a lock that do not come from conda or Debian."""
+
     wheels: tuple[IndexFile, ...]
     sources: tuple[Source, ...]
     installer: IndexFile
     inflater: IndexFile | None
 
 
-def _plain(requirement: Requirement) -> str:
-    """`torch==2.3.1` would also match 2.3.1+cu118 on an extra index."""
+def _without_local_builds(requirement: Requirement) -> str:
+    """Pin torch with `===`, because `torch==2.3.1` also matches 2.3.1+cu118 on an extra index."""
     exact = [specifier for specifier in requirement.specifier if specifier.operator == "=="]
     if requirement.name in _TORCH_FAMILY and exact and "*" not in exact[0].version:
         return f"{requirement.name}==={exact[0].version}"
     return str(requirement)
+
+
+def _sdist_source(sdist: IndexFile) -> Source:
+    return Source(name=sdist.name, kind="sdist", sdist=sdist)
+
+
+def _is_wheel(file: IndexFile) -> bool:
+    return file.file.endswith(".whl")
 
 
 def _versions(files: Iterable[IndexFile]) -> dict[str, str]:
@@ -50,7 +61,10 @@ def _versions(files: Iterable[IndexFile]) -> dict[str, str]:
 
 
 class PythonLocker:
-    """`previous` pins are kept where they still fit. `given` are the folders of --source."""
+    """This locks a plan's wheels and sources.
+
+    The pins of `previous` are kept where they still fit. `given` are the folders of --source.
+    """
 
     def __init__(
         self, plan: Plan, downloader: Downloader, previous: Lock | None, given: Mapping[str, Path]
@@ -61,9 +75,14 @@ class PythonLocker:
         self._given = given
         self._solver = PipSolver(downloader, plan.python, plan.glibc, plan.cell.recipe.as_of)
         self._earlier = {source.name: source for source in previous.sources} if previous else {}
+        # The metadata of each source that has been read so far.
         self.projects: dict[str, PackageMetadata] = {}
 
     def pin_sources(self, unchanged: bool) -> list[Source]:
+        """Pin the plan's sources, or keep the earlier pins if they are `unchanged`.
+
+        Each source whose needs the catalog does not know is read, into `projects`.
+        """
         pins = []
         for wanted in self._plan.sources:
             kept = self._earlier.get(wanted.name) if unchanged else None
@@ -74,26 +93,29 @@ class PythonLocker:
                 self.projects[wanted.name] = project
         return pins
 
-    def lock(self, pins: Sequence[Source], conda: Sequence[CondaPackage]) -> PythonSide:
+    def lock(self, pins: Sequence[Source], conda: Sequence[CondaPackage]) -> PythonPins:
+        """Resolve the wheels around conda's packages, and pin what each source is built with."""
         if self._plan.torch_source != "conda-forge" and "torch" in provided_by(conda):
             cause = "a package under `conda` brings conda-forge's torch beside the recipe's own"
             fix = "List it under `pip`, or write `torch_from: conda-forge`."
             raise InputError(cause, fix, Location(str(self._plan.file)))
         files = self._solve(self._question(conda))
-        self._require_one_torch(files)
-        wheels = tuple(file for file in files if file.file.endswith(".whl"))
-        sdists = [Source(name=f.name, kind="sdist", sdist=f) for f in files if f not in wheels]
+        self._require_plain_torch(files)
+        wheels = tuple(filter(_is_wheel, files))
+        all_pins = [*pins, *(_sdist_source(file) for file in files if not _is_wheel(file))]
         core = provided_by(package for package in conda if package.core)
-        core |= {wheel.name: wheel.version for wheel in wheels if wheel.core}
+        core |= _versions(wheel for wheel in wheels if wheel.core)
+        built = {pin.name for pin in all_pins}
         sources = [
-            self._with_build_needs(source, core, [*pins, *sdists])
-            for source in sorted([*pins, *sdists], key=lambda source: source.name)
+            self._with_build_needs(pin, core, built)
+            for pin in sorted(all_pins, key=lambda pin: pin.name)
         ]
         previous = self._previous
         installer = previous.installer if previous else self._solver.solve(Question([INSTALLER]))[0]
-        return PythonSide(wheels, tuple(sources), installer, self.inflater())
+        return PythonPins(wheels, tuple(sources), installer, self.inflater())
 
     def inflater(self) -> IndexFile | None:
+        """Pin INFLATER, if it can be had. A lock that has none goes on without it."""
         plan, previous = self._plan, self._previous
         kept = previous.inflater if previous else None
         if previous and (not kept or best_wheel([kept.file], plan.python, plan.glibc)):
@@ -104,103 +126,130 @@ class PythonLocker:
             return None
 
     def bounds_on(self, conda: Sequence[CondaPackage]) -> list[str]:
-        """What the wheels need of conda's packages and do not get, in conda's words."""
+        """Return match specs for the conda packages whose versions the wheels cannot accept.
+
+        uv is asked again, and may now move all of conda's packages but torch's own.
+        """
         question = self._question(conda)
-        fixed = {name: one for name, one in question.provided.items() if name in _TORCH_FAMILY}
-        loose = {
-            name: (package, version)
-            for package in conda
-            for name, version in provided_by([package]).items()
-            if name not in fixed and re.fullmatch(VERSION_PATTERN, version, re.VERBOSE)
+        fixed = {
+            name: version for name, version in question.provided.items() if name in _TORCH_FAMILY
         }
-        kept = {**question.preferred, **{name: version for name, (_, version) in loose.items()}}
-        chosen = self._solver.versions(replace(question, provided=fixed, preferred=kept))
-        return [
-            f"{package.name} {'<=' if Version(chosen[name]) < Version(has) else '>='}{chosen[name]}"
-            for name, (package, has) in loose.items()
-            if Version(chosen.get(name, has)) != Version(has)
-        ]
+        movable, conda_names = {}, {}
+        for package in conda:
+            for name, version in provided_by([package]).items():
+                if name not in fixed and is_pip_version(version):
+                    movable[name], conda_names[name] = version, package.name
+        preferred = {**question.preferred, **movable}
+        chosen = self._solver.versions(replace(question, provided=fixed, preferred=preferred))
+        bounds = []
+        for name, version in movable.items():
+            if name in chosen and Version(chosen[name]) != Version(version):
+                operator = "<=" if Version(chosen[name]) < Version(version) else ">="
+                bounds.append(f"{conda_names[name]} {operator}{chosen[name]}")
+        return bounds
 
     def _question(self, conda: Sequence[CondaPackage]) -> Question:
+        """Put together what the recipe and its sources require."""
         plan = self._plan
-        needed = parsed(need for project in self.projects.values() for need in project.requires)
         built = {source.name for source in plan.sources}
-        # The recipe chooses torch; a package's own bound on it is reported once it is built.
-        requirements = [str(need) for need in needed if need.name not in {"torch", *built}]
-        build = "cu" + plan.cuda.replace(".", "") if plan.cuda else "cpu"
-        previous = self._previous
-        earlier = [source.sdist for source in self._earlier.values() if source.sdist]
+        requirements = [_without_local_builds(requirement) for requirement in parsed(plan.pip)]
+        for project in self.projects.values():
+            for need in parsed(project.requires):
+                # The recipe chooses torch. A package's own bound is reported once it is built.
+                if need.name != "torch" and need.name not in built:
+                    requirements.append(str(need))
+        preferred = _versions(self._previous.wheels) if self._previous else {}
+        preferred |= _versions(source.sdist for source in self._earlier.values() if source.sdist)
+        from_torch_index = {}
+        if plan.torch_index:
+            build = "cu" + plan.cuda.replace(".", "") if plan.cuda else "cpu"
+            from_torch_index = self._solver.from_torch_index(plan.torch_index, build)
         return Question(
-            requirements=[*map(_plain, parsed(plan.pip)), *requirements],
+            requirements=requirements,
             constraints=plan.constraints,
             provided=provided_by(conda),
             excluded={*built, *plan.excluded},
             overrides=plan.overrides,
-            preferred=_versions([*(previous.wheels if previous else ()), *earlier]),
-            given=self._solver.from_torch_index(plan.torch_index, build)
-            if plan.torch_index
-            else {},
+            preferred=preferred,
+            given=from_torch_index,
         )
 
     def _solve(self, question: Question) -> list[IndexFile]:
         """Take an older wheel over compiling a newer sdist, but build pure Python at its newest."""
         files = self._solver.solve(question)
-        judged: set[str] = set()
-        while sdists := [f for f in files if not f.file.endswith(".whl") and f.name not in judged]:
+        inspected: set[str] = set()
+        while True:
+            sdists = [file for file in files if not _is_wheel(file) and file.name not in inspected]
+            if not sdists:
+                return files
             sdist = sdists[0]
-            judged.add(sdist.name)
-            pin = Source(name=sdist.name, kind="sdist", sdist=sdist)
-            project = inspect_source(self._plan, None, pin, self._downloader, None)
+            inspected.add(sdist.name)
+            project = inspect_source(self._plan, None, _sdist_source(sdist), self._downloader, None)
             self.projects[sdist.name] = project
             if project.compiles and self._has_binaries(sdist):
-                narrower = replace(question, only_binary=(*question.only_binary, sdist.name))
-                try:
-                    files, question = self._solver.solve(narrower), narrower
-                except Unresolved:
-                    continue
-        return files
+                wheel_only = replace(question, only_binary=(*question.only_binary, sdist.name))
+                with suppress(Unresolved):  # then it has to be compiled after all
+                    files = self._solver.solve(wheel_only)
+                    question = wheel_only
 
     def _has_binaries(self, sdist: IndexFile) -> bool:
-        """Without any, asking for a wheel would walk its users back to before they needed it."""
-        releases = self._solver.releases(sdist.name)
-        return not any(one.is_ready for one in releases if one.version == Version(sdist.version))
+        """Return whether other releases of the sdist's project have compiled wheels.
 
-    def _require_one_torch(self, files: Sequence[IndexFile]) -> None:
+        If none has, asking for a wheel would move its dependents back to before they needed it.
+        """
+        for release in self._solver.releases(sdist.name):
+            if release.version == Version(sdist.version):
+                return not release.is_ready  # an sdist counts as ready only if none has
+        return True
+
+    def _require_plain_torch(self, files: Sequence[IndexFile]) -> None:
+        """Refuse a build such as 2.3.1+cpu where the plan has PyPI's torch."""
         plan = self._plan
         for file in files:
             if file.name == "torch" and plan.torch_source == "pypi" and Version(file.version).local:
                 cause = f"the index gave torch {file.version}, not its plain build"
                 raise EnvbuildError(cause, "Check pip's index-url.", Location(str(plan.file)))
 
-    def _build_requires(self, name: str) -> list[Requirement]:
-        wanted = (one for one in self._plan.sources if one.name == name)
-        project = self.projects.get(name)
-        asked = [need for one in wanted for need in one.build_requires]
-        return parsed([*asked, *(project.build_requires if project else ())])
+    def _build_requires(self, source: Source) -> list[Requirement]:
+        """Return what the plan, the source's metadata and a trial run say that its build needs."""
+        lines: list[str] = []
+        for wanted in self._plan.sources:
+            if wanted.name == source.name:
+                lines += wanted.build_requires
+        if project := self.projects.get(source.name):
+            lines += project.build_requires
+        lines += self._solver.unrun.undeclared(source.sdist)
+        return parsed(lines)
 
-    def _with_build_needs(
-        self, source: Source, core: Mapping[str, str], sources: Sequence[Source]
-    ) -> Source:
-        """A package that is built here never comes from the index for another's build."""
-        built = {one.name for one in sources}
-        needs = {name: parsed(project.requires) for name, project in self.projects.items()}
-        asked = self._build_requires(source.name)
-        asked += parsed(self._solver.unrun.undeclared(source.sdist))
-        graph = {name: {need.name for need in each} & built for name, each in needs.items()}
-        first = sorted(reachable({need.name for need in asked} & built, graph) - {source.name})
-        asked += [need for name in first for need in needs.get(name, ())]
-        files = self._build_with(source, core, [one for one in asked if one.name not in built])
-        return source.model_copy(update={"build_with": files, "build_after": tuple(first)})
+    def _with_build_needs(self, source: Source, core: Mapping[str, str], built: set[str]) -> Source:
+        """Add the wheels that the source's build needs, and the sources to build before it.
+
+        A package in `built` never comes from the index, not even for another's build.
+        """
+        requires = {name: parsed(project.requires) for name, project in self.projects.items()}
+        graph = {}
+        for name, needs in requires.items():
+            graph[name] = {need.name for need in needs} & built
+        asked = self._build_requires(source)
+        build_after = sorted(
+            reachable({need.name for need in asked} & built, graph) - {source.name}
+        )
+        for name in build_after:
+            asked += requires.get(name, ())
+        wheels = self._build_with(source, core, [need for need in asked if need.name not in built])
+        return source.model_copy(update={"build_with": wheels, "build_after": tuple(build_after)})
 
     def _build_with(
         self, source: Source, core: Mapping[str, str], asked: Sequence[Requirement]
     ) -> tuple[IndexFile, ...]:
-        lacking = [
-            str(need)
-            for need in asked
-            if need.name not in _NEVER_FOR_BUILDS
-            and not (need.name in core and need.specifier.contains(core[need.name], True))
-        ]
+        """Pin wheels for the requirements that the environment's `core` does not meet."""
+        lacking = []
+        for need in asked:
+            is_met = need.name in core and need.specifier.contains(
+                core[need.name], prereleases=True
+            )
+            if not is_met and need.name not in _NEVER_FOR_BUILDS:
+                lacking.append(str(need))
         if not lacking:
             return ()
         earlier = self._earlier.get(source.name)

@@ -1,4 +1,4 @@
-"""A project's releases: when each came out, and whether it installs without a compiler."""
+"""List a project's releases: when each came out, and whether it installs without a compiler."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,8 +17,10 @@ _SDISTS = (".tar.gz", ".zip")
 
 @dataclass(frozen=True)
 class IndexRelease:
+    """This is one version of a project on pip's index."""
+
     version: Version
-    # Of its first file, as 2023-09-08. Empty if the index does not say.
+    # The upload date of its first file, as 2023-09-08. Empty if the index does not say.
     day: str
     # It has a wheel for the target, or is an sdist of a project that has no binaries.
     is_ready: bool
@@ -26,55 +28,64 @@ class IndexRelease:
 
     @property
     def is_offered(self) -> bool:
+        """Return whether it needs no compiler and has not been yanked."""
         return self.is_ready and not self.is_yanked
 
 
-def _version(file: ListedFile) -> str:
+def _version_in_name(file: ListedFile) -> str:
     if file.name.endswith(".whl"):
         return file.name.split("-")[1] if "-" in file.name else ""
     return file.name.removesuffix(".tar.gz").removesuffix(".zip").rpartition("-")[2]
 
 
-def _allows(file: ListedFile, python: str) -> bool:
+def _supports_python(file: ListedFile, python: str) -> bool:
     try:
         return SpecifierSet(file.python).contains(f"{python}.99")
     except InvalidSpecifier:
         return True
 
 
-def _wheel(files: Iterable[ListedFile], python: str, glibc: str) -> str | None:
+def _fitting_wheel(files: Iterable[ListedFile], python: str, glibc: str) -> str | None:
+    """Return the name of the best wheel for this Python and glibc, if there is one."""
     endings = ("-any.whl", f"{PLATFORM.machine}.whl")
-    names = (one.name for one in files if one.name.endswith(endings) and _allows(one, python))
+    names = [
+        file.name
+        for file in files
+        if file.name.endswith(endings) and _supports_python(file, python)
+    ]
     try:
         return best_wheel(names, python, glibc)
     except (InvalidWheelFilename, InvalidVersion):
         return None
 
 
-def releases_in(files: Iterable[ListedFile], python: str, glibc: str) -> list[IndexRelease]:
-    """Oldest version first."""
-    written: dict[str, list[ListedFile]] = {}
+def _by_version(files: Iterable[ListedFile]) -> dict[Version, list[ListedFile]]:
+    """Group the wheels and sdists. Each spelling of a version is parsed only once, for speed."""
+    by_spelling: dict[str, list[ListedFile]] = {}
     for file in files:
         if file.name.endswith((".whl", *_SDISTS)):
-            written.setdefault(_version(file), []).append(file)
-    grouped: dict[Version, list[ListedFile]] = {}
-    for text, each in written.items():
+            by_spelling.setdefault(_version_in_name(file), []).append(file)
+    by_version: dict[Version, list[ListedFile]] = {}
+    for spelling, group in by_spelling.items():
         with suppress(InvalidVersion):
-            grouped.setdefault(Version(text), []).extend(each)
-    wheels = {version: _wheel(each, python, glibc) for version, each in grouped.items()}
+            by_version.setdefault(Version(spelling), []).extend(group)
+    return by_version
+
+
+def releases_in(files: Iterable[ListedFile], python: str, glibc: str) -> list[IndexRelease]:
+    """Return the releases that a project's files belong to, oldest version first."""
+    by_version = _by_version(files)
+    wheels = {
+        version: _fitting_wheel(group, python, glibc) for version, group in by_version.items()
+    }
     has_binaries = any(wheel and not wheel.endswith("-any.whl") for wheel in wheels.values())
-
-    def is_ready(version: Version) -> bool:
-        sdists = (one for one in grouped[version] if one.name.endswith(_SDISTS))
-        plain = not has_binaries and any(_allows(one, python) for one in sdists)
-        return bool(wheels[version]) or plain
-
-    return [
-        IndexRelease(
-            version,
-            min(file.day for file in each),
-            is_ready(version),
-            all(file.is_yanked for file in each),
-        )
-        for version, each in sorted(grouped.items())
-    ]
+    releases = []
+    for version, group in sorted(by_version.items()):
+        is_ready = bool(wheels[version])
+        if not is_ready and not has_binaries:
+            sdists = [file for file in group if file.name.endswith(_SDISTS)]
+            is_ready = any(_supports_python(sdist, python) for sdist in sdists)
+        day = min(file.day for file in group)
+        is_yanked = all(file.is_yanked for file in group)
+        releases.append(IndexRelease(version, day, is_ready, is_yanked))
+    return releases

@@ -5,7 +5,6 @@ A failure there says little of the real build, so the sdist's files are then rea
 """
 
 import json
-import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -27,62 +26,73 @@ from envbuild.store.settings import pip_mirrors
 from envbuild.store.sources import obtain
 
 # Later releases of these exist only to refuse installation; this one brings the real package.
-LAST_WILLING = ("sklearn==0.0",)
+LAST_INSTALLABLE = ("sklearn==0.0",)
 # What a setup.py imports without declaring it, and the requirement that provides it.
 _UNDECLARED = {"pkg_resources": "setuptools<81", "Cython": "cython"}
 # Where the cache keeps a backend's answer.
 _KIND, _FILE = "requirements", "requires.json"
 
 
-def without_addresses(texts: Iterable[str], python: str, built: Collection[str]) -> list[str]:
+def required_by_address(name: str) -> EnvbuildError:
+    """Return the error for a package that another one requires as `name @ URL`."""
+    fix = f"List it under `packages`, as {name}: {{url: ...}} or {{git: ...}}."
+    return EnvbuildError(f"{name} is required by its address, not from an index", fix)
+
+
+def without_addresses(lines: Iterable[str], python: str, built: Collection[str]) -> list[str]:
     """Return the requirements that uv may see. It would fetch `name @ URL` from anywhere.
 
     Such a requirement is refused, unless it does not apply or the recipe builds that package.
     """
     kept = []
-    for text in texts:
+    for line in lines:
         try:
-            requirement = Requirement(text)
+            requirement = Requirement(line)
         except InvalidRequirement:
             continue
         name = canonicalize_name(requirement.name)
         if not requirement.url:
-            kept.append(text)
+            kept.append(line)
         elif name not in built and marker_holds(requirement, python):
-            fix = f"List it under `packages`, as {name}: {{url: ...}} or {{git: ...}}."
-            raise EnvbuildError(f"{name} is required by its address, not from an index", fix)
+            raise required_by_address(name)
     return kept
 
 
-class _Needs(NamedTuple):
+class _SdistNeeds(NamedTuple):
     requires: Sequence[str]
-    undeclared: tuple[str, ...]
+    # What its build turned out to lack, because the setup.py imports it without declaring it.
+    undeclared: tuple[str, ...] = ()
 
 
 class UnrunSdists:
-    """The sdists that uv has stopped at, with what they need."""
+    """These are the sdists that uv has stopped at, with what they need."""
 
     def __init__(
-        self, downloader: Downloader, python: str, find: Callable[[str, str], IndexFile | None]
+        self,
+        downloader: Downloader,
+        python: str,
+        find_sdist: Callable[[str, str], IndexFile | None],
     ) -> None:
         self._downloader = downloader
         self._python = python
-        self._find = find
-        self._needs: dict[tuple[str, str], _Needs] = {}
+        self._find_sdist = find_sdist
+        self._needs: dict[NameAndVersion, _SdistNeeds] = {}
 
-    def read(self, key: NameAndVersion) -> bool:
-        """Learn the needs of the sdist that uv stopped at. Return whether that is anything new."""
-        if key in self._needs:
+    def learn(self, release: NameAndVersion) -> bool:
+        """Learn what a release's sdist needs. Return False if that is known, or it has no sdist."""
+        if release in self._needs:
             return False
-        if not (sdist := self._find(*key)):
+        sdist = self._find_sdist(release.name, release.version)
+        if not sdist:
             return False
-        self._needs[key] = self._learn(sdist)
+        self._needs[release] = self._needs_of(sdist)
         return True
 
-    def _learn(self, sdist: IndexFile) -> _Needs:
+    def _needs_of(self, sdist: IndexFile) -> _SdistNeeds:
+        """Ask the sdist's backend, whose answer is cached. If that fails, read its files."""
         cache, key = self._downloader.cache, key_of(sdist.sha256, sys.version)
         if cache.reserve(_KIND, key):
-            return _Needs(json.loads((cache.root / _KIND / key / _FILE).read_bytes()), ())
+            return _SdistNeeds(json.loads((cache.root / _KIND / key / _FILE).read_bytes()))
         source = Source(name=sdist.name, kind="sdist", sdist=sdist)
         job = Job(source, obtain(source, None, self._python, self._downloader), None)
         with cache.scratch("source") as scratch:
@@ -90,20 +100,22 @@ class UnrunSdists:
             project = read_project(top, sdist.name)
             answer = ask_backend(project, top, scratch, pip_mirrors())
         if answer.requires is None:
-            missing = re.findall(r"No module named '(\w+)", answer.output)
-            lacking = tuple(_UNDECLARED[module] for module in missing if module in _UNDECLARED)
-            return _Needs(project.requires, lacking)
+            known = _UNDECLARED
+            lacking = tuple(known[module] for module in answer.missing_modules if module in known)
+            return _SdistNeeds(project.requires, lacking)
         text = json.dumps(answer.requires)
         cache.entry(_KIND, key, lambda entry: (entry / _FILE).write_text(text))
-        return _Needs(answer.requires, ())
+        return _SdistNeeds(answer.requires)
 
     def undeclared(self, sdist: IndexFile | None) -> tuple[str, ...]:
-        """Return what its build was seen to lack."""
-        needs = sdist and self._needs.get((sdist.name, sdist.version))
+        """Return the requirements that an sdist's build was seen to lack."""
+        needs = sdist and self._needs.get(NameAndVersion(sdist.name, sdist.version))
         return needs.undeclared if needs else ()
 
     def settings(self, folder: Path, built: Collection[str]) -> list[str]:
-        """Return the flags that tell uv what they need."""
+        """Write the sdists' needs into a file of uv's settings, and return the flag for it."""
+        if not self._needs:
+            return []
         tables = []
         for (name, version), needs in self._needs.items():
             requires = without_addresses(needs.requires, self._python, built)
@@ -111,5 +123,6 @@ class UnrunSdists:
                 f"[[dependency-metadata]]\nname = {json.dumps(name)}\n"
                 f"version = {json.dumps(version)}\nrequires-dist = {json.dumps(requires)}\n"
             )
-        (file := folder / "settings.toml").write_text("".join(tables))
-        return [f"--config-file={file}"] if self._needs else []
+        file = folder / "settings.toml"
+        file.write_text("".join(tables))
+        return [f"--config-file={file}"]

@@ -24,7 +24,8 @@ from envbuild.store.sources import obtain
 from envbuild.store.uv import file_name
 
 
-def _commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
+def _find_commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
+    """Ask the repository for the commit. If it is out of reach, the catalog's commit will do."""
     address, day = location(plan, wanted), plan.cell.recipe.as_of
     try:
         if day and not (wanted.rev or wanted.commit):
@@ -45,9 +46,10 @@ def _commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
 
 
 def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Downloader) -> Source:
+    """Pin a source to a commit or to a file. A folder on disk has nothing to pin."""
     source = Source(name=wanted.name, kind=wanted.kind)
     if wanted.kind == "git":
-        return source.model_copy(update={"commit": _commit(plan, wanted, downloader)})
+        return source.model_copy(update={"commit": _find_commit(plan, wanted, downloader)})
     if wanted.kind == "sdist":
         if sdist := solver.sdist(wanted.name, wanted.address):
             return source.model_copy(update={"sdist": sdist})
@@ -57,7 +59,8 @@ def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Do
         return source.model_copy(update={"download": pin_wheel(plan, wanted, downloader)})
     if wanted.kind == "url":
         name = file_name(wanted.address)
-        name = name if name.endswith(".whl") else f"{wanted.name}.archive"
+        if not name.endswith(".whl"):
+            name = f"{wanted.name}.archive"
         path, sha256 = downloader.fetch_unpinned(wanted.address, pip_mirrors().transport, name)
         file = File(
             name=wanted.name, version="0", file=name, size=path.stat().st_size, sha256=sha256
@@ -69,6 +72,10 @@ def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Do
 def inspect_source(
     plan: Plan, wanted: SourcePlan | None, pin: Source, downloader: Downloader, given: Path | None
 ) -> PackageMetadata:
+    """Fetch a source, and read its metadata without running it.
+
+    `wanted` is None for an sdist that uv chose. `given` is a folder from --source.
+    """
     place = location(plan, wanted) if wanted else None
     origin = given or obtain(pin, place, plan.python, downloader)
     if origin.suffix == ".whl" and zipfile.is_zipfile(origin):
@@ -85,13 +92,16 @@ def inspect_source(
 
 
 def parsed(requirements: Iterable[str]) -> list[Requirement]:
-    """With normalised names. A string that `setup.py` only uses as a part is left out."""
-    found = []
+    """Parse requirements, and normalise their names.
+
+    What does not parse is left out, as it may be only part of a string that `setup.py` builds.
+    """
+    valid = []
     for text in requirements:
         try:
             requirement = Requirement(text)
         except InvalidRequirement:
             continue
         requirement.name = canonicalize_name(requirement.name)
-        found.append(requirement)
-    return found
+        valid.append(requirement)
+    return valid

@@ -11,6 +11,7 @@ import zipfile
 
 
 def main(needs: str, out: str, backend: str, *backend_path: str) -> None:
+    """Import the backend with the packages in `needs`, and have it write into `out`."""
     sys.path[:1] = [os.path.abspath(folder) for folder in backend_path]
     site.addsitedir(needs)
     site.setquit()  # many a setup.py calls `exit`, which -S leaves undefined
