@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of
 from envbuild.knowledge.compat.markers import marker_holds
+from envbuild.knowledge.names.python import build_imports
 from envbuild.lock.model import IndexFile, Source
 from envbuild.solve.resolve.backend import ask_backend
 from envbuild.solve.resolve.failures import NameAndVersion
@@ -27,8 +28,6 @@ from envbuild.store.sources import obtain
 
 # Later releases of these exist only to refuse installation; this one brings the real package.
 LAST_INSTALLABLE = ("sklearn==0.0",)
-# What a setup.py imports without declaring it, and the requirement that provides it.
-_UNDECLARED = {"pkg_resources": "setuptools<81", "Cython": "cython"}
 # Where the cache keeps a backend's answer.
 _KIND, _FILE = "requirements", "requires.json"
 
@@ -100,7 +99,7 @@ class UnrunSdists:
             project = read_project(top, sdist.name)
             answer = ask_backend(project, top, scratch, pip_mirrors())
         if answer.requires is None:
-            known = _UNDECLARED
+            known = build_imports()
             lacking = tuple(known[module] for module in answer.missing_modules if module in known)
             return _SdistNeeds(project.requires, lacking)
         text = json.dumps(answer.requires)
