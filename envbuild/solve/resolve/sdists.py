@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of
 from envbuild.knowledge.compat.markers import marker_holds
-from envbuild.knowledge.names.python import build_imports
+from envbuild.knowledge.names.table import build_imports
 from envbuild.lock.model import IndexFile, Source
 from envbuild.solve.resolve.backend import ask_backend
 from envbuild.solve.resolve.failures import NameAndVersion
