@@ -149,6 +149,7 @@ class ModuleFinder:
         return self._homes.get(module, [])
 
     def _index_installable(self) -> dict[str, list[str]]:
+        """Return, for each name, the folders that hold such a package with a setup.py."""
         projects = []
         for file in self.files:
             if file.endswith(("/setup.py", "/pyproject.toml")):

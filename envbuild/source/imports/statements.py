@@ -125,6 +125,7 @@ class _TreeReader:
         return self._module
 
     def _read_block(self, body: Sequence[ast.stmt], when: When) -> None:
+        """Read each statement of a block, and the blocks inside it."""
         for node in body:
             if isinstance(node, ast.Import):
                 for alias in node.names:

@@ -150,6 +150,7 @@ class Values:
         return UNKNOWN
 
     def _evaluate_call(self, node: ast.Call, depth: int) -> str:
+        """Evaluate a call of os.path, of pathlib, or of a string's `format`."""
         function = last_name(node.func)
         arguments = [self.evaluate(argument, depth) for argument in node.args]
         owner = UNKNOWN  # the object whose method is called

@@ -1,4 +1,4 @@
-"""The probe as files, for an image or a bundle."""
+"""Assemble the probe's files, which an image or a bundle carries to test itself."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,11 +6,10 @@ from pathlib import Path
 from envbuild.core.resources import PACKAGE
 from envbuild.verify.smoke.probe.envbuild_probe.spec import LIBRARIES, SPEC_FILE, Spec
 
-PROBE = Path(__file__).resolve().parent / "probe"
 ENTRY = "smoke.py"
-# The probe walks the checkout itself, so a bundle can test a checkout that has changed since.
-_IMPORT_GRAPH = sorted((PACKAGE / "source/imports").glob("*.py"))
+_PROBE = Path(__file__).resolve().parent / "probe"
 
+# Each package with the modules to import for it.
 Modules = Mapping[str, Sequence[str]]
 
 
@@ -24,23 +23,30 @@ def probe_files(
     gpu_modules: Sequence[str] = (),
     slim_for: Sequence[int] = (),
 ) -> dict[str, bytes]:
-    """The files by relative path. If a package has no modules here, its metadata lists them."""
+    """Return the content of each file, by its relative path.
+
+    `checks` holds the text of each library's check.py, by the module that it tests. `Spec`
+    explains the other arguments.
+    """
+    files = {ENTRY: (_PROBE / ENTRY).read_bytes()}
+    for path in sorted((_PROBE / "envbuild_probe").rglob("*.py")):
+        files[path.relative_to(_PROBE).as_posix()] = path.read_bytes()
+    # The probe walks the checkout itself, so a bundle can test a checkout that has changed since.
+    for path in sorted((PACKAGE / "source/imports").glob("*.py")):
+        files[f"envbuild_probe/imports/{path.name}"] = path.read_bytes()
+    for module, text in checks.items():
+        files[f"{LIBRARIES}/{module}.py"] = text.encode()
     spec = Spec(
-        _lists(imports),
-        cuda,
-        list(commands),
-        _lists(if_present or {}),
-        list(gpu_modules),
-        [f"sm_{sm}" for sm in slim_for],
+        imports=_as_lists(imports),
+        cuda=cuda,
+        commands=list(commands),
+        if_present=_as_lists(if_present or {}),
+        gpu_modules=list(gpu_modules),
+        slim_for=[f"sm_{sm}" for sm in slim_for],
     )
-    paths = [PROBE / ENTRY, *sorted((PROBE / "envbuild_probe").rglob("*.py"))]
-    return {
-        **{path.relative_to(PROBE).as_posix(): path.read_bytes() for path in paths},
-        **{f"envbuild_probe/imports/{path.name}": path.read_bytes() for path in _IMPORT_GRAPH},
-        **{f"{LIBRARIES}/{module}.py": text.encode() for module, text in checks.items()},
-        SPEC_FILE: spec.encode(),
-    }
+    files[SPEC_FILE] = spec.encode()
+    return files
 
 
-def _lists(modules: Modules) -> dict[str, list[str]]:
-    return {name: list(each) for name, each in modules.items()}
+def _as_lists(modules: Modules) -> dict[str, list[str]]:
+    return {package: list(names) for package, names in modules.items()}

@@ -1,8 +1,7 @@
-"""Give the problems that the probe found in a checkout the doctor's causes and fixes."""
+"""Revise the problems that the probe found in a checkout, with what only envbuild knows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -14,68 +13,81 @@ from envbuild.verify.smoke.probe.envbuild_probe.project.problems import (
     leaves_gap,
     summary,
 )
-
-_LISTS = ("problems", "optional")
-
-
-def _explained(fields: dict[str, Any]) -> ImportProblem:
-    problem = ImportProblem(**fields)
-    problem = replace(problem, error=redact(problem.error), output=redact(problem.output))
-    # Only the probe knows that a missing module is the checkout's own.
-    if problem.status == "failed" and not problem.is_own:
-        for finding in explain(f"{problem.output}\n{problem.error}")[:1]:
-            # "No module named x" needs no explanation, only the name of x's package.
-            cause = "" if finding.code == "missing-module" else finding.cause
-            return replace(problem, cause=cause, advice=finding.fix)
-    return problem
-
-
-def _with(check: Check, lists: dict[str, list[ImportProblem]]) -> Check:
-    data: dict[str, Any] = check.data | {
-        key: list(map(asdict, each)) for key, each in lists.items()
-    }
-    if "output" in check.data:
-        data |= {"output": redact(check.data["output"])}
-    problems = lists.get("problems")
-    status, reason = summary(problems) if problems else (check.status, check.reason)
-    gap = leaves_gap(problems) if problems else check.gap
-    return check.model_copy(update={"status": status, "reason": reason, "data": data, "gap": gap})
+from envbuild.verify.smoke.results import is_script_check
 
 
 def explained_project(check: Check) -> Check:
-    keys = (key for key in _LISTS if key in check.data)
-    return _with(check, {key: list(map(_explained, check.data[key])) for key in keys})
+    """Return a main script's check without secrets, and with the doctor's causes and fixes."""
+    return _revise_problems(check, _explained)
 
 
 def excusing(check: Check, without: Sequence[str]) -> Check:
     """Count an import as skipped if it needs a package that --without left out."""
-    names = set(map(canonicalize_name, without))
+    left_out = {canonicalize_name(name) for name in without}
 
-    def excused(fields: dict[str, Any]) -> ImportProblem:
-        problem = ImportProblem(**fields)
-        if (name := canonicalize_name(problem.missing)) not in names:
+    def excuse(problem: ImportProblem) -> ImportProblem:
+        name = canonicalize_name(problem.missing)
+        if name not in left_out:
             return problem
         advice = f"needs {name}, which --without left out"
         return replace(problem, status="skipped", advice=advice, gap=False)
 
-    keys = [key for key in _LISTS if key in check.data and check.name.startswith("project ")]
-    return _with(check, {key: list(map(excused, check.data[key])) for key in keys})
+    return _revise_problems(check, excuse) if is_script_check(check) else check
 
 
 def optional_findings(checks: Iterable[Check]) -> list[Finding]:
-    """A warning for each optional part that fails, and a note for each that could not be tried."""
-    problems = (ImportProblem(**one) for check in checks for one in check.data.get("optional", ()))
-    return [
-        Finding(
-            code="optional-import-fails" if failed else "optional-import-skipped",
-            severity="warning" if failed else "note",
-            cause=f"an optional part cannot be imported: {one.error}. {one.cause}".strip()
-            if failed
-            else f"an optional part {one.advice} ({one.error})",
-            fix=one.advice if failed else "",
-            file=one.file,
-            line=one.line,
+    """Return a warning for each optional import that fails, and a note for each that is skipped."""
+    findings = []
+    for check in checks:
+        for fields in check.data.get("optional", ()):
+            findings.append(_optional_finding(ImportProblem(**fields)))
+    return findings
+
+
+def _optional_finding(problem: ImportProblem) -> Finding:
+    if problem.status == "failed":
+        return Finding(
+            code="optional-import-fails",
+            severity="warning",
+            cause=f"an optional part cannot be imported: {problem.error}. {problem.cause}".strip(),
+            fix=problem.advice,
+            file=problem.file,
+            line=problem.line,
         )
-        for one in problems
-        for failed in [one.status == "failed"]
-    ]
+    return Finding(
+        code="optional-import-skipped",
+        severity="note",
+        cause=f"an optional part {problem.advice} ({problem.error})",
+        fix="",
+        file=problem.file,
+        line=problem.line,
+    )
+
+
+def _explained(problem: ImportProblem) -> ImportProblem:
+    problem = replace(problem, error=redact(problem.error), output=redact(problem.output))
+    # Only the probe knows that a missing module is the checkout's own, so its advice stands.
+    if problem.status != "failed" or problem.is_own:
+        return problem
+    findings = explain(f"{problem.output}\n{problem.error}")
+    if not findings:
+        return problem
+    # "No module named x" needs no explanation, only the name of x's package.
+    cause = "" if findings[0].code == "missing-module" else findings[0].cause
+    return replace(problem, cause=cause, advice=findings[0].fix)
+
+
+def _revise_problems(check: Check, revise: Callable[[ImportProblem], ImportProblem]) -> Check:
+    """Revise each of a check's problems, and work out its status and reason anew."""
+    data = dict(check.data)
+    if "output" in data:
+        data["output"] = redact(data["output"])
+    if "optional" in data:
+        data["optional"] = [asdict(revise(ImportProblem(**fields))) for fields in data["optional"]]
+    problems = [revise(ImportProblem(**fields)) for fields in data.get("problems", ())]
+    if not problems:
+        return check.model_copy(update={"data": data})
+    data["problems"] = [asdict(problem) for problem in problems]
+    status, reason = summary(problems)
+    gap = leaves_gap(problems)
+    return check.model_copy(update={"status": status, "reason": reason, "data": data, "gap": gap})

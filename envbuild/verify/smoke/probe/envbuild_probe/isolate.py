@@ -91,6 +91,7 @@ class Process:
                 os._exit(0)
 
     def _run_in_child(self, function: Callable[[], Outcome | None]) -> None:
+        """Detach from the parent, run the function, and leave its outcome in a file."""
         os.setsid()
         os.chdir(self._folder)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,14 +1,19 @@
-"""What a library's check.py may import. Locks hold such files, so these names never change."""
+"""The names that a library's check.py may import. Locks hold such files, so they never change."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from .checks import reference
-from .checks.grouping import verify_selection
-from .checks.meshes import FACES, VERTICES, expect_tetrahedron
+from .checks.operators import (
+    BLOCK,
+    FACES,
+    VERTICES,
+    expect_block_sums,
+    expect_tetrahedron,
+    verify_selection,
+)
 from .checks.points import Fps, Knn, squares_of
-from .checks.sparse import BLOCK, expect_block_sums
 from .model import CPU, CUDA, Skipped, expect, expect_close
 
 __all__ = [
@@ -19,10 +24,12 @@ __all__ = [
 
 
 def cpu_only(check: Any) -> Any:
+    """Mark a check as one that runs only on the CPU."""
     check.devices = (CPU,)
     return check
 
 
 def cuda_only(check: Any) -> Any:
+    """Mark a check as one that runs only on the GPU."""
     check.devices = (CUDA,)
     return check

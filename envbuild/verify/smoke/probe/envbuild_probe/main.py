@@ -1,30 +1,25 @@
-"""The command line: choose checks, run them, print a table."""
+"""Read the probe's command line, choose the checks, run them and report."""
 
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import re
 import resource
 import shutil
 import sys
 import tempfile
-import textwrap
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from .checks.gpu import Machine
 from .isolate import stop_on_signals
-from .model import CUDA, FAILED, PASSED, SKIPPED, Outcome, ProbeCheck
+from .model import CUDA, FAILED, SKIPPED, Outcome, ProbeCheck
+from .output import Row, print_table, result_rows, write_json
 from .project.checks import ProjectChecks
-from .project.problems import ImportProblem
-from .schedule import Run
+from .schedule import Schedule
 from .spec import LIBRARIES, SPEC_FILE, read_spec
-from .suite import Suite, suite
+from .suite import Suite, build_suite
 
-RESULTS_FORMAT = 1
 # The exit code when nothing failed, but a main script could not be tested.
 INCOMPLETE = 3
 UNTRUSTED = (
@@ -33,13 +28,13 @@ UNTRUSTED = (
 )
 
 
-def _seconds(text: str) -> int:
+def _parse_seconds(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,6}", text) or int(text) == 0:
         raise argparse.ArgumentTypeError("give whole seconds, from 1 to 999999")
     return int(text)
 
 
-def _folder(text: str) -> str:
+def _parse_folder(text: str) -> str:
     if not os.path.isdir(text) or not os.access(text, os.R_OK | os.X_OK):
         raise argparse.ArgumentTypeError(f"{text} is no folder that can be read")
     return os.path.realpath(text)
@@ -53,11 +48,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--require-gpu", action="store_true", help="fail, instead of skipping, without a GPU")
-    add("--project", type=_folder, metavar="DIR", help="also import this checkout's own modules")
+    add(
+        "--project",
+        type=_parse_folder,
+        metavar="DIR",
+        help="also import this checkout's own modules",
+    )
     add("--trust-project", action="store_true", help="run the checkout's code with your rights")
     add("--only", action="append", metavar="NAME", help="only checks with these words; repeatable")
     add("--json", type=Path, metavar="FILE", help="also write the results to this file")
-    add("--timeout", type=_seconds, default=300, metavar="S", help="seconds per check (300)")
+    add("--timeout", type=_parse_seconds, default=300, metavar="S", help="seconds per check (300)")
     # envbuild gives these, from what it sees outside the container.
     add("--spec", type=Path, help=argparse.SUPPRESS)
     add("--machine-gpu", default="", help=argparse.SUPPRESS)
@@ -70,10 +70,13 @@ def _words(name: str) -> set[str]:
     return set(name.lower().replace("_", "-").split())
 
 
-def _choose(checks: Suite, only: list[str] | None, require_gpu: bool) -> list[ProbeCheck]:
-    everything = checks.all()
-    chosen = {checks.torch} if only else set(everything)
-    for name in only or ():
+def _choose_checks(suite: Suite, only: list[str] | None, require_gpu: bool) -> list[ProbeCheck]:
+    """Return the checks that `--only` names, with those that they depend on."""
+    everything = suite.all()
+    if not only:
+        return everything
+    chosen = {suite.torch}
+    for name in only:
         words = _words(name)
         matches = [check for check in everything if words and words <= _words(check.name)]
         if not matches:
@@ -81,129 +84,76 @@ def _choose(checks: Suite, only: list[str] | None, require_gpu: bool) -> list[Pr
             raise ValueError(f"no check here is called {name!r}. There are: {names}")
         chosen.update(matches)
     if require_gpu or any(check.device == CUDA for check in chosen):
-        chosen.add(checks.gpu)
+        chosen.add(suite.gpu)
     return [check for check in everything if check in chosen]
 
 
-def _encodable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _encodable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_encodable, value))
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
-
-
-def _rows(chosen: list[ProbeCheck], outcomes: dict[ProbeCheck, Outcome]) -> list[dict[str, Any]]:
-    rows = [
-        {"name": check.name, "device": check.device, **vars(outcomes[check])} for check in chosen
-    ]
-    for row in rows:
-        row["seconds"] = round(row["seconds"], 3)
-        # A path that is not UTF-8 would make the JSON unreadable.
-        row.update(_encodable(row))
-    for row in [row for row in rows if "sampled" in row["data"]][1:]:
-        row["data"] = {}  # the report draws only one sample
-    return rows
-
-
-def _table(rows: list[dict[str, Any]]) -> str:
-    width = max(len(row["name"]) for row in rows)
-    lines = [f"{'check':{width}}  device  status   seconds  reason"]
-    for row in rows:
-        cells = f"{row['name']:{width}}  {row['device']:6}  {row['status']:7}"
-        seconds = f"{row['seconds']:.2f}" if row["seconds"] else ""
-        lines.append(f"{cells}  {seconds:>7}  {row['reason']}".rstrip())
-    for row in rows:
-        if "output" in row["data"]:
-            lines += ["", f"{row['name']} on {row['device']} printed:"]
-            lines.append(textwrap.indent(row["data"]["output"], "    "))
-        for fields in row["data"].get("optional", ()):
-            kind = "warning" if fields["status"] == FAILED else "note"
-            lines += ["", f"{kind}: an optional part: {ImportProblem(**fields)}"]
-    counts = Counter(row["status"] for row in rows)
-    summary = ", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED))
-    untested = [row["name"] for row in rows if row["gap"]]
-    if untested:
-        summary += f"\nincomplete: could not test {', '.join(untested)}"
-    return "\n".join([*lines, "", summary])
-
-
-def _scratch() -> Path:
+def _make_scratch_folder() -> Path:
     try:
         return Path(tempfile.mkdtemp(prefix="smoke-")).absolute()
     except OSError:  # a read-only root with nothing mounted at /tmp
         return Path(tempfile.mkdtemp(prefix="smoke-", dir="/dev/shm"))
 
 
-def _untested(reason: str) -> Outcome:
-    return Outcome(SKIPPED, reason, gap=True)
-
-
-def _probe(folder: Path, options: argparse.Namespace, scratch: Path) -> list[dict[str, Any]]:
-    # `envbuild smoke` brings its own probe, and holds the environment to what that promises.
-    promises = options.spec or folder
+def _run_checks(folder: Path, options: argparse.Namespace, scratch: Path) -> list[Row]:
+    """Run the checks that the options ask for. `folder` is that of smoke.py."""
+    # `envbuild smoke` brings its own probe, but holds the environment to the environment's spec.
+    spec_folder = options.spec or folder
     try:
-        spec = read_spec(promises)
+        spec = read_spec(spec_folder)
     except (ValueError, RecursionError) as error:
         fix = "Copy it again from the bundle or the image."
-        raise ValueError(f"{promises / SPEC_FILE} is damaged: {error}. {fix}") from error
+        raise ValueError(f"{spec_folder / SPEC_FILE} is damaged: {error}. {fix}") from error
+    libraries = spec_folder / LIBRARIES
+    if not libraries.is_dir():  # as in the images and bundles of envbuild's first release
+        libraries = folder / LIBRARIES
+
     outcomes: dict[ProbeCheck, Outcome] = {}
     machine = Machine(options.machine_gpu, options.skip_gpu)
-    # The outputs of envbuild's first release have no checks of their own for libraries.
-    libraries = promises / LIBRARIES if (promises / LIBRARIES).is_dir() else folder / LIBRARIES
     project = ProjectChecks(options.project, spec.gpu_modules) if options.project else None
-    checks = suite(libraries, spec, scratch, outcomes, project, machine)
-    chosen = _choose(checks, options.only, options.require_gpu)
+    suite = build_suite(libraries, spec, scratch, outcomes, project, machine)
+    chosen = _choose_checks(suite, options.only, options.require_gpu)
     if not options.trust_project:
-        outcomes.update({check: _untested(UNTRUSTED) for check in checks.of_project})
+        for check in suite.of_project:
+            outcomes[check] = Outcome(SKIPPED, UNTRUSTED, gap=True)
     if options.skip_commands:
-        outcomes.update({check: _untested(options.skip_commands) for check in checks.commands})
-    Run(
-        checks,
-        frozenset(chosen) - set(outcomes),
-        outcomes,
-        scratch,
-        options.timeout,
-        options.require_gpu,
-    ).everything()
-    return _rows(chosen, outcomes)
+        for check in suite.commands:
+            outcomes[check] = Outcome(SKIPPED, options.skip_commands, gap=True)
+    to_run = frozenset(chosen) - set(outcomes)
+    Schedule(suite, to_run, outcomes, scratch, options.timeout, options.require_gpu).run()
+    return result_rows(chosen, outcomes)
 
 
-def _write_json(path: Path, rows: list[dict[str, Any]]) -> None:
-    text = json.dumps({"format": RESULTS_FORMAT, "checks": rows}) + "\n"
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
-        path.write_text(text)
-        return
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        draft.write_text(text)
-        draft.replace(path)
-    except OSError as error:
-        if draft.exists():
-            draft.unlink()
-        raise OSError(error.errno, error.strerror, str(path)) from error
+def _export_project_folder(project: str | None) -> None:
+    """Set ENVBUILD_PROJECT, by which an editable package finds its checkout.
+
+    The current folder cannot serve for that, because each check runs in a folder of its own.
+    """
+    if project:
+        os.environ["ENVBUILD_PROJECT"] = project
+    elif "ENVBUILD_PROJECT" not in os.environ:
+        try:
+            os.environ["ENVBUILD_PROJECT"] = os.getcwd()
+        except OSError:  # the current folder has been deleted
+            os.environ["ENVBUILD_PROJECT"] = "/"
 
 
 def main(folder: str) -> int:
+    """Run the probe whose smoke.py lies in this folder, and return its exit code."""
     options = _parser().parse_args()
     stop_on_signals()
-    if options.project:
-        os.environ["ENVBUILD_PROJECT"] = options.project
-    # Checks run in folders of their own, and an editable package looks for its checkout.
-    os.environ.setdefault(
-        "ENVBUILD_PROJECT", os.path.realpath(".") if os.path.exists("..") else "/"
-    )
+    _export_project_folder(options.project)
+    # A check that crashes must not leave a core file of gigabytes.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     try:
-        scratch = _scratch()
+        scratch = _make_scratch_folder()
         try:
-            rows = _probe(Path(folder), options, scratch)
+            rows = _run_checks(Path(folder), options, scratch)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-        encoding = sys.stdout.encoding
-        print(_table(rows).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print_table(rows)
         if options.json:
-            _write_json(options.json, rows)
+            write_json(options.json, rows)
     except (OSError, ValueError) as error:
         print(f"smoke.py: error: {error}", file=sys.stderr)
         return 2

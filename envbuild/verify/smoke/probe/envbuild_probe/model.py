@@ -27,23 +27,27 @@ class Skipped(Exception):
 
 @dataclass
 class Outcome:
+    """This is how a check ended. Its fields go into the JSON results under these names."""
+
     status: str = PASSED
     reason: str = ""
     seconds: float = 0.0
     data: dict[str, Any] = field(default_factory=dict)
-    # A skip that leaves the project's code untested, for another reason than the GPU.
+    # Whether this skip leaves the project's code untested, for another reason than the GPU.
     gap: bool = False
 
 
 @dataclass(frozen=True)
 class ProbeCheck:
+    """This is one check on one device. `run` takes the device, and passes by returning."""
+
     name: str
     device: str
     run: Callable[[str], Outcome | None] = field(compare=False)
 
 
 def expect(condition: object, otherwise: str) -> None:
-    """Unlike `assert`, this survives PYTHONOPTIMIZE."""
+    """Fail the check unless the condition holds. Unlike `assert`, this survives PYTHONOPTIMIZE."""
     if not condition:
         raise Failed(otherwise)
 
@@ -55,8 +59,8 @@ def expect_close(what: str, got: Any, wanted: Any, tolerance: float = 1e-4) -> N
         if isinstance(right, (list, tuple)):
             fits = isinstance(value, (list, tuple)) and len(value) == len(right)
             expect(fits, f"{what}{place} has the wrong shape")
-            for index, pair in enumerate(zip(value, right)):
-                compare(pair[0], pair[1], f"{place}[{index}]")
+            for index, (item, right_item) in enumerate(zip(value, right)):
+                compare(item, right_item, f"{place}[{index}]")
         elif isinstance(value, list) or not abs(value - right) <= tolerance:  # NaN fails too
             raise Failed(f"{what}{place} is {value}, and should be {right:.6g}")
 

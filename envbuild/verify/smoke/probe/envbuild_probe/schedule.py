@@ -1,4 +1,4 @@
-"""The order of work. One process imports torch, and each check is a fork of that process.
+"""Run the checks in order. One process imports torch, and each check is a fork of that process.
 
 That process runs no operator and never asks for the GPU: neither OpenMP's threads nor CUDA
 survive a fork.
@@ -22,19 +22,22 @@ from .model import CPU, CUDA, FAILED, NEEDS_GPU, PASSED, SKIPPED, Outcome, Probe
 from .suite import Suite
 
 MOST_AT_ONCE = 4
-# Reading gigabytes from a cold network file system is slow, and must not count as a hang.
+# Importing torch gets this many times the timeout. Reading gigabytes from a cold network file
+# system is slow, and must not count as a hang.
 IMPORT_ALLOWANCE = 4
 
 # How packages written for CUDA alone refuse a tensor on the CPU.
 REFUSES_CPU = re.compile(r"CPU not supported|must be (on|a) CUDA")
 
 
-def _width() -> int:
+def _processes_at_once() -> int:
     return min(MOST_AT_ONCE, len(os.sched_getaffinity(0)) + 1)
 
 
 @dataclass(frozen=True)
-class Run:
+class Schedule:
+    """This runs the chosen checks of a suite, and puts what they show into `outcomes`."""
+
     suite: Suite
     chosen: frozenset[ProbeCheck]
     outcomes: dict[ProbeCheck, Outcome]
@@ -42,75 +45,97 @@ class Run:
     timeout: int
     require_gpu: bool
 
-    def everything(self) -> None:
+    def run(self) -> None:
+        """Run all stages. Without torch, only the other imports and the commands can be tried."""
         suite = self.suite
-        limit = self.timeout * IMPORT_ALLOWANCE
-        with_torch = Process(self._with_torch, self.scratch, limit).wait()
-        found = zip(suite.all(), with_torch.data.pop("outcomes", ()))
-        self.outcomes.update({check: outcome for check, outcome in found if outcome})
-        self.outcomes[suite.torch] = with_torch
-        if with_torch.status != PASSED:
-            unmet = Outcome(SKIPPED, "`import torch` failed")
-            self._settle([suite.gpu, *suite.work, *suite.repeats, *suite.of_project], unmet)
-            self._stage(suite.imports)
-        self._stage(suite.commands, width=1)
+        timeout = self.timeout * IMPORT_ALLOWANCE
+        torch_outcome = Process(self._run_with_torch, self.scratch, timeout).wait()
+        for check, outcome in zip(suite.all(), torch_outcome.data.pop("outcomes", ())):
+            if outcome:
+                self.outcomes[check] = outcome
+        self.outcomes[suite.torch] = torch_outcome
+        if torch_outcome.status != PASSED:
+            needing_torch = [suite.gpu, *suite.work, *suite.repeats, *suite.of_project]
+            self._pass_over(needing_torch, SKIPPED, "`import torch` failed")
+            self._run_stage(suite.imports, _processes_at_once())
+        self._run_stage(suite.commands, at_once=1)
 
-    def _with_torch(self) -> Outcome:
+    def _run_with_torch(self) -> Outcome:
+        """Import torch, and fork every check that needs it.
+
+        Return the outcome of the import, whose data brings all others back to the parent process.
+        """
         suite = self.suite
+        torch_outcome = self._import_torch()
+        gpu = self.outcomes[suite.gpu] = self._check_gpu()
+        has_gpu = gpu.status == PASSED
+        for stage in (suite.imports + suite.work, suite.repeats):
+            self._run_stage([check for check in stage if check.device == CPU], _processes_at_once())
+            on_gpu = [check for check in stage if check.device == CUDA]
+            if has_gpu:
+                self._run_stage(on_gpu, at_once=1)  # a GPU in exclusive mode takes one process
+            elif gpu.status == FAILED:
+                self._pass_over(on_gpu, SKIPPED, "`gpu` failed")
+            elif self.require_gpu:
+                self._pass_over(on_gpu, FAILED, f"--require-gpu, but {gpu.reason}")
+            else:
+                self._pass_over(on_gpu, SKIPPED, gpu.reason)
+        if gpu.status == SKIPPED and self.require_gpu:
+            reason = f"--require-gpu, but {gpu.reason}"
+            self.outcomes[suite.gpu] = replace(gpu, status=FAILED, reason=reason)
+        if suite.project:
+            chosen = [check for check in suite.of_project if check in self.chosen]
+            at_once = 1 if has_gpu else _processes_at_once()
+            self.outcomes.update(
+                suite.project.run(chosen, self.scratch, self.timeout, at_once, has_gpu)
+            )
+        torch_outcome.data["outcomes"] = [self.outcomes.get(check) for check in suite.all()]
+        return torch_outcome
+
+    def _import_torch(self) -> Outcome:
         # Checks run side by side, so each gets few threads, and none that spin while they wait.
         os.environ.setdefault("OMP_NUM_THREADS", "2")
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         started = time.monotonic()
         gc.disable()  # collecting costs a sixth of the import, and copies pages in every fork
-        outcome = suite.torch.run(CPU) or Outcome()
+        outcome = self.suite.torch.run(CPU) or Outcome()
         gc.freeze()
         gc.enable()
         outcome.seconds = time.monotonic() - started
+        # From here on this process only waits for checks, which have timeouts of their own.
         signal.alarm(0)
         stop_on_signals()
-
-        (gpu,) = run_in_processes([partial(suite.gpu.run, CUDA)], self.scratch, self.timeout, 1)
-        if gpu.status == SKIPPED and self.require_gpu:
-            gpu = replace(gpu, status=FAILED, reason=f"--require-gpu, but {gpu.reason}")
-            unmet = gpu
-        else:
-            unmet = gpu if gpu.status == SKIPPED else Outcome(SKIPPED, "`gpu` failed")
-        self.outcomes[suite.gpu] = gpu
-        for stage in (suite.imports + suite.work, suite.repeats):
-            self._stage([check for check in stage if check.device == CPU])
-            on_gpu = [check for check in stage if check.device == CUDA]
-            if gpu.status == PASSED:
-                self._stage(on_gpu, width=1)  # a GPU in exclusive mode takes one process
-            else:
-                self._settle(on_gpu, unmet)
-        if suite.project:
-            chosen = [check for check in suite.of_project if check in self.chosen]
-            has_gpu = gpu.status == PASSED
-            width = 1 if has_gpu else _width()
-            self.outcomes.update(
-                suite.project.run(chosen, self.scratch, self.timeout, width, has_gpu)
-            )
-        outcome.data["outcomes"] = [self.outcomes.get(check) for check in suite.all()]
         return outcome
 
-    def _stage(self, checks: Sequence[ProbeCheck], width: int | None = None) -> None:
+    def _check_gpu(self) -> Outcome:
+        check = partial(self.suite.gpu.run, CUDA)
+        return run_in_processes([check], self.scratch, self.timeout, at_once=1)[0]
+
+    def _run_stage(self, checks: Sequence[ProbeCheck], at_once: int) -> None:
         chosen = [check for check in checks if check in self.chosen]
-        width = width or _width()
-        functions = [partial(self._attempt, check) for check in chosen]
-        self.outcomes.update(
-            zip(chosen, run_in_processes(functions, self.scratch, self.timeout, width))
-        )
+        functions = [partial(self._run_check, check) for check in chosen]
+        outcomes = run_in_processes(functions, self.scratch, self.timeout, at_once)
+        self.outcomes.update(zip(chosen, outcomes))
 
-    def _settle(self, checks: Sequence[ProbeCheck], outcome: Outcome) -> None:
-        self.outcomes.update({check: Outcome(outcome.status, outcome.reason) for check in checks})
+    def _pass_over(self, checks: Sequence[ProbeCheck], status: str, reason: str) -> None:
+        """Give the checks an outcome without running them."""
+        for check in checks:
+            self.outcomes[check] = Outcome(status, reason)
 
-    def _attempt(self, check: ProbeCheck) -> Outcome | None:
+    def _run_check(self, check: ProbeCheck) -> Outcome | None:
         try:
             return check.run(check.device)
         except Exception as error:
-            build = sys.modules.get("torch.version")
-            if build and build.cuda and check.device == CPU:
-                has_gpu = self.outcomes[self.suite.gpu].status == PASSED
-                if REFUSES_CPU.search(str(error)) or (NEEDS_GPU.search(str(error)) and not has_gpu):
-                    raise Skipped(f"it works only on a GPU ({describe_error(error)})") from error
+            if check.device == CPU and self._works_only_on_gpu(error):
+                raise Skipped(f"it works only on a GPU ({describe_error(error)})") from error
             raise
+
+    def _works_only_on_gpu(self, error: Exception) -> bool:
+        """Return whether an error on the CPU comes from a package that was built for CUDA alone."""
+        torch_version = sys.modules.get("torch.version")
+        if not (torch_version and torch_version.cuda):
+            return False
+        if REFUSES_CPU.search(str(error)):
+            return True
+        has_gpu = self.outcomes[self.suite.gpu].status == PASSED
+        return not has_gpu and bool(NEEDS_GPU.search(str(error)))

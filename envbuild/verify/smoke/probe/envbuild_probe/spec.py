@@ -1,4 +1,4 @@
-"""What the recipe promises: `smoke.json`, beside `smoke.py`."""
+"""Read and write `smoke.json`, which lies beside `smoke.py` and says what the recipe promises."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ LIBRARIES = "libraries"
 
 @dataclass(frozen=True)
 class Spec:
+    """An environment is tested against these promises. Older bundles lack the later fields."""
+
     # Each declared package with the modules to import. If none is given, its metadata lists them.
     imports: dict[str, list[str]]
     cuda: str | None
@@ -26,36 +28,43 @@ class Spec:
     slim_for: list[str] = field(default_factory=list)
 
     def encode(self) -> bytes:
+        """Return the content of smoke.json."""
         fields = {"format": SPEC_FORMAT, **vars(self)}
         return (json.dumps(fields, indent=2, sort_keys=True) + "\n").encode()
 
 
-def _is_texts(value: object) -> bool:
+def _is_list_of_strings(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-def _is_modules(value: object) -> bool:
-    return isinstance(value, dict) and all(map(_is_texts, value.values()))
+def _maps_to_lists(value: object) -> bool:
+    return isinstance(value, dict) and all(map(_is_list_of_strings, value.values()))
 
 
 def read_spec(folder: Path) -> Spec:
-    """The spec is empty if there is no file. Raises ValueError if the file is damaged."""
+    """Return a folder's spec, or an empty one if it has none. A damaged one is a ValueError."""
     try:
         fields = json.loads((folder / SPEC_FILE).read_bytes())
     except FileNotFoundError:
         return Spec({}, None, [])
     if not isinstance(fields, dict) or fields.get("format") != SPEC_FORMAT:
         raise ValueError(f"it is not in format {SPEC_FORMAT}")
-    imports, cuda, commands = (fields.get(key) for key in ("imports", "cuda", "commands"))
-    if_present = fields.get("if_present", {})
-    if not _is_modules(imports) or not (_is_modules(if_present) and all(if_present.values())):
+    fields = {"cuda": None, "if_present": {}, "gpu_modules": [], "slim_for": [], **fields}
+    is_if_present_valid = _maps_to_lists(fields["if_present"]) and all(
+        fields["if_present"].values()
+    )
+    if not _maps_to_lists(fields.get("imports")) or not is_if_present_valid:
         raise ValueError("`imports` must map names to lists of modules")
-    if not isinstance(commands, list) or not _is_texts(commands):
-        raise ValueError("`commands` must be a list of texts")
-    if cuda is not None and not isinstance(cuda, str):
-        raise ValueError("`cuda` must be a version in quotes, or null")
-    lists = {key: fields.get(key, []) for key in ("gpu_modules", "slim_for")}
-    for key, texts in lists.items():
-        if not _is_texts(texts):
+    for key in ("commands", "gpu_modules", "slim_for"):
+        if not _is_list_of_strings(fields.get(key)):
             raise ValueError(f"`{key}` must be a list of texts")
-    return Spec(imports or {}, cuda, commands, if_present, **lists)
+    if fields["cuda"] is not None and not isinstance(fields["cuda"], str):
+        raise ValueError("`cuda` must be a version in quotes, or null")
+    return Spec(
+        imports=fields["imports"],
+        cuda=fields["cuda"],
+        commands=fields["commands"],
+        if_present=fields["if_present"],
+        gpu_modules=fields["gpu_modules"],
+        slim_for=fields["slim_for"],
+    )

@@ -1,8 +1,9 @@
-"""torch itself: its build, NumPy, and the libraries behind convolution and matmul."""
+"""Check torch itself: its build, NumPy, and the libraries behind convolution and matmul."""
 
 from __future__ import annotations
 
 import random
+from itertools import product
 
 from ..model import Outcome, expect, expect_close
 from ..spec import Spec
@@ -12,10 +13,12 @@ TOLERANCE = 1e-2
 
 
 def check_torch(spec: Spec) -> Outcome:
+    """Import torch, and check that it is built for the CUDA that the recipe asks for."""
     import torch
 
     cuda = torch.version.cuda
-    build = f"torch {torch.__version__} for {f'CUDA {cuda}' if cuda else 'the CPU'}"
+    target = f"CUDA {cuda}" if cuda else "the CPU"
+    build = f"torch {torch.__version__} for {target}"
     if spec.cuda:
         # A torch build runs with every minor version of its major CUDA version.
         fits = cuda and cuda.split(".")[0] == spec.cuda.split(".")[0]
@@ -24,6 +27,7 @@ def check_torch(spec: Spec) -> Outcome:
 
 
 def check_numpy(device: str) -> None:
+    """Check that torch and NumPy can share an array, which needs versions that fit."""
     import numpy
     import torch
 
@@ -32,38 +36,48 @@ def check_numpy(device: str) -> None:
 
 
 def _whole_numbers(seed: int, rows: int, columns: int) -> list[list[float]]:
-    source = random.Random(seed)
-    return [[float(source.randint(-4, 4)) for _ in range(columns)] for _ in range(rows)]
+    """Return a matrix of small whole numbers, which every format of floats holds exactly."""
+    generator = random.Random(seed)
+    matrix = []
+    for _ in range(rows):
+        matrix.append([float(generator.randint(-4, 4)) for _ in range(columns)])
+    return matrix
+
+
+def _three_channels(seed: int, side: int) -> list[list[list[float]]]:
+    return [_whole_numbers(seed + channel, side, side) for channel in range(3)]
 
 
 def check_convolution(device: str) -> None:
+    """Compare a convolution and its gradient with sums in plain Python."""
     import torch
 
     # Two images, because torch leaves a single small one to a plain loop and not to oneDNN.
-    channels, side, outputs, taps = range(3), range(6), range(4), range(3)
-    images = [[_whole_numbers(3 * n + c, 8, 8) for c in channels] for n in range(2)]
-    kernels = [[_whole_numbers(10 + 3 * o + c, 3, 3) for c in channels] for o in outputs]
-
-    def at(image: list[list[list[float]]], o: int, y: int, x: int) -> float:
-        places = ((c, i, j) for c in channels for i in taps for j in taps)
-        return sum(image[c][y + i][x + j] * kernels[o][c][i][j] for c, i, j in places)
-
-    def under(c: int, i: int, j: int) -> float:
-        return sum(image[c][y + i][x + j] for image in images for y in side for x in side)
+    channels, outputs, side, taps = range(3), range(4), range(6), range(3)
+    images = [_three_channels(3 * image, 8) for image in range(2)]
+    kernels = [_three_channels(10 + 3 * output, 3) for output in outputs]
+    wanted = torch.zeros(len(images), len(outputs), len(side), len(side)).tolist()
+    wanted_gradient = torch.zeros(len(outputs), len(channels), len(taps), len(taps)).tolist()
+    for image, output, y, x in product(range(len(images)), outputs, side, side):
+        for channel, dy, dx in product(channels, taps, taps):
+            pixel = images[image][channel][y + dy][x + dx]
+            wanted[image][output][y][x] += pixel * kernels[output][channel][dy][dx]
+            wanted_gradient[output][channel][dy][dx] += pixel
 
     weight = torch.tensor(kernels, device=device, requires_grad=True)
     result = torch.nn.functional.conv2d(torch.tensor(images, device=device), weight)
-    wanted = [[[[at(n, o, y, x) for x in side] for y in side] for o in outputs] for n in images]
     expect_close("the convolution", result, wanted, TOLERANCE)
     result.sum().backward()
-    gradient = [[[under(c, i, j) for j in taps] for i in taps] for c in channels]
-    expect_close("the kernel's gradient", weight.grad, [gradient] * len(outputs), TOLERANCE)
+    expect_close("the kernel's gradient", weight.grad, wanted_gradient, TOLERANCE)
 
 
 def check_matmul(device: str) -> None:
+    """Compare a product of matrices with sums in plain Python."""
     import torch
 
     left, right = _whole_numbers(1, 32, 48), _whole_numbers(2, 48, 24)
-    product = torch.mm(torch.tensor(left, device=device), torch.tensor(right, device=device))
-    wanted = [[sum(a * b for a, b in zip(row, column)) for column in zip(*right)] for row in left]
-    expect_close("the product", product, wanted, TOLERANCE)
+    result = torch.mm(torch.tensor(left, device=device), torch.tensor(right, device=device))
+    wanted = []
+    for row in left:
+        wanted.append([sum(a * b for a, b in zip(row, column)) for column in zip(*right)])
+    expect_close("the product", result, wanted, TOLERANCE)

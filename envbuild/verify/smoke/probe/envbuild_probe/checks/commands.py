@@ -1,4 +1,4 @@
-"""The recipe's own smoke commands."""
+"""Run the recipe's own smoke commands."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ SKIP_CODE = 77
 
 
 def check_command(command: str, scratch: Path, device: str) -> Outcome:
-    """All commands share one folder, so that one can read what an earlier one wrote."""
+    """Run one command. All share a folder, so that one can read what an earlier one wrote."""
     folder = scratch / "commands"
     folder.mkdir(exist_ok=True)
     # `python` is this environment's, activated or not.

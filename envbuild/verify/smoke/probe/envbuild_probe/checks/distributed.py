@@ -9,9 +9,11 @@ from pathlib import Path
 from ..model import CUDA, Skipped, expect, expect_close
 
 RANKS, SAMPLES = 2, 16
+# A rank that cannot run writes the reason into this file, in the check's own folder.
+SKIP_FILE = Path("skipped")
 
 
-def _need_loopback() -> None:
+def _skip_without_loopback() -> None:
     try:
         with socket.socket() as server:
             server.bind(("127.0.0.1", 0))
@@ -21,17 +23,18 @@ def _need_loopback() -> None:
         raise Skipped(f"the processes talk over loopback, which is down here ({error})") from error
 
 
-def _rank(rank: int, device: str) -> None:
+def _run_rank(rank: int, device: str) -> None:
+    """Take this process's share of the samples, and check that all shares add up to the whole."""
     import torch
     import torch.distributed as dist
     from torch.utils.data import DistributedSampler
 
     if device == CUDA:
         if not dist.is_nccl_available():
-            Path("skipped").write_text("this torch is built without NCCL")
+            SKIP_FILE.write_text("this torch is built without NCCL")
             return
         if torch.cuda.device_count() < RANKS:
-            Path("skipped").write_text(f"NCCL needs {RANKS} GPUs")
+            SKIP_FILE.write_text(f"NCCL needs {RANKS} GPUs")
             return
         torch.cuda.set_device(rank)
     backend = "nccl" if device == CUDA else "gloo"
@@ -54,14 +57,15 @@ def _rank(rank: int, device: str) -> None:
 
 
 def check_distributed(device: str) -> None:
+    """Check training in two processes, with Gloo on the CPU and with NCCL on two GPUs."""
     import torch
 
     if not torch.distributed.is_available() or not torch.distributed.is_gloo_available():
         raise Skipped("this torch is built without torch.distributed and Gloo")
-    _need_loopback()
+    _skip_without_loopback()
     # Neither backend then looks up the host's name or listens on a real interface.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     # Only the ranks may ask about GPUs: CUDA does not survive the fork.
-    torch.multiprocessing.start_processes(_rank, (device,), RANKS, start_method="fork")
-    if Path("skipped").exists():
-        raise Skipped(Path("skipped").read_text())
+    torch.multiprocessing.start_processes(_run_rank, (device,), RANKS, start_method="fork")
+    if SKIP_FILE.exists():
+        raise Skipped(SKIP_FILE.read_text())

@@ -16,8 +16,8 @@ POINTS = 64
 TOLERANCE = {CPU: 1e-4, CUDA: 1e-2}
 
 
-def _export() -> tuple[Any, Any]:
-    """Write MODEL. Gives a batch that the export has not seen, and torch's scores for it."""
+def _export_model() -> tuple[Any, Any]:
+    """Write MODEL. Return a batch that the export has not seen, and torch's scores for it."""
     import torch
     from torch import nn
 
@@ -39,12 +39,13 @@ def _export() -> tuple[Any, Any]:
 
 
 def check_onnx(device: str) -> Outcome:
+    """Check that onnxruntime gives torch's scores, and on the device that was asked for."""
     import onnxruntime
 
     provider = "CUDAExecutionProvider" if device == CUDA else "CPUExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         raise Skipped("this onnxruntime is built without CUDA; onnxruntime-gpu has it")
-    points, scores = _export()
+    points, scores = _export_model()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 2  # else it pins a thread to each core, allowed or not
     session = onnxruntime.InferenceSession(MODEL, options, providers=[provider])
@@ -55,20 +56,23 @@ def check_onnx(device: str) -> Outcome:
 
 
 def check_tensorrt(device: str) -> Outcome:
+    """Check that TensorRT builds an engine from the model, and that it gives torch's scores."""
     import tensorrt as trt
     import torch
 
     version = tuple(int(part) for part in trt.__version__.split(".")[:2])
     if version < (8, 5):
         raise Skipped(f"the check needs TensorRT 8.5 or later, and this is {trt.__version__}")
-    points, scores = _export()
+    points, scores = _export_model()
     points = points.to(device)
     result = torch.full((len(scores), len(scores[0])), float("nan"), device=device)
 
     logger = trt.Logger(trt.Logger.WARNING)
     builder = trt.Builder(logger)
     # From version 10 every network has an explicit batch, and the flag is deprecated.
-    flags = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH) if version < (10,) else 0
+    flags = 0
+    if version < (10,):
+        flags = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
     network = builder.create_network(flags)
     parser = trt.OnnxParser(network, logger)
     parsed = parser.parse_from_file(str(Path(MODEL).absolute()))

@@ -1,4 +1,4 @@
-"""Whether torch can use this machine's GPU."""
+"""Check whether torch can use this machine's GPU."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NVIDIA_SMI_SECONDS = 30
 
 @dataclass(frozen=True)
 class Machine:
-    """What the caller knows of the machine, which a container cannot see for itself."""
+    """The caller knows this of the machine, and a container cannot see it for itself."""
 
     # The name of a GPU that the machine has.
     gpu: str = ""
@@ -45,13 +45,14 @@ def _listed_gpu() -> str:
 
 def _without_gpu(machine: Machine, warning: str) -> Exception:
     """Return a failure if the machine has a GPU that the user has not hidden, else a skip."""
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     reason = "torch sees no GPU"
     if warning:  # such as a driver that is too old
         reason += f" ({warning.split('. ')[0]})"
-    elif chosen is not None:
-        reason += f" (CUDA_VISIBLE_DEVICES is {chosen!r})"
-    if chosen is not None and not re.match(r"\d|GPU-|MIG-", chosen):
+    elif visible is not None:
+        reason += f" (CUDA_VISIBLE_DEVICES is {visible!r})"
+    is_hidden = visible is not None and not re.match(r"\d|GPU-|MIG-", visible)
+    if is_hidden:
         return Skipped(reason)
     name = machine.gpu or _listed_gpu()
     if not name:
@@ -63,17 +64,18 @@ def _without_gpu(machine: Machine, warning: str) -> Exception:
 
 
 def check_gpu(slim_for: list[str], machine: Machine, device: str) -> Outcome:
+    """Check that torch sees a GPU, that the environment has code for it, and that it computes."""
     import torch
 
     if not torch.version.cuda:
         raise Skipped("torch is built for the CPU only")
     if machine.skip_reason:
         raise Skipped(machine.skip_reason)
-    with warnings.catch_warnings(record=True) as said:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         available = torch.cuda.is_available()
     if not available:
-        raise _without_gpu(machine, str(said[0].message) if said else "")
+        raise _without_gpu(machine, str(caught[0].message) if caught else "")
     sm = "sm_{}{}".format(*torch.cuda.get_device_capability())
     expect(
         sm in slim_for or not slim_for,

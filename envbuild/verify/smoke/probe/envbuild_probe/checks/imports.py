@@ -19,60 +19,71 @@ STRAYS = {"benchmarks", "conftest", "doc", "docs", "examples", "scripts", "setup
 MODULE_FILE = re.compile(r"(\w+)(\.py|\.so|\.abi3\.so|\.cpython-[\w-]+\.so)")
 
 
-def _normal(name: str) -> str:
+def _canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _lines(path: Path) -> list[str]:
+def _read_lines(path: Path) -> list[str]:
     return path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
 
 
 def _modules_in(files: Sequence[str]) -> Iterator[str]:
-    """The outermost real module above each file, so `google.protobuf` and never `google`."""
+    """Yield the outermost real module above each file, so `google.protobuf` and never `google`."""
     packages = {file[: -len("/__init__.py")] for file in files if file.endswith("/__init__.py")}
     for file in files:
-        *folders, last = file.split("/")
-        match = MODULE_FILE.fullmatch(last)
+        *folders, basename = file.split("/")
+        match = MODULE_FILE.fullmatch(basename)
         if not match or not all(folder.isidentifier() for folder in folders):
             continue
-        above = ("/".join(folders[:depth]) for depth in range(1, len(folders) + 1))
-        package = next((path for path in above if path in packages), None)
-        if package:
-            yield package.replace("/", ".")
-        elif match[2] != ".so" or not match[1].startswith("lib"):  # not a plain shared library
-            yield ".".join([*folders, match[1]])
+        stem, suffix = match.groups()
+        for depth in range(1, len(folders) + 1):
+            if "/".join(folders[:depth]) in packages:
+                yield ".".join(folders[:depth])
+                break
+        else:
+            is_shared_library = suffix == ".so" and stem.startswith("lib")
+            if not is_shared_library:
+                yield ".".join([*folders, stem])
 
 
-def _from_pip(package: str) -> list[str] | None:
+def _modules_from_pip(package: str) -> list[str] | None:
+    """Return the modules in a package's metadata, or None if it has none."""
     # importlib.metadata would do this from Python 3.8 on.
-    for folder in map(Path, sys.path):
-        for record in sorted(folder.glob("*.*-info")):
-            if _normal(record.stem.split("-")[0]) == _normal(package):
-                files = [row[0] for row in csv.reader(_lines(record / "RECORD")) if row]
-                found = [name for name in _modules_in(files) if not name.startswith("__editable__")]
-                return found or _lines(record / "top_level.txt") or _from_conda(package) or []
+    for folder in sys.path:
+        for metadata in sorted(Path(folder).glob("*.*-info")):
+            if _canonical(metadata.stem.split("-")[0]) != _canonical(package):
+                continue
+            files = [row[0] for row in csv.reader(_read_lines(metadata / "RECORD")) if row]
+            modules = [name for name in _modules_in(files) if not name.startswith("__editable__")]
+            modules = modules or _read_lines(metadata / "top_level.txt")
+            return modules or _modules_from_conda(package) or []
     return None
 
 
-def _from_conda(package: str) -> list[str] | None:
+def _modules_from_conda(package: str) -> list[str] | None:
+    """Return the modules that conda installed for a package, or None if it did not install it."""
     for record in Path(sys.prefix, "conda-meta").glob("*.json"):
-        if _normal(record.stem.rsplit("-", 2)[0]) == _normal(package):
+        if _canonical(record.stem.rsplit("-", 2)[0]) == _canonical(package):
             paths = json.loads(record.read_bytes()).get("files", [])
-            files = [path.split("site-packages/", 1) for path in paths]
-            return list(_modules_in([parts[1] for parts in files if len(parts) == 2]))
+            files = [path.partition("site-packages/")[2] for path in paths]
+            return list(_modules_in(files))
     return None
 
 
-def modules_of(package: str) -> list[str]:
-    found = _from_pip(package)
-    if found is None:
-        found = _from_conda(package)
-    if found is None:
+def _modules_to_import(package: str) -> list[str]:
+    """Return the module that is named like the package, or else all of its public modules."""
+    installed = _modules_from_pip(package)
+    if installed is None:
+        installed = _modules_from_conda(package)
+    if installed is None:
         raise Failed(f"{package} is declared, but not installed in {sys.prefix}")
-    modules = sorted({name for name in found if name})
-    namesakes = [name for name in modules if _normal(name) == _normal(package)]
-    public = [name for name in modules if name[0] != "_" and not STRAYS & set(name.split("."))]
-    return namesakes or public
+    modules = sorted({name for name in installed if name})
+    namesakes = [name for name in modules if _canonical(name) == _canonical(package)]
+    return namesakes or [name for name in modules if _is_public(name)]
+
+
+def _is_public(module: str) -> bool:
+    return not module.startswith("_") and STRAYS.isdisjoint(module.split("."))
 
 
 def holds_code(folders: Iterable[str]) -> bool:
@@ -90,7 +101,8 @@ def _sees_a_gpu() -> bool:
 
 
 def check_import(package: str, modules: Sequence[str], spec: Spec, device: str) -> Outcome:
-    modules = modules or modules_of(package)
+    """Import a package's modules. Skip it if they need a GPU, and there is none."""
+    modules = modules or _modules_to_import(package)
     if not modules:
         raise Skipped("it is installed, but has no Python module")
     if set(modules) & set(spec.gpu_modules) and not _sees_a_gpu():
@@ -102,8 +114,11 @@ def check_import(package: str, modules: Sequence[str], spec: Spec, device: str) 
         raise Skipped("it cannot be imported without a GPU")
     for module in modules:
         imported = importlib.import_module(module)
+        if getattr(imported, "__file__", None):
+            continue
         # Python imports any folder, even one that an uninstalled package left behind.
-        folders = [] if getattr(imported, "__file__", None) else getattr(imported, "__path__", [])
+        folders = list(getattr(imported, "__path__", []))
         if folders and not holds_code(folders):
-            raise Failed(f"{module} is not installed: {next(iter(folders))} holds no Python code")
-    return Outcome(reason=", ".join(modules[:4]) + (", ..." if modules[4:] else ""))
+            raise Failed(f"{module} is not installed: {folders[0]} holds no Python code")
+    shown = [*modules[:4], "..."] if len(modules) > 4 else modules
+    return Outcome(reason=", ".join(shown))

@@ -1,4 +1,4 @@
-"""A DataLoader as point-cloud code uses one: several workers, and clouds of different sizes."""
+"""Check a DataLoader as point-cloud code uses one: with workers, and clouds of different sizes."""
 
 from __future__ import annotations
 
@@ -22,21 +22,24 @@ SHM_FIX = (
 WORKERS, CLOUDS = 2, 12
 
 
-def _size(index: int) -> int:
+def _cloud_size(index: int) -> int:
     return 1000 + 777 * index
 
 
 class _Clouds:
+    """This is a data set in which each cloud has its own size, and is filled with its index."""
+
     def __len__(self) -> int:
         return CLOUDS
 
     def __getitem__(self, index: int) -> Any:
         import torch
 
-        return torch.full((_size(index), 3), float(index))
+        return torch.full((_cloud_size(index), 3), float(index))
 
 
 def _collate(clouds: list[Any]) -> tuple[Any, Any, int]:
+    """Return the padded batch, the clouds' sizes, and the process that made the batch."""
     import torch
 
     sizes = torch.tensor([len(cloud) for cloud in clouds])
@@ -44,6 +47,7 @@ def _collate(clouds: list[Any]) -> tuple[Any, Any, int]:
 
 
 def _free_shared_memory() -> int:
+    """Return the free bytes of shared memory, and fail if real work would need more."""
     if not os.access(SHM, os.W_OK):
         raise Failed(f"DataLoader workers need {SHM}, which is missing or read-only. {SHM_FIX}")
     total, _, free = shutil.disk_usage(SHM)
@@ -55,7 +59,7 @@ def _free_shared_memory() -> int:
     return free
 
 
-def _need_unix_sockets() -> None:
+def _skip_without_unix_sockets() -> None:
     with socket.socket(socket.AF_UNIX) as client:
         # No socket has this name, so a refusal can only come from a sandbox.
         if client.connect_ex("absent") == errno.EACCES:
@@ -63,9 +67,10 @@ def _need_unix_sockets() -> None:
 
 
 def check_dataloader(device: str) -> Outcome:
+    """Check that the workers deliver every cloud intact and in order, for two epochs."""
     from torch.utils.data import DataLoader
 
-    _need_unix_sockets()
+    _skip_without_unix_sockets()
     free = _free_shared_memory()
     # Workers make a socket there, whose path must fit in 107 bytes however deep TMPDIR is.
     tempfile.tempdir = "/proc/self/cwd"
@@ -83,12 +88,16 @@ def check_dataloader(device: str) -> Outcome:
         count = 0
         for padded, sizes, worker in loader:
             workers.add(worker)
-            expect(padded.is_pinned() if device == CUDA else True, "a batch is not pinned")
+            if device == CUDA:
+                expect(padded.is_pinned(), "a batch is not pinned")
             for cloud, size in zip(padded.to(device, non_blocking=True), sizes.tolist()):
-                whole = size == _size(count) and bool((cloud[:size] == count).all())
-                expect(whole, f"cloud {count} arrived changed or out of order in epoch {epoch}")
+                is_intact = size == _cloud_size(count) and bool((cloud[:size] == count).all())
+                expect(is_intact, f"cloud {count} arrived changed or out of order in epoch {epoch}")
                 count += 1
         expect(count == CLOUDS, f"epoch {epoch} gave {count} of {CLOUDS} clouds")
-    others = len(workers - {os.getpid()})
-    expect(others == WORKERS, f"{others} worker processes did the loading, and {WORKERS} should")
+    worker_count = len(workers - {os.getpid()})
+    expect(
+        worker_count == WORKERS,
+        f"{worker_count} worker processes did the loading, and {WORKERS} should",
+    )
     return Outcome(reason=f"{free // MB} MB free in {SHM}", data={"shm_free_bytes": free})

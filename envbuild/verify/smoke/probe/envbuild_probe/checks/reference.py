@@ -21,28 +21,33 @@ TOLERANCE = 2e-5
 
 
 def squared(a: Point, b: Point) -> float:
+    """Return the squared distance between two points."""
     return (a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2
 
 
 def torus(count: int, seed: int = 0) -> Cloud:
-    """The hole keeps the points away from the origin, where pointnet2_ops never samples."""
-    source = random.Random(seed)
+    """Return random points on a torus.
+
+    The hole keeps them away from the origin, where pointnet2_ops never samples.
+    """
+    generator = random.Random(seed)
     cloud = []
     for _ in range(count):
-        around, across = source.uniform(0, math.tau), source.uniform(0, math.tau)
-        reach = 0.7 + 0.25 * math.cos(across)
-        point = (reach * math.cos(around), reach * math.sin(around), 0.25 * math.sin(across))
+        around, across = generator.uniform(0, math.tau), generator.uniform(0, math.tau)
+        radius = 0.7 + 0.25 * math.cos(across)
+        point = (radius * math.cos(around), radius * math.sin(around), 0.25 * math.sin(across))
         cloud.append([round(value * 1024) / 1024 for value in point])
     return cloud
 
 
 def grid(count: int) -> Cloud:
-    """Full of ties: points are evenly spaced, and the last eight repeat the first."""
+    """Return a cloud full of ties: points are evenly spaced, and the last 8 repeat the first."""
     cells = [index % (count - 8) for index in range(count)]
     return [[(1 + cell % 8) / 16, (1 + cell // 8 % 8) / 16, cell // 64 / 16] for cell in cells]
 
 
 def batch(count: int) -> list[Cloud]:
+    """Return two clouds of this size: one without ties, and one full of them."""
     return [torus(count), grid(count)]
 
 
@@ -57,7 +62,10 @@ def _expect_indices(what: str, indices: Sequence[int], count: int, cloud: Cloud)
 def verify_neighbours(
     what: str, cloud: Cloud, query: Point, k: int, indices: list[int], squares: Point | None
 ) -> None:
-    """If the squared distances (`squares`) are given, the nearest neighbour must come first."""
+    """Check that the indices are the k nearest neighbours of the query.
+
+    If the squared distances (`squares`) are given, the nearest neighbour must come first.
+    """
     _expect_indices(what, indices, k, cloud)
     distances = [squared(query, point) for point in cloud]
     if squares is None:
@@ -80,7 +88,7 @@ def verify_neighbours(
 
 
 def verify_sample(what: str, cloud: Cloud, count: int, indices: list[int]) -> None:
-    """The sample starts at point 0, and each later point is the farthest from the earlier ones."""
+    """Check that the sample starts at point 0, and always takes the farthest point next."""
     _expect_indices(what, indices, count, cloud)
     expect(indices[0] == 0, f"{what}: sampling starts at point {indices[0]}, and should at 0")
     gaps = [math.inf] * len(cloud)
@@ -96,7 +104,7 @@ def verify_sample(what: str, cloud: Cloud, count: int, indices: list[int]) -> No
 
 
 def in_sampling_order(cloud: Cloud, indices: list[int]) -> list[int]:
-    """For a library that gives its sample as a set. The cloud must be free of ties."""
+    """Put a sample that a library gives as a set in order. The cloud must be free of ties."""
     gaps = dict.fromkeys(sorted(indices), math.inf)
     ordered: list[int] = []
     while gaps:

@@ -1,4 +1,4 @@
-"""What repeated calls cost: the first against later ones, and the memory that they keep."""
+"""Measure what repeated calls cost: the first against later ones, and the memory they keep."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import gc
 import importlib
 import time
 from functools import partial
-from typing import Any, Callable
+from typing import Any, Callable, Dict, NamedTuple
 
 from ..model import CUDA, PASSED, Outcome, ProbeCheck, Skipped, expect
 from . import reference
@@ -19,6 +19,18 @@ ROUNDS, CALLS_PER_ROUND = 3, 5
 # Less than any input or output. Caches grow in some rounds; only a leak grows in all.
 LEAK_BYTES_PER_CALL = 2048
 
+# The names in each library's check.py, by the library's module.
+Libraries = Dict[str, Dict[str, Any]]
+
+
+class _Operation(NamedTuple):
+    """This is something to call again and again on a tensor of points."""
+
+    # As its own check is called.
+    name: str
+    module: str
+    run: Callable[[Any], object]
+
 
 def _convolve(points: Any) -> Any:
     import torch
@@ -27,46 +39,57 @@ def _convolve(points: Any) -> Any:
     return torch.nn.functional.conv2d(points.transpose(1, 2).unsqueeze(-1), weight)
 
 
-def _knn(way: Any, points: Any) -> object:
-    return way.call(points, points[:, :64].contiguous(), way.k)
+def _knn(operator: Any, points: Any) -> object:
+    return operator.call(points, points[:, :64].contiguous(), operator.k)
 
 
-def _fps(way: Any, points: Any) -> object:
-    return way.call(points, 256)
+def _fps(operator: Any, points: Any) -> object:
+    return operator.call(points, 256)
 
 
-def _operations(
-    libraries: dict[str, dict[str, Any]], outcomes: dict[ProbeCheck, Outcome], device: str
+def _all_operations(libraries: Libraries) -> list[_Operation]:
+    operations = [_Operation("convolution", "torch", _convolve)]
+    for title, run in (("knn", _knn), ("fps", _fps)):
+        for module, names in libraries.items():
+            operator = names.get(title.upper())
+            # Only libraries that work on tensors, which are those that reach the GPU.
+            if operator and CUDA in operator.devices:
+                name = f"{title} {module}"
+                operations.append(
+                    _Operation(name, operator.imports or module, partial(run, operator))
+                )
+    return operations
+
+
+def _working_calls(
+    libraries: Libraries, outcomes: dict[ProbeCheck, Outcome], device: str
 ) -> dict[str, Callable[[], None]]:
-    """The operations whose own check has not failed. One that crashes would hide the others."""
+    """Return a call for each operation whose own check has not failed.
+
+    One that crashes would hide the others.
+    """
     import torch
 
-    offered: list[tuple[str, str, Callable[[Any], object]]] = [("convolution", "torch", _convolve)]
-    for operator, run in (("knn", _knn), ("fps", _fps)):
-        for module, names in libraries.items():
-            way = names.get(operator.upper())
-            # Only libraries that work on tensors, which are those that reach the GPU.
-            if way and CUDA in way.devices:
-                offered.append((f"{operator} {module}", way.imports or module, partial(run, way)))
-    unfit = {
-        c.name for c, found in outcomes.items() if c.device == device and found.status != PASSED
-    }
+    not_passed = set()
+    for check, outcome in outcomes.items():
+        if check.device == device and outcome.status != PASSED:
+            not_passed.add(check.name)
     points = torch.tensor([reference.torus(512)], device=device)
 
-    def call(operation: Callable[[Any], object]) -> None:
-        operation(points.clone())  # a new tensor, so that keeping the input shows as growth
+    def call(operation: _Operation) -> None:
+        operation.run(points.clone())  # a new tensor, so that keeping the input shows as growth
         if device == CUDA:
             torch.cuda.synchronize()
 
-    operations: dict[str, Callable[[], None]] = {}
-    for name, module, operation in offered:
-        if name not in unfit:
+    calls: dict[str, Callable[[], None]] = {}
+    for operation in _all_operations(libraries):
+        if operation.name not in not_passed:
             # Import first, so that the import is not timed as part of the first call.
-            importlib.import_module(module)
-            operations[name] = partial(call, operation)
-    if not operations:
+            importlib.import_module(operation.module)
+            calls[operation.name] = partial(call, operation)
+    if not calls:
         raise Skipped("no operation passed its own check")
-    return operations
+    return calls
 
 
 def _seconds(call: Callable[[], None]) -> float:
@@ -76,23 +99,29 @@ def _seconds(call: Callable[[], None]) -> float:
 
 
 def check_latency(
-    libraries: dict[str, dict[str, Any]], outcomes: dict[ProbeCheck, Outcome], device: str
+    libraries: Libraries, outcomes: dict[ProbeCheck, Outcome], device: str
 ) -> Outcome:
+    """Time each operation's first call and its later ones, and fail one that stays slow."""
     data = {}
-    for name, call in _operations(libraries, outcomes, device).items():
-        first, warm = _seconds(call), min(_seconds(call) for _ in range(WARM_CALLS))
+    for name, call in _working_calls(libraries, outcomes, device).items():
+        first = _seconds(call)
+        warm = min(_seconds(call) for _ in range(WARM_CALLS))
         expect(
             warm < SLOWEST_SECONDS,
             f"{name} never warms up: the fastest of {WARM_CALLS} later calls took {warm:.1f} s, "
             "where milliseconds are usual",
         )
         data[name] = {"first_ms": round(first * 1e3, 3), "warm_ms": round(warm * 1e3, 3)}
-    first, warm = (sum(times[key] for times in data.values()) for key in ("first_ms", "warm_ms"))
+    first = sum(times["first_ms"] for times in data.values())
+    warm = sum(times["warm_ms"] for times in data.values())
     return Outcome(reason=f"first calls {first:.1f} ms, warm calls {warm:.1f} ms", data=data)
 
 
 def _heap_meter() -> Callable[[], int]:
-    """Bytes that malloc has handed out. Unlike resident memory, that does not drift."""
+    """Return a function that counts the bytes that malloc has handed out.
+
+    Unlike resident memory, that count does not drift.
+    """
     libc = ctypes.CDLL(None)
     for name, field in (("mallinfo2", ctypes.c_size_t), ("mallinfo", ctypes.c_uint)):
         if hasattr(libc, name):
@@ -108,9 +137,8 @@ def _heap_meter() -> Callable[[], int]:
     raise Skipped("this C library does not count its heap")
 
 
-def check_memory(
-    libraries: dict[str, dict[str, Any]], outcomes: dict[ProbeCheck, Outcome], device: str
-) -> Outcome:
+def check_memory(libraries: Libraries, outcomes: dict[ProbeCheck, Outcome], device: str) -> Outcome:
+    """Fail an operation that keeps more memory with every call."""
     import torch
 
     in_use = torch.cuda.memory_allocated if device == CUDA else _heap_meter()
@@ -119,7 +147,7 @@ def check_memory(
     if in_use() - before < len(block) // 2:
         raise Skipped("tensors come from an allocator whose memory cannot be counted")
 
-    def growth(call: Callable[[], None]) -> int:
+    def bytes_kept_per_call(call: Callable[[], None]) -> int:
         gc.collect()
         start = in_use()
         for _ in range(CALLS_PER_ROUND):
@@ -128,10 +156,10 @@ def check_memory(
         return int(in_use() - start) // CALLS_PER_ROUND
 
     data = {}
-    for name, call in _operations(libraries, outcomes, device).items():
+    for name, call in _working_calls(libraries, outcomes, device).items():
         call()
         for _ in range(ROUNDS):
-            kept = growth(call)
+            kept = bytes_kept_per_call(call)
             if kept < LEAK_BYTES_PER_CALL:
                 break
         expect(kept < LEAK_BYTES_PER_CALL, f"{name} keeps {kept} more bytes with every call")
