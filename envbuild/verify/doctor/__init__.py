@@ -1,1 +1,1 @@
-"""Checks of this host, and explanations of error logs."""
+"""Check this host, and explain the errors in a log."""

@@ -12,18 +12,21 @@ _HOST_ENGINE = "Until then `make` uses the host engine."
 
 
 def check_docker(*, has_gpu: bool) -> tuple[HostCheck, HostCheck]:
-    # Imported late, so that callers of `local_gpus` do not wait for Docker's SDK to load.
+    """Return the checks of Docker's daemon and of its runtime for GPUs."""
+    # Imported late, because Docker's SDK is slow to load.
     from envbuild.engine.daemon import describe, is_rootless
 
-    if isinstance(info := describe(), str):
-        return _unreachable(info), HostCheck(_RUNTIME, "skipped", "Docker is not in use")
-    rootless = is_rootless(info)
-    version = f"{info.get('ServerVersion')}{', rootless' * rootless}"
+    info = describe()
+    if isinstance(info, str):
+        return _explain_no_daemon(info), HostCheck(_RUNTIME, "skipped", "Docker is not in use")
+    version = str(info.get("ServerVersion"))
+    if is_rootless(info):
+        version += ", rootless"
     return HostCheck("docker", "passed", version), judge_runtime(info, has_gpu=has_gpu)
 
 
-def _unreachable(said: str) -> HostCheck:
-    if "Permission denied" in said:
+def _explain_no_daemon(error: str) -> HostCheck:
+    if "Permission denied" in error:
         fix = f"Join the group `docker` and log in again, or use rootless Docker. {_HOST_ENGINE}"
         return HostCheck("docker", "warning", "this user may not use Docker's socket", fix)
     if shutil.which("docker"):
@@ -33,7 +36,7 @@ def _unreachable(said: str) -> HostCheck:
 
 
 def judge_runtime(info: Mapping[str, Any], *, has_gpu: bool) -> HostCheck:
-    """Judge from `docker info`. No container is started."""
+    """Judge from `docker info` whether a container can use the GPUs, without starting one."""
     if not has_gpu:
         return HostCheck(_RUNTIME, "skipped", "no GPU to give to a container")
     if "nvidia" in (info.get("Runtimes") or ()):
@@ -43,8 +46,9 @@ def judge_runtime(info: Mapping[str, Any], *, has_gpu: bool) -> HostCheck:
     if str(info.get("DockerRootDir")).startswith("/var/snap/"):
         reason = "Docker comes from snap, and cannot reach NVIDIA's container toolkit"
         return HostCheck(_RUNTIME, "failed", reason, "Install Docker from its own packages.")
-    if any(any(Path(folder).glob("*nvidia*")) for folder in info.get("CDISpecDirs") or ()):
-        return HostCheck(_RUNTIME, "passed", "NVIDIA's CDI specification is installed")
+    for folder in info.get("CDISpecDirs") or ():
+        if any(Path(folder).glob("*nvidia*")):
+            return HostCheck(_RUNTIME, "passed", "NVIDIA's CDI specification is installed")
     # Docker's --gpus needs only this program, not a registered runtime.
     if shutil.which("nvidia-container-runtime-hook"):
         return HostCheck(_RUNTIME, "passed", "NVIDIA's container toolkit is installed")

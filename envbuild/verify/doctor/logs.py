@@ -1,7 +1,7 @@
 """Name the root cause of the failure in a log."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -12,133 +12,158 @@ from envbuild.verify.doctor.phrases import Hit, outline, searchable, squeezed
 from envbuild.verify.doctor.signatures import Signature, load_signatures
 from envbuild.verify.doctor.text import Block, blocks, decoded, pieces_of
 
+# With no error to show, this much of a log's end is shown.
+_LAST_LINES = 5
+_LAST_CHARACTERS = 8000
+
 
 class Diagnosis(Record):
-    """`findings` has the root cause first, and is empty when no signature fits."""
+    """This is what the doctor makes of a log."""
 
+    # The root cause comes first. Empty if no signature fits.
     findings: tuple[Finding, ...]
     first_error: str
 
 
-@dataclass(frozen=True)
-class _Sighting:
-    signature: Signature
-    line: int
-    hit: Hit
-
-
 def explain(text: str) -> list[Finding]:
-    """The causes that `text` shows, root cause first; empty when unknown."""
-    causes = _Causes()
+    """Return the known causes that a log shows, with the root cause first."""
+    causes = _CauseFinder()
     for block in blocks(pieces_of(text)):
         causes.read(block)
     return causes.findings(file=None)
 
 
 def first_error(text: str) -> str:
-    """A few lines: the first real error, else the first complaint, else the log's end."""
-    first = _FirstError()
+    """Return a few lines of a log: its first real error, else its first error, else its end."""
+    finder = _FirstErrorFinder()
     for block in blocks(pieces_of(text)):
-        first.read(block)
-    return first.text
+        finder.read(block)
+    return finder.text
 
 
 def diagnose(argument: str) -> Diagnosis:
-    """Read a file of any size, or standard input for `-`."""
-    name = "<stdin>" if argument == "-" else argument
-    if argument == "-" and sys.stdin is None:
+    """Diagnose a log file of any size, or standard input if the argument is `-`."""
+    is_stdin = argument == "-"
+    name = "<stdin>" if is_stdin else argument
+    if is_stdin and sys.stdin is None:
         raise InputError("standard input is closed", "Give the path of a log.", Location(name))
-    causes, first = _Causes(), _FirstError()
+    causes, first = _CauseFinder(), _FirstErrorFinder()
     try:
-        with nullcontext(sys.stdin.buffer) if argument == "-" else open(argument, "rb") as stream:
+        with nullcontext(sys.stdin.buffer) if is_stdin else open(argument, "rb") as stream:
             for block in blocks(decoded(stream, name)):
                 causes.read(block)
                 first.read(block)
     except OSError as error:
+        cause = f"cannot read the log: {error.strerror}"
         fix = "Give the path of a log, or `-` to paste or pipe its text."
-        raise InputError(
-            f"cannot read the log: {error.strerror}", fix, Location(name[:200])
-        ) from None
+        raise InputError(cause, fix, Location(name[:200])) from None
     if not first.text:
         fix = "Errors go to standard error; capture both streams with `2>&1`."
         raise InputError("the log is empty", fix, Location(name))
     return Diagnosis(findings=tuple(causes.findings(name)), first_error=first.text)
 
 
-class _Causes:
+@dataclass(frozen=True)
+class _Sighting:
+    """A signature first fits the log at this line."""
+
+    signature: Signature
+    line: int
+    hit: Hit
+
+
+class _CauseFinder:
+    """This reads a log block by block, and keeps the first sighting of each signature."""
+
     def __init__(self) -> None:
         self._signatures = load_signatures()
-        self._seen: dict[int, _Sighting] = {}
+        # By the signature's position in that list.
+        self._sightings: dict[int, _Sighting] = {}
 
     def read(self, block: Block) -> None:
+        """Look for the signatures in the next block of the log."""
+        # Searching is slow, so a quick test on a sample of the lines rules most signatures out.
         sample = outline(searchable(block.sample))
-        possible = {
-            row: signature
-            for row, signature in enumerate(self._signatures)
-            if any(phrase.may_be_in(sample) for phrase in signature.phrases)
-        }
-        if possible.keys() <= self._seen.keys():
+        candidates = {}
+        for position, signature in enumerate(self._signatures):
+            if signature.may_be_in(sample):
+                candidates[position] = signature
+        if candidates.keys() <= self._sightings.keys():
             return
+
         text = searchable(block.lines)
         context = squeezed(text)
-        # A message belongs to the first row that fits it, so special cases precede general ones.
+        # A message belongs to the first signature that fits it, so special cases precede general
+        # ones. This has a 1 for each character that belongs to a signature already.
         claimed = bytearray(len(text))
-        for row, signature in possible.items():
+        for position, signature in candidates.items():
             if not signature.fits_context(context):
                 continue
-            hits = sorted(_hits(signature, text, sample), key=lambda hit: hit.start)
-            free = next((hit for hit in hits if claimed.find(1, hit.start, hit.end) < 0), None)
-            if free and row not in self._seen:
-                line = block.first_line + text.count("\n", 0, free.start)
-                self._seen[row] = _Sighting(signature, line, free)
+            hits = signature.hits(text, sample)
+            for hit in hits:
+                if position not in self._sightings and 1 not in claimed[hit.start : hit.end]:
+                    line = block.first_line + text.count("\n", 0, hit.start)
+                    self._sightings[position] = _Sighting(signature, line, hit)
             for hit in hits:
                 claimed[hit.start : hit.end] = b"\1" * (hit.end - hit.start)
 
     def findings(self, file: str | None) -> list[Finding]:
+        """Return a finding for each root cause. It has a line only if the log has a `file`."""
         by_code: dict[str, _Sighting] = {}
-        for row in sorted(self._seen):
-            by_code.setdefault(self._seen[row].signature.code, self._seen[row])
-        return [
-            sighting.signature.finding(sighting.hit.words, file, sighting.line if file else None)
-            for sighting in _roots(list(by_code.values()))
-        ]
+        for _, sighting in sorted(self._sightings.items()):
+            by_code.setdefault(sighting.signature.code, sighting)
+        findings = []
+        for sighting in _root_causes(list(by_code.values())):
+            line = sighting.line if file else None
+            findings.append(sighting.signature.finding(sighting.hit.words, file, line))
+        return findings
 
 
-def _hits(signature: Signature, text: str, sample: bytes) -> Iterator[Hit]:
-    for phrase in signature.phrases:
-        if phrase.may_be_in(sample):
-            yield from signature.hits(phrase, text)
+def _root_causes(sightings: list[_Sighting]) -> list[_Sighting]:
+    """Drop what follows from another sighting. Put errors first, in the log's order."""
+    explained: set[str] = set()
+    for sighting in sightings:
+        explained.update(sighting.signature.explains)
+    roots = [sighting for sighting in sightings if sighting.signature.code not in explained]
+    if not roots:  # they explain each other
+        roots = sightings
+    # A fallback is a vague signature, for when no specific error is known.
+    specific = [sighting for sighting in roots if not sighting.signature.fallback]
+    if any(sighting.signature.severity == "error" for sighting in specific):
+        roots = specific
+    return sorted(roots, key=lambda root: (root.signature.severity != "error", root.line))
 
 
-def _roots(sightings: Sequence[_Sighting]) -> Iterable[_Sighting]:
-    """Drop what follows from another sighting. Errors come first, in the log's order."""
-    explained = {code for sighting in sightings for code in sighting.signature.explains}
-    roots = [each for each in sightings if each.signature.code not in explained] or sightings
-    if any(each.signature.severity == "error" and not each.signature.fallback for each in roots):
-        roots = [each for each in roots if not each.signature.fallback]
-    return sorted(roots, key=lambda each: (each.signature.severity != "error", each.line))
+class _FirstErrorFinder:
+    """This reads a log block by block, and keeps the lines that best show what went wrong."""
 
-
-class _FirstError:
     def __init__(self) -> None:
-        self._real = self._complaint = self._end = ""
+        self._real_error = ""
+        # An error that may only pass another one on, such as pip's "Failed building wheel".
+        self._any_error = ""
+        self._end = ""
 
     @property
     def text(self) -> str:
-        return self._real or self._complaint or self._end
+        """Return the best lines so far."""
+        return self._real_error or self._any_error or self._end
 
     def read(self, block: Block) -> None:
-        if self._real:
+        """Look for errors in the next block of the log."""
+        if self._real_error:
             return
-        if any(map(errors.is_real_error, block.sample)):
-            self._real = _first(block.lines, real=True)
-        if not self._complaint and any(map(errors.is_error, block.sample)):
-            self._complaint = _first(block.lines, real=False)
-        end = Block(0, block.raw.rstrip()[-8000:]).lines
-        self._end = errors.shown([line for line in end if line.strip()][-5:]) or self._end
+        if any(errors.is_real_error(line) for line in block.sample):
+            self._real_error = _quote_first(block.lines, errors.is_real_error)
+        if not self._any_error and any(errors.is_error(line) for line in block.sample):
+            self._any_error = _quote_first(block.lines, errors.is_error)
+        end = Block(0, block.raw.rstrip()[-_LAST_CHARACTERS:])
+        last_lines = [line for line in end.lines if line.strip()][-_LAST_LINES:]
+        self._end = errors.printable(last_lines) or self._end
 
 
-def _first(lines: Sequence[str], *, real: bool) -> str:
-    wanted = errors.is_real_error if real else errors.is_error
-    at = next((at for at, line in enumerate(lines) if wanted(line)), None)
-    return "" if at is None else errors.complaint_before(lines, at) + errors.around(lines, at)
+def _quote_first(lines: Sequence[str], is_wanted: Callable[[str], bool]) -> str:
+    """Return the first wanted line with the lines that belong to it, or "" if there is none."""
+    for index, line in enumerate(lines):
+        if is_wanted(line):
+            return errors.complaint_before(lines, index) + errors.with_context(lines, index)
+    return ""

@@ -8,57 +8,48 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from envbuild.core.document import read_document
 from envbuild.core.tables import Row, parse_row
 from envbuild.knowledge.catalog.search import known_packages
+from envbuild.knowledge.names.native import NameKind, find_library
+from envbuild.knowledge.names.native import debian_package_with as debian_package_with
+from envbuild.knowledge.names.table import name_table
 from envbuild.verify.doctor.phrases import Words
 
-
-class Library(Row):
-    section = "libraries"
-    title: str
-    # Patterns for its headers, for NAME in `-lNAME` and `libNAME.so`, and for its CMake package.
-    header: str = ""
-    link: str = ""
-    cmake: str = ""
-    conda: str
-    # Debian's packages for building with it, and for running with it.
-    dev: str
-    apt: str = ""
+# `port` is imported where it is used, because it is slow to load and few logs need it.
+if TYPE_CHECKING:
+    from envbuild.port.api_breaks.table import Break
 
 
-class _Known(Row):
-    section = "known.yaml"
+class _StandardHeaders(Row):
+    """This is the content of std_headers.yaml."""
+
+    section = "std_headers.yaml"
     format: Literal["1"]
-    libraries: tuple[Library, ...]
     includes: dict[str, str]
-    modules: dict[str, str]
 
 
 @cache
-def known() -> _Known:
-    return parse_row(_Known, read_document(Path(__file__).with_name("known.yaml"))[0])
+def _standard_headers() -> dict[str, str]:
+    document, _ = read_document(Path(__file__).with_name(_StandardHeaders.section))
+    return parse_row(_StandardHeaders, document).includes
 
 
 def _library(words: Words) -> Words | None:
-    column = next(name for name in ("header", "link", "cmake") if name in words)
-    for row in known().libraries:
-        if re.fullmatch(getattr(row, column), words[column], re.IGNORECASE):
-            return row.model_dump(include={"title", "conda", "dev", "apt"})
-    return None
+    """Find the packages of a C or C++ library, by its header, link name or CMake package."""
+    kind = next(kind for kind in get_args(NameKind) if kind in words)
+    library = find_library(kind, words[kind])
+    if library is None:
+        return None
+    return {"title": library.title, "conda": library.conda, "dev": library.dev, "apt": library.apt}
 
 
 def _runtime_library(words: Words) -> Words | None:
-    found = _library(words)
-    return found if found and found["apt"] else None
-
-
-def debian_package_with(shared_library: str) -> str | None:
-    """For a file name such as libSM.so.6."""
-    found = _runtime_library({"link": shared_library.removeprefix("lib").partition(".so")[0]})
-    return found["apt"] if found else None
+    """Find a library as `_library` does, but only if Debian has a package for running with it."""
+    library = _library(words)
+    return library if library and library["apt"] else None
 
 
 def _cpp_name(words: Words) -> str:
@@ -66,6 +57,7 @@ def _cpp_name(words: Words) -> str:
 
 
 def _ported_include(words: Words) -> Words | None:
+    """Find the header of a C++ name, among those that `port` adds by itself."""
     from envbuild.port.rules import shipped_rules
 
     name = _cpp_name(words)
@@ -75,57 +67,75 @@ def _ported_include(words: Words) -> Words | None:
     return None
 
 
-def _include(words: Words) -> Words | None:
+def _standard_include(words: Words) -> Words | None:
+    """Find the header of a name in C++'s standard library."""
     name = _cpp_name(words)
-    for header, names in known().includes.items():
-        if re.fullmatch(names, name):
+    for header, pattern in _standard_headers().items():
+        if re.fullmatch(pattern, name):
             return {"name": name, "header": header}
     return None
 
 
 def _removed(words: Words) -> Words | None:
+    """Find the release in which a package removed a name, or a function's argument."""
     from envbuild.port.api_breaks.fixes import cause_of, fix_of
+
+    rows = _breaks_of_keyword(words) if words.get("keyword") else _breaks_of_name(words)
+    if not rows:
+        return None
+    row = rows[0]
+    return {
+        "break": cause_of(row, row.name),
+        "advice": fix_of(row),
+        "package": row.package,
+        "since": row.since,
+    }
+
+
+def _breaks_of_keyword(words: Words) -> "list[Break]":
+    from envbuild.port.api_breaks.table import shipped_breaks
+
+    function = words.get("function", "").removesuffix(".__init__").rpartition(".")[2]
+    rows = [row for row in shipped_breaks() if row.name.endswith(f".{function}")]
+    return [row for row in rows if words["keyword"] in (row.keyword, row.lacks)]
+
+
+def _breaks_of_name(words: Words) -> "list[Break]":
     from envbuild.port.api_breaks.table import shipped_breaks
 
     name = ".".join(words[key] for key in ("module", "name") if key in words)
-    if keyword := words.get("keyword"):
-        called = words.get("function", "").removesuffix(".__init__").rpartition(".")[2]
-        rows = [
-            row
-            for row in shipped_breaks()
-            if keyword in (row.keyword, row.lacks) and row.name.endswith(f".{called}")
-        ]
-    else:
-        # Python names only the first missing part of `a.b.c`, so a row may go further.
-        rows = [row for row in shipped_breaks() if row.name == name and not row.is_about_calls]
-        inside = (row for row in shipped_breaks() if row.name.startswith(f"{name}."))
-        rows = rows or [row for row in inside if "name" not in words and "." in name]
-    for row in rows[:1]:
-        said = {"break": cause_of(row, row.name), "advice": fix_of(row)}
-        return said | {"package": row.package, "since": row.since}
-    return None
+    exact = [row for row in shipped_breaks() if row.name == name and not row.is_about_calls]
+    is_submodule = "name" not in words and "." in name
+    if exact or not is_submodule:
+        return exact
+    # Python names only the first missing part of `a.b.c`, so a row may go further.
+    return [row for row in shipped_breaks() if row.name.startswith(f"{name}.")]
 
 
 def _catalog_entry(words: Words) -> Words | None:
+    """Find the library in the catalog that holds a module."""
     top = words["module"].partition(".")[0]
-    names = sorted(
-        entry.name
-        for entry in known_packages().values()
-        if top in (module.partition(".")[0] for module in entry.modules)
-    )
+    names = []
+    for entry in known_packages().values():
+        if any(module.partition(".")[0] == top for module in entry.modules):
+            names.append(entry.name)
     # Of opencv-python and opencv-contrib-python, the plainest.
-    return {"package": min(names, key=len)} if names else None
+    return {"package": min(sorted(names), key=len)} if names else None
 
 
 def _pip_package(words: Words) -> Words | None:
-    package = known().modules.get(words["module"])
+    """Find the package of a module that is not named like it, such as pillow for PIL."""
+    package = name_table().modules.get(words["module"])
     return {"package": package} if package else None
 
 
 class Lookup(NamedTuple):
+    """A signature's `lookup` names one of these."""
+
     find: Callable[[Words], Words | None]
     # A phrase must catch one of these words.
     takes: tuple[str, ...]
+    # The cause and the fix may then use these.
     gives: tuple[str, ...]
 
 
@@ -133,7 +143,7 @@ LOOKUPS = {
     "library": Lookup(_library, ("header", "link", "cmake"), ("title", "conda", "dev")),
     "runtime-library": Lookup(_runtime_library, ("link",), ("title", "apt")),
     "ported-include": Lookup(_ported_include, ("name",), ("header",)),
-    "include": Lookup(_include, ("name",), ("header",)),
+    "include": Lookup(_standard_include, ("name",), ("header",)),
     "removed": Lookup(_removed, ("module", "keyword"), ("break", "advice", "package", "since")),
     "catalog": Lookup(_catalog_entry, ("module",), ("package",)),
     "pip": Lookup(_pip_package, ("module",), ("package",)),

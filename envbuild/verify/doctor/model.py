@@ -6,7 +6,10 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class HostCheck:
-    """A part that envbuild can do without is `skipped` when absent, not `failed`."""
+    """This is the result of one check of the host.
+
+    A part that envbuild can do without is `skipped` when it is absent, and not `failed`.
+    """
 
     name: str
     status: Literal["passed", "warning", "failed", "skipped"]

@@ -1,7 +1,7 @@
-"""The known errors: rows of YAML in `data/`, in the catalog's entries, and the user's own."""
+"""Read the known errors: rows of YAML in `data/`, in the catalog's entries, and the user's own."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,86 +19,133 @@ from envbuild.verify.doctor.phrases import FIELD, Hit, Phrase, searchable, squee
 _SHIPPED = Path(__file__).with_name("data")
 _LONGEST_SHOWN = 300
 
+# A list of strings, or a single one.
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 
 
 class Signature(Row):
+    """This row says how to recognise one error in a log, what causes it and how to fix it."""
+
     section = "signatures"
     code: str = Field(pattern=r"^[\w-]+$")
+    # Phrases, any one of which shows the error.
     says: Texts = Field(min_length=1)
+    # The pattern that each `{word}` must match. Its named groups become words too.
     where: dict[str, re.Pattern[str]] = Field(default_factory=dict)
+    # The log must also hold one of `with`, and none of `unless`.
     with_: Texts = Field((), alias="with")
     unless: Texts = ()
+    # The codes of errors that follow from this one.
     explains: Texts = ()
     severity: Literal["error", "warning"] = "error"
+    # Whether it counts only if no other error is known.
     fallback: bool = False
+    # A key of LOOKUPS.
     lookup: str | None = None
     cause: str
     fix: str
 
     @cached_property
     def phrases(self) -> tuple[Phrase, ...]:
+        """Return the parsed phrases of `says`."""
         return tuple(map(Phrase, self.says))
 
     @model_validator(mode="after")
-    def _every_word_is_caught(self) -> Self:
-        if unused := set(self.where).difference(*(phrase.fields for phrase in self.phrases)):
+    def _check_words(self) -> Self:
+        """Refuse a row whose `where`, lookup, cause or fix uses a word that a phrase lacks."""
+        unused = set(self.where)
+        for phrase in self.phrases:
+            unused -= set(phrase.fields)
+        if unused:
             raise ValueError(f"`where` names {min(unused)}, but no phrase has it")
         if self.lookup is not None and self.lookup not in LOOKUPS:
             raise ValueError(f"`lookup` must be one of {', '.join(LOOKUPS)}")
         for text, phrase in zip(self.says, self.phrases, strict=True):
-            shapes = (self.where[name] for name in phrase.fields if name in self.where)
-            caught = set(phrase.fields).union(*(shape.groupindex for shape in shapes))
+            caught = set(phrase.fields)
+            for field in self.where.keys() & phrase.fields:
+                caught.update(self.where[field].groupindex)
             if self.lookup:
-                _, takes, gives = LOOKUPS[self.lookup]
-                if caught.isdisjoint(takes):
-                    raise ValueError(f"the lookup needs {{{takes[0]}}}, which {text!r} lacks")
-                caught.update(gives)
-            if missing := set(FIELD.findall(self.cause + self.fix)) - caught:
+                lookup = LOOKUPS[self.lookup]
+                if caught.isdisjoint(lookup.takes):
+                    raise ValueError(
+                        f"the lookup needs {{{lookup.takes[0]}}}, which {text!r} lacks"
+                    )
+                caught.update(lookup.gives)
+            missing = set(FIELD.findall(self.cause + self.fix)) - caught
+            if missing:
                 raise ValueError(f"{{{min(missing)}}} is used, but {text!r} does not have it")
         return self
 
-    def hits(self, phrase: Phrase, text: str) -> Iterator[Hit]:
-        return phrase.hits(text, self.where, LOOKUPS[self.lookup].find if self.lookup else None)
+    def may_be_in(self, text_outline: bytes) -> bool:
+        """Return whether the text with this outline is worth searching."""
+        return any(phrase.may_be_in(text_outline) for phrase in self.phrases)
+
+    def hits(self, text: str, text_outline: bytes) -> list[Hit]:
+        """Return the occurrences of all its phrases in a searchable text, in their order."""
+        look_up = LOOKUPS[self.lookup].find if self.lookup else None
+        hits: list[Hit] = []
+        for phrase in self.phrases:
+            if phrase.may_be_in(text_outline):
+                hits += phrase.hits(text, self.where, look_up)
+        return sorted(hits, key=lambda hit: hit.start)
 
     def fits_context(self, squeezed_log: str) -> bool:
-        def present(texts: tuple[str, ...]) -> bool:
-            return any(squeezed(searchable([text])) in squeezed_log for text in texts)
-
-        return (not self.with_ or present(self.with_)) and not present(self.unless)
+        """Return whether the log meets `with` and `unless`."""
+        if self.with_ and not _holds_any(squeezed_log, self.with_):
+            return False
+        return not _holds_any(squeezed_log, self.unless)
 
     def finding(self, words: Mapping[str, str], file: str | None, line: int | None) -> Finding:
-        def word(field: re.Match[str]) -> str:
-            text = redact(words[field[1]])
-            return text[:_LONGEST_SHOWN] + "..." * (len(text) > _LONGEST_SHOWN)
-
-        cause, fix = FIELD.sub(word, self.cause), FIELD.sub(word, self.fix)
+        """Return its cause and fix, filled in with the words that were caught."""
         return Finding(
-            code=self.code, severity=self.severity, cause=cause, fix=fix, file=file, line=line
+            code=self.code,
+            severity=self.severity,
+            cause=_fill_in(self.cause, words),
+            fix=_fill_in(self.fix, words),
+            file=file,
+            line=line,
         )
 
 
-class _File(Row):
+def _holds_any(squeezed_log: str, texts: tuple[str, ...]) -> bool:
+    return any(squeezed(searchable([text])) in squeezed_log for text in texts)
+
+
+def _fill_in(template: str, words: Mapping[str, str]) -> str:
+    """Replace each `{word}`. It comes from the log, so it may be a secret, or be very long."""
+
+    def replacement(field: re.Match[str]) -> str:
+        word = redact(words[field[1]])
+        return word if len(word) <= _LONGEST_SHOWN else word[:_LONGEST_SHOWN] + "..."
+
+    return FIELD.sub(replacement, template)
+
+
+class _SignatureFile(Row):
+    """This is a file of signatures, whose rows are checked one by one."""
+
     section = "signatures.yaml"
     format: Literal["1"]
     signatures: tuple[Any, ...]
 
 
 def load_signatures() -> tuple[Signature, ...]:
-    """The user's rows come first, so they win a message that a shipped row also fits."""
-    files = own_files("ENVBUILD_SIGNATURES", _File.section)
-    return (*(row for path in files for row in _read(path)), *_shipped())
+    """Return all signatures. The user's come first, so they win a message that others also fit."""
+    return _read(own_files("ENVBUILD_SIGNATURES", _SignatureFile.section)) + _shipped_signatures()
 
 
 @cache
-def _shipped() -> tuple[Signature, ...]:
-    """A library's own rows are special cases, so they precede the general ones."""
-    files = [*entry_files(_File.section), *sorted(_SHIPPED.glob("*.yaml"))]
-    return tuple(row for path in files for row in _read(path))
+def _shipped_signatures() -> tuple[Signature, ...]:
+    """Return the libraries' own rows, which are special cases, and then the general ones."""
+    return _read([*entry_files(_SignatureFile.section), *sorted(_SHIPPED.glob("*.yaml"))])
 
 
-def _read(path: Path) -> list[Signature]:
-    file = parse_row(_File, read_document(path)[0])
-    return [parse_row(Signature, node) for node in file.signatures]
+def _read(files: list[Path]) -> tuple[Signature, ...]:
+    signatures = []
+    for path in files:
+        document, _ = read_document(path)
+        for node in parse_row(_SignatureFile, document).signatures:
+            signatures.append(parse_row(Signature, node))
+    return tuple(signatures)

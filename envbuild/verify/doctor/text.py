@@ -14,6 +14,7 @@ from envbuild.core.text import detect_encoding
 
 # A message that straddles two blocks is whole in the second.
 _OVERLAP = 16_384
+# How files of gzip, xz, zstd and zip start.
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 
 # Pasting often drops the escape character of a colour code, or spells it out.
@@ -23,6 +24,7 @@ _CONTROLS = (
     re.compile(r"\[\d[\d;]{0,30}m(?!\w{0,20}\])"),
     re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]"),
 )
+# What launchers and loggers put before each line: times, ranks, names and frames.
 _PREFIX = re.compile(
     r"""(?:[ \t]{0,12}(?:
         \d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?(?:\ std(?:out|err)\ [FP])?
@@ -38,62 +40,77 @@ _PREFIX = re.compile(
 
 
 def without_digits(text: str) -> bytes:
+    """Return the text without its digits, as bytes, which are quicker to strip."""
     return text.encode(errors="replace").translate(None, b"0123456789")
 
 
 @dataclass(frozen=True)
 class Block:
-    """A piece of a log that starts on line `first_line`."""
+    """This is a piece of a log, which starts on line `first_line`."""
 
     first_line: int
     raw: str
 
     @cached_property
     def lines(self) -> list[str]:
+        """Return its lines, without colours and prefixes."""
         return _clean(self.raw)
 
     @cached_property
     def sample(self) -> list[str]:
-        """One of each set of lines that differ only in numbers: long logs repeat themselves."""
+        """Return one of each set of lines that differ only in numbers, since logs repeat a lot."""
         if len(self.raw) < CHUNK // 4:
             return self.lines
         shapes = without_digits(self.raw).split(b"\n")
-        return _clean("\n".join(dict(zip(shapes, self.raw.split("\n"), strict=True)).values()))
+        line_by_shape = dict(zip(shapes, self.raw.split("\n"), strict=True))
+        return _clean("\n".join(line_by_shape.values()))
 
 
 def _clean(text: str) -> list[str]:
+    """Split a text into lines, without control characters and without the lines' prefixes."""
     for control in _CONTROLS:
         text = control.sub("", text)
     lines = [line.rstrip(" \t│┃") for line in text.replace("\r", " ").split("\n")]
-    prefixes = [None, *map(_PREFIX.match, lines), None]
-    # What looks like a prefix on one line alone is more often the rest of a wrapped line.
-    return [
-        line[prefix.end() :] if prefix and (before or after) else line
-        for line, before, prefix, after in zip(
-            lines, prefixes, prefixes[1:], prefixes[2:], strict=False
-        )
-    ]
+    prefixes = [_PREFIX.match(line) for line in lines]
+    for index, prefix in enumerate(prefixes):
+        if not prefix:
+            continue
+        # What looks like a prefix on one line alone is more often the rest of a wrapped line.
+        above = index > 0 and prefixes[index - 1]
+        below = index + 1 < len(lines) and prefixes[index + 1]
+        if above or below:
+            lines[index] = lines[index][prefix.end() :]
+    return lines
 
 
 def blocks(pieces: Iterable[str]) -> Iterator[Block]:
-    first_line, carried = 1, ""
+    """Yield a block for each piece of a log. Each repeats the last lines of the one before."""
+    first_line, overlap = 1, ""
     for piece in _whole_lines(pieces):
-        block = Block(first_line, carried + piece)
+        block = Block(first_line, overlap + piece)
         yield block
-        cut = max(len(block.raw) - _OVERLAP, 0)
-        if cut:
-            cut = block.raw.find("\n", cut, cut + _OVERLAP // 2) + 1 or cut
-        first_line += block.raw.count("\n", 0, cut)
-        carried = block.raw[cut:]
+        start = _start_of_overlap(block.raw)
+        first_line += block.raw.count("\n", 0, start)
+        overlap = block.raw[start:]
+
+
+def _start_of_overlap(text: str) -> int:
+    """Return where the next block starts in this one: at a line's start, if one is near."""
+    start = len(text) - _OVERLAP
+    if start <= 0:
+        return 0
+    line_break = text.find("\n", start, start + _OVERLAP // 2)
+    return start if line_break < 0 else line_break + 1
 
 
 def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:
-    """End each piece at a line's end, unless the line is too long to wait for."""
+    """Yield the text again in pieces that end with a line, unless that line is very long."""
     rest = ""
     for piece in pieces:
         text = rest + piece
         is_last = len(piece) < CHUNK // 8  # a character takes at most four bytes
-        end = len(text) if is_last else text.rfind("\n", -_OVERLAP) + 1 or len(text)
+        line_break = text.rfind("\n", -_OVERLAP)
+        end = len(text) if is_last or line_break < 0 else line_break + 1
         yield text[:end]
         rest = text[end:]
     if rest:
@@ -101,10 +118,12 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def pieces_of(text: str) -> Iterator[str]:
+    """Cut a text into pieces of the size in which a file is read."""
     return (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
 
 
 def decoded(stream: BinaryIO, name: str) -> Iterator[str]:
+    """Return the text of a stream in pieces, in whatever encoding its start shows."""
     head = stream.read(CHUNK)
     if head.startswith(_COMPRESSED):
         fix = "Unpack it first, or pipe its text into `envbuild doctor -`."
