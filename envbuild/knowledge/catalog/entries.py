@@ -1,4 +1,4 @@
-"""What packages do not say of themselves: where they are, what they need, how they build."""
+"""The model of a catalog entry: what a package does not say of where it is and how it builds."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -28,7 +28,8 @@ _NOT_IN_LOCKS = {
 }
 
 
-def _devices(cuda: str | None) -> tuple[str, ...]:
+def _device_keys(cuda: str | None) -> tuple[str, ...]:
+    """Return the keys of `env`, `arguments` and `toolchain` that apply, the most general first."""
     return ("any", "cuda", f"cuda{cuda.partition('.')[0]}") if cuda else ("any", "cpu")
 
 
@@ -41,15 +42,19 @@ class LaterGlibc(Row):
 
 
 class KnownPackage(Row):
+    """This is one library's entry: its package.yaml, and the files beside that."""
+
     section = "packages"
     name: Name
+    # These are replaced by `name` before a recipe is hashed, and stored locks hold such hashes.
+    # So an alias can be neither removed nor added: give a new name under `other_names`.
     aliases: tuple[Name, ...] = ()
-    # Unlike an alias, these stay in a recipe as written, and so in the hash that its lock holds.
+    # Further names that a recipe may use. They stay in it as written.
     other_names: tuple[Name, ...] = ()
     # Builds on pip's index that no variant picks. A recipe that names one gets just that.
     other_builds: tuple[Name, ...] = ()
     modules: tuple[str, ...] = ()
-    # Those of them that cannot be imported without a GPU.
+    # Those of `modules` that cannot be imported without a GPU.
     gpu_modules: tuple[str, ...] = ()
     # Top modules of other packages that import this one without requiring it.
     imported_by: tuple[str, ...] = ()
@@ -110,24 +115,26 @@ class KnownPackage(Row):
     # How far it is tested, and with which torch.
     proof: Proof = "untested"
     proven_with: tuple[Dotted, ...] = ()
-    # A row of a user's table has none.
+    # The entry's folder. A row of a user's table has none.
     _folder: Path | None = PrivateAttr(None)
 
     @property
     def from_source(self) -> bool:
+        """Return whether envbuild builds it from a source that the entry names."""
         return self.kind in ("shipped", "git", "sdist")
 
     @property
     def follows_torch(self) -> bool:
-        """Whether the torch build decides which release or wheel it gets."""
-        tied = self.from_source or self.kind == "torch"
-        return tied or any(variant.follows_torch for variant in self.variants)
+        """Return whether the torch build decides which release or wheel it gets."""
+        if self.from_source or self.kind == "torch":
+            return True
+        return any(variant.follows_torch for variant in self.variants)
 
     @property
     def builds(self) -> tuple[str, ...]:
-        """Its other names on pip's index. They hold the same modules, so only one may be there."""
-        named = (variant.pip for variant in self.variants if variant.pip)
-        return tuple(name for name in (*named, *self.other_builds) if name != self.name)
+        """Return its other names on pip's index. They share modules, so only one may be there."""
+        names = [variant.pip for variant in self.variants if variant.pip]
+        return tuple(name for name in (*names, *self.other_builds) if name != self.name)
 
     @model_validator(mode="after")
     def _can_be_found(self) -> Self:
@@ -136,54 +143,73 @@ class KnownPackage(Row):
         return self
 
     def is_gone(self, address: str) -> bool:
+        """Return whether this address is one whose files no longer exist."""
         return any(part.lower() in address.lower() for part in self.gone)
 
     def glibcs(self, specifier: str, python: str) -> list[str]:
-        """Those that the releases need which this specifier and Python allow."""
-        later = (one for one in self.later_glibc if within(python, one.python))
-        allowed = [one.glibc for one in later if overlap(specifier, f">={one.version}")]
-        return [*filter(None, [self.glibc]), *allowed]
+        """Return the glibc versions needed by the releases that this specifier and Python allow."""
+        needed = [self.glibc] if self.glibc else []
+        for later in self.later_glibc:
+            if within(python, later.python) and overlap(specifier, f">={later.version}"):
+                needed.append(later.glibc)
+        return needed
 
     def build_variables(self, cuda: str | None) -> dict[str, str]:
-        chosen = (self.env.get(device, {}) for device in _devices(cuda))
-        return {name: value for variables in chosen for name, value in variables.items()}
+        """Return the variables of its build for this CUDA, or for the CPU."""
+        variables: dict[str, str] = {}
+        for key in _device_keys(cuda):
+            variables.update(self.env.get(key, {}))
+        return variables
 
     def build_arguments(self, cuda: str | None) -> tuple[str, ...]:
-        return tuple(word for device in _devices(cuda) for word in self.arguments.get(device, ()))
+        """Return the arguments of its build for this CUDA, or for the CPU."""
+        arguments: list[str] = []
+        for key in _device_keys(cuda):
+            arguments += self.arguments.get(key, ())
+        return tuple(arguments)
 
     def toolchain_packages(self, cuda: str | None) -> list[str]:
-        return [spec for device in _devices(cuda) for spec in self.toolchain.get(device, ())]
+        """Return the conda packages that its build needs for this CUDA, or for the CPU."""
+        packages: list[str] = []
+        for key in _device_keys(cuda):
+            packages += self.toolchain.get(key, ())
+        return packages
 
     def in_folder(self, folder: Path) -> Self:
+        """Return a copy that reads its patches and its check from this folder."""
         entry = self.model_copy()
         entry._folder = folder
         return entry
 
     def patches(self, release: CatalogRelease | None = None) -> tuple[Patch, ...]:
-        """In the order of their names, unless the release lists its own."""
+        """Return the patches that the release lists, or else all, in the order of their names."""
         if self._folder is None:
             return ()
         folder = self._folder / "patches"
-        names = release.patches if release else None
-        every = sorted(path.name for path in folder.glob("[!.]*") if path.suffix in _PATCHES)
+        if release and release.patches is not None:
+            names = list(release.patches)
+        else:
+            names = sorted(path.name for path in folder.glob("[!.]*") if path.suffix in _PATCHES)
         return tuple(
             Patch.of(f"{self._folder.name}/patches/{name}", (folder / name).read_bytes())
-            for name in (every if names is None else names)
+            for name in names
         )
 
     def check(self) -> str | None:
-        """The text of its check.py."""
-        file = self._folder and self._folder / "check.py"
-        return read(file).text if file and file.is_file() else None
+        """Return the text of its check.py, if it has one."""
+        if self._folder is None or not (self._folder / "check.py").is_file():
+            return None
+        return read(self._folder / "check.py").text
 
     def fingerprint(self) -> str:
+        """Hash all of it that can change a lock."""
         patches = [patch.text for patch in self.patches()]
-        said = self.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IN_LOCKS)
-        return key_of(said, patches, self.check())
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IN_LOCKS)
+        return key_of(fields, patches, self.check())
 
 
 class Bound(Row):
-    """A limit that a package needs and does not declare."""
+    """This is a limit on a version, which a package needs and does not declare."""
 
     section = "bounds"
     bound: Required
@@ -194,4 +220,5 @@ class Bound(Row):
     fixed_in: Dotted | None = None
 
     def fingerprint(self) -> str:
+        """Hash all of it that can change a lock."""
         return key_of(self.model_dump(mode="json", exclude_defaults=True, exclude={"why"}))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from envbuild.knowledge.catalog.entries import KnownPackage, Proof
+from envbuild.knowledge.catalog.entries import Proof
 from envbuild.knowledge.catalog.search import known_packages
 
 _ORIGINS = {
@@ -25,6 +25,8 @@ _PROOFS: dict[Proof, str] = {
 
 @dataclass(frozen=True)
 class ListedLibrary:
+    """This is one row of `envbuild catalog`."""
+
     name: str
     origin: str
     proof: Proof
@@ -32,15 +34,15 @@ class ListedLibrary:
 
     @property
     def tested(self) -> str:
+        """Say how far it is tested, and with which torch."""
         torches = f", with torch {', '.join(self.proven_with)}" if self.proven_with else ""
         return _PROOFS[self.proof] + torches
 
 
-def _library(entry: KnownPackage) -> ListedLibrary:
-    return ListedLibrary(entry.name, _ORIGINS[entry.kind], entry.proof, entry.proven_with)
-
-
 def list_libraries() -> list[ListedLibrary]:
-    return [
-        _library(entry) for name, entry in sorted(known_packages().items()) if name == entry.name
-    ]
+    """Return a row for each entry of the catalogs, by name."""
+    rows = []
+    for name, entry in sorted(known_packages().items()):
+        if name == entry.name:  # and not one of its other names
+            rows.append(ListedLibrary(name, _ORIGINS[entry.kind], entry.proof, entry.proven_with))
+    return rows

@@ -17,46 +17,52 @@ Version = Annotated[str, StringConstraints(pattern=r"^\d{1,9}(\.\d{1,9})*((a|b|r
 
 
 class Form(Row):
-    """It cannot work outside these ranges. Outside `tested` nobody is known to have tried."""
+    """A release or a wheel of a library cannot work outside these ranges."""
 
     torch: VersionRanges = EVERY
     python: VersionRanges = EVERY
-    # Of torch's build. Not given: any, the CPU's too.
+    # The CUDA of torch's build. By default it fits any build, even that for the CPU.
     cuda: Literal["cpu"] | VersionRanges | None = None
     # Compute capabilities, such as 80-.
     sm: VersionRanges = EVERY
+    # The torch versions with which somebody is known to have tried it.
     tested: VersionRanges = EVERY
     requires: tuple[Required, ...] = ()
 
     def fits(self, torch: str, cuda: str | None, python: str) -> bool:
-        if self.cuda == "cpu" or cuda is None:
-            on_device = cuda is None and self.cuda in (None, "cpu")
+        """Return whether it works with this build of torch. `cuda` is None for the CPU."""
+        if cuda is None:
+            fits_device = self.cuda in (None, "cpu")
         else:
-            on_device = within(cuda, self.cuda or EVERY)
-        return on_device and within(torch, self.torch) and within(python, self.python)
+            fits_device = self.cuda != "cpu" and within(cuda, self.cuda or EVERY)
+        return fits_device and within(torch, self.torch) and within(python, self.python)
 
     def runs_on(self, sm: int) -> bool:
+        """Return whether it supports a GPU of this compute capability."""
         return within(str(sm), self.sm)
 
 
 class CatalogRelease(Form):
+    """This is a release whose source envbuild compiles."""
+
     version: Version
-    # With one, it comes from the entry's repository, even if the others are sdists.
+    # With a `rev` it comes from the entry's repository, even if the others are sdists.
     rev: str | None = None
     commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")] | None = None
     nvcc: VersionRanges = EVERY
     # Pins of these other versions are built as this one is.
     covers: Specifier | None = None
-    # Those of the entry's patches that this release takes. Not given: all.
+    # Those of the entry's patches that this release takes. By default it takes all.
     patches: tuple[str, ...] | None = None
 
     def as_version(self, version: str) -> "CatalogRelease":
+        """Return a release of another version that is built in the same way."""
         rev = self.rev and self.rev.replace(self.version, version)
         return self.model_copy(update={"version": version, "rev": rev, "commit": None})
 
 
 class Variant(Form):
-    """Wheels on pip's index."""
+    """These are ready-made wheels on pip's index."""
 
     # Their name there, if it is not the entry's.
     pip: Name | None = None
@@ -65,4 +71,5 @@ class Variant(Form):
 
     @property
     def follows_torch(self) -> bool:
+        """Return whether it fits only some builds of torch."""
         return (self.torch, self.python, self.cuda, self.sm) != (EVERY, EVERY, None, EVERY)

@@ -1,1 +1,1 @@
-"""Knowledge of torch, CUDA, GPUs and packages as data, and the rules over it."""
+"""Tables of torch, CUDA and GPUs, and the rules that say what works with what."""

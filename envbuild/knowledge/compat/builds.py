@@ -12,6 +12,7 @@ from envbuild.core.tables import Row, rows
 from envbuild.knowledge.compat.gpus import Gpu
 from envbuild.knowledge.compat.machine_code import runs_on
 from envbuild.knowledge.compat.versions import (
+    EVERY,
     Dotted,
     VersionRanges,
     admits_loosely,
@@ -32,13 +33,16 @@ SOURCES: Mapping[TorchSource, str] = {
 # The packages that torch's makers release with it, each for one minor version of torch.
 COMPANIONS = ("torchvision", "torchaudio")
 OLDEST_TORCH = "1.9"
-# The smoke probe runs on no older one.
+# The minor version of Python 3. The smoke probe runs on no older one.
 OLDEST_PYTHON = 7
 _CODE = r"(sm|compute)_[0-9]{2,3}[af]?"
 
 
 class BuildRow(Row):
-    """Without `python`, the row stands for each PyPI release in `torch`, and borrows from it."""
+    """This row of a table describes one build of torch, or one for each of several releases.
+
+    Without `python`, it stands for each PyPI release in `torch`, and borrows that release's facts.
+    """
 
     section = "torch"
     torch: VersionRanges
@@ -48,7 +52,9 @@ class BuildRow(Row):
     glibc: Dotted | None = None
     # As torch._C._cuda_getArchFlags() writes it.
     code: Annotated[str, StringConstraints(pattern=rf"^({_CODE}( {_CODE})*)?$")] = ""
+    # False if `code` was not read from the build itself.
     measured: bool = True
+    # As `TorchBuild.offers`.
     offers: dict[str, dict[Dotted, VersionRanges]] = Field(default_factory=dict)
     # The companions that the PyPI release has, and this row's builds do not.
     lacks: tuple[str, ...] = ()
@@ -56,7 +62,7 @@ class BuildRow(Row):
     fault: str = ""
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_complete(self) -> Self:
         if self.python and not re.fullmatch(r"\d+\.\d+\.\d+", self.torch):
             raise ValueError("a row with `python` is one release, such as 2.3.1")
         if self.cuda and not ("." in self.cuda and self.code):
@@ -66,7 +72,7 @@ class BuildRow(Row):
 
 @dataclass(frozen=True)
 class ReadyBuild:
-    """One file of a library on conda-forge, which is taken in place of compiling it."""
+    """This is a library's file on conda-forge, which is taken in place of compiling it."""
 
     file: str
     name: str
@@ -77,21 +83,26 @@ class ReadyBuild:
 
     @classmethod
     def of_file(cls, file: str, machine_code: tuple[int, ...] = ()) -> Self:
+        """Return the build that a file's name, NAME-VERSION-BUILD.conda, stands for."""
         name, version, rest = file.rsplit("-", 2)
         build_string = rest.removesuffix(".conda").removesuffix(".tar.bz2")
         return cls(file, name, version, build_string, machine_code)
 
     @property
     def spec(self) -> str:
+        """Return the conda spec that picks exactly this file."""
         return f"{self.name} =={self.version} {self.build_string}"
 
     def runs_on(self, gpus: Iterable[Gpu]) -> bool:
+        """Return whether it has machine code for all these GPUs, as far as that is known."""
         code = self.machine_code
         return not code or all(reach(code, (), gpu.sm) == "machine code" for gpu in gpus)
 
 
 @dataclass(frozen=True)
 class TorchBuild:
+    """This is one release of torch, for one CUDA or the CPU, from one source."""
+
     torch: str
     source: TorchSource
     cuda: str | None
@@ -115,26 +126,32 @@ class TorchBuild:
 
     @property
     def local(self) -> str:
-        """The local version on PyTorch's index."""
+        """Return its local version on PyTorch's index, such as cu121."""
         return f"cu{self.cuda.replace('.', '')}" if self.cuda else "cpu"
 
     def has_own_build_of(self, name: str) -> bool:
-        """Before 0.10, torchaudio held no CUDA code, and PyPI's wheel served every build."""
+        """Return whether PyTorch's index has a wheel of a companion for this very build.
+
+        Before 0.10, torchaudio held no CUDA code, and PyPI's wheel served every build.
+        """
         return name != "torchaudio" or numbers(self.torch) >= (1, 10)
 
     @property
     def pythons(self) -> tuple[str, ...]:
+        """Return the minor versions of Python that it exists for, oldest first."""
         return _pythons(self.python)
 
     @property
     def machine_code(self) -> tuple[int, ...]:
-        return _targets(self.code, "sm")
+        """Return the architectures that it has machine code for."""
+        return _architectures(self.code, "sm")
 
     def reach(self, sm: int) -> Reach:
+        """Return how it runs on a GPU of this architecture."""
         return _reach(self.code, sm)
 
     def offer(self, name: str, specifier: str, python: str) -> str | None:
-        """The newest version of a package that is ready made for this build. 0.18 is 0.18.x."""
+        """Return a package's newest version that is ready made for it. A pin 0.18 means 0.18.x."""
         for version, pythons in self.offers.get(name, {}).items():
             if within(python, pythons) and admits_loosely(specifier, version):
                 return version
@@ -149,6 +166,7 @@ class TorchBuild:
 
 
 def reach(machine_code: tuple[int, ...], ptx: tuple[int, ...], sm: int) -> Reach:
+    """Return how a GPU runs a program with machine code and PTX for these architectures."""
     if any(runs_on(code, sm) for code in machine_code):
         return "machine code"
     return "ptx" if any(code <= sm for code in ptx) else "none"
@@ -156,11 +174,12 @@ def reach(machine_code: tuple[int, ...], ptx: tuple[int, ...], sm: int) -> Reach
 
 @cache
 def _reach(code: str, sm: int) -> Reach:
-    return reach(_targets(code, "sm"), _targets(code, "compute"), sm)
+    return reach(_architectures(code, "sm"), _architectures(code, "compute"), sm)
 
 
 @cache
-def _targets(code: str, kind: str) -> tuple[int, ...]:
+def _architectures(code: str, kind: str) -> tuple[int, ...]:
+    """Return the numbers of one kind of code: "sm" for machine code, "compute" for PTX."""
     return tuple(sorted({int(sm) for sm in re.findall(rf"{kind}_(\d+)", code)}))
 
 
@@ -169,42 +188,48 @@ def _pythons(span: str) -> tuple[str, ...]:
     return tuple(f"3.{minor}" for minor in range(OLDEST_PYTHON, 30) if within(f"3.{minor}", span))
 
 
-def _builds_of(row: BuildRow, releases: list[BuildRow]) -> Iterator[TorchBuild]:
-    for base in [row] if row.python else releases:
-        if base is row or within(base.torch, row.torch):
-            offers = row.offers or base.offers
-            yield TorchBuild(
-                torch=base.torch,
-                source=row.source,
-                cuda=row.cuda,
-                python=base.python or "",
-                glibc=row.glibc or base.glibc or "2.17",
-                code=row.code,
-                measured=row.measured,
-                offers={name: offers[name] for name in offers if name not in row.lacks},
-                confirmed=row.source != "conda-forge" or base is row,
-                fault=row.fault,
-            )
+def _builds_of(row: BuildRow, pypi_releases: list[BuildRow]) -> Iterator[TorchBuild]:
+    """Yield the builds that a row stands for."""
+    if row.python:
+        releases = [row]
+    else:
+        releases = [release for release in pypi_releases if within(release.torch, row.torch)]
+    for release in releases:
+        offers = row.offers or release.offers
+        yield TorchBuild(
+            torch=release.torch,
+            source=row.source,
+            cuda=row.cuda,
+            python=release.python or "",
+            glibc=row.glibc or release.glibc or "2.17",
+            code=row.code,
+            measured=row.measured,
+            offers={name: offers[name] for name in offers if name not in row.lacks},
+            confirmed=row.source != "conda-forge" or release is row,
+            fault=row.fault,
+        )
 
 
 @cache
 def builds() -> tuple[TorchBuild, ...]:
+    """Return every build in the tables. A user's row replaces the shipped one of that build."""
     table = rows(BuildRow)
-    releases = [row for row in table if row.source == "pypi" and row.python]
-    found: dict[tuple[str, str, str | None], TorchBuild] = {}
+    pypi_releases = [row for row in table if row.source == "pypi" and row.python]
+    distinct: dict[tuple[str, str, str | None], TorchBuild] = {}
     for row in table:
-        for build in _builds_of(row, releases):
-            found.setdefault((build.torch, build.source, build.cuda), build)
-    return tuple(found.values())
+        for build in _builds_of(row, pypi_releases):
+            distinct.setdefault((build.torch, build.source, build.cuda), build)
+    return tuple(distinct.values())
 
 
 @cache
 def newest_torch() -> str:
+    """Return the latest version of torch in the tables."""
     return max((build.torch for build in builds()), key=numbers)
 
 
 def assumed_build(torch: str, cuda: str | None, source: TorchSource) -> TorchBuild:
-    """A build that the tables lack, with the facts of the one most like it."""
+    """Return a build that the tables lack, with the facts of the one most like it."""
 
     def likeness(build: TorchBuild) -> tuple[object, ...]:
         older = numbers(build.torch) <= numbers(torch)
@@ -231,6 +256,7 @@ def companion_series(name: str, torch: str) -> str:
     for build in builds():
         if build.source == "pypi" and numbers(build.torch)[:2] == numbers(torch)[:2]:
             series = (".".join(version.split(".")[:2]) for version in build.offers.get(name, {}))
-            if span := " ".join(series):
+            span = " ".join(series)
+            if span:
                 return span
-    return "0-"
+    return EVERY

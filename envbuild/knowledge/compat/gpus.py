@@ -1,9 +1,10 @@
-"""GPUs by the names that people and nvidia-smi give them, and which code runs on which."""
+"""Find a GPU by any of the names that people and nvidia-smi give it."""
 
 import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from envbuild.core.document import shown, suggest
 from envbuild.core.errors import InputError
@@ -29,6 +30,8 @@ _GRID_QUADRO = re.compile(r"^grid (?=rtx ?[68]000)")
 
 
 class GpuRow(Row):
+    """These GPUs share a compute capability."""
+
     section = "gpus"
     sm: int
     names: tuple[str, ...]
@@ -37,9 +40,11 @@ class GpuRow(Row):
 
 @dataclass(frozen=True)
 class Gpu:
+    """This is a model of GPU. `sm` is its compute capability, such as 86 for 8.6."""
+
     name: str
     sm: int
-    # Only ever found beside an ARM processor.
+    # Whether it is only ever found beside an ARM processor.
     arm: bool = False
 
     def __str__(self) -> str:
@@ -51,6 +56,7 @@ def _squeezed(name: str) -> str:
 
 
 def _model(name: str) -> str:
+    """Reduce a name to what tells its chip: `NVIDIA A100-SXM4-80GB` becomes `a100`."""
     words = re.sub(r"[\W_]+", " ", name.lower()).strip()
     words = _GRID_QUADRO.sub("quadro ", _PROFILE.sub("", words))
     # The D of an RTX 4090 D is a mere suffix, but the RTX 6000D is another chip than any RTX 6000.
@@ -59,49 +65,68 @@ def _model(name: str) -> str:
     return _NOISE.sub("", words).replace(" ", "")
 
 
+class _GpuIndex(NamedTuple):
+    """This holds the tables' GPUs by name, without case and punctuation."""
+
+    by_full_name: dict[str, Gpu]
+    by_short_name: dict[str, list[Gpu]]
+
+
+def _short_names(name: str) -> set[str]:
+    """Return what people call a GPU for short, such as `3090` for the RTX 3090."""
+    model = _model(name)
+    plain = model.removeprefix("quadro").replace("rtxpro", "rtx").removesuffix("ada")
+    without_series = re.sub("^(rtx|gtx)", "", plain)
+    without_remark = _model(name.partition("(")[0])
+    return {model, plain, without_series, model.removeprefix("rtx"), without_remark}
+
+
 @cache
-def _index() -> tuple[dict[str, Gpu], dict[str, list[Gpu]]]:
-    """GPUs by their full names, and by every shorter form."""
-    exact: dict[str, Gpu] = {}
-    loose: dict[str, list[Gpu]] = {}
+def _index() -> _GpuIndex:
+    index = _GpuIndex({}, {})
     for row in rows(GpuRow):
         for name in row.names:
-            gpu = Gpu(name, row.sm, row.arm)
-            if exact.setdefault(_squeezed(name), gpu) is not gpu:
+            if _squeezed(name) in index.by_full_name:  # the user's row came first
                 continue
-            model = _model(name)
-            plain = model.removeprefix("quadro").replace("rtxpro", "rtx").removesuffix("ada")
-            short = (re.sub("^(rtx|gtx)", "", plain), model.removeprefix("rtx"))
-            for form in {model, plain, *short, _model(name.partition("(")[0])}:
-                loose.setdefault(form, []).append(gpu)
-    return exact, loose
+            gpu = Gpu(name, row.sm, row.arm)
+            index.by_full_name[_squeezed(name)] = gpu
+            for short_name in _short_names(name):
+                index.by_short_name.setdefault(short_name, []).append(gpu)
+    return index
 
 
 def gpu_names() -> list[str]:
-    return [gpu.name for gpu in _index()[0].values() if not gpu.arm]
+    """Return the names of all GPUs that a recipe can ask for."""
+    return [gpu.name for gpu in _index().by_full_name.values() if not gpu.arm]
 
 
 def _by_capability(name: str) -> Gpu | None:
-    if not (match := _CAPABILITY.fullmatch(name)):
+    """Return the GPU that a name such as sm_86 or 8.6 stands for."""
+    match = _CAPABILITY.fullmatch(name)
+    if not match:
         return None
     prefix, major, dot, minor = match.groups()
     sm = int(major + minor)
-    # A bare number may as well be a card's: the GTX 750, or a count.
-    if sm >= 30 and (prefix or dot or any(row.sm == sm for row in _index()[0].values())):
+    # A bare number may as well be a count, or a card's, as in GTX 750.
+    is_known = any(gpu.sm == sm for gpu in _index().by_full_name.values())
+    if sm >= 30 and (prefix or dot or is_known):
         return Gpu(f"sm_{sm}", sm, sm in JETSON)
     return None
 
 
 def find_gpu(name: str) -> Gpu:
-    """A GPU by name, or by compute capability: sm_86, 8.6."""
-    exact, loose = _index()
+    """Return the GPU of this name, or of this compute capability, such as sm_86 or 8.6."""
+    index = _index()
     plain = _AROUND.sub("", unicodedata.normalize("NFKC", name[:200]).strip().lower())
-    if gpu := _by_capability(plain) or exact.get(_squeezed(plain)):
+    gpu = _by_capability(plain) or index.by_full_name.get(_squeezed(plain))
+    if gpu:
         return gpu
     model = _model(plain)
-    if model not in loose:
+    if model not in index.by_short_name:
         model = model.removeprefix("quadro")
-    matches = [exact[model]] if model in exact else loose.get(model, [])
+    if model in index.by_full_name:
+        return index.by_full_name[model]
+    matches = index.by_short_name.get(model, [])
     if len({gpu.sm for gpu in matches}) == 1:
         return matches[0]
     if matches:
@@ -110,21 +135,26 @@ def find_gpu(name: str) -> Gpu:
     if plain.isdecimal() and len(plain) < 3:
         cause = f"{shown(name)} is a number of GPUs, and their model is needed"
         raise InputError(cause, 'Name it, like "RTX 4090": `nvidia-smi -L` prints it.')
-    near = suggest(model, exact)
-    guess = f"Did you mean {exact[near].name}? " if near else ""
+    near = suggest(model, index.by_full_name)
+    guess = f"Did you mean {index.by_full_name[near].name}? " if near else ""
     fix = f"{guess}Any GPU can be given by its compute capability, such as sm_86."
     raise InputError(f"{shown(name)} is not a GPU in the tables", fix)
 
 
 def find_gpus(names: str) -> list[Gpu]:
-    """One GPU, or several between commas, semicolons, slashes or, if each is one word, spaces."""
-    found = []
-    for name in filter(str.strip, re.split("[,;/]", names)):
+    """Return the GPUs in a list with commas, semicolons or slashes between them.
+
+    Spaces do too, if each name is one word.
+    """
+    gpus = []
+    for name in re.split("[,;/]", names):
+        if not name.strip():
+            continue
         try:
-            found.append(find_gpu(name.strip()))
+            gpus.append(find_gpu(name.strip()))
         except InputError as error:
             try:
-                found += [find_gpu(word) for word in name.split()]
+                gpus += [find_gpu(word) for word in name.split()]
             except InputError:
                 raise error from None
-    return found
+    return gpus

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from itertools import chain
 from typing import Annotated
 
 from packaging.specifiers import SpecifierSet
@@ -20,34 +19,39 @@ EVERY = "0-"
 
 @cache
 def numbers(version: str) -> tuple[int, ...]:
-    """The leading numbers, for comparing: (2, 3, 1) for 2.3.1.post300."""
-    leading = re.match(_DOTTED, version)
-    return tuple(map(int, leading[0].split("."))) if leading else ()
+    """Return a version's leading numbers, for comparing: (2, 3, 1) for 2.3.1.post300."""
+    match = re.match(_DOTTED, version)
+    return tuple(map(int, match[0].split("."))) if match else ()
 
 
 def leading(version: str, parts: int) -> str:
+    """Return a version's first parts, such as 2.3 for two parts of 2.3.1."""
     return ".".join(map(str, numbers(version)[:parts]))
 
 
 @cache
 def within(version: str, span: str) -> bool:
+    """Return whether a version lies in one of the ranges of a `VersionRanges`."""
     given = numbers(version)
     for part in span.split():
         first, dash, last = part.partition("-")
         low, high = numbers(first), numbers(last if dash else first)
-        if given + (0,) * len(low) >= low and given[: len(high)] <= high:
+        padded = given + (0,) * len(low)  # 2 is as late as 2.0
+        if padded >= low and given[: len(high)] <= high:
             return True
     return False
 
 
 @cache
 def admits(specifier: str, version: str) -> bool:
+    """Return whether a specifier of pip's allows a version, even a pre-release."""
     return not specifier or _parsed(specifier).contains(version, prereleases=True)
 
 
 def admits_loosely(specifier: str, version: str) -> bool:
     """Return whether the specifier admits the version, if a pin such as 0.18 means 0.18.x."""
-    if (short := pinned(specifier)) and short.count(".") == 1:
+    pin = pinned(specifier)
+    if pin and pin.count(".") == 1:
         specifier += ".*"
     return admits(specifier, version)
 
@@ -58,18 +62,21 @@ def _parsed(specifier: str) -> SpecifierSet:
 
 
 @cache
-def overlap(one: str, other: str) -> bool:
-    """Whether some version meets both specifiers. If one does, so does one at an edge."""
-    both = _parsed(one) & _parsed(other)
+def overlap(first: str, second: str) -> bool:
+    """Return whether some version meets both specifiers.
+
+    If one does, then so does one at the edge of a clause, so only those are tried.
+    """
+    both = _parsed(first) & _parsed(second)
     edges = ["0", *(leading(clause.version, 9) or "0" for clause in both)]
     # `!=1.2.*` has a second edge, at 1.3.
     edges += [re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), edge) for edge in edges]
-    near = (edge + step for edge in edges for step in ("", ".0.0.0.1"))
+    just_above = [f"{edge}.0.0.0.1" for edge in edges]
     # Post- and pre-releases lie between those.
-    tries = chain(near, (one.version.removesuffix(".*") for one in both if one.operator != "==="))
-    return any(both.contains(version, prereleases=True) for version in tries)
+    named = [clause.version.removesuffix(".*") for clause in both if clause.operator != "==="]
+    return any(both.contains(version, prereleases=True) for version in edges + just_above + named)
 
 
 def pinned(specifier: str) -> str | None:
-    """The one version that a specifier such as `==2.3.1` names."""
+    """Return the one version that a specifier such as `==2.3.1` names, if it names one."""
     return specifier[2:] if re.fullmatch(f"=={_DOTTED}", specifier) else None

@@ -27,14 +27,9 @@ def is_on_index(name: str) -> bool:
     return name in table.plain or name in table.modules.values() or bool(known_package(name))
 
 
-def differently_named_package(module: str) -> str | None:
-    """Return the package of a module that is not named like it, such as pillow for PIL."""
-    return name_table().modules.get(module)
-
-
 def providers(module: str) -> list[str]:
     """Return the packages that are known to hold a top module, with the usual one first."""
-    usual = differently_named_package(module) or canonicalize_name(module)
+    usual = name_table().modules.get(module) or canonicalize_name(module)
     in_catalog = {entry.name for entry in known_packages().values() if module in entry.modules}
     if is_on_index(usual):
         return [usual, *sorted(in_catalog)]
