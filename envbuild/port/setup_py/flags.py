@@ -68,7 +68,7 @@ def oldest_cpp_standard(rules: Sequence[FlagRule]) -> int:
 
 def _outdated_indexes(flags: Sequence[str], rules: Sequence[FlagRule]) -> set[int]:
     """Return the indexes of the flags to remove, with the options whose values they are."""
-    indexes = set()
+    indexes: set[int] = set()
     for index, flag in enumerate(flags):
         for rule in rules:
             if not re.fullmatch(rule.flag, _PASSED_TO_HOST_COMPILER.sub("", flag.strip())):
