@@ -1,4 +1,4 @@
-"""The facts of one binary, and how they are gathered."""
+"""Gather the facts of one shared library or program."""
 
 import re
 from collections.abc import Mapping
@@ -14,8 +14,8 @@ from envbuild.core.platform import PLATFORM
 Names = bytes | memoryview
 
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")
-_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xce\xfa\xed\xfe")
-_MACHINES = {
+_MACH_O_MAGIC = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xce\xfa\xed\xfe")
+_ELF_MACHINES = {
     3: "32-bit x86",
     21: "POWER",
     22: "s390x",
@@ -23,24 +23,32 @@ _MACHINES = {
     62: "x86_64",
     183: "aarch64",
 }
-_NUMPY_MARKS = (b"_ARRAY_API", b"numpy.core.", b"numpy._core", b"NumpyVersion", b"/numpy-0.")
+# Strings in a module that uses NumPy's C API: see `_needs_numpy_1`.
+_NUMPY_1_MARKS = frozenset({b"_ARRAY_API", b"numpy.core."})
+_NUMPY_2_MARKS = frozenset({b"numpy._core", b"NumpyVersion", b"/numpy-0."})
 _BLOCK = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
 class Binary:
+    """This is all that an audit needs to know of an ELF file."""
+
+    # What is wrong with the file, if it contradicts its format.
     damage: str | None = None
     # The platform, if it is not the one that environments are built for.
     foreign: str | None = None
     soname: str | None = None
+    # The libraries that it needs, and the folders in which it asks the loader to look for them.
     needed: tuple[str, ...] = ()
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
     # By library, the symbol versions that it must define.
     versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     versions_defined: tuple[str, ...] = ()
+    # The symbols that must be found elsewhere, and those that it defines.
     imports: Names = b""
     exports: Names = b""
+    # Whether it is an extension module of Python.
     is_module: bool = False
     needs_numpy_1: bool = False
     executable_stack: bool = False
@@ -55,7 +63,7 @@ def split_names(names: Names) -> list[bytes]:
 
 
 def read_binary(file: FileRange) -> Binary | None:
-    """The facts, which for a broken file are its damage. A linker script gives None."""
+    """Read a binary, and record any damage as one of its facts. Return None for a linker script."""
     head = file.peek(0, 64)
     if _LINKER_SCRIPT.match(head):
         return None
@@ -63,39 +71,40 @@ def read_binary(file: FileRange) -> Binary | None:
         return Binary(foreign=platform)
     try:
         elf = Elf(file)
-        binary = _linking(elf)
+        binary = _read_linking(elf)
     except DamagedError as error:
         return Binary(damage=str(error))
     if binary.executable_stack and withdrawal(file.peek):
         binary = replace(binary, stack_can_be_cleared=True)
     try:
-        return _with_sections(binary, elf)
+        return _add_section_facts(binary, elf)
     except DamagedError as error:
         return replace(binary, damage=str(error))
 
 
 def _foreign_platform(head: bytes) -> str | None:
-    if head.startswith(_MACH_O):
+    """Name the platform of a file that starts with these bytes, unless it is ours or unknown."""
+    if head.startswith(_MACH_O_MAGIC):
         return "macOS"
     if head.startswith(b"MZ"):
         return "Windows"
     if not head.startswith(b"\x7fELF") or len(head) < 20:
         return None
-    machine = int.from_bytes(head[18:20], "big" if head[5] == 2 else "little")
-    name = _MACHINES.get(machine, f"ELF machine {machine}")
+    is_big_endian = head[5] == 2
+    machine = int.from_bytes(head[18:20], "big" if is_big_endian else "little")
+    name = _ELF_MACHINES.get(machine, f"ELF machine {machine}")
     return None if name == PLATFORM.machine else name
 
 
-def _linking(elf: Elf) -> Binary:
-    def folders(tag: Tag) -> tuple[str, ...]:
-        return tuple(folder for path in elf.texts(tag) for folder in path.split(":") if folder)
-
+def _read_linking(elf: Elf) -> Binary:
+    """Return the facts that the dynamic loader reads."""
     imports, exports = elf.symbols()
+    sonames = elf.texts(Tag.SONAME)
     return Binary(
-        soname=next(iter(elf.texts(Tag.SONAME)), None),
+        soname=sonames[0] if sonames else None,
         needed=elf.texts(Tag.NEEDED),
-        rpath=folders(Tag.RPATH),
-        runpath=folders(Tag.RUNPATH),
+        rpath=_search_folders(elf, Tag.RPATH),
+        runpath=_search_folders(elf, Tag.RUNPATH),
         versions_needed=elf.versions_needed(),
         versions_defined=elf.versions_defined(),
         imports=imports,
@@ -105,22 +114,32 @@ def _linking(elf: Elf) -> Binary:
     )
 
 
-def _with_sections(binary: Binary, elf: Elf) -> Binary:
+def _search_folders(elf: Elf, tag: Tag) -> tuple[str, ...]:
+    folders = ":".join(elf.texts(tag)).split(":")
+    return tuple(folder for folder in folders if folder)
+
+
+def _add_section_facts(binary: Binary, elf: Elf) -> Binary:
+    """Add the facts that only the sections show: the device code, and which NumPy it needs."""
     device_code, constants = elf.sections(b".nv_fatbin", b".rodata")
     if constants and b"PyImport_Import" in bytes(binary.imports):
         binary = replace(binary, needs_numpy_1=_needs_numpy_1(constants))
-    return replace(binary, fatbins=read_fatbins(device_code)) if device_code else binary
+    if device_code:
+        binary = replace(binary, fatbins=read_fatbins(device_code))
+    return binary
 
 
 def _needs_numpy_1(constants: FileRange) -> bool:
-    """NumPy's headers and pybind11 both fetch `_ARRAY_API` from a module that NumPy 2 renamed.
+    """Return whether a module's strings show that it can find only NumPy 1's C API.
 
+    NumPy's headers and pybind11 both fetch `_ARRAY_API` from a module that NumPy 2 renamed.
     Code that can run on NumPy 2 holds the new name, or asks for NumPy's version to choose one.
     Rust's numpy crate has the old name and works all the same. The paths of its sources show it.
     """
-    overlap = max(map(len, _NUMPY_MARKS))
+    marks = _NUMPY_1_MARKS | _NUMPY_2_MARKS
+    overlap = max(len(mark) for mark in marks)
     seen: set[bytes] = set()
     for offset in range(0, constants.size, _BLOCK):
         block = constants.peek(offset, _BLOCK + overlap)
-        seen.update(mark for mark in _NUMPY_MARKS if mark in block)
-    return seen == set(_NUMPY_MARKS[:2])
+        seen.update(mark for mark in marks if mark in block)
+    return seen == _NUMPY_1_MARKS

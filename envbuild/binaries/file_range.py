@@ -1,4 +1,4 @@
-"""A range of an open file, with every read checked against its bounds."""
+"""Read a range of an open file, with every read checked against its bounds."""
 
 import io
 import os
@@ -13,7 +13,12 @@ class DamagedError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class FileRange:
-    """Read with pread: a mapping would count gigabytes as memory, and crash on a cut file."""
+    """This is a run of bytes in an open file, such as a member of a tar or a section of a library.
+
+    Offsets count from its start. `what` names the thing being read, for the message of a
+    DamagedError. It reads with pread, because a mapping would count gigabytes as memory, and
+    would crash on a file that is cut short.
+    """
 
     descriptor: int
     start: int
@@ -21,13 +26,16 @@ class FileRange:
 
     @classmethod
     def of(cls, file: IO[bytes]) -> Self:
+        """Return the whole of a file, which must stay open while the range is used."""
         return cls(file.fileno(), 0, os.fstat(file.fileno()).st_size)
 
     def part(self, offset: int, size: int, what: str) -> "FileRange":
+        """Return a smaller range inside this one."""
         self._check(offset, size, what)
         return FileRange(self.descriptor, self.start + offset, size)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
+        """Return exactly these bytes."""
         self._check(offset, size, what)
         data = os.pread(self.descriptor, size, self.start + offset)
         if len(data) != size:
@@ -35,22 +43,26 @@ class FileRange:
         return data
 
     def peek(self, offset: int, size: int) -> bytes:
-        """As many of these bytes as there are."""
-        return os.pread(self.descriptor, max(0, min(size, self.size - offset)), self.start + offset)
+        """Return as many of these bytes as there are."""
+        available = max(0, min(size, self.size - offset))
+        return os.pread(self.descriptor, available, self.start + offset)
 
     def unpack(self, layout: Struct, offset: int, what: str) -> tuple[Any, ...]:
+        """Return the fields of the record at `offset`."""
         return layout.unpack(self.read(offset, layout.size, what))
 
     def open(self) -> io.BufferedReader:
-        """The range as a file of its own, for an archive inside an archive."""
-        return io.BufferedReader(_Reader(self))
+        """Open the range as a file of its own, for an archive inside an archive."""
+        return io.BufferedReader(_RangeReader(self))
 
     def _check(self, offset: int, size: int, what: str) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:
             raise DamagedError(f"{what} would reach past the end")
 
 
-class _Reader(io.RawIOBase):
+class _RangeReader(io.RawIOBase):
+    """This gives a FileRange the methods of a file, for libraries that want one."""
+
     def __init__(self, part: FileRange) -> None:
         self._part = part
         self._position = 0
@@ -62,7 +74,9 @@ class _Reader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._part.size)[whence]
+        """Move to an offset, and return the new position."""
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._part.size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError("seek before the start")
         self._position = position

@@ -15,7 +15,7 @@ from envbuild.store.cache import Cache
 
 
 def _key(sha256: str) -> str:
-    """Other readers may find other facts in the same archive."""
+    """Return an archive's key. It follows this package's code, which may find other facts."""
     return key_of("listing", code_digest("binaries"), sha256)
 
 
@@ -24,8 +24,9 @@ def is_stored(cache: Cache, sha256: str) -> bool:
 
 
 def stored_listing(cache: Cache, sha256: str, read: Callable[[], FileListing]) -> FileListing:
-    """The listing of the archive with this hash; `read` is called only the first time."""
-    return _load(cache.entry("audit", _key(sha256), lambda folder: _save(read(), folder)))
+    """Return the listing of the archive with this hash. `read` is called only the first time."""
+    entry = cache.entry("audit", _key(sha256), lambda folder: _save(read(), folder))
+    return _load(entry)
 
 
 def _save(listing: FileListing, folder: Path) -> None:
@@ -46,23 +47,29 @@ def _load(folder: Path) -> FileListing:
 
 
 def _encode(binary: Binary, names: IO[bytes]) -> dict[str, Any]:
+    """Return a binary's fields for JSON. Its symbols go to `names`, and leave their offsets."""
     fields = dict(vars(binary))
     for name in ("imports", "exports"):
         start = names.tell()
-        fields[name] = (start, start + names.write(fields[name]))
-    fields["fatbins"] = [(sorted(codes, key=str), count) for codes, count in binary.fatbins.items()]
+        names.write(fields[name])
+        fields[name] = (start, names.tell())
+    fields["fatbins"] = []
+    for fatbin, count in binary.fatbins.items():
+        fields["fatbins"].append((sorted(fatbin, key=str), count))
     return fields
 
 
 def _decode(fields: dict[str, Any], names: memoryview) -> Binary:
+    """Undo `_encode`."""
     for name in ("imports", "exports"):
-        fields[name] = names[slice(*fields[name])]
+        start, end = fields[name]
+        fields[name] = names[start:end]
     for name in ("needed", "rpath", "runpath", "versions_defined"):
         fields[name] = tuple(fields[name])
     fields["versions_needed"] = {
         library: tuple(versions) for library, versions in fields["versions_needed"].items()
     }
-    fields["fatbins"] = {
-        frozenset(DeviceCode(*code) for code in codes): count for codes, count in fields["fatbins"]
-    }
-    return Binary(**fields)
+    fatbins = {}
+    for codes, count in fields["fatbins"]:
+        fatbins[frozenset(DeviceCode(*code) for code in codes)] = count
+    return Binary(**{**fields, "fatbins": fatbins})

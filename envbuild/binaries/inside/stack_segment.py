@@ -1,4 +1,4 @@
-"""Whether a library asks for an executable stack, and the edit that withdraws the request.
+"""Tell whether a library asks for an executable stack, and withdraw the request.
 
 Most that ask do so by accident: one assembly file without a note on its stack is enough.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from typing import Callable, NamedTuple
 
-# Gives as many as there are of the bytes at an offset.
+# Takes an offset and a size, and returns as many of those bytes as the file has.
 Read = Callable[[int, int], bytes]
 
 _HEADER = struct.Struct("<6s10xH14xQ14xHH")  # identity, type, and the table of segments
@@ -25,18 +25,22 @@ _BLOCK = 1 << 22
 
 
 class BytePatch(NamedTuple):
+    """These are bytes to write over a file at an offset."""
+
     offset: int
     data: bytes
 
 
 class _Segment(NamedTuple):
+    """This is a row of the table of segments, with its own offset in the file."""
+
     offset: int
     kind: int
     flags: int
 
 
 def _segments(read: Read) -> list[_Segment] | None:
-    """None for what is no 64-bit library, and an empty list if the table is out of reach."""
+    """Return the segments: none if their table is out of reach, and None if this is no library."""
     header = read(0, _HEADER.size)
     if len(header) < _HEADER.size:
         return None
@@ -44,19 +48,26 @@ def _segments(read: Read) -> list[_Segment] | None:
     if (identity, kind, size) != (b"\x7fELF\x02\x01", _SHARED_OBJECT, _SEGMENT.size):
         return None
     table = read(min(start, _LARGEST_FILE), size * count)
-    rows = _SEGMENT.iter_unpack(table) if len(table) == size * count else ()
+    if len(table) < size * count:
+        return []
+    rows = _SEGMENT.iter_unpack(table)
     return [_Segment(start + size * index, *row) for index, row in enumerate(rows)]
 
 
 def may_ask_for_executable_stack(read: Read) -> bool:
-    """The loader grants one to a library that does not decline it."""
+    """Return whether a library may get one. The loader grants it unless the library declines."""
     segments = _segments(read)
-    stacks = [segment for segment in segments or () if segment.kind == _GNU_STACK]
-    return segments is not None and (not stacks or bool(stacks[-1].flags & _EXECUTE))
+    if segments is None:
+        return False
+    stacks = [segment for segment in segments if segment.kind == _GNU_STACK]
+    return not stacks or bool(stacks[-1].flags & _EXECUTE)
 
 
 def withdrawal(read: Read) -> BytePatch | None:
-    """None if the library does not ask, truly needs it, or has no room to decline it."""
+    """Return the edit with which a library declines an executable stack.
+
+    Return None if it does not ask for one, truly needs one, or has no segment to spare.
+    """
     if not may_ask_for_executable_stack(read):
         return None
     last_of_kind = {segment.kind: segment for segment in _segments(read) or ()}
@@ -70,6 +81,7 @@ def withdrawal(read: Read) -> BytePatch | None:
 
 
 def _runs_code_on_its_stack(read: Read) -> bool:
+    """Return whether the library holds the code with which gcc calls a nested function."""
     offset = 0
     while True:
         block = read(offset, _BLOCK + 2 * _NEARBY)

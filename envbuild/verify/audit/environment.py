@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from packaging.utils import canonicalize_name
 
@@ -13,7 +14,7 @@ from envbuild.knowledge.compat.versions import numbers
 from envbuild.verify.audit.tree import FileTree
 
 _PYTHON_FOLDER = re.compile(r"/lib(?:64)?/python(3(?:\.\d+)?)t?/")
-_SITE = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
+_TOP_LEVEL_NAME = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _TORCH_NAMES = ("pytorch", "libtorch")  # conda's
 _LOADER_FOLDERS = (
     *(f"/lib/{PLATFORM.multiarch}", f"/usr/lib/{PLATFORM.multiarch}"),
@@ -23,6 +24,8 @@ _LOADER_FOLDERS = (
 
 @dataclass(frozen=True)
 class InstalledTorch:
+    """This is the torch of an environment. `module` is the path of its `_C` extension."""
+
     folder: str
     module: str
     version: str
@@ -31,6 +34,11 @@ class InstalledTorch:
 
 @dataclass(frozen=True)
 class AuditedEnvironment:
+    """This is a tree of files, with what is known of the Python in it and of what is out of sight.
+
+    Its properties are cached, so make a new one with `replace` after adding to the tree.
+    """
+
     tree: FileTree
     # The folders under which Python finds modules. Binaries elsewhere count only when needed.
     roots: tuple[str, ...]
@@ -53,74 +61,82 @@ class AuditedEnvironment:
 
     @cached_property
     def importable(self) -> list[str]:
-        """In the order of the roots, as Python searches them."""
-        roots = tuple(f"{root.rstrip('/')}/" for root in self.roots)
-        listed = sorted(path for path in self.tree.binaries if path.startswith(roots))
-        return list(
-            dict.fromkeys(path for root in roots for path in listed if path.startswith(root))
-        )
+        """List the binaries under the roots, in the order in which Python searches those."""
+        paths: list[str] = []
+        for root in self.roots:
+            folder = f"{root.rstrip('/')}/"
+            paths += sorted(path for path in self.tree.binaries if path.startswith(folder))
+        return list(dict.fromkeys(paths))
 
     @cached_property
     def site_packages(self) -> str:
-        """Where pip would install."""
+        """Return the folder into which pip would install."""
         if self.torch:
             return posixpath.dirname(self.torch.folder)
-        return (
-            self.roots[0]
-            if self.roots[0].endswith("-packages")
-            else f"{self.roots[0]}/site-packages"
-        )
+        if self.roots[0].endswith("-packages"):
+            return self.roots[0]
+        return f"{self.roots[0]}/site-packages"
 
     @cached_property
     def system_folders(self) -> tuple[str, ...]:
-        """The folders from which `ldconfig` fills its cache, then the loader's own."""
+        """List the folders from which `ldconfig` fills its cache, and then the loader's own."""
         if not self.has_system:
             return ()
-        files = sorted(path for path in self.tree.texts if path.startswith("/etc/ld.so.conf"))
-        lines = (line for path in files for line in self.tree.texts[path].splitlines())
-        listed = (line.partition("#")[0].strip() for line in lines if line.startswith("/"))
-        return (*listed, *_LOADER_FOLDERS)
+        configured = []
+        for path in sorted(self.tree.texts):
+            if not path.startswith("/etc/ld.so.conf"):
+                continue
+            for line in self.tree.texts[path].splitlines():
+                if line.startswith("/"):
+                    configured.append(line.partition("#")[0].strip())
+        return (*configured, *_LOADER_FOLDERS)
 
     @cached_property
     def torch(self) -> InstalledTorch | None:
+        """Find the torch that Python would import."""
         for path in self.importable:
             if re.search(r"-packages/torch/_C\.[^/]*so$", path):
                 folder = posixpath.dirname(path)
                 text = self.tree.texts.get(f"{folder}/version.py", "")
-                version = _assigned("__version__", text) or "of an unknown version"
-                return InstalledTorch(folder, path, version, _assigned("cuda", text))
+                version = _version_assigned_to("__version__", text) or "of an unknown version"
+                return InstalledTorch(folder, path, version, _version_assigned_to("cuda", text))
         return None
 
     @cached_property
     def numpy(self) -> str | None:
+        """Find the version of the NumPy that Python would import."""
         for root in self.roots:
             for path, text in self.tree.texts.items():
                 if path.startswith(root) and path.endswith("-packages/numpy/version.py"):
-                    return _assigned("version", text)
+                    return _version_assigned_to("version", text)
         return None
 
     @cached_property
     def glibc(self) -> tuple[int, ...] | None:
+        """Find the version of the tree's own glibc."""
         for folder in self.system_folders:
             if path := self.tree.locate(f"{folder}/libc.so.6"):
-                return newest("GLIBC", self.tree.binary(path).versions_defined)
+                return newest_symbol_version("GLIBC", self.tree.binary(path).versions_defined)
         return None
 
     def package(self, path: str) -> str:
+        """Return the name of the package that a binary belongs to."""
         name = self.tree.owner(path)
         if not name and "/lib-dynload/" in path:
             name = "python"
         if not name:  # an egg, or a folder copied in
-            top = site[1] if (site := _SITE.match(path)) else self.shown(path).lstrip("/")
+            top_level = _TOP_LEVEL_NAME.match(path)
+            top = top_level[1] if top_level else self.shown(path).lstrip("/")
             name = re.split(r"[-./]", top)[0]
         return "torch" if name in _TORCH_NAMES else canonicalize_name(name)
 
     def is_own(self, path: str) -> bool:
-        """Whether the file goes along when the environment is moved to another system."""
-        is_systems = posixpath.dirname(path) in self.system_folders
-        return not is_systems and path.startswith((self.prefix, *self.roots))
+        """Return whether the file goes along when the environment is moved to another system."""
+        is_system_library = posixpath.dirname(path) in self.system_folders
+        return not is_system_library and path.startswith((self.prefix, *self.roots))
 
     def shown(self, path: str) -> str:
+        """Return a path as findings name it, which is relative to the prefix."""
         return path.removeprefix(f"{self.prefix}/") if self.prefix != "/" else path
 
 
@@ -128,53 +144,65 @@ def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
-def newest(family: str, versions: Iterable[str]) -> tuple[int, ...] | None:
-    """Of the symbol versions such as GLIBC_2.17, the highest."""
-    return max(
-        filter(None, (numbers(name.removeprefix(f"{family}_")) for name in versions)), default=None
-    )
+def newest_symbol_version(family: str, versions: Iterable[str]) -> tuple[int, ...] | None:
+    """Return the highest of a family's symbol versions: (2, 17) for "GLIBC" and GLIBC_2.17."""
+    parsed = [numbers(version.removeprefix(f"{family}_")) for version in versions]
+    return max(parsed, default=()) or None
 
 
-def _assigned(name: str, source: str) -> str | None:
-    found = re.search(rf"^{name}\b[^=\n]*= *['\"](\d[^'\"\n]{{0,60}})['\"]", source, re.MULTILINE)
-    return found[1] if found else None
+def _version_assigned_to(name: str, source: str) -> str | None:
+    """Return the version that a line of a version.py gives this variable."""
+    line = re.search(rf"^{name}\b[^=\n]*= *['\"](\d[^'\"\n]{{0,60}})['\"]", source, re.MULTILINE)
+    return line[1] if line else None
 
 
 def find_python(tree: FileTree, folders: Sequence[str]) -> str | None:
-    """The interpreter as a shell with this PATH would find it, before links are followed."""
-    paths = (posixpath.join(folder, name) for folder in folders for name in ("python", "python3"))
-    return next((path for path in paths if tree.locate(path)), None)
+    """Return the interpreter as a shell with this PATH would find it, with no link followed."""
+    for folder in folders:
+        for name in ("python", "python3"):
+            path = posixpath.join(folder, name)
+            if tree.locate(path):
+                return path
+    return None
 
 
 def installed_at(
     tree: FileTree, prefix: str, *, has_system: bool, library_path: Sequence[str] = ()
 ) -> AuditedEnvironment:
-    python = tree.locate(find_python(tree, [f"{prefix}/bin"]) or f"{prefix}/bin/python")
+    """Describe the complete environment at a prefix.
+
+    `has_system` says whether to use the system's libraries, if the tree has them.
+    """
+    interpreter = find_python(tree, [f"{prefix}/bin"])
+    python = tree.locate(interpreter) if interpreter else None
     version = _python_version(tree, prefix, python)
+    # For the system's Python, pip installs under /usr/local.
     prefixes = (prefix, "/usr/local") if prefix == "/usr" else (prefix,)
-    names = (f"python{version}", f"python{version}t", "python3")
-    has_system = has_system and any(tree.locate(f"{path}/libc.so.6") for path in _LOADER_FOLDERS)
-    roots = [
-        f"{top}/{lib}/{name}" for top in prefixes for lib in ("lib", "lib64") for name in names
-    ]
+    folders = (f"python{version}", f"python{version}t", "python3")
+    roots = ["/".join(parts) for parts in product(prefixes, ("lib", "lib64"), folders)]
+    if has_system:
+        has_system = any(tree.locate(f"{folder}/libc.so.6") for folder in _LOADER_FOLDERS)
     return AuditedEnvironment(
         tree,
-        tuple(roots),
-        prefix,
-        python,
-        version,
-        tuple(library_path),
-        has_system,
+        roots=tuple(roots),
+        prefix=prefix,
+        python=python,
+        python_version=version,
+        library_path=tuple(library_path),
+        has_system=has_system,
         has_all_packages=True,
     )
 
 
 def _python_version(tree: FileTree, prefix: str, python: str | None) -> str | None:
-    if python and (named := re.search(r"python(3\.\d+)[a-z]*$", python)):
-        return named[1]
+    """Tell Python's version from the interpreter's name, pyvenv.cfg, or the folders under lib."""
+    if python and (name := re.search(r"python(3\.\d+)[a-z]*$", python)):
+        return name[1]
     settings = tree.texts.get(f"{prefix}/pyvenv.cfg", "")
-    if stated := re.search(r"^version(?:_info)? *= *(3\.\d+)", settings, re.MULTILINE):
-        return stated[1]
-    inside = (path[len(prefix) :] for path in tree.binaries if path.startswith(f"{prefix}/"))
-    versions = {folder[1] for path in inside if (folder := _PYTHON_FOLDER.match(path))}
+    if setting := re.search(r"^version(?:_info)? *= *(3\.\d+)", settings, re.MULTILINE):
+        return setting[1]
+    versions = set()
+    for path in tree.binaries:
+        if path.startswith(f"{prefix}/") and (folder := _PYTHON_FOLDER.match(path, len(prefix))):
+            versions.add(folder[1])
     return max(versions, key=numbers, default=None)

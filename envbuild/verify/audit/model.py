@@ -1,4 +1,4 @@
-"""What an audit is asked, and what it answers."""
+"""Define what an audit is asked, and what it answers."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from envbuild.core.report import Coverage, Finding
 
 @dataclass(frozen=True)
 class AuditTarget:
-    """The machine that the files are meant for. What is left out is not judged."""
+    """This is the machine that the files are meant for. What is left out is not judged."""
 
     gpus: tuple[str, ...] = ()
     driver: str | None = None
@@ -19,8 +19,11 @@ class AuditTarget:
 
 @dataclass(frozen=True)
 class Audit:
+    """This is the result of an audit."""
+
     findings: tuple[Finding, ...] = ()
     coverage: tuple[Coverage, ...] = ()
+    # How many binaries were judged.
     binaries: int = 0
     # The GPUs that the code was checked for.
     gpus: tuple[str, ...] = ()
@@ -30,7 +33,7 @@ class Audit:
         return any(finding.severity == "error" for finding in self.findings)
 
     def table(self) -> tuple[list[str], list[list[str]]]:
-        """Headers and rows: packages against GPUs."""
+        """Return the headers and rows of the coverage table, with a row for each package."""
         gpus = list(dict.fromkeys(cell.gpu for cell in self.coverage))
         rows: dict[str, list[str]] = {}
         for cell in self.coverage:

@@ -1,4 +1,4 @@
-"""The rows of rules.yaml, after those of the files in ENVBUILD_AUDIT_RULES."""
+"""Load what the audit knows about particular libraries. rules.yaml explains each table."""
 
 import os
 import re
@@ -16,22 +16,30 @@ from envbuild.knowledge.compat.versions import EVERY, Dotted, VersionRanges, wit
 
 
 class CudaLibrary(Row):
+    """This is one of NVIDIA's libraries. torch fails on a GPU that an `essential` one lacks."""
+
     name: str
     essential: bool = False
 
 
-class Opened(Row):
+class OpenedLibrary(Row):
+    """This is a library that another one, `by`, opens from its own folder at first use."""
+
     by: str
     library: str
 
 
-class Preloaded(Row):
+class PreloadedLibrary(Row):
+    """This is a library that the Python code of the package `by` opens when it is imported."""
+
     by: str
     library: str
     torch: VersionRanges = EVERY
 
 
-class Unversioned(Row):
+class UnversionedLibrary(Row):
+    """This is a library that another one, `by`, opens by a name with no version."""
+
     by: str
     library: str
     unless: str
@@ -41,6 +49,8 @@ class Unversioned(Row):
 
 
 class KnownSymbol(Row):
+    """This is an undefined symbol whose cause is known."""
+
     symbol: str
     code: str
     cause: str
@@ -48,11 +58,15 @@ class KnownSymbol(Row):
 
 
 class DriverFunction(Row):
+    """This is a function of the driver, with the CUDA release whose driver first has it."""
+
     symbol: str
     cuda: Dotted
 
 
 class PtxVersion(Row):
+    """This is a version of PTX, with the CUDA release that writes it."""
+
     isa: int
     cuda: Dotted
 
@@ -63,20 +77,22 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def library_stem(name: str) -> str:
-    """libcudnn for libcudnn_ops.so.9, and libcudart for a wheel's libcudart-1a2b3c4d.so.12."""
+    """Return libcudnn for libcudnn_ops.so.9, and libcudart for libcudart-1a2b3c4d.so.12."""
     return re.split(r"[-._]", name.rpartition("/")[2])[0]
 
 
 class AuditRules(Row):
+    """These are the audit's tables. Their patterns are a shell's, and the first match wins."""
+
     format: Literal["1"] = "1"
     driver: tuple[str, ...] = ()
     system: tuple[str, ...] = ()
     base: tuple[str, ...] = ()
     torch: tuple[str, ...] = ()
     cuda: tuple[CudaLibrary, ...] = ()
-    opened: tuple[Opened, ...] = ()
-    unversioned: tuple[Unversioned, ...] = ()
-    preloaded: tuple[Preloaded, ...] = ()
+    opened: tuple[OpenedLibrary, ...] = ()
+    unversioned: tuple[UnversionedLibrary, ...] = ()
+    preloaded: tuple[PreloadedLibrary, ...] = ()
     optional: tuple[str, ...] = ()
     symbols: tuple[KnownSymbol, ...] = ()
     driver_functions: tuple[DriverFunction, ...] = ()
@@ -99,47 +115,64 @@ class AuditRules(Row):
 
     def is_preloaded(self, library: str, package: str, torch: str) -> bool:
         """Return whether the Python code of this torch, or of `package`, opens the library."""
-        return any(
-            (row.by == "torch" or fnmatchcase(package, row.by))
-            and fnmatchcase(library, row.library)
-            and within(torch, row.torch)
-            for row in self.preloaded
-        )
+        for row in self.preloaded:
+            is_imported = row.by == "torch" or fnmatchcase(package, row.by)
+            if is_imported and fnmatchcase(library, row.library) and within(torch, row.torch):
+                return True
+        return False
 
     def cuda_library(self, name: str) -> CudaLibrary | None:
+        """Return the row of the NVIDIA library with this file name, if it is one."""
         stem = library_stem(name)
-        return next((row for row in self.cuda if fnmatchcase(stem, row.name)), None)
+        for row in self.cuda:
+            if fnmatchcase(stem, row.name):
+                return row
+        return None
 
     def known_symbol(self, symbol: str) -> KnownSymbol | None:
-        return next((row for row in self.symbols if fnmatchcase(symbol, row.symbol)), None)
+        """Return the row that explains why this symbol is undefined, if there is one."""
+        for row in self.symbols:
+            if fnmatchcase(symbol, row.symbol):
+                return row
+        return None
 
     def cuda_of_ptx(self, isa: int) -> str:
-        listed = (row.cuda for row in self.ptx if row.isa == isa)
-        return next(listed, f"{isa // 10 + 4}.{isa % 10}")
+        """Return the CUDA release that writes a version of PTX: as a rule, 11.8 for 78."""
+        for row in self.ptx:
+            if row.isa == isa:
+                return row.cuda
+        return f"{isa // 10 + 4}.{isa % 10}"
 
 
-def _read(path: Path) -> AuditRules:
+_TABLES = [name for name in AuditRules.model_fields if name != "format"]
+
+
+def _read_rules(path: Path) -> AuditRules:
+    """Read a file of rules. An error points at the line of the table that is wrong."""
     document, _ = read_document(path)
     try:
         return AuditRules.model_validate(document or {})
     except ValidationError as error:
         problem = error.errors()[0]
     place = problem["loc"]
-    keys = document if isinstance(document, Fields) else ()
-    raise InputError(
-        f"{'.'.join(map(str, place)) or 'the file'}: {problem['msg']}",
-        f"The tables are {', '.join(list(AuditRules.model_fields)[1:])}.",
-        next((key for key in keys if (key,) == place[:1]), document).where,
-    )
+    where = document.where
+    if isinstance(document, Fields):
+        for key in document:
+            if place and key == place[0]:
+                where = key.where
+    field = ".".join(str(part) for part in place) or "the file"
+    raise InputError(f"{field}: {problem['msg']}", f"The tables are {', '.join(_TABLES)}.", where)
 
 
 @cache
 def rules() -> AuditRules:
-    own = [
-        Path(name) for name in os.environ.get("ENVBUILD_AUDIT_RULES", "").split(os.pathsep) if name
-    ]
-    files = [_read(path) for path in (*own, Path(__file__).with_name("rules.yaml"))]
-    tables = AuditRules.model_fields.keys() - {"format"}
-    return AuditRules.model_validate(
-        {name: [row for file in files for row in getattr(file, name)] for name in tables}
-    )
+    """Return the rows of the files in ENVBUILD_AUDIT_RULES, followed by those of rules.yaml."""
+    own_files = os.environ.get("ENVBUILD_AUDIT_RULES", "").split(os.pathsep)
+    paths = [Path(name) for name in own_files if name]
+    paths.append(Path(__file__).with_name("rules.yaml"))
+    tables: dict[str, list[object]] = {name: [] for name in _TABLES}
+    for path in paths:
+        file = _read_rules(path)
+        for name, rows in tables.items():
+            rows += getattr(file, name)
+    return AuditRules.model_validate(tables)

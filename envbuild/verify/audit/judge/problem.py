@@ -1,10 +1,14 @@
-"""A fault that keeps a binary from loading, before its weight is known."""
+"""Describe a fault that keeps a binary from loading, before it is known how much that matters."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
 
+REBUILD = "Build it from source against this environment: list it under `packages:` in a recipe."
 
-class Weight(Enum):
+
+class ProblemKind(Enum):
+    """The kind of a problem decides its severity, together with the state of its package."""
+
     # The binary was built for something else than what is here.
     MISMATCH = auto()
     # Something is absent, as is usual for a back end that its package can do without.
@@ -15,13 +19,12 @@ class Weight(Enum):
 
 @dataclass(frozen=True)
 class AuditProblem:
+    """This is one fault of one binary. Alike problems of a package become one finding."""
+
     code: str
     path: str
     cause: str
     fix: str
-    weight: Weight = Weight.MISMATCH
-    # Problems of one package with the same code and subject are shown as one.
-    subject: str = ""
-
-
-REBUILD = "Build it from source against this environment: list it under `packages:` in a recipe."
+    kind: ProblemKind = ProblemKind.MISMATCH
+    # The library that is missing or wrong. Problems with different libraries are not alike.
+    library: str | None = None

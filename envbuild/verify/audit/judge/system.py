@@ -1,11 +1,11 @@
-"""What the files ask of the machine that they will run on."""
+"""Report what the files ask of the machine that they will run on."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from envbuild.core.report import Finding
 from envbuild.knowledge.compat.versions import numbers
-from envbuild.verify.audit.environment import dotted, newest
+from envbuild.verify.audit.environment import dotted, newest_symbol_version
 from envbuild.verify.audit.judge.libraries import glibc_needed, is_unchecked
 from envbuild.verify.audit.judge.session import AuditSession
 from envbuild.verify.audit.model import AuditTarget
@@ -15,18 +15,22 @@ _GRAPHICS = ("libGL.so.1", "libEGL.so.1", "libGLX.so.0", "libOpenGL.so.0")
 
 
 def unchecked_needs(session: AuditSession) -> Iterator[Finding]:
-    """Where the system or other packages are out of sight, say what is expected of them."""
+    """Say what is expected of the system and of other packages, where those are out of sight."""
     environment = session.environment
-    added = [one for entry in session.entries if not entry.is_optional for one in entry.load.added]
+    binaries = []
+    for entry in session.entries:
+        if not entry.is_optional:
+            binaries += entry.load.added
+    # By library, the symbol versions that are needed of it.
     unchecked: defaultdict[str, set[str]] = defaultdict(set)
-    for loaded in added:
-        for name, found in loaded.needs.items():
-            if not found and not rules().is_driver(name) and is_unchecked(name, environment):
+    for loaded in binaries:
+        for name, library in loaded.needs.items():
+            if not library and not rules().is_driver(name) and is_unchecked(name, environment):
                 unchecked[name].update(loaded.binary.versions_needed.get(name, ()))
     needs = []
-    if "libc.so.6" in unchecked and (glibc := max(map(glibc_needed, added))):
+    if "libc.so.6" in unchecked and (glibc := max(glibc_needed(loaded) for loaded in binaries)):
         needs.append(f"glibc {dotted(glibc)}")
-    if version := newest("GLIBCXX", unchecked.get("libstdc++.so.6", ())):
+    if version := newest_symbol_version("GLIBCXX", unchecked.get("libstdc++.so.6", ())):
         needs.append(f"a libstdc++ with GLIBCXX_{dotted(version)}")
     needs += sorted(name for name in unchecked if not rules().is_system(name))
     if needs:
@@ -35,7 +39,7 @@ def unchecked_needs(session: AuditSession) -> Iterator[Finding]:
 
 
 def host_graphics(session: AuditSession, target: AuditTarget) -> Iterator[Finding]:
-    """An image on a host with a newer glibc, under a runtime that brings in the host's libGL."""
+    """Warn if a runtime may bring the host's libGL into an image whose glibc is too old for it."""
     environment = session.environment
     if not (target.glibc and environment.glibc and numbers(target.glibc)[:2] > environment.glibc):
         return

@@ -1,4 +1,4 @@
-"""Put the judgements together."""
+"""Ask each judge, and put their findings together."""
 
 import re
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from envbuild.core.report import Finding, Severity
 from envbuild.knowledge.compat.gpus import find_gpu
 from envbuild.verify.audit.judge import cuda, system
 from envbuild.verify.audit.judge.device import device_findings
+from envbuild.verify.audit.judge.driver import driver_findings
 from envbuild.verify.audit.judge.loading import loading_findings
 from envbuild.verify.audit.judge.session import AuditSession
 from envbuild.verify.audit.model import Audit, AuditTarget
@@ -15,30 +16,36 @@ from envbuild.verify.audit.model import Audit, AuditTarget
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def judge(session: AuditSession, target: AuditTarget, more: Iterable[Finding] = ()) -> Audit:
-    gpus = list(dict.fromkeys(map(find_gpu, target.gpus)))
-    on_device, coverage = device_findings(session, gpus, target)
-    findings = [
-        *more,
-        *loading_findings(session, target),
-        *on_device,
-        *cuda.known_packages_without_cuda(session, gpus, target.device_code),
-        *(cuda.torch_findings(session, gpus) if session.is_whole else ()),
-        *(cuda.unversioned_libraries(session) if session.is_whole else ()),
-        *(cuda.driver_findings(session, gpus, target.driver) if target.driver else ()),
-        *system.host_graphics(session, target),
-        *system.unchecked_needs(session),
-    ]
-    findings.sort(key=lambda one: (get_args(Severity).index(one.severity), one.package or ""))
-    count = len({*session.subject, *session.loaded})
+def judge(
+    session: AuditSession, target: AuditTarget, earlier_findings: Iterable[Finding] = ()
+) -> Audit:
+    """Judge a session against the target. The findings come worst first, and then by package."""
+    gpus = list(dict.fromkeys(find_gpu(name) for name in target.gpus))
+    about_device_code, coverage = device_findings(session, gpus, target)
+    findings = [*earlier_findings, *loading_findings(session, target), *about_device_code]
+    findings += cuda.known_packages_without_cuda(session, gpus, target.device_code)
+    if session.is_whole:
+        findings += cuda.torch_findings(session, gpus)
+        findings += cuda.unversioned_libraries(session)
+    if target.driver:
+        findings += driver_findings(session, gpus, target.driver)
+    findings += system.host_graphics(session, target)
+    findings += system.unchecked_needs(session)
+
+    worst_first = get_args(Severity)
+    findings.sort(key=lambda finding: (worst_first.index(finding.severity), finding.package or ""))
     return Audit(
-        tuple(dict.fromkeys(map(_printable, findings))), tuple(coverage), count, target.gpus
+        findings=tuple(dict.fromkeys(_printable(finding) for finding in findings)),
+        coverage=tuple(coverage),
+        binaries=len({*session.subject, *session.loaded}),
+        gpus=target.gpus,
     )
 
 
 def _printable(finding: Finding) -> Finding:
-    """Names from a damaged file can hold any bytes, and these go to terminals and into JSON."""
-    texts = {name: value for name, value in finding if isinstance(value, str)}
-    return finding.model_copy(
-        update={name: _UNPRINTABLE.sub("?", text) for name, text in texts.items()}
-    )
+    """Replace control characters, which the names in a damaged file may hold, with "?"."""
+    cleaned = {}
+    for field, value in finding:
+        if isinstance(value, str):
+            cleaned[field] = _UNPRINTABLE.sub("?", value)
+    return finding.model_copy(update=cleaned)

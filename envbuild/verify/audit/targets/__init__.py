@@ -1,1 +1,1 @@
-"""Each kind of thing that can be audited, opened as an Environment."""
+"""Open each kind of thing that can be audited as an AuditedEnvironment."""

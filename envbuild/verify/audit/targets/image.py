@@ -1,4 +1,4 @@
-"""An image: in Docker, in an archive from `docker save` or skopeo, or in an OCI folder."""
+"""Open an image: in Docker, in an archive from `docker save` or skopeo, or in an OCI folder."""
 
 import json
 import posixpath
@@ -6,56 +6,73 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from envbuild.binaries.archives import clean_path, list_tar, reading, tar_members
+from envbuild.binaries.archives import list_tar, reading, tar_members
 from envbuild.binaries.file_range import FileRange
 from envbuild.binaries.listing import FileListing
 from envbuild.binaries.stored import is_stored, stored_listing
 from envbuild.core.errors import EnvbuildError, InputError, Location
-from envbuild.core.platform import PLATFORM
+from envbuild.core.oci import parse_env, read_saved_image
+from envbuild.engine.sandbox import PREFIX
 from envbuild.store.cache import Cache
 from envbuild.verify.audit.environment import AuditedEnvironment, find_python, installed_at
-from envbuild.verify.audit.targets.layers import PREFIX, stacked
-from envbuild.verify.audit.targets.packages import Files, files_in_tar, stated_gpus, understanding
+from envbuild.verify.audit.targets.contents import (
+    MANIFEST,
+    Files,
+    files_in_tar,
+    read_document,
+    reading_manifest,
+    stated_gpus,
+)
+from envbuild.verify.audit.targets.layers import stacked
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin"
-_GPUS = "envbuild.gpus"
-_DEEPEST_INDEX = 4
+_GPUS_LABEL = "envbuild.gpus"
 
 
 def holds_image(files: Files) -> bool:
+    """Return whether these files are an OCI layout or the output of `docker save`."""
     if "oci-layout" in files:
         return True
-    if "manifest.json" not in files:
+    if MANIFEST not in files:
         return False
-    with files["manifest.json"]() as file:
+    with files[MANIFEST]() as file:
         return file.peek(0, 64).lstrip().startswith(b"[")  # a bundle's is a mapping
 
 
 def open_image(
-    cache: Cache, name: str, files: Files, trusted: Sequence[str] = ()
+    cache: Cache, name: str, files: Files, layer_hashes: Sequence[str] = ()
 ) -> AuditedEnvironment:
-    """`trusted` are the layers' hashes where Docker has checked them, so that facts can be kept."""
-    with reading(name), understanding():
-        config, layers = _describe(files)
+    """Open a saved image.
 
-        def listing_of(index: int, layer: str) -> FileListing:
-            def read() -> FileListing:
-                with files[layer]() as file:
-                    return list_tar(file, cache.staging)
+    Give `layer_hashes` only if Docker has checked them. The layers' facts are then cached.
+    """
+    with reading(name), reading_manifest():
+        image = read_saved_image(files, partial(read_document, files))
+        listings = []
+        for index, layer in enumerate(image.layer_paths):
+            read = partial(_list_layer, cache, files, layer)
+            if layer_hashes:
+                listings.append(stored_listing(cache, layer_hashes[index], read))
+            else:
+                listings.append(read())
+        return _environment(name, listings, image.config.get("config") or {})
 
-            return stored_listing(cache, trusted[index], read) if trusted else read()
 
-        listings = [listing_of(index, layer) for index, layer in enumerate(layers)]
-        return _environment(name, listings, config.get("config") or {})
+def _list_layer(cache: Cache, files: Files, layer: str) -> FileListing:
+    with files[layer]() as file:
+        return list_tar(file, cache.staging)
 
 
 def open_docker_image(cache: Cache, name: str) -> AuditedEnvironment | None:
-    """None if there is no Docker, or no such image in it. Nothing is pulled or started."""
+    """Open an image in Docker, or return None if there is none. Nothing is pulled or started."""
+    # Docker's client is slow to import, and most audits do not need it.
     from envbuild.engine.daemon import connect, inspect_image, save_image
 
-    if (client := connect()) is None:
+    client = connect()
+    if client is None:
         return None
     with closing(client):
         try:
@@ -66,7 +83,7 @@ def open_docker_image(cache: Cache, name: str) -> AuditedEnvironment | None:
             return None
         hashes = [layer.removeprefix("sha256:") for layer in image["RootFS"].get("Layers", ())]
         if all(is_stored(cache, sha256) for sha256 in hashes):
-            listings = [stored_listing(cache, sha256, _pruned) for sha256 in hashes]
+            listings = [stored_listing(cache, sha256, _fail_as_pruned) for sha256 in hashes]
             return _environment(name, listings, image["Config"])
         with tempfile.TemporaryFile(dir=cache.staging) as saved:
             save_image(client, image["Id"], saved)
@@ -76,53 +93,21 @@ def open_docker_image(cache: Cache, name: str) -> AuditedEnvironment | None:
             return open_image(cache, name, files, hashes)
 
 
-def _pruned() -> FileListing:
+def _fail_as_pruned() -> FileListing:
     raise EnvbuildError("the cache was pruned during the audit", "Run it again.")
 
 
-def _describe(files: Files) -> tuple[Any, list[str]]:
-    """The configuration, and the paths of the layers."""
-
-    def document(path: str) -> Any:
-        with files[clean_path(path)]() as file:
-            return json.loads(file.peek(0, 1 << 24))
-
-    def blob(descriptor: Any) -> str:
-        return f"blobs/{descriptor['digest'].replace(':', '/')}"
-
-    if "manifest.json" in files:
-        image = _only(document("manifest.json"))
-        return document(image["Config"]), [clean_path(layer) for layer in image["Layers"]]
-    manifest = document("index.json")
-    for _ in range(_DEEPEST_INDEX):
-        if "manifests" in manifest:
-            fitting = [one for one in manifest["manifests"] if _is_for_platform(one)]
-            manifest = document(blob(_only(list({blob(one): one for one in fitting}.values()))))
-    return document(blob(manifest["config"])), list(map(blob, manifest["layers"]))
-
-
-def _is_for_platform(descriptor: Any) -> bool:
-    return descriptor.get("platform", {}).get("architecture") in (None, PLATFORM.architecture)
-
-
-def _only(images: list[Any]) -> Any:
-    if len(images) != 1:
-        cause = (
-            f"the archive holds {len(images)} images for {PLATFORM.machine}, and an audit takes one"
-        )
-        raise InputError(cause, "Save one image alone.")
-    return images[0]
-
-
-def _environment(name: str, listings: Sequence[FileListing], config: Any) -> AuditedEnvironment:
-    tree, variables = stacked(listings), config.get("Env") or ()
-    with reading(f"{name}: the label {_GPUS}"):
-        gpus = stated_gpus(json.loads((config.get("Labels") or {}).get(_GPUS, "[]")))
-    values = dict(variable.partition("=")[::2] for variable in variables)
-    python = find_python(tree, [*values.get("PATH", _DEFAULT_PATH).split(":"), f"{PREFIX}/bin"])
+def _environment(name: str, listings: Sequence[FileListing], settings: Any) -> AuditedEnvironment:
+    """Find the Python that a container would run. `settings` is the image's `config` section."""
+    tree = stacked(listings)
+    labels = settings.get("Labels") or {}
+    with reading(f"{name}: the label {_GPUS_LABEL}"):
+        gpus = stated_gpus(json.loads(labels.get(_GPUS_LABEL, "[]")))
+    variables = parse_env(settings)
+    python = find_python(tree, [*variables.get("PATH", _DEFAULT_PATH).split(":"), f"{PREFIX}/bin"])
     if not python:
         raise InputError("the image has no Python on its PATH", "", Location(name))
     prefix = posixpath.dirname(tree.resolve(posixpath.dirname(python)))
-    library_path = [path for path in values.get("LD_LIBRARY_PATH", "").split(":") if path]
+    library_path = [path for path in variables.get("LD_LIBRARY_PATH", "").split(":") if path]
     environment = installed_at(tree, prefix, has_system=True, library_path=library_path)
     return replace(environment, is_container=True, gpus=gpus)

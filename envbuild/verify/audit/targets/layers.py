@@ -1,20 +1,21 @@
-"""An image's layers, as uncompressed tars on this machine."""
+"""Open an image's layers, which are uncompressed tars on this machine."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from envbuild.binaries.archives import list_tar, reading
 from envbuild.binaries.file_range import FileRange
 from envbuild.binaries.listing import FileListing
 from envbuild.binaries.stored import stored_listing
+from envbuild.engine.sandbox import PREFIX
 from envbuild.store.cache import Cache
 from envbuild.verify.audit.environment import AuditedEnvironment, installed_at
 from envbuild.verify.audit.tree import FileTree
 
-PREFIX = "/opt/env"
-
 
 def stacked(listings: Iterable[FileListing]) -> FileTree:
+    """Return the file system that these layers make, given the lowest first."""
     tree = FileTree()
     for listing in listings:
         tree.place(listing)
@@ -24,12 +25,13 @@ def stacked(listings: Iterable[FileListing]) -> FileTree:
 def open_layers(
     cache: Cache, layers: Sequence[tuple[str, Path]], has_base: bool
 ) -> AuditedEnvironment:
-    def listing_of(sha256: str, path: Path) -> FileListing:
-        def read() -> FileListing:
-            with reading(str(path)), path.open("rb") as file:
-                return list_tar(FileRange.of(file), cache.staging)
+    """Open the environment at PREFIX. Each layer is its sha256 and its path, lowest first."""
+    listings = []
+    for sha256, path in layers:
+        listings.append(stored_listing(cache, sha256, partial(_list_layer, path, cache.staging)))
+    return installed_at(stacked(listings), PREFIX, has_system=has_base)
 
-        return stored_listing(cache, sha256, read)
 
-    tree = stacked(listing_of(sha256, path) for sha256, path in layers)
-    return installed_at(tree, PREFIX, has_system=has_base)
+def _list_layer(path: Path, scratch: Path) -> FileListing:
+    with reading(str(path)), path.open("rb") as file:
+        return list_tar(FileRange.of(file), scratch)
