@@ -216,7 +216,7 @@ class PipSolver:
                 requirements, self._mirrors, *options, "--annotation-style=line", *flags
             )
         except uv.Unresolved as error:
-            report = read_solver_output(error.cause)
+            report = read_solver_output(error.output)
             # A refusal looks like a conflict to uv, but no change of the recipe would mend it.
             self._pypi.require_answers((report.looked_up | report.unlisted) - {*question.provided})
             raise SolverFailure(error.cause, error.fix, report) from None
