@@ -115,9 +115,8 @@ class DeviceCheck:
             yield _gpu_finding(gpu, "driver-too-old-for-gpu", "error", cause, fix)
         torch_findings = list(self._check_torch(gpu, cuda))
         yield from torch_findings
-        if self.plan.toolchain.nvcc and all(
-            finding.severity != "error" for finding in torch_findings
-        ):
+        torch_runs = all(finding.severity != "error" for finding in torch_findings)
+        if self.plan.toolchain.nvcc and torch_runs:
             yield from self._check_extensions(gpu, self.plan.toolchain.nvcc)
 
     def findings(self) -> Iterator[Finding]:

@@ -1,7 +1,8 @@
 """Prefer the releases of one day, and move from them only as far as the rest demands.
 
-uv's own --exclude-newer forbids where this prefers. It would refuse a torch that the GPU has moved,
-take an sdist over the first wheel for the recipe's Python, and hide all of an index without times.
+uv's own --exclude-newer will not do, because it forbids later releases outright. It would refuse
+the newer torch that a GPU needs, take an sdist over the first wheel for the recipe's Python, and
+hide every file of an index that gives no upload times.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
