@@ -1,1 +1,1 @@
-"""Write a recipe from what a repository holds. None of its code is run."""
+"""Turn a checkout into a recipe: readers -> claims -> merge -> versions -> recipe file."""

@@ -7,8 +7,8 @@ from envbuild.solve.plan.choice import BuildQuery, Pick
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 
-# Seconds. `init` also works with no network, so it does not wait long.
-_PATIENCE = 30
+# `init` also works with no network, so it does not wait long.
+_PATIENCE_SECONDS = 30
 
 
 def ask_channel(query: BuildQuery, pick: Pick) -> tuple[TorchBuild, ...] | None:
@@ -17,7 +17,7 @@ def ask_channel(query: BuildQuery, pick: Pick) -> tuple[TorchBuild, ...] | None:
 
     try:
         with open_cache() as cache:
-            return Channel(Downloader(cache), patience=_PATIENCE).torch_builds(query, pick)
+            return Channel(Downloader(cache), patience=_PATIENCE_SECONDS).torch_builds(query, pick)
     except EnvbuildError as error:
         warn(f"locking will tell whether conda-forge has the chosen torch, for now {error.cause}")
         return None

@@ -1,94 +1,98 @@
-"""A folder's files, by the names that messages and the recipe give them."""
+"""A checkout as `init` asks about it: by the relative names that messages and recipes use."""
 
 import os
 import posixpath
 import re
 from collections.abc import Iterator
-from itertools import pairwise
-from pathlib import Path, PurePosixPath
+from functools import cached_property
+from pathlib import PurePosixPath
 
 from envbuild.core import text
 from envbuild.core.document import Text
-from envbuild.core.errors import Location
-from envbuild.core.events import warn
+from envbuild.core.errors import InputError
+from envbuild.init.usage import Usage, usage_of
+from envbuild.source.checkout import Checkout
+from envbuild.source.packaging.requirements_file import clean_text, logical_lines
 
 _SUFFIXES = ("", ".py", ".txt", ".yml", ".yaml", ".toml", ".cfg", ".md", ".rst", ".sh", ".in")
-_STARTS_ANEW = re.compile(r"[`\[*\\]|(cd|bash|sh|conda|pip3?|python3?|git) ")
-_INVISIBLE = re.compile("[\u200b\ufeff\x1a\0]")
-
-
-def _is_readable(path: Path) -> bool:
-    if not (readable := os.access(path, os.R_OK)):
-        warn(f"{path} was skipped: it cannot be read")
-    return readable
+_PROJECT_FILES = ("setup.py", "pyproject.toml")
 
 
 class Repository:
-    def __init__(self, root: Path, remote: str = "") -> None:
-        """`remote` is the address that it was cloned from, if that is known."""
-        self.root, self.remote = root, remote
-        paths = filter(_is_readable, text.walk(root, _SUFFIXES))
-        found = (path.relative_to(root).as_posix() for path in paths)
-        # Shallow files first: they speak for the whole project.
-        self.files = dict.fromkeys(sorted(found, key=lambda name: (name.count("/"), name)))
-        self._folders = {str(one) for name in self.files for one in PurePosixPath(name).parents}
-        marks = self.matching(r".+/(requirements?\.txt|environment\.ya?ml|\.gitmodules)")
-        carried = {posixpath.dirname(name) for name in marks}
-        # With a README and a list of its own, a folder is another project.
-        readmes = map(posixpath.dirname, self.matching(r".+/readme(\.\w+)?"))
-        self._vendored = sorted(carried.intersection(readmes), key=len)
+    """The text files of a checkout. Readers only ask it questions, and never change it."""
+
+    def __init__(self, checkout: Checkout, remote: str = "") -> None:
+        """List the files. `remote` is the address that it was cloned from, if that is known."""
+        self.checkout = checkout
+        self.root = checkout.root
+        self.remote = remote
+        # An ordered set. Shallow files come first, because they speak for the whole project.
+        names = sorted(checkout.names(_SUFFIXES), key=lambda name: (name.count("/"), name))
+        self.files = dict.fromkeys(names)
+        self._folders: set[str] = set()
+        for folder in {posixpath.dirname(name) for name in names}:
+            self._folders.update(map(str, [PurePosixPath(folder), *PurePosixPath(folder).parents]))
+        self._texts: dict[str, str] = {}
+
+    @cached_property
+    def usage(self) -> Usage:
+        """Find what the scripts import."""
+        return usage_of(self.checkout)
 
     def is_called(self, name: str) -> bool:
-        """An archive's folder has the branch after the name."""
-        names = self.root.resolve().name, self.remote.rstrip("/").rpartition("/")[2]
-        plain = (re.sub(r"(-main|-master|\.git)$", "", one.lower()) for one in names if one)
-        return name.lower() in plain
+        """Return whether the folder or the git remote has this name.
+
+        An unpacked archive has the branch after the name, as in "paper-main".
+        """
+        for own_name in (self.root.resolve().name, self.remote.rstrip("/").rpartition("/")[2]):
+            if own_name and re.sub(r"(-main|-master|\.git)$", "", own_name.lower()) == name.lower():
+                return True
+        return False
 
     def has(self, path: str) -> bool:
-        return path == "." or path in self.files or path in self._folders
-
-    def is_empty(self, folder: str) -> bool:
-        path = self.root / folder
-        return not (os.path.isdir(path) and os.access(path, os.R_OK) and os.listdir(path))
-
-    def vendored_in(self, file: str) -> str | None:
-        """The folder of the other project that holds this file."""
-        return next((one for one in self._vendored if file.startswith(f"{one}/")), None)
-
-    def project_above(self, file: str) -> bool:
-        """Whether it is in a package below the root."""
-        return any(self.is_installable(str(one)) for one in PurePosixPath(file).parents[:-1])
+        """Return whether the path is the root, a text file, or a folder that holds one."""
+        return path == "." or path in self.files or path in self._folders or self._is_project(path)
 
     def matching(self, pattern: str) -> list[str]:
-        return [name for name in self.files if re.fullmatch(pattern, name, re.IGNORECASE)]
-
-    def beside(self, file: str, path: str) -> str:
-        """A path that `file` names, from the root."""
-        joined = os.path.join(os.path.dirname(file), path.replace("\\", "/"))
-        return Path(os.path.normpath(joined)).as_posix()
+        """List the files whose whole name matches a regular expression, in any case of letters."""
+        compiled = re.compile(pattern, re.IGNORECASE)
+        return [name for name in self.files if compiled.fullmatch(name)]
 
     def is_installable(self, path: str) -> bool:
-        """Whether a project or a package's file is at this path inside the repository."""
+        """Return whether pip could install this path: it is a project, a wheel or an archive."""
         if path.endswith((".whl", ".tar.gz", ".zip")):
-            file = os.path.realpath(self.root / path)
-            return os.path.isfile(file) and Path(file).is_relative_to(self.root.resolve())
-        files = (posixpath.normpath(f"{path}/{name}") for name in ("setup.py", "pyproject.toml"))
-        return any(file in self.files for file in files)
+            return self._has_file(path)
+        return self._is_project(path)
+
+    def is_in_subproject(self, file: str) -> bool:
+        """Return whether a file belongs to an installable project below the root."""
+        return any(self._is_project(str(folder)) for folder in PurePosixPath(file).parents[:-1])
+
+    def _is_project(self, folder: str) -> bool:
+        """Ask the disk, because authors often make git ignore a project that they clone."""
+        return any(self._has_file(posixpath.join(folder, name)) for name in _PROJECT_FILES)
+
+    def _has_file(self, path: str) -> bool:
+        """Return whether a readable file is at this path, and the path stays inside the root."""
+        file = self.root / path
+        if not (os.path.isfile(file) and os.access(file, os.R_OK)):
+            return False
+        is_relative = not posixpath.normpath(path).startswith(("/", "../"))
+        return is_relative and file.resolve().is_relative_to(self.root.resolve())
 
     def read(self, name: str) -> str:
-        content = _INVISIBLE.sub("", text.read(self.root / name).text).replace("\u00a0", " ")
-        return re.sub(r"\r+\n?", "\n", content)
+        """Return a file's text, with "\\n" for every line end and without invisible characters."""
+        if name not in self._texts:
+            self._texts[name] = clean_text(text.read(self.root / name).text)
+        return self._texts[name]
 
-    def lines(self, name: str, *, fences: bool = False) -> Iterator[Text]:
-        """With a line that ends in a backslash joined to the next.
+    def read_if_there(self, name: str) -> str | None:
+        """Return the text of any readable file inside the root, even one that git ignores."""
+        try:
+            return self.read(name) if name in self.files or self._has_file(name) else None
+        except InputError:  # it is too large
+            return None
 
-        In Markdown, which has `fences`, a backslash may also only end a line of text or a command.
-        """
-        held: list[str] = []
-        lines = [*self.read(name).split("\n"), ""]
-        for number, (line, following) in enumerate(pairwise([*lines, ""]), 1):
-            held.append(line.strip().removesuffix("\\"))
-            is_apart = fences and _STARTS_ANEW.match(following.strip())
-            if is_apart or not line.rstrip().endswith("\\"):
-                yield Text.at(" ".join(held).strip(), Location(name, number - len(held) + 1))
-                held = []
+    def lines(self, name: str) -> Iterator[Text]:
+        """Yield a file's stripped lines. One that ends in a backslash is joined to the next."""
+        return logical_lines(self.read(name), name)

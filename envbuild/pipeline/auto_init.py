@@ -5,54 +5,69 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import note, step, warn
-from envbuild.core.text import walk
-from envbuild.init.recipe_file import unedited_body
+from envbuild.init.observations import NOT_PLACED, location_of
+from envbuild.init.recipe_file import RecipeFile
 from envbuild.solve.recipe.loader import FOLDER_FILES, Cell, lacks_recipe, load_cells
+from envbuild.source.checkout import Checkout
 
-
-def _write(folder: Path, gpus: Sequence[str], driver: str | None, *, offline: bool) -> None:
-    from envbuild.init.channel import ask_channel
-    from envbuild.init.run import init
-
-    with step("init"):
-        written = init(
-            folder,
-            gpus=gpus,
-            driver=driver,
-            force=True,
-            ask_channel=None if offline else ask_channel,
-        )
-    for finding in written.findings:
-        if finding.code == "not-placed":
-            place = Location(finding.file or ".", finding.line)
-            warn(f"{place}: {finding.cause}. {finding.fix}".rstrip())
-    note(f"wrote {written.summary}; it lists what was changed or left out")
-
-
-def _is_for(cell: Cell, gpus: Sequence[str], driver: str | None) -> bool:
-    from envbuild.init.run import target_of
-
-    recipe = cell.recipe
-    wanted, version = target_of(gpus, driver) if gpus else (None, driver)
-    has = set() if recipe.cuda == "cpu" else set(recipe.gpus or [None])
-    return (wanted is None or set(wanted) == has) and version in (None, recipe.driver)
+# The rest of `init` is imported only where it runs, to keep an up-to-date `make` quick.
 
 
 def ensure_recipe(
     argument: str, gpus: Sequence[str], driver: str | None, *, writes: bool, offline: bool = False
 ) -> None:
-    """Only a recipe that `init` wrote, and nobody edited, is written again for other GPUs."""
+    """See to it that `argument` has a recipe for these GPUs, if `writes` allows that.
+
+    Only a recipe that `init` wrote, and that nobody has edited, is written again for other GPUs.
+    """
     if lacks_recipe(argument):
-        folder = Path(argument).expanduser()
-        if writes and next(walk(folder, {".py"}), None):
-            _write(folder, gpus, driver, offline=offline)
+        checkout = Checkout(Path(argument).expanduser())
+        if writes and checkout.names({".py"}):
+            _run_init(checkout, gpus, driver, offline=offline)
         return
-    for cell in load_cells(argument) if gpus or driver else ():
-        if _is_for(cell, gpus, driver):
+    if not gpus and not driver:
+        return
+    for cell in load_cells(argument):
+        if _is_for_target(cell, gpus, driver):
             continue
-        if not (writes and cell.file.name == FOLDER_FILES[0] and unedited_body(cell.file)):
+        is_from_init = (
+            cell.file.name == FOLDER_FILES[0] and RecipeFile.read(cell.file).is_unedited()
+        )
+        if not (writes and is_from_init):
             cause = "the recipe is for other GPUs or another driver than the command names"
             fix = "Leave out --gpu and --driver, or set `gpus` and `driver` in the recipe."
             raise InputError(cause, fix, Location(str(cell.file)))
-        own = [gpu.name for gpu in cell.recipe.gpus or ()]
-        _write(cell.file.parent, gpus or own, driver, offline=offline)
+        recipes_gpus = [gpu.name for gpu in cell.recipe.gpus or ()]
+        _run_init(Checkout(cell.file.parent), gpus or recipes_gpus, driver, offline=offline)
+
+
+def _run_init(
+    checkout: Checkout, gpus: Sequence[str], driver: str | None, *, offline: bool
+) -> None:
+    """Write the folder's recipe, and show the instructions that it does not follow."""
+    from envbuild.init.channel import ask_channel
+    from envbuild.init.run import init
+
+    ask = None if offline else ask_channel
+    with step("init"):
+        written = init(checkout, gpus=gpus, driver=driver, force=True, ask_channel=ask)
+    for finding in written.findings:
+        if finding.code == NOT_PLACED:
+            warn(f"{location_of(finding)}: {finding.cause}. {finding.fix}".rstrip())
+    note(f"wrote {written.summary}; it lists what was changed or left out")
+
+
+def _is_for_target(cell: Cell, gpus: Sequence[str], driver: str | None) -> bool:
+    """Return whether a recipe is for the GPUs and the driver that the command names."""
+    from envbuild.init.run import target_of
+
+    recipe = cell.recipe
+    if gpus:
+        wanted_gpus, driver = target_of(gpus, driver)
+        if recipe.cuda == "cpu":
+            has_gpus = not wanted_gpus
+        else:
+            has_gpus = bool(wanted_gpus) and set(wanted_gpus) == set(recipe.gpus or ())
+        if not has_gpus:
+            return False
+    return driver is None or driver == recipe.driver

@@ -2,26 +2,19 @@
 
 from collections.abc import Iterator
 
-from envbuild.core.report import Finding
+from envbuild.core.report import Finding, FindingKind
 from envbuild.core.secrets import redact
 from envbuild.init.fingerprints import fingerprint
-from envbuild.init.recipe_file import unedited_body
+from envbuild.init.recipe_file import RecipeFile, gap_name_of
 from envbuild.pipeline.request import Request
-from envbuild.solve.recipe.assets import AssetRequest
-from envbuild.solve.recipe.loader import name_from
 from envbuild.solve.recipe.repository import Remark
 
 
-def gap_name_of(asset: AssetRequest) -> str:
-    """Return the name by which --without accepts that this asset is missing."""
-    return "-".join(name_from(asset.name).replace(".", " ").replace("_", " ").split())
-
-
-def _finding(remark: Remark, fix: str = "") -> Finding:
+def _finding(remark: Remark, kind: FindingKind, fix: str = "") -> Finding:
     return Finding(
-        code="gap" if remark.name else "departure",
-        severity="warning" if remark.name else "note",
-        kind="gap" if remark.name else "departure",
+        code=kind,
+        severity="warning" if kind == "gap" else "note",
+        kind=kind,
         cause=redact(remark.what),
         fix=fix,
         file=remark.source.file if remark.source else None,
@@ -43,13 +36,14 @@ def _gap_finding(gap: Remark, request: Request) -> Finding:
         f"Add it to {request.plan.file.name}. To do without it, delete its entry under `gaps` "
         f"there, or pass --without {gap.name}."
     )
-    return _finding(gap, fix)
+    return _finding(gap, "gap", fix)
 
 
 def _changed_files(request: Request) -> Iterator[Finding]:
+    """Yield a warning for each file that lists other packages than when `init` read it."""
     recipe, file = request.plan.cell.recipe, request.plan.file
     fix = f"Run `envbuild init --force` to write {file.name} anew."
-    if recipe.read_from is None and unedited_body(file):
+    if recipe.read_from is None and RecipeFile.read(file).is_unedited():
         cause = "an earlier envbuild wrote this recipe, so only its comments say what was left out"
         yield Finding(code="recipe-outdated", severity="warning", cause=cause, fix=fix)
     fix += " To keep the recipe, delete this file's line under `read_from` in it."
@@ -69,7 +63,8 @@ def _changed_files(request: Request) -> Iterator[Finding]:
 def recorded_findings(request: Request) -> list[Finding]:
     """Return the recipe's departures, and the gaps that need no smoke test to confirm them."""
     findings = [_gap_finding(gap, request) for gap in _open_gaps(request) if not gap.module]
-    findings += [_finding(departure) for departure in request.plan.cell.recipe.departures or ()]
+    for departure in request.plan.cell.recipe.departures or ():
+        findings.append(_finding(departure, "departure"))
     return [*findings, *_changed_files(request)]
 
 

@@ -1,100 +1,188 @@
-"""After a failed build, change a recipe that is still `init`'s own so that the next one can pass.
+"""The one repair loop: run a step, diagnose its failure, amend the recipe, and run it again.
 
-Each function gives the request for the changed recipe, or None if it changed nothing.
+Solving, pinning assets and building each run in this loop, so an amendment repeats only the step
+that failed. A recipe that a person has edited is never amended.
 """
 
-import re
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Generic, TypeVar
 
+from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import warn
-from envbuild.core.report import Report
-from envbuild.init.recipe_file import unedited_body
-from envbuild.init.writing import add_apt, add_variable, is_optional, leave_out
-from envbuild.pipeline.request import Request
-from envbuild.solve.plan.locks import plan_with_lock
-from envbuild.solve.recipe.loader import load_cells
-from envbuild.source.packaging.job import BrokenSource
-from envbuild.verify.doctor.lookups import debian_package_with
+from envbuild.init.recipe_file import EntryKey, RecipeFile
+from envbuild.init.repair.amendments import Amendment, Keep, Remedy
+from envbuild.init.repair.diagnoses import Diagnosis, NetworkFailure
+from envbuild.solve.recipe.loader import Cell
 
-# A crash or a timeout may be the machine's fault.
-_BROKEN_IMPORT = re.compile(r"(ModuleNotFound|Import|Attribute|Name|Syntax|Type)Error\b")
+if TYPE_CHECKING:
+    from envbuild.init.repair.table import RecipeUnderRepair
 
+Result = TypeVar("Result")
 
-def _changeable_body(request: Request) -> str | None:
-    return None if request.locked or request.offline else unedited_body(request.plan.file)
+MOST_REMEDIES = 40
 
 
-def read_again(request: Request) -> Request:
-    (cell,) = load_cells(request.argument)
-    return replace(request, planned=plan_with_lock(cell))
+@dataclass(frozen=True)
+class Attempt(Generic[Result]):
+    """How one run of a step ended, and what it showed to be wrong with the recipe."""
+
+    # The step's result, or the error to raise if no remedy is found.
+    outcome: Result | EnvbuildError
+    diagnoses: tuple[Diagnosis, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        """Return whether the step gave a result with nothing left to repair."""
+        return not self.diagnoses and not isinstance(self.outcome, EnvbuildError)
+
+    def result(self) -> Result:
+        """Return the step's result, or raise its error."""
+        if isinstance(self.outcome, EnvbuildError):
+            raise self.outcome
+        return self.outcome
 
 
-def _leave_out(request: Request, line: int, name: str, why: str, shown: str) -> None:
-    if body := unedited_body(request.plan.file):
-        leave_out(request.plan.file, body, line, name, f"{name} was left out: {why}")
-        warn(f"{shown}\nNo main script is sure to import it, so it is left out of the recipe.")
+def run_with_repairs(
+    cell: Cell,
+    step: Callable[[Cell], Attempt[Result]],
+    foresee: Callable[[], Sequence[Diagnosis]] = tuple,
+) -> Result:
+    """Run `step` until it succeeds or nothing more can be amended, and return its last result.
+
+    `step` gets `cell` itself, or a copy with the amended recipe. `foresee` gives the diagnoses that
+    are known without a run; it is called only if the recipe may be amended.
+    """
+    return _RepairLoop(cell, step).run(foresee).result()
 
 
-def without_broken(request: Request, error: BrokenSource) -> Request | None:
-    body, line = _changeable_body(request), error.where.line if error.where else None
-    if error.name in request.sources or not (body and line and is_optional(body, line)):
-        return None
-    _leave_out(request, line, error.name, "it does not build", str(error))
-    return read_again(request)
+def _final_amendments(remedies: Sequence[Remedy]) -> list[Amendment]:
+    """List the amendments of the remedies. Of two for one entry, the later replaces the earlier."""
+    by_key: dict[EntryKey, Amendment] = {}
+    for remedy in remedies:
+        for amendment in remedy.amendments:
+            by_key.pop(amendment.key, None)
+            by_key[amendment.key] = amendment
+    return list(by_key.values())
 
 
-def without_unimportable(request: Request, report: Report) -> Request | None:
-    """Only if nothing else failed: otherwise the cause may well lie elsewhere."""
-    recipe, body = request.plan.cell.recipe, _changeable_body(request)
-    lines = {name: one.where.line for name, (one, *_) in recipe.dependencies.items()}
-    lines |= {name: one.where.line for name, one in recipe.conda.items()}
-    broken = {}
-    for check in (one for one in report.checks if one.status == "failed"):
-        line = lines.get(check.name.removeprefix("import "))
-        is_its_fault = check.name.startswith("import ") and _BROKEN_IMPORT.match(check.reason)
-        if not (is_its_fault and body and line and is_optional(body, line)):
+class _RepairLoop(Generic[Result]):
+    """The state of one loop."""
+
+    def __init__(self, cell: Cell, step: Callable[[Cell], Attempt[Result]]) -> None:
+        self._cell = cell
+        self._step = step
+        # The recipe on disk, and the remedies that have been taken and not yet written to it.
+        self._file = RecipeFile.read(cell.file)
+        self._pending: list[Remedy] = []
+        self._taken: set[Amendment] = set()
+        self._under_repair: RecipeUnderRepair | None = None
+
+    def run(self, foresee: Callable[[], Sequence[Diagnosis]]) -> Attempt[Result]:
+        """Return the last attempt. Pending remedies are written only if it succeeded."""
+        if not self._file.is_unedited():
+            return self._step(self._cell)
+        for remedy in self._untried_remedies(foresee()):
+            self._take(remedy)
+        attempt = self._attempt(self._pending)
+
+        for _ in range(MOST_REMEDIES):
+            if not attempt.diagnoses or not self._follow_file_on_disk():
+                break
+            next_attempt = self._try_a_remedy(attempt)
+            if next_attempt is None:
+                break
+            attempt = next_attempt
+
+        if self._pending and attempt.succeeded:
+            attempt = self._take_back_needless_remedies(attempt)
+            if RecipeFile.read(self._file.path) != self._file:  # it was edited while the step ran
+                return self._step(self._cell)
+            self._write_pending()
+        return attempt
+
+    def _follow_file_on_disk(self) -> bool:
+        """Return whether the recipe may still be amended. A step may itself have amended it."""
+        on_disk = RecipeFile.read(self._file.path)
+        if on_disk != self._file and (self._pending or not on_disk.is_unedited()):
+            return False
+        self._file = on_disk
+        return True
+
+    def _untried_remedies(self, diagnoses: Sequence[Diagnosis]) -> list[Remedy]:
+        """Look the diagnoses up in the table, and skip what has been tried before."""
+        if not diagnoses or NetworkFailure() in diagnoses:
+            return []
+        # The table reads the project's code, which is slow to import.
+        from envbuild.init.repair.table import RecipeUnderRepair, remedies_for
+
+        if self._under_repair is None or self._under_repair.file != self._file:
+            self._under_repair = RecipeUnderRepair(self._file)
+        remedies = []
+        for diagnosis in diagnoses:
+            for remedy in remedies_for(diagnosis, self._under_repair):
+                if self._taken.isdisjoint(remedy.amendments):
+                    remedies.append(remedy)
+        return remedies
+
+    def _try_a_remedy(self, failed: Attempt[Result]) -> Attempt[Result] | None:
+        """Take one remedy and return the attempt with it, or return None if none helps.
+
+        That is the first remedy that needs no trial or makes the step succeed. Failing that, it is
+        the first that at least gets past this failure.
+        """
+        second_best = None
+        for remedy in self._untried_remedies(failed.diagnoses):
+            if not remedy.needs_trial:
+                self._take(remedy)
+                return self._attempt(self._pending)
+            trial = self._attempt([*self._pending, remedy])
+            if trial.succeeded:
+                self._take(remedy)
+                return trial
+            if second_best is None and trial.diagnoses != failed.diagnoses:
+                second_best = remedy, trial
+        if second_best is None:
             return None
-        broken[line] = check
-    for line, check in broken.items():
-        name, shown = check.name.removeprefix("import "), f"{check.name} failed: {check.reason}"
-        _leave_out(request, line, name, "it cannot be imported", shown)
-    return read_again(request) if broken else None
+        remedy, trial = second_best
+        self._take(remedy)
+        return trial
 
+    def _take(self, remedy: Remedy) -> None:
+        self._taken.update(remedy.amendments)
+        self._pending.append(remedy)
+        if remedy.keep is Keep.AT_ONCE:
+            self._write_pending()
 
-def with_python_path(request: Request, report: Report) -> Request | None:
-    """Set PYTHONPATH for the scripts that import from a folder which Python does not search."""
-    folders = sorted({folder for c in report.checks for folder in c.data.get("python_path", ())})
-    if not folders or "PYTHONPATH" in request.plan.env or not (body := _changeable_body(request)):
-        return None
-    value = ":".join(folders)
-    add_variable(request.plan.file, body, "PYTHONPATH", value, "a main script imports from there")
-    warn(f"{request.plan.file}: set PYTHONPATH={value} under `env`, which a main script needs")
-    return read_again(request)
+    def _take_back_needless_remedies(self, success: Attempt[Result]) -> Attempt[Result]:
+        """Undo each remedy that a later one has made needless. The last one is always needed."""
+        for remedy in self._pending[:-1]:
+            if remedy.keep is Keep.IF_NEEDED:
+                fewer = [kept for kept in self._pending if kept is not remedy]
+                if _final_amendments(fewer) == _final_amendments(self._pending):
+                    continue  # a later remedy has replaced it
+                attempt = self._attempt(fewer)
+                if attempt.succeeded:
+                    self._pending, success = fewer, attempt
+        return success
 
+    def _amended(self, remedies: Sequence[Remedy]) -> RecipeFile:
+        file = self._file
+        for amendment in _final_amendments(remedies):
+            file = amendment.apply(file)
+        return file
 
-def with_missing_libraries(request: Request, report: Report) -> Request | None:
-    """Old wheels expect libraries that every desktop has, and say so nowhere."""
-    reasons: dict[str, str] = {}
-    for finding in report.findings:
-        needed = re.match(r"it needs (lib\S+?\.so[.\d]*)", finding.cause)
-        if needed and (finding.code, finding.severity) == ("library-missing", "error"):
-            package = debian_package_with(needed[1])
-            if package and package not in request.plan.apt:
-                reasons.setdefault(package, f"{finding.package or finding.file} needs {needed[1]}")
-    if not (reasons and (body := _changeable_body(request))):
-        return None
-    add_apt(request.plan.file, body, reasons)
-    for package, reason in reasons.items():
-        warn(f"{request.plan.file}: added {package} to `apt`: {reason}")
-    return read_again(request)
+    def _attempt(self, remedies: Sequence[Remedy]) -> Attempt[Result]:
+        """Run the step as if the remedies were in the recipe."""
+        if not remedies:
+            return self._step(self._cell)
+        return self._step(replace(self._cell, recipe=self._amended(remedies).recipe))
 
-
-def mend(request: Request, report: Report) -> Request | None:
-    """Make the first change that answers what the audit or the smoke test found."""
-    if _changeable_body(request) is None:
-        return None
-    request = read_again(request)  # locking may have changed it
-    for change in (with_missing_libraries, with_python_path, without_unimportable):
-        if mended := change(request, report):
-            return mended
-    return None
+    def _write_pending(self) -> None:
+        """Write the pending remedies to the recipe, and show each amendment."""
+        self._file = self._amended(self._pending)
+        self._file.save()
+        self._cell = replace(self._cell, recipe=self._file.recipe)
+        for amendment in _final_amendments(self._pending):
+            warn(amendment.message)
+        self._pending = []

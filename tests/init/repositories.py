@@ -1,5 +1,7 @@
 """Repositories with the shapes that papers' have."""
 
+from envbuild.init.recipe_file import RecipeFile
+
 KNN_WHEEL = (
     "https://github.com/unlimblue/KNN_CUDA/releases/download/0.2/KNN_CUDA-0.2-py3-none-any.whl"
 )
@@ -174,3 +176,9 @@ EVERY = {
     "damaged": DAMAGED,
     "empty": {},
 }
+
+
+def unedited_body(path):
+    """Return a recipe's text below its checksum, or None if a person has edited it."""
+    file = RecipeFile.read(path)
+    return file.body if file.is_unedited() else None

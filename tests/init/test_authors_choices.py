@@ -173,7 +173,7 @@ def test_other_spellings_of_an_install_command_are_read(initialised, command):
 @pytest.mark.parametrize(
     "files",
     [
-        {"install.sh": "for p in easydict termcolor; do pip install $p; done"},
+        {"install.sh": "for p in $(cat names); do pip install $p; done"},
         {"Dockerfile": 'RUN ["pip","install","toolz==0.11.0"]'},
         {"Pipfile": "[packages]\nsix = '==1.15.0'"},
     ],

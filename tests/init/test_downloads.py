@@ -3,12 +3,12 @@
 import pytest
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.init.recipe_file import unedited_body
 from envbuild.lock.io import read_lock
 from envbuild.pipeline.steps.assets import pin_assets
 from envbuild.solve.plan.sources import settings_key
 from envbuild.solve.recipe.loader import load_cells
 from envbuild.store.downloads import Downloader
+from tests.init.repositories import unedited_body
 from tests.support.tiny import LOCK
 
 MAIN = """

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from envbuild.core.errors import InputError
-from envbuild.init.recipe_file import sealed, unedited_body
+from envbuild.init.recipe_file import sealed
 from envbuild.init.run import init
 from envbuild.pipeline.auto_init import ensure_recipe
-from tests.init.repositories import setup_py
+from tests.init.repositories import setup_py, unedited_body
 from tests.support.common import envbuild, envbuild_json, write_files
 from tests.support.tiny import module_source, setup_script, write_wheel
 

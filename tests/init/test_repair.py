@@ -7,11 +7,12 @@ import pytest
 
 from envbuild.cli.requests import one_request
 from envbuild.core.files import sha256_of
-from envbuild.init.recipe_file import sealed, unedited_body
+from envbuild.init.recipe_file import sealed
 from envbuild.init.run import init
 from envbuild.pipeline.build import Options
 from envbuild.pipeline.steps.lock import local_facts
 from envbuild.solve.recipe.loader import load_cells
+from tests.init.repositories import unedited_body
 from tests.support import tiny
 from tests.support.common import envbuild, envbuild_json, write_files
 from tests.support.dated_index import publish, publish_sdist

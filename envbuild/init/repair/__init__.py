@@ -1,1 +1,1 @@
-"""Change a recipe that `init` wrote, when locking or building it fails."""
+"""Correct a recipe that `init` wrote: a diagnosis, one table, and the amendments it gives."""

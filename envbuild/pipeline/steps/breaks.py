@@ -17,33 +17,38 @@ _MOST_SHOWN = 10
 _BY_HAND = "--port cannot mend these lines; `envbuild check` says how to do it by hand"
 
 
-def _breaks(project: Path, versions: Mapping[str, str]) -> list[Finding]:
-    """The breaks in files that a script imports. They are warnings: the line may never run."""
+def _find_breaks(project: Path, versions: Mapping[str, str]) -> list[Finding]:
+    """Find the breaks in files that a script imports. They only warn: the line may never run."""
     uses = find_uses(project) if project.is_dir() else []
     if not findings(uses, versions):
         return []
-    reached = import_graph(project).files()
-    found = findings((use for use in uses if use.file in reached), versions)
-    return [one.model_copy(update={"severity": "warning"}) for one in found]
+    reached = import_graph(project).file_reasons()
+    breaks = findings([use for use in uses if use.file in reached], versions)
+    return [finding.model_copy(update={"severity": "warning"}) for finding in breaks]
 
 
 def foreseen_breaks(planned: Planned) -> list[Finding]:
-    """Before locking, only Python's and torch's versions are known."""
+    """Find the breaks for `check`. With no lock, only Python's and torch's versions are known."""
     plan, lock = planned.plan, planned.lock
-    versions = locked_versions(lock) if lock else {"python": plan.python, "torch": plan.torch}
-    return _breaks(plan.project, versions) if plan.project else []
+    if plan.project is None:
+        return []
+    if lock is None:
+        return _find_breaks(plan.project, {"python": plan.python, "torch": plan.torch})
+    return _find_breaks(plan.project, locked_versions(lock))
 
 
 def report_breaks(project: Path, lock: Lock, command: str | None) -> list[Finding]:
     """Warn of the breaks, and return them. `command` fixes them; None if that has been done."""
-    found = _breaks(project, locked_versions(lock))
-    for finding in found[:_MOST_SHOWN]:
+    breaks = _find_breaks(project, locked_versions(lock))
+    if not breaks:
+        return []
+    for finding in breaks[:_MOST_SHOWN]:
         warn(f"{Location(finding.file or '.', finding.line)}: {finding.cause}")
-    if found:
-        more = f"and {len(found) - _MOST_SHOWN} more; " * (len(found) > _MOST_SHOWN)
-        advice = f"`{command}` fixes what it can in the checkout" if command else _BY_HAND
-        warn(more + advice)
-    return found
+    advice = f"`{command}` fixes what it can in the checkout" if command else _BY_HAND
+    if len(breaks) > _MOST_SHOWN:
+        advice = f"and {len(breaks) - _MOST_SHOWN} more; {advice}"
+    warn(advice)
+    return breaks
 
 
 def port_project(project: Path, lock: Lock) -> list[Finding]:
@@ -52,11 +57,12 @@ def port_project(project: Path, lock: Lock) -> list[Finding]:
     A file that git ignores stays as it is, because git could not undo the edit.
     """
     with step("port"):
-        reached = set(import_graph(project).files())
+        reached = set(import_graph(project).file_reasons())
         editable = reached - ignored_files(project, "", reached)
         port = plan_fixes(project, locked_versions(lock), editable)
         port.write()
-    for line in (line for file in port.changed for line in file.diff_text().splitlines()):
-        note(line)
+    for file in port.changed:
+        for line in file.diff_text().splitlines():
+            note(line)
     note(f"changed {len(port.changed)} of the checkout's files")
     return port.edits()

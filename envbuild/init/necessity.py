@@ -1,0 +1,59 @@
+"""Which packages of a recipe the project can do without. The import graph decides that.
+
+The recipe's comment "(optional)" shows the answer to people. The repair loop asks again here.
+"""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from envbuild.init.naming import provider_among
+from envbuild.init.repository import Repository
+from envbuild.init.subprojects import is_unused, subproject_in
+from envbuild.init.usage import Need
+from envbuild.knowledge.catalog.search import known_package
+from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.solve.recipe.model import Recipe
+from envbuild.source.checkout import Checkout
+
+# Other packages import these without requiring them.
+_ALWAYS_REQUIRED = ("numpy", "setuptools")
+
+
+def goes_under_packages(dependency: Dependency) -> bool:
+    """Return whether a package has a source or follows torch. The others go under `pip`."""
+    known = known_package(dependency.name)
+    return dependency.origin is not None or (known is not None and known.follows_torch)
+
+
+def optional_packages(
+    repository: Repository, dependencies: Mapping[str, Dependency], conda: Collection[str]
+) -> set[str]:
+    """Return the names of the packages that may be left out if they stand in the way.
+
+    Under `pip` and `conda`, those are all that no main script is sure to import. Under `packages`,
+    they are only the repository's own extensions that no script mentions.
+    """
+    names = [*dependencies, *conda]
+    optional = set(names).difference(_ALWAYS_REQUIRED)
+    for module, use in repository.usage.modules.items():
+        if use.need == Need.ALWAYS:
+            optional.discard(provider_among(module, names))
+    for name, dependency in dependencies.items():
+        if _is_unused_extension(repository, dependency):
+            optional.add(name)
+        elif goes_under_packages(dependency):
+            optional.discard(name)
+    return optional
+
+
+def optional_packages_of(recipe: Recipe, project: Path) -> set[str]:
+    """Read the project as it is now, and return the optional packages of its recipe."""
+    dependencies = {name: entries[0] for name, entries in recipe.dependencies.items()}
+    return optional_packages(Repository(Checkout(project)), dependencies, recipe.conda)
+
+
+def _is_unused_extension(repository: Repository, dependency: Dependency) -> bool:
+    if dependency.origin is None or dependency.origin.kind != "path":
+        return False
+    project = subproject_in(repository, dependency.origin.address)
+    return project is not None and is_unused(repository, project)

@@ -1,0 +1,110 @@
+"""What can go wrong with a recipe, as typed values. The step that failed makes them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from envbuild.solve.recipe.assets import AssetRequest
+
+
+@dataclass(frozen=True)
+class NetworkFailure:
+    """A server gave no real answer. That says nothing about the recipe."""
+
+
+class ConflictingPackage(NamedTuple):
+    """A package of the recipe that a solver complains about."""
+
+    name: str
+    requirement: str
+    # False if no index or channel has a package of this name.
+    exists: bool
+
+
+@dataclass(frozen=True)
+class VersionConflict:
+    """These packages cannot be locked together, or not with this torch and Python."""
+
+    packages: tuple[ConflictingPackage, ...]
+    torch: str
+    python: str
+    # The solver's own words. They only tell one conflict from another.
+    complaint: str
+
+
+class PinWithoutWheel(NamedTuple):
+    """A pin whose releases have no wheel, and the first later release that has one."""
+
+    name: str
+    requirement_with_wheel: str
+
+
+@dataclass(frozen=True)
+class PinsWithoutWheels:
+    """These pins would have to be compiled, which seldom works with a later Python."""
+
+    pins: tuple[PinWithoutWheel, ...]
+    python: str
+
+
+@dataclass(frozen=True)
+class DeadAsset:
+    """A server or a library says that this asset does not exist."""
+
+    asset: AssetRequest
+    reason: str
+
+
+@dataclass(frozen=True)
+class BuildFailure:
+    """A package does not build, and would fail again."""
+
+    package: str
+    message: str = field(compare=False)
+
+
+class FailedImport(NamedTuple):
+    """A package whose import fails through a fault of its own."""
+
+    package: str
+    message: str
+
+
+@dataclass(frozen=True)
+class FailedImports:
+    """These imports are all that failed in the smoke test."""
+
+    imports: tuple[FailedImport, ...]
+
+
+class MissingLibrary(NamedTuple):
+    """A shared library that the environment lacks, and the Debian package that has it."""
+
+    soname: str
+    needed_by: str
+    debian_package: str
+
+
+@dataclass(frozen=True)
+class MissingLibraries:
+    """Old wheels expect libraries that every desktop has, and say so nowhere."""
+
+    libraries: tuple[MissingLibrary, ...]
+
+
+@dataclass(frozen=True)
+class MissingSearchPath:
+    """A main script imports from these folders of the project, which Python does not search."""
+
+    folders: tuple[str, ...]
+
+
+Diagnosis: TypeAlias = (
+    NetworkFailure
+    | VersionConflict
+    | PinsWithoutWheels
+    | DeadAsset
+    | BuildFailure
+    | FailedImports
+    | MissingLibraries
+    | MissingSearchPath
+)
