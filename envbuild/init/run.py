@@ -93,7 +93,7 @@ def init(
     # It is parsed and planned before it is saved, so that no file is left that envbuild refuses.
     file = RecipeFile(folder / FOLDER_FILES[0], text)
     cell = Cell(folder.name, folder.resolve() / file.path.name, file.recipe)
-    plan = plan_cell(cell)
+    plan = plan_cell(cell, torch.channel)
     findings = [*findings_of(needs.observations), *check_plan(plan)]
     write_whole(file.path, text)  # this replaces a link, which a checkout could aim anywhere
     ok = all(finding.severity != "error" for finding in findings)
