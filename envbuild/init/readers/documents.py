@@ -22,8 +22,9 @@ _FILE_ON_THE_WEB = re.compile(r"https?://[^/]+/[^/]+/([^/]+)/blob/[^/]+/(.+)")
 _ABOUT_INSTALLING = re.compile(
     r"(?i)install|set ?-?up|requirement|environment|depend|prerequisite|\benv\b|安装|环境|依赖"
 )
+# A data loader is code that every run needs, unlike a data set.
 _ABOUT_SIDE_TOPIC = re.compile(
-    r"(?i)\bdata|optional|visuali[sz]|windows|mac ?os|rocm|\bamd\b|troubleshoot|faq"
+    r"(?i)\bdata(?![ _-]?load)|optional|visuali[sz]|windows|mac ?os|rocm|\bamd\b|troubleshoot|faq"
     r"|change ?log|\bnews\b|updates?\b|model zoo|contribut|数据|可选"
 )
 _BREAK_BEFORE_NEW_LINE = re.compile(
