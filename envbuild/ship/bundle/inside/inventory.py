@@ -11,34 +11,38 @@ import sys
 from pathlib import Path
 
 INVENTORY = "files.json"
-_MOST_NAMED = 5
+_MAX_SHOWN = 5
 
 
-def _mark(path: str) -> int | str:
+def _fingerprint(path: str) -> int | str:
     return os.readlink(path) if os.path.islink(path) else os.lstat(path).st_size
 
 
 def inventory_of(root: Path) -> dict[str, int | str]:
-    """Each file's size and each link's target. Python may write or drop bytecode at any time."""
-    marks = {}
+    """Return each file's size and each link's target, by relative path.
+
+    Bytecode is left out, because Python may write or drop it at any time.
+    """
+    inventory = {}
     for folder, folders, names in os.walk(root):
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
         for name in [*names, *links]:
             if not name.endswith(".pyc"):
                 path = os.path.join(folder, name)
-                marks[path[len(str(root)) + 1 :]] = _mark(path)
-    return marks
+                inventory[path[len(str(root)) + 1 :]] = _fingerprint(path)
+    return inventory
 
 
 def _changes(prefix: str, records: str) -> list[str]:
+    """Describe each file that no longer matches the inventory."""
     try:
-        marks = json.loads(Path(prefix, records, INVENTORY).read_bytes())
+        inventory = json.loads(Path(prefix, records, INVENTORY).read_bytes())
     except (OSError, ValueError):
         return [f"{records}/{INVENTORY} cannot be read"]
     changes = []
-    for name, mark in sorted(marks.items()):
+    for name, recorded in sorted(inventory.items()):
         try:
-            if _mark(os.path.join(prefix, name)) != mark:
+            if _fingerprint(os.path.join(prefix, name)) != recorded:
                 changes.append(f"{name} has changed")
         except PermissionError:
             changes.append(f"{name} cannot be read")
@@ -48,11 +52,12 @@ def _changes(prefix: str, records: str) -> list[str]:
 
 
 def main(prefix: str, records: str) -> None:
+    """Print the first few changes, or nothing if there are none."""
     changes = _changes(prefix, records)
-    for change in changes[:_MOST_NAMED]:
+    for change in changes[:_MAX_SHOWN]:
         print(f"  {change}")
-    if changes[_MOST_NAMED:]:
-        print(f"  and {len(changes) - _MOST_NAMED} more")
+    if len(changes) > _MAX_SHOWN:
+        print(f"  and {len(changes) - _MAX_SHOWN} more")
 
 
 if __name__ == "__main__":

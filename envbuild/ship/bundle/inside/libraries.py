@@ -21,52 +21,66 @@ COPYRIGHT = re.compile(r"\./usr/share/doc/[^/]+/copyright")
 def supply_libraries(
     packages: Sequence[Mapping[str, Any]], work: Path, records: Path, cores: int
 ) -> list[str]:
-    """Fill RECORDS/lib, and give what the user should know."""
-    lacking = {
-        package["file"]: [
-            name
-            for names in package["libraries"]
-            if all(_trouble(work, name, None) for name in names)
-            for name in names
-        ]
-        for package in packages
-    }
-    if not any(package["asked"] and lacking[package["file"]] for package in packages):
+    """Unpack the missing libraries into RECORDS/lib, and return warnings for the user.
+
+    `packages` are the manifest's `system` entries.
+    """
+    missing_by_deb = {package["file"]: _missing_libraries(package, work) for package in packages}
+    wanted = set()
+    for package in packages:
+        if package["asked"]:
+            wanted.update(missing_by_deb[package["file"]])
+    if not wanted:
         return []
     folder = records / "lib"
     folder.mkdir(parents=True)
-    run_all(partial(_unpack, records), [item for item in lacking.items() if item[1]], cores)
+    jobs = [(deb, names) for deb, names in missing_by_deb.items() if names]
+    run_all(partial(_unpack_libraries, records), jobs, cores)
 
-    troubles = {path.name: _trouble(work, path.name, folder) for path in sorted(folder.iterdir())}
-    for name, trouble in troubles.items():
+    # All are tried before any is removed, since they may need each other.
+    errors = {path.name: _load_error(work, path.name, folder) for path in sorted(folder.iterdir())}
+    for name, error in errors.items():
         link = work / "env/lib" / name
-        if trouble:
+        if error:
             (folder / name).unlink()
         elif not os.path.lexists(link):  # here Python finds it without activation
             link.symlink_to(os.path.relpath(folder / name, link.parent))
-    asked = {name for package in packages if package["asked"] for name in lacking[package["file"]]}
-    broken = [name for name in troubles if troubles[name] and name in asked]
+    broken = [name for name in errors if errors[name] and name in wanted]
     if not broken:
         return []
     return [
         f"this machine lacks {', '.join(broken)}, and Debian's copy does not load here "
-        f"({troubles[broken[0]]}). Ask for the system's own, or run the image."
+        f"({errors[broken[0]]}). Ask for the system's own, or run the image."
     ]
 
 
-def _trouble(work: Path, name: str, folder: Path | None) -> str:
-    """The loader's first complaint about a library. It lists, as ldd does, and runs nothing."""
+def _missing_libraries(package: Mapping[str, Any], work: Path) -> list[str]:
+    """Return both possible names of each library that this machine loads under neither."""
+    missing = []
+    for names in package["libraries"]:
+        if all(_load_error(work, name, None) for name in names):
+            missing += names
+    return missing
+
+
+def _load_error(work: Path, name: str, folder: Path | None) -> str:
+    """Return the loader's first complaint about a library, or "" if it loads.
+
+    The loader only lists what it would load, as for ldd. It does not run micromamba.
+    """
     variables = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": name}
     if folder:
         variables["LD_LIBRARY_PATH"] = str(folder)
     result = subprocess.run([work / "micromamba"], env=variables, capture_output=True)
-    lines = (result.stderr + result.stdout).decode(errors="replace").splitlines()
-    complaints = (line for line in lines if "not found" in line or "cannot be preloaded" in line)
-    return next(complaints, "").rpartition(": ")[2].strip()
+    for line in (result.stderr + result.stdout).decode(errors="replace").splitlines():
+        if "not found" in line or "cannot be preloaded" in line:
+            return line.rpartition(": ")[2].strip()
+    return ""
 
 
-def _unpack(records: Path, item: tuple[str, list[str]]) -> None:
-    deb, names = item
+def _unpack_libraries(records: Path, job: tuple[str, list[str]]) -> None:
+    """Copy the named libraries out of a .deb, with its copyright file."""
+    deb, names = job
     with tarfile.open(fileobj=io.BytesIO(data_of(Path(deb)))) as archive:
         for member in archive.getmembers():
             library = LIBRARY.fullmatch(member.name)
@@ -87,7 +101,11 @@ def _unpack(records: Path, item: tuple[str, list[str]]) -> None:
 
 
 def data_of(deb: Path) -> bytes:
-    """A .deb is an `ar` archive: after 8 bytes, headers of 60 with the size at 48."""
+    """Return the compressed tar that holds a .deb's files.
+
+    A .deb is an `ar` archive. After 8 bytes come its members, each padded to an even length, and
+    each with a header of 60 bytes that has its size at offset 48.
+    """
     with deb.open("rb") as file:
         file.seek(8)
         while True:

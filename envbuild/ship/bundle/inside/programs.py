@@ -25,7 +25,7 @@ ROOT = "debian"
 PROGRAMS = "bin"
 
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
-_READING_MATTER = re.compile(
+_DOCUMENTATION = re.compile(
     r"usr/share/(man|info|locale|lintian)/|usr/share/doc/[^/]+/(?!copyright$)"
 )
 _LIBRARY_NAME = re.compile(r".+\.so(\.[\d.]+)?")
@@ -49,30 +49,32 @@ def install_programs(
     run_all(partial(_unpack, root), list(debs), cores)
     _wrap_programs(root, final_records / ROOT)
     (records / PROGRAMS).mkdir()
-    for program in map(_place, programs):
+    for name in programs:
+        program = _merged_usr_path(name)
         link = records / PROGRAMS / posixpath.basename(program)
         if (root / program).is_file() and not os.path.lexists(link):
             link.symlink_to(f"../{ROOT}/{program}")
 
 
-def _place(name: str) -> str:
+def _merged_usr_path(name: str) -> str:
     """Return a path relative to the root, as on a system whose /bin and /lib lead into /usr."""
     path = posixpath.normpath(f"/{name}").lstrip("/")
     return f"usr/{path}" if path.partition("/")[0] in _MERGED_INTO_USR else path
 
 
 def _unpack(root: Path, deb: str) -> None:
+    """Unpack a .deb into `root`, without its documentation."""
     with tarfile.open(fileobj=io.BytesIO(data_of(Path(deb)))) as archive:
         for member in archive:
-            place = _place(member.name)
+            place = _merged_usr_path(member.name)
             target = root / place
-            if member.isdir() or _READING_MATTER.match(place) or os.path.lexists(target):
+            if member.isdir() or _DOCUMENTATION.match(place) or os.path.lexists(target):
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
             if member.issym():
                 # Even an absolute link stays inside the root.
                 leads_to = posixpath.join(posixpath.dirname(member.name), member.linkname)
-                target.symlink_to(os.path.relpath(root / _place(leads_to), target.parent))
+                target.symlink_to(os.path.relpath(root / _merged_usr_path(leads_to), target.parent))
                 continue
             content = archive.extractfile(member)
             if content:
@@ -83,11 +85,13 @@ def _unpack(root: Path, deb: str) -> None:
 
 
 def _make_executable(path: Path) -> None:
+    """Let whoever may read the file also run it."""
     mode = path.stat().st_mode
     path.chmod(mode | (mode & 0o444) >> 2)
 
 
 def _is_dynamic_program(path: Path) -> bool:
+    """Return whether this is an ELF program that needs the dynamic loader."""
     if path.is_symlink() or not path.is_file() or _LIBRARY_NAME.fullmatch(path.name):
         return False
     with path.open("rb") as file:
@@ -96,15 +100,19 @@ def _is_dynamic_program(path: Path) -> bool:
 
 
 def _wrap_programs(root: Path, final_root: Path) -> None:
+    """Replace each dynamic program with a script that starts it through Debian's loader."""
+
     def final(path: Path) -> str:
         return str(final_root / path.relative_to(root))
 
     (loader,) = root.glob("usr/lib/*-linux-gnu/ld-linux*.so.*")
     # Debian's install scripts would link some libraries, such as BLAS, out of their subfolders.
     subfolders = sorted({library.parent for library in loader.parent.glob("*/lib*.so*")})
-    library_path = ":".join(map(final, [loader.parent, root / "usr/lib", *subfolders]))
+    library_folders = [loader.parent, root / "usr/lib", *subfolders]
+    library_path = ":".join(final(folder) for folder in library_folders)
     start = f"exec {shlex.quote(final(loader))} --library-path {shlex.quote(library_path)}"
-    for path in [path for path in root.rglob("*") if _is_dynamic_program(path)]:
+    programs = [path for path in root.rglob("*") if _is_dynamic_program(path)]
+    for path in programs:
         binary = path.with_name(f".{path.name}.elf")
         path.rename(binary)
         lines = ["#!/bin/sh"]

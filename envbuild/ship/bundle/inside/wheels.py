@@ -22,7 +22,10 @@ THREADS_FOR_A_WHEEL = 4
 
 
 def unpack_inflater(wheel: str, folder: Path) -> str:
-    """Gives the name of the module that inflates. Python loads no compiled one from a zip."""
+    """Make isal importable if the bundle has it, and return the module that decompresses wheels.
+
+    Its wheel must be unpacked, because Python loads no compiled module from a zip.
+    """
     if not wheel:
         return "zlib"
     shutil.unpack_archive(wheel, folder, "zip")
@@ -33,15 +36,16 @@ def unpack_inflater(wheel: str, folder: Path) -> str:
 def install_wheels(
     wheels: Sequence[Path], work: Path, prefix: Path, cores: int, inflater: str
 ) -> list[str]:
-    """Put the wheels in WORK/env, and give what the user should know."""
+    """Put the wheels in WORK/env, and return warnings for the user."""
     interpreter = f"{prefix}/bin/{PYTHON}"
     largest_first = sorted(wheels, key=lambda wheel: -wheel.stat().st_size)
     run_all(partial(_unpack, work / "wheels", interpreter, cores, inflater), largest_first, cores)
     shebang = os.fsencode(f"#!{interpreter}")
     too_long = len(shebang) >= LONGEST_SHEBANG
-    for root in (work / "wheels" / wheel.name for wheel in wheels):
+    for wheel in wheels:
+        root = work / "wheels" / wheel.name
         if too_long:
-            _look_up_python(root / "bin", shebang)
+            _shorten_shebangs(root / "bin", shebang)
         _merge(root, work / "env")
     if too_long:
         return ["the prefix is too long for a #! line, so some scripts run only after activation"]
@@ -49,30 +53,35 @@ def install_wheels(
 
 
 def _unpack(roots: Path, interpreter: str, cores: int, inflater: str, wheel: Path) -> None:
+    """Install a wheel into its own folder. Its large files are filled last, side by side."""
     library = import_module(inflater)
-    empty: dict[str, Packed] = {}
-    install_wheel(wheel, roots / wheel.name, interpreter, empty)
+    large_files: dict[str, Packed] = {}
+    install_wheel(wheel, roots / wheel.name, interpreter, large_files)
 
     def fill(path: str) -> None:
         with (roots / wheel.name / path).open("wb") as file:
-            file.writelines(empty[path].blocks(library))
+            file.writelines(large_files[path].blocks(library))
 
     # Both inflaters let threads run side by side, so that no core waits for torch's wheel.
     with ThreadPoolExecutor(min(cores, THREADS_FOR_A_WHEEL)) as pool:
-        list(pool.map(fill, sorted(empty, key=lambda path: -empty[path].member.file_size)))
+        largest_first = sorted(large_files, key=lambda path: -large_files[path].member.file_size)
+        list(pool.map(fill, largest_first))
 
 
-def _look_up_python(scripts: Path, shebang: bytes) -> None:
-    """Do as micromamba does for conda's scripts."""
-    for script in filter(Path.is_file, scripts.glob("*")):
+def _shorten_shebangs(scripts: Path, shebang: bytes) -> None:
+    """Make scripts find Python on PATH, as micromamba does for conda's scripts."""
+    for script in scripts.glob("*"):
+        if not script.is_file():
+            continue
         with script.open("rb") as file:
-            rest = file.read() if file.readline(len(shebang) + 1).strip() == shebang else None
-        if rest is not None:
-            script.write_bytes(f"#!/usr/bin/env {PYTHON}\n".encode() + rest)
+            if file.readline(len(shebang) + 1).strip() != shebang:
+                continue
+            body = file.read()
+        script.write_bytes(f"#!/usr/bin/env {PYTHON}\n".encode() + body)
 
 
 def _merge(source: Path, target: Path) -> None:
-    """Of two wheels with one file, such as nvidia/__init__.py, the later wins."""
+    """Move a folder's content into another. If both have a file, the one that is moved wins."""
     for entry in list(source.iterdir()):
         place = target / entry.name
         if entry.is_dir() and place.is_dir():

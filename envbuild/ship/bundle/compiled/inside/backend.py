@@ -45,6 +45,7 @@ def _installed_build(needed: dict[str, Any]) -> dict[str, Any]:
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
+    """Stop pip if the installed torch does not fit. Otherwise write a wheel with no code."""
     package = json.loads(Path("package.json").read_bytes())
     cause = mismatch(package["needs"], _installed_build(package["needs"]))
     if cause:
