@@ -6,7 +6,8 @@ A `Checkout` lists each folder at most once, and gives two views of what it hold
 - `build_entries` gives what a package's build may need. That includes links, and files that git
   ignores, such as downloaded headers. It decides a source's hash, which users' locks record.
 
-A "name" is a POSIX path that counts from the root. The root's own name is "".
+A "name" is a POSIX path that counts from the root. The root's own name is "". `entries` and
+`all_names` give the listings themselves, with nothing left out.
 """
 
 import os
@@ -87,8 +88,10 @@ class FolderEntry(NamedTuple):
 class Checkout:
     """This is a user's folder, or a single file of theirs. It is read lazily, and only once."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, obeys_git: bool = True) -> None:
+        """Read nothing yet. Turn `obeys_git` off for a staged copy, all of which gets built."""
         self.root = root
+        self._obeys_git = obeys_git
         self._listings: dict[str, dict[str, FolderEntry]] = {}
         self._unreadable: dict[str, str] = {}
         self._build_entries: dict[str, list[FolderEntry]] = {}
@@ -259,11 +262,13 @@ class Checkout:
         - Where git cannot say what it tracks, as in an unpacked archive, only whole folders are
           hidden. A rule such as `*.txt` would else hide requirements.txt.
         """
+        if not self._obeys_git:
+            return False
         if entry.name not in self._hidden:
-            self._hidden[entry.name] = self._ask_git(entry)
+            self._hidden[entry.name] = self._decide_if_hidden(entry)
         return self._hidden[entry.name]
 
-    def _ask_git(self, entry: FolderEntry) -> bool:
+    def _decide_if_hidden(self, entry: FolderEntry) -> bool:
         if not self._matches_rule(entry.name, is_folder=entry.is_folder):
             return False
         if self._is_in_ignored_package(entry):

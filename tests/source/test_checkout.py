@@ -67,6 +67,10 @@ def test_without_a_repository_only_ignored_folders_are_hidden(tmp_path):
     ]
 
 
+def test_a_staged_copy_hides_nothing_that_git_ignores(tmp_path):
+    assert {*Checkout(write_files(tmp_path, IGNORING), obeys_git=False).names()} == {*IGNORING}
+
+
 def test_an_ignored_folder_that_is_asked_for_is_whole_and_a_build_sees_it(tmp_path):
     track(write_files(tmp_path, IGNORING), "train.py")
     assert Checkout(tmp_path / "logs").names() == ["1/train.py"]
