@@ -35,10 +35,14 @@ _INSIDE = Path(__file__).parent / "inside"
 _MACHINE_FAULTS = ("compile-out-of-memory", "disk-full")
 # What a port may leave in a release of the catalog. The compiler wrapper replaces the flags.
 _HARMLESS_IN_CATALOG = ("port-by-hand", "port-flag", "port-architectures")
-# The parts of envbuild that shape every wheel, and those that shape only a ported one. The choice
-# of a source's files is not among them, because the source's own hash follows it.
-_BUILDING_CODE = ("build/wheels", "build/toolchain", "source/packaging", "source/python")
-_PORTING_CODE = ("port", "source/cpp")
+# The parts of envbuild that shape every wheel, and those that shape only a ported one.
+_BUILDING_CODE = (
+    *("build/wheels", "build/toolchain", "port/patch.py"),
+    *("source/packaging", "source/python", "source/draft.py"),
+)
+_PORTING_CODE = ("port", "source/cpp", "source/checkout.py")
+# These end up in wheels as they are, so even their comments count.
+_COPIED_INTO_WHEELS = ("finder.py", "jit_loader.py")
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ def wheel_key(
         port_edits = wanted_edits(lock)
     return key_of(
         code_digest(*code),
+        [sha256_of(_INSIDE / name) for name in _COPIED_INTO_WHEELS],
         sha256_of(shipped("templates") / "compiler.sh.j2"),
         [job.name, job.digest, source.subdir, job.env, source.port, job.editable, *port_edits],
         [source.commit, source.version],
