@@ -37,7 +37,7 @@ _MACHINE_FAULTS = ("compile-out-of-memory", "disk-full")
 _HARMLESS_IN_CATALOG = ("port-by-hand", "port-flag", "port-architectures")
 # The parts of envbuild that shape every wheel, and those that shape only a ported one.
 _BUILDING_CODE = (
-    *("build/wheels", "build/toolchain", "port/patch.py"),
+    *("build/wheels", "build/toolchain", "port/patch.py", "port/diff.py"),
     *("source/packaging", "source/python", "source/draft.py"),
 )
 _PORTING_CODE = ("port", "source/cpp", "source/checkout.py")
