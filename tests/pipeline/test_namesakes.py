@@ -7,7 +7,7 @@ import pytest
 from envbuild.core.errors import EnvbuildError
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import File, IndexFile, Source
-from envbuild.pipeline.steps.hashes import require_stated_hashes
+from envbuild.pipeline.steps.hashes import require_stated_hashes, unchecked_hashes
 from envbuild.pipeline.steps.namesakes import NamesakeGuard
 from envbuild.solve.plan.planning import load_plan
 from envbuild.store.downloads import Downloader
@@ -137,7 +137,8 @@ def test_a_stated_hash_must_be_true(
             "path": {"pip": [f"./{WHEEL}"], "hashes": {"labops": stated}},
         }
         write_files(tmp_path, {WHEEL: PUBLIC})
-        return require_stated_hashes(plan(**keys[form]), lock, Downloader(empty_cache))
+        require_stated_hashes(plan(**keys[form]), lock, Downloader(empty_cache))
+        return unchecked_hashes(plan(**keys[form]), lock)
 
     assert require(PUBLIC) == []
     with pytest.raises(EnvbuildError, match=f"{WHEEL} has the hash {algorithm}:"):
@@ -146,5 +147,6 @@ def test_a_stated_hash_must_be_true(
 
 def test_hashes_of_another_release_are_a_departure(plan, lock, empty_cache):
     stated = plan(hashes={"labops==0.9": ["sha256:00"], "absent==1": ["sha256:00"]})
-    [finding] = require_stated_hashes(stated, lock, Downloader(empty_cache))
+    require_stated_hashes(stated, lock, Downloader(empty_cache))
+    [finding] = unchecked_hashes(stated, lock)
     assert finding.kind == "departure" and "labops==0.9" in finding.cause

@@ -18,7 +18,7 @@ from envbuild.store.downloads import Download, Downloader
 from envbuild.store.settings import pip_mirrors
 
 
-def require_stated_hashes(plan: Plan, lock: Lock, downloader: Downloader) -> list[Finding]:
+def require_stated_hashes(plan: Plan, lock: Lock, downloader: Downloader) -> None:
     """Refuse a file that has none of its stated hashes, as pip does."""
     for stated in _stated_hashes(plan):
         file = _locked_file(stated, plan, lock)
@@ -34,7 +34,6 @@ def require_stated_hashes(plan: Plan, lock: Lock, downloader: Downloader) -> lis
                 "`envbuild lock --upgrade`. If you trust the file, state its hash in the recipe."
             )
             raise EnvbuildError(cause, fix, stated.where)
-    return unchecked_hashes(plan, lock)
 
 
 def unchecked_hashes(plan: Plan, lock: Lock) -> list[Finding]:

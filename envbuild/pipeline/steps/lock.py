@@ -57,7 +57,7 @@ class Solvers:
 
         planned, downloader = self.planned, self._downloader
         with step("lock"):
-            lock = solve(planned, downloader, given, upgrade=upgrade)
+            lock = solve(planned, downloader, given, upgrade=upgrade, channel=self._channel)
             if not keep_debian:  # the lock that it started from may lack security updates
                 lock = with_latest_debian(lock, planned.plan, downloader)
             lock = pin_assets(lock, planned.plan.cell, downloader, planned.stored)
@@ -169,13 +169,3 @@ def local_facts(request: Request) -> dict[str, Local]:
             arguments=source.arguments,
         )
     return facts
-
-
-def ready_to_lock(request: Request, downloader: Downloader) -> Request:
-    return Locking(request, downloader).request
-
-
-def current_lock(request: Request, downloader: Downloader) -> Lock:
-    locking = Locking(replace(request, locked=True), downloader)
-    locking.request = request
-    return locking.current_lock()
