@@ -11,7 +11,6 @@ from envbuild.core.report import Check, Finding, Output, Part, Report, outcome_o
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build, image_name
-from envbuild.pipeline.record import Made
 from envbuild.pipeline.steps.audit import audit_image
 from envbuild.pipeline.steps.bundle import pack
 from envbuild.pipeline.steps.environment import make_environment
@@ -20,6 +19,7 @@ from envbuild.pipeline.steps.outputs import draft_folder, put_in_place
 from envbuild.pipeline.steps.own_gpu import warn_of_unusable_gpu
 from envbuild.pipeline.steps.rebuild import rebuild_check
 from envbuild.pipeline.steps.smoke_outputs import smoke_test_outputs
+from envbuild.pipeline.steps.up_to_date import Made
 from envbuild.verify.smoke.project import optional_findings
 
 

@@ -1,9 +1,9 @@
 """What makes a build out of date, or leaves a trace, in a checkout."""
 
 from envbuild.core.report import Finding
-from envbuild.pipeline.ported import port_edits
 from envbuild.pipeline.steps import checkout_state as module
 from envbuild.pipeline.steps.checkout_state import checkout_state
+from envbuild.pipeline.steps.port_journal import port_edits
 from tests.support.common import write_files
 
 

@@ -15,17 +15,17 @@ from envbuild.lock.model import Lock
 from envbuild.lock.selection import select
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.identity import Identity
-from envbuild.pipeline.packing import require_packable
-from envbuild.pipeline.ported import port_edits
-from envbuild.pipeline.record import BuildRecord, Made
 from envbuild.pipeline.remarks import recorded_findings, suspected_gaps
 from envbuild.pipeline.repair import Attempt, run_with_repairs
 from envbuild.pipeline.request import Request
+from envbuild.pipeline.steps.bundle_checks import require_packable
 from envbuild.pipeline.steps.debian import renewing_debian
 from envbuild.pipeline.steps.download import Local, SourceUnreachable, gather_jobs
 from envbuild.pipeline.steps.hashes import unchecked_hashes
 from envbuild.pipeline.steps.lock import Locking, local_facts
 from envbuild.pipeline.steps.plan import check_names, refuse_home_as_project, require_possible
+from envbuild.pipeline.steps.port_journal import port_edits
+from envbuild.pipeline.steps.up_to_date import BuildRecord, Made
 from envbuild.solve.assets.pinning import locations_of
 from envbuild.solve.plan.locks import plan_with_lock
 from envbuild.solve.plan.sources import location

@@ -15,7 +15,7 @@ from envbuild.engine.gpus import has_gpu_driver
 from envbuild.pipeline.build import Packing
 from envbuild.pipeline.commands import publish as publishing
 from envbuild.pipeline.commands.make import make
-from envbuild.pipeline.record import Made
+from envbuild.pipeline.steps.up_to_date import Made
 from envbuild.ship.bundle.archive import write_tar
 from envbuild.ship.bundle.manifest import Manifest
 from envbuild.ship.bundle.members import describe, text_member
