@@ -37,8 +37,8 @@ def test_the_diff_is_what_write_does_and_a_second_run_does_nothing(tmp_path):
 @pytest.mark.parametrize("encoding", ["gbk", "utf-8-sig"])
 def test_encodings_and_line_ends_make_no_difference(tmp_path, encoding, newline):
     def saved(path):
-        # In GBK, the last byte of this comment is a backslash.
-        text = ("# 点云誠\n" if path.suffix == ".py" else "// 点云誠\n") + path.read_text()
+        # In GBK, a byte of 誠 is a backslash. At a line's end, gcc too would join two lines.
+        text = ("# 点誠云\n" if path.suffix == ".py" else "// 点誠云\n") + path.read_text()
         return text.replace("\n", newline).encode(encoding)
 
     plain, other, patched = (
