@@ -3,4 +3,4 @@
 The command line and its JSON are the public interface; these modules are internal.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
