@@ -26,7 +26,8 @@ def add_missing_includes(
         uses = list(_uses(file, rule))
         if not uses or not graph.takes_cpp_headers(path):
             continue
-        if any(graph.supplies(path, name) for name in {use[0] for use in uses}):
+        names = {use[0] for use in uses}
+        if any(graph.supplies(path, name) for name in names):
             continue
         if edits := add_dependencies(file, [use.start() for use in uses], [rule.header]):
             draft.edit(edits)

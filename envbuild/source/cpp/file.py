@@ -216,6 +216,7 @@ class _Brackets:
     """This is the nesting of a file's brackets. Each bracket is known by its offset."""
 
     def __init__(self, mask: str, directives: list[Directive]) -> None:
+        """Pair up the brackets of the code between the directives, and of each directive."""
         self._mask = mask
         self.closers: dict[int, int] = {}
         self._parents: dict[int, int | None] = {}

@@ -29,6 +29,7 @@ class IncludeGraph:
     """An include graph links a project's own files. Headers from elsewhere are only names."""
 
     def __init__(self, files: Mapping[Path, CppFile]) -> None:
+        """Resolve every `#include` of these files."""
         self._files = files
         self._paths_by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:

@@ -84,6 +84,7 @@ class SimulatedProcess:
         added: list[LoadedBinary] = []
 
         def add_once(found_at: str, inherited_rpath: tuple[str, ...]) -> LoadedBinary:
+            """Return the binary at this path, and add it to the process if it is new."""
             real_path = self._tree.resolve(found_at)
             if real_path not in known:
                 new = self._new_binary(found_at, real_path, inherited_rpath)
