@@ -84,7 +84,8 @@ def port_in_place(
     folder: Path, torch: str, versions: Mapping[str, str] | None = None
 ) -> list[Finding]:
     """Port a copy of a source, and return what needs a person, at the lines of the original."""
-    plan = plan_port(folder, torch, versions)
+    # All of a copy gets built, and it has no repository to say which ignored files are tracked.
+    plan = plan_port(Checkout(folder, obeys_git=False), torch, versions)
     plan.write()
     return plan.findings()
 

@@ -217,3 +217,8 @@ def test_broken_code_never_fails_or_loses_a_comment(tmp_path_factory, text):
     port.write()
     assert path.read_text().count("keep") >= text.count("keep")
     assert all(0 < each.line <= len(re.split("\n", text)) for each in port.findings())
+
+
+def test_a_copy_is_ported_whatever_its_gitignore_says(ported):
+    text, _ = ported("lib/a.cpp", "AT_CHECK(a);\n", others={".gitignore": "lib/\n"})
+    assert text == "TORCH_CHECK(a);\n"
