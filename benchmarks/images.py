@@ -20,7 +20,7 @@ from envbuild.lock.model import File
 from envbuild.pipeline.build import Options
 from envbuild.pipeline.commands.make import open_build
 from envbuild.pipeline.steps.download import installed_files
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.store import downloads
 from envbuild.store.cache import open_cache
 from envbuild.store.micromamba import unpack_micromamba
@@ -61,7 +61,9 @@ class Contest:
             if not subprocess.check_output(["docker", "images", "-q", BASE]):
                 # A new name inside, so that no earlier run's steps are in Docker's cache.
                 mark = f"--change=ENV RUN={uuid.uuid4().hex}"
-                run("docker", "import", mark, Layers(cache, lock, paths, tool).base().path, BASE)
+                run(
+                    "docker", "import", mark, LayerMaker(cache, lock, paths, tool).base().path, BASE
+                )
 
         def offer(folder: str, files: Sequence[File], *head: str) -> None:
             (place := self._context / folder).mkdir(exist_ok=True)
@@ -153,7 +155,7 @@ def require_buildkit() -> None:
 
 def _require_cold(tag: str) -> None:
     def bottom(image: str) -> list[str]:
-        return json.loads(run("docker", "inspect", image)[1])[0]["RootFS"]["Layers"][:2]
+        return json.loads(run("docker", "inspect", image)[1])[0]["RootFS"]["LayerMaker"][:2]
 
     listed = run("docker", "images", "--format={{.Repository}}:{{.Tag}}", "envbuild/*")[1].split()
     if sharing := [one for one in listed if one != f"{tag}:latest" and bottom(one) == bottom(tag)]:

@@ -12,10 +12,10 @@ from hypothesis import settings
 
 from envbuild.core.files import remove_tree, write_whole
 from envbuild.engine.image import Image
-from envbuild.engine.loading import deliver
+from envbuild.engine.loading import load_image
 from envbuild.lock.io import read_lock
 from envbuild.run.migration import moved_mark
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.store.addresses import debian_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
@@ -111,13 +111,13 @@ def base_layer():
     lock = read_lock(ROOT / "lockfiles/cpu-pt200.lock.json")
     with open_cache() as cache:
         paths = Downloader(cache).fetch_all(debian_file(one, lock.debian_time) for one in lock.base)
-        yield Layers(cache, lock, paths, Path()).base()
+        yield LayerMaker(cache, lock, paths, Path()).base()
 
 
 @pytest.fixture(scope="session")
 def base_image(docker_client, base_layer):
     tag = f"envbuild-test/base-{uuid.uuid4().hex}:latest"
-    deliver(docker_client, Image(tag, (base_layer,), {"PATH": "/own/bin:/usr/bin"}, {"a": tag}))
+    load_image(docker_client, Image(tag, (base_layer,), {"PATH": "/own/bin:/usr/bin"}, {"a": tag}))
     yield tag
     remove_images(tag)
 

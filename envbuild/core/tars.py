@@ -87,8 +87,9 @@ def tar_size(members: Iterable[TarMember]) -> int:
 
 
 def _encode_header(header: tarfile.TarInfo, pax: bool) -> bytes:
-    tar_format = tarfile.PAX_FORMAT if pax else tarfile.GNU_FORMAT
-    return header.tobuf(tar_format, "utf-8", "surrogateescape")
+    if pax:
+        return header.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+    return header.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
 
 
 def _padding(size: int) -> bytes:

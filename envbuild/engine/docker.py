@@ -29,8 +29,8 @@ from envbuild.engine.daemon import (
     is_rootless,
     uses_containerd,
 )
-from envbuild.engine.image import MARK, Image, Layer
-from envbuild.engine.protocol import EngineName, Launcher, Port, Session, Shared
+from envbuild.engine.image import VERSION_LABEL, Image, Layer
+from envbuild.engine.protocol import EngineName, Launcher, Port, Session, SharedFolders
 from envbuild.engine.proxies import docker_proxy_overrides
 from envbuild.engine.sandbox import SYSTEM_FOLDERS, Sandbox
 
@@ -50,7 +50,7 @@ class DockerImage:
     id: str
     labels: Mapping[str, str]
 
-    def sandbox(self, shared: Shared, *, gpus: bool) -> Sandbox:
+    def sandbox(self, shared: SharedFolders, *, gpus: bool) -> Sandbox:
         """Return a sandbox that runs each command in a new container of this image."""
         work = next(iter(shared.writable))
         gpu = find_gpu_access(self.client, self.id, work) if gpus else None
@@ -157,7 +157,7 @@ class DockerEngine:
         """Put the image into Docker under its tag."""
         if dockerfile or image.base:  # a build shares no layer with what had this name
             self.remove(image.tag)
-        image_id = loading.deliver(self._client, image, dockerfile=dockerfile)
+        image_id = loading.load_image(self._client, image, dockerfile=dockerfile)
         return DockerImage(self._client, image_id, image.labels)
 
     def rename(self, name: str, new_name: str) -> None:
@@ -172,7 +172,7 @@ class DockerEngine:
     def remove(self, name: str) -> None:
         loading.remove_image(self._client, name)
 
-    def open_layers(self, image: Image, shared: Shared, scratch: Path) -> Sandbox:
+    def open_layers(self, image: Image, shared: SharedFolders, scratch: Path) -> Sandbox:
         return self.load(image).sandbox(shared, gpus=False)
 
     def space_needed(
@@ -205,7 +205,7 @@ class DockerEngine:
             path = Path(file.name).resolve()
             size = path.write_bytes(b"".join(tar_chunks([])))
             empty_layer = Layer("empty", path, sha256_of(path), size)
-            self.load(Image(tag, (empty_layer,), {}, {MARK: __version__}))
+            self.load(Image(tag, (empty_layer,), {}, {VERSION_LABEL: __version__}))
             try:
                 host_config = api.create_host_config(mounts=[Mount("/file", str(path), "bind")])
                 api.remove_container(api.create_container(tag, host_config=host_config))

@@ -13,7 +13,7 @@ from envbuild.engine.access import Command, Launch, gpu_devices, python_paths, s
 from envbuild.engine.confinement import find_confinement, may_run_foreign_code
 from envbuild.engine.gpus import chosen_gpus
 from envbuild.engine.image import Image, Layer
-from envbuild.engine.protocol import EngineName, Shared
+from envbuild.engine.protocol import EngineName, SharedFolders
 from envbuild.engine.sandbox import PREFIX
 from envbuild.engine.watchdog import TIMED_OUT, RunningCommands, watched
 
@@ -159,7 +159,7 @@ class HostEngine:
     def remove(self, name: str) -> None:
         return None
 
-    def open_layers(self, image: Image, shared: Shared, scratch: Path) -> HostSandbox:
+    def open_layers(self, image: Image, shared: SharedFolders, scratch: Path) -> HostSandbox:
         """Unpack the layers into `scratch`, and return a sandbox of the environment there."""
 
         def unpack(layer: Layer) -> None:

@@ -10,7 +10,7 @@ from envbuild.core import oci
 from envbuild.core.files import canonical_json
 
 # The label of every image that envbuild made.
-MARK = "envbuild.version"
+VERSION_LABEL = "envbuild.version"
 # On a base image of the user's own, these variables keep the base's entries after envbuild's.
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 

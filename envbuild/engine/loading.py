@@ -14,10 +14,10 @@ from envbuild.core.files import CHUNK
 from envbuild.core.oci import OciImage
 from envbuild.core.tars import bytes_member, file_member, tar_chunks
 from envbuild.engine.daemon import explained, inspect_image, uses_containerd
-from envbuild.engine.image import MARK, Image
+from envbuild.engine.image import VERSION_LABEL, Image
 
 
-def deliver(client: DockerClient, image: Image, *, dockerfile: bool = False) -> str:
+def load_image(client: DockerClient, image: Image, *, dockerfile: bool = False) -> str:
     """Make `image.tag` name this image, and return Docker's id for it.
 
     The image that had the tag before is removed, if envbuild made it and it has no other name.
@@ -49,7 +49,11 @@ def remove_if_replaced(client: DockerClient, earlier: Mapping[str, Any] | None) 
     if not earlier:
         return
     details = inspect_image(client, earlier["Id"])
-    if details and not details["RepoTags"] and MARK in (details["Config"].get("Labels") or {}):
+    if (
+        details
+        and not details["RepoTags"]
+        and VERSION_LABEL in (details["Config"].get("Labels") or {})
+    ):
         remove_image(client, details["Id"])
 
 
@@ -91,7 +95,7 @@ def _count_layers_present(client: DockerClient, image: Image) -> int:
     """Return how many of the bottom layers Docker holds already, in this order."""
     wanted = [f"sha256:{layer.sha256}" for layer in image.layers]
     count = 0
-    for image_id in client.api.images(quiet=True, filters={"label": MARK}):
+    for image_id in client.api.images(quiet=True, filters={"label": VERSION_LABEL}):
         details = inspect_image(client, str(image_id)) or {}
         held = details.get("RootFS", {}).get("Layers", [])
         while count < len(wanted) and held[: count + 1] == wanted[: count + 1]:

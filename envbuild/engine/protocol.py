@@ -12,7 +12,7 @@ EngineName = Literal["docker", "host"]
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedFolders:
     """These are the host's folders that a sandbox gets, each with its place in a container."""
 
     writable: Mapping[Path, str]
@@ -35,7 +35,7 @@ class Session:
     home: Path
     # These keep their own paths.
     folders: Sequence[Path] = ()
-    shared: Shared = field(default_factory=lambda: Shared({}, {}))
+    shared: SharedFolders = field(default_factory=lambda: SharedFolders({}, {}))
     # Their values come from the launcher's own variables, and so show in no list of processes.
     variables: Sequence[str] = ()
     ports: Sequence[Port] = ()
@@ -62,7 +62,7 @@ class LoadedImage(Protocol):
     @property
     def labels(self) -> Mapping[str, str]: ...
 
-    def sandbox(self, shared: Shared, *, gpus: bool) -> Sandbox:
+    def sandbox(self, shared: SharedFolders, *, gpus: bool) -> Sandbox:
         """Return a sandbox for envbuild's own commands, such as the smoke test."""
 
     def launcher(self, session: Session, *, gpus: bool) -> Launcher:
@@ -93,7 +93,7 @@ class Engine(Protocol):
     def remove(self, name: str) -> None:
         """Remove an image, if it exists and nothing uses it."""
 
-    def open_layers(self, image: Image, shared: Shared, scratch: Path) -> Sandbox:
+    def open_layers(self, image: Image, shared: SharedFolders, scratch: Path) -> Sandbox:
         """Return a sandbox of the environment in these layers, with no GPU."""
 
     def space_needed(

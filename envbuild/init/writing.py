@@ -22,7 +22,7 @@ from envbuild.init.observations import (
 from envbuild.init.recipe_file import commented, printable, remark_line, scalar, sealed, section
 from envbuild.knowledge.compat.builds import CPU
 from envbuild.solve.plan.choice import BuildQuery, Choice, choose
-from envbuild.solve.plan.contents import tied_to_torch
+from envbuild.solve.plan.requirements import tied_to_torch
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.recipe.origins import Origin
 from envbuild.solve.recipe.repository import Remark

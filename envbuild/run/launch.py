@@ -15,14 +15,14 @@ from envbuild.core.errors import InputError
 from envbuild.core.events import note, step
 from envbuild.core.files import key_of, remove_tree
 from envbuild.core.resources import PACKAGE
-from envbuild.engine.protocol import Launcher, LoadedImage, Port, Session, Shared
+from envbuild.engine.protocol import Launcher, LoadedImage, Port, Session, SharedFolders
 from envbuild.engine.sandbox import PREFIX
 from envbuild.run import network
 from envbuild.run.inside.start import SOCKETS, VALUE_PREFIX
 from envbuild.run.migration import prepare_home
 from envbuild.run.variables import inherited_variables, machine_variables
 from envbuild.run.workspace import Workspace, naming_new_files, private_folder
-from envbuild.ship.bundle.alias import plain_name
+from envbuild.ship.bundle.alias import installable_path
 from envbuild.ship.bundle.install import install_bundle, is_installed
 from envbuild.ship.bundle.reading import open_bundle
 from envbuild.store.cache import Cache
@@ -83,7 +83,7 @@ def launch_in_bundle(
         launcher=Launcher(plain=activated, terminal=activated, mounts=["/"]),
         launcher_variables=machine_variables(),
         prefix=prefix,
-        pip_layer=str(plain_name(provisions.workspace.pip)),
+        pip_layer=str(installable_path(provisions.workspace.pip)),
         inherited=_inherited(provisions, settings, in_container=False),
         given={**provisions.secrets, **provisions.given},
     )
@@ -113,7 +113,7 @@ def launch_in_container(
     session = Session(
         home=prepare_home(workspace),
         folders=provisions.folders,
-        shared=Shared(writable, read_only),
+        shared=SharedFolders(writable, read_only),
         variables=[_START_VARIABLE, *(VALUE_PREFIX + name for name in (*inherited, *given))],
         ports=published,
         read_only_root=True,

@@ -28,7 +28,7 @@ def index_file(file: IndexFile, python: str) -> Download:
     """Return the download of a wheel or an sdist from pip's indexes, or from PyTorch's."""
 
     def addresses() -> Iterator[Address]:
-        from envbuild.store import indexes, uv  # a cached build never loads these
+        from envbuild.store import indexes, uv
 
         build = file.index.partition("/")[2]  # cu118 in "pytorch/cu118"
         mirrors = settings.torch_mirror(build) if build else settings.pip_mirrors()
@@ -46,7 +46,7 @@ def indexed_wheel(file: File, index: str) -> Download:
     """Return the download of a wheel from an index that the recipe names for this one package."""
 
     def addresses() -> Iterator[Address]:
-        from envbuild.store import indexes, uv  # a cached build never loads these
+        from envbuild.store import indexes, uv
 
         transport = settings.pip_mirrors().transport
         for wheel in indexes.wheels_at(index, file.name, transport):

@@ -29,7 +29,7 @@ def plain_name(path: str) -> str:
 
 def _addresses(asset: Asset, file: AssetFile, location: str | None) -> Iterator[Address]:
     if asset.kind == "hf":
-        from envbuild.store import hub  # huggingface_hub is slow to import
+        from envbuild.store import hub
 
         yield from hub.addresses(asset.name, asset.commit or "", file.path)
     elif address := location or asset.address:

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from envbuild.solve.plan.planning import load_plan
 from tests.e2e.builds import assert_proven, new_site
+from tests.support.recipes import load_plan
 
 pytestmark = pytest.mark.upstream
 

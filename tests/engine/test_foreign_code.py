@@ -13,7 +13,7 @@ from envbuild.engine import confinement
 from envbuild.engine.image import Layer
 from envbuild.lock.io import read_lock
 from envbuild.ship.image import activation
-from envbuild.solve.resolve.pip import PipSolver, Question
+from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.store.addresses import debian_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
@@ -91,7 +91,7 @@ def solve(mirror, empty_cache, monkeypatch, notes):
 
     def run(*requirements, **more):
         solver = PipSolver(Downloader(empty_cache), "3.9", "2.17")
-        return {file.name: file.version for file in solver.solve(Question(requirements, **more))}
+        return {file.name: file.version for file in solver.solve(PipRequest(requirements, **more))}
 
     return run
 

@@ -16,8 +16,8 @@ import pytest
 from envbuild.build.install.tree import Content
 from envbuild.engine import containers, loading
 from envbuild.engine.docker import DockerEngine, user_flags
-from envbuild.engine.image import MARK, Image
-from envbuild.engine.protocol import Session, Shared
+from envbuild.engine.image import VERSION_LABEL, Image
+from envbuild.engine.protocol import Session, SharedFolders
 from envbuild.ship.image import tars
 from tests.support.common import ENVBUILD, eventually, write_files
 from tests.support.relay import relay, socket_of
@@ -71,12 +71,14 @@ def test_podman_gives_the_gpu_and_only_those_that_were_chosen(
     monkeypatch.setenv("PATH", fake_programs(tmp_path / "bin", nvidia_smi=SMI)["PATH"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
     engine = DockerEngine(podman)
-    engine.load(Image("envbuild/test:draft", (base_layer,), {"PATH": "/usr/bin"}, {MARK: "1"}))
+    engine.load(
+        Image("envbuild/test:draft", (base_layer,), {"PATH": "/usr/bin"}, {VERSION_LABEL: "1"})
+    )
     engine.rename("envbuild/test:draft", "envbuild/test:latest")
     assert engine.find("envbuild/test:draft") is None
     image = engine.find("envbuild/test:latest")
     for gpus, said in ((True, "2\n"), (False, "")):
-        sandbox = image.sandbox(Shared({tmp_path: "/envbuild/work"}, {}), gpus=gpus)
+        sandbox = image.sandbox(SharedFolders({tmp_path: "/envbuild/work"}, {}), gpus=gpus)
         script = "test -e /dev/nvidiactl && touch /tmp/a b && echo $CUDA_VISIBLE_DEVICES"
         sandbox.run(["sh", "-c", script], cwd=tmp_path, log=tmp_path / f"{gpus}.log")
         assert (tmp_path / f"{gpus}.log").read_text() == said

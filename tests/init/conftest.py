@@ -7,7 +7,7 @@ import yaml
 
 from envbuild.init.run import Written, init
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.planning import load_plan
+from tests.support.recipes import load_plan
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from packaging.requirements import Requirement
 from envbuild.core.errors import InputError
 from envbuild.lock.io import dump_lock, parse_lock, read_lock
 from envbuild.lock.provided import provided_by
-from envbuild.solve.plan.locking import completed
+from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.locks import list_shipped, plan_with_lock
-from envbuild.solve.plan.planning import load_plan
 from tests.support.common import ROOT
+from tests.support.recipes import load_plan
 
 LOCKS = {path.name.removesuffix(".lock.json"): path for path in sorted(ROOT.glob("lockfiles/*"))}
 TEXT = LOCKS["cpu-pt200"].read_text()

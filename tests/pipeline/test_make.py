@@ -6,7 +6,6 @@ import tarfile
 import pytest
 
 from envbuild.core.files import sha256_of
-from envbuild.solve.plan.planning import load_plan
 from envbuild.store.cache import open_cache
 from envbuild.store.place import cache_root
 from tests.support.bundle_installs import assert_equals_image
@@ -19,6 +18,7 @@ from tests.support.common import (
     remove_images,
     statuses,
 )
+from tests.support.recipes import load_plan
 from tests.support.registry import free_port
 
 

@@ -9,9 +9,9 @@ from envbuild.lock.io import read_lock
 from envbuild.lock.model import File, IndexFile, Source
 from envbuild.pipeline.steps.hashes import require_stated_hashes, unchecked_hashes
 from envbuild.pipeline.steps.namesakes import NamesakeGuard
-from envbuild.solve.plan.planning import load_plan
 from envbuild.store.downloads import Downloader
 from tests.support.common import write_files, write_recipe
+from tests.support.recipes import load_plan
 from tests.support.tiny import FIELDS, LOCK
 
 WHEEL = "labops-1.0-py3-none-any.whl"

@@ -114,16 +114,16 @@ def test_a_given_wheel_must_be_the_packages_own(build, answer, tmp_path):
 def test_a_toolchain_image_compiles(build, answer, value_in, variant, docker_client, tmp_path):
     """Debian's g++ in a Debian base stands for the user's image."""
     from envbuild.engine.image import Image
-    from envbuild.engine.loading import deliver
-    from envbuild.ship.image.layers import Layers
+    from envbuild.engine.loading import load_image
+    from envbuild.ship.image.layers import LayerMaker
     from envbuild.store.cache import open_cache
     from tests.support.common import remove_images
 
     made = make_in_process(variant(apt=["g++"]), tmp_path, prepare_only=True)
     tag = f"envbuild-test/{made.name}:latest"
     with open_cache() as cache:
-        layers = Layers(cache, made.lock, made.paths, made.micromamba)
-        deliver(docker_client, Image(tag, (layers.base(), *layers.apt()), {}, {}))
+        layers = LayerMaker(cache, made.lock, made.paths, made.micromamba)
+        load_image(docker_client, Image(tag, (layers.base(), *layers.apt()), {}, {}))
     try:
         wheel = build({"path": "answer"}, toolchain=tag, glibc="2.36")[0]
     finally:

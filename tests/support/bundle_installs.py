@@ -7,7 +7,7 @@ import uuid
 from pathlib import Path
 
 from envbuild.core.files import remove_tree, sha256_of
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from tests.support.small_bundle import in_namespace, run, untar
 
 CHINESE_PREFIX = "/home/点云/环境"
@@ -100,7 +100,7 @@ def _without_scripts(record):
 
 
 def _image_tree(environment, cache):
-    layers = Layers(cache, environment.lock, environment.paths, environment.micromamba)
+    layers = LayerMaker(cache, environment.lock, environment.paths, environment.micromamba)
     packages = [*layers.packages(core=True), *layers.packages(core=False)]
     tree = {}
     for layer in [*packages, *layers.built(environment.built)]:

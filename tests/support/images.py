@@ -19,7 +19,7 @@ from envbuild.engine.loading import remove_image
 from envbuild.ship.publish.destination import parse_destination
 from envbuild.ship.publish.sending import open_destination
 from envbuild.solve.plan.locks import lock_path
-from envbuild.solve.plan.planning import load_plan, load_plans
+from tests.support.recipes import load_plan, load_plans
 
 # Values that a shell, Enroot or Apptainer would gladly expand.
 VARIABLES = {

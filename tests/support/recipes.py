@@ -7,7 +7,16 @@ import pytest
 
 from envbuild.core.errors import InputError
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.planning import load_plan
+from envbuild.solve.plan.planning import plan_cell
+from envbuild.solve.recipe.loader import load_cell, load_cells
+
+
+def load_plan(argument):
+    return plan_cell(load_cell(argument))
+
+
+def load_plans(argument):
+    return tuple(map(plan_cell, load_cells(argument)))
 
 
 def write(content, name="r.yaml"):

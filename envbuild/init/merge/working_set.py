@@ -31,7 +31,7 @@ from envbuild.knowledge.compat.versions import admits, overlap
 from envbuild.knowledge.names.native import conda_headers_for_debian, runtime_debian_package
 from envbuild.knowledge.names.python import pip_name
 from envbuild.solve.plan.choice import USUAL_PYTHON
-from envbuild.solve.plan.contents import applies, joined
+from envbuild.solve.plan.requirements import applies, joined
 from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
 
 # Leaving these out is not worth a note.

@@ -34,7 +34,7 @@ from envbuild.init.repository import Repository
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.names.python import is_on_index, pip_name
 from envbuild.solve.plan.choice import USUAL_PYTHON
-from envbuild.solve.plan.contents import applies
+from envbuild.solve.plan.requirements import applies
 from envbuild.solve.recipe import origins, values
 from envbuild.solve.recipe.dependencies import Dependency, requirement
 from envbuild.solve.recipe.origins import Origin

@@ -11,7 +11,7 @@ from envbuild.init.versions.pin_adjustment import first_wheel_if_too_old
 from envbuild.knowledge.compat.versions import numbers, overlap
 from envbuild.port.api_breaks.project import BreakingUse
 from envbuild.solve.plan.choice import Choice
-from envbuild.solve.plan.contents import joined
+from envbuild.solve.plan.requirements import joined
 from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
 
 _PKG_RESOURCES_REMOVED = "2026-02-08"

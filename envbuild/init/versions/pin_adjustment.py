@@ -19,8 +19,8 @@ from envbuild.init.policy import is_built_for_torch, policy
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.versions import admits, leading, numbers, overlap
 from envbuild.solve.plan.choice import Choice
-from envbuild.solve.plan.contents import active_bounds
 from envbuild.solve.plan.planning import BASE_GLIBC
+from envbuild.solve.plan.requirements import active_bounds
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.recipe.origins import Origin
 

@@ -24,14 +24,14 @@ from envbuild.solve.plan.choice import (
     Choice,
     Pick,
     choose,
-    is_for,
+    choose_packages,
+    is_for_cuda,
     known_builds,
-    knows,
     nearest,
+    nvrtc_knows_gpu,
     serves,
-    settle,
 )
-from envbuild.solve.plan.contents import dependencies_of, tied_to_torch
+from envbuild.solve.plan.requirements import dependencies_of, tied_to_torch
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.recipe.model import Recipe
 
@@ -173,10 +173,10 @@ class _Preferences:
         """Choose among the builds of the tables and of this channel."""
         query = replace(query, channel=channel)
         choice = self._best(query)
-        if self.authors_name_cuda and choice and not is_for(choice.build, query.cuda):
+        if self.authors_name_cuda and choice and not is_for_cuda(choice.build, query.cuda):
             # The repository's CUDA counts for more than a guess at its Python.
             unguessed = self._best(replace(query, python=nearest_python(self.python)))
-            if unguessed and is_for(unguessed.build, query.cuda):
+            if unguessed and is_for_cuda(unguessed.build, query.cuda):
                 return unguessed
         return choice
 
@@ -197,11 +197,11 @@ class _Preferences:
         if build.source == "pytorch" and not self.authors_name_cuda:
             return False
         has_python = overlap(self.python, f"=={choice.python}.*")
-        return has_python and admits(query.torch, build.torch) and is_for(build, query.cuda)
+        return has_python and admits(query.torch, build.torch) and is_for_cuda(build, query.cuda)
 
     def _is_trouble_free(self, query: BuildQuery, choice: Choice) -> bool:
         build = choice.build
-        if build.cuda and not all(knows(build.cuda, gpu) for gpu in query.gpus):
+        if build.cuda and not all(nvrtc_knows_gpu(build.cuda, gpu) for gpu in query.gpus):
             return False
         return self._can_compile(choice) and build.source != "pytorch" and not choice.untested
 
@@ -213,7 +213,7 @@ def _with_releases_of_the_tables(choice: Choice) -> Choice:
         specifiers[name] = "" if known_packages()[name].kind == "sdist" else f"=={version}"
     for name in choice.variants:
         specifiers[name] = ""
-    return settle(choice.build, choice.python, specifiers) or choice
+    return choose_packages(choice.build, choice.python, specifiers) or choice
 
 
 def _report_moves(needs: Needs, query: BuildQuery, choice: Choice) -> Iterator[Observation]:
@@ -222,7 +222,7 @@ def _report_moves(needs: Needs, query: BuildQuery, choice: Choice) -> Iterator[O
     moves = []
     if not admits(query.torch, build.torch):
         moves.append(f"torch {_shown(query.torch)} to {build.torch}")
-    if needs.cuda and not is_for(build, needs.cuda):
+    if needs.cuda and not is_for_cuda(build, needs.cuda):
         if needs.cuda == query.cuda:
             moves.append(f"CUDA {needs.cuda} to {build.cuda}")
         elif build.cuda:

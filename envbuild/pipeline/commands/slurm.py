@@ -11,7 +11,7 @@ from envbuild.pipeline.commands.make import make
 from envbuild.pipeline.commands.smoke import smoke_target
 from envbuild.pipeline.request import Request
 from envbuild.ship.cluster.jobs import Task, run_tasks
-from envbuild.ship.cluster.partition import Node, partition_nodes
+from envbuild.ship.cluster.partition import SlurmNode, partition_nodes
 
 
 def make_on_slurm(
@@ -68,7 +68,7 @@ def smoke_on_slurm(
     return checks_by_node
 
 
-def _nodes_to_test(partition: str | None) -> list[Node]:
+def _nodes_to_test(partition: str | None) -> list[SlurmNode]:
     """Return the partition's GPU nodes, or all of its nodes if Slurm lists no GPU there."""
     nodes = partition_nodes(partition)
     gpu_nodes = [node for node in nodes if node.has_gpu]
@@ -77,7 +77,7 @@ def _nodes_to_test(partition: str | None) -> list[Node]:
     return gpu_nodes or nodes
 
 
-def _smoke_task(node: Node, target: str, out: Path) -> Task[tuple[Check, ...]]:
+def _smoke_task(node: SlurmNode, target: str, out: Path) -> Task[tuple[Check, ...]]:
     return Task(
         node.name,
         partial(smoke_target, target, out=out, require_gpu=node.has_gpu),

@@ -26,8 +26,8 @@ from envbuild.core.events import step
 from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, free_memory, run_all
 from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX
-from envbuild.engine.image import MARK, Image, Layer
-from envbuild.engine.protocol import Shared
+from envbuild.engine.image import VERSION_LABEL, Image, Layer
+from envbuild.engine.protocol import SharedFolders
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.audit import require_working_wheel
 from envbuild.ship.image.assemble import variables
@@ -190,7 +190,9 @@ class Compiling:
         if toolchain_image:  # it takes the place of the base, which is the first layer
             layers = layers[1:]
         tag = image_name(self._build.name, "draft")
-        return Image(tag, tuple(layers), variables(None), {MARK: __version__}, toolchain_image)
+        return Image(
+            tag, tuple(layers), variables(None), {VERSION_LABEL: __version__}, toolchain_image
+        )
 
     def _open_sandbox(self, core: Sequence[Layer], toolchain: Path | None) -> Compilers:
         build, work = self._build, self._work
@@ -198,7 +200,7 @@ class Compiling:
         writable = {work: "/envbuild/work", objects: "/objects"}
         read_only = {toolchain: MOUNT} if toolchain else {}
         image = self._core_image(core)
-        sandbox = build.engine.open_layers(image, Shared(writable, read_only), work.parent)
+        sandbox = build.engine.open_layers(image, SharedFolders(writable, read_only), work.parent)
         architectures = build.target.architectures
         return Compilers(sandbox, work, objects, toolchain, self._compilers_key, architectures)
 

@@ -28,7 +28,7 @@ from envbuild.pipeline.identity import IDENTITY_FILE
 from envbuild.pipeline.steps.compile import Compiling
 from envbuild.pipeline.steps.download import installed_files
 from envbuild.pipeline.steps.space import require_space
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.source.packaging.wheel_metadata import Metadata, read_metadata
 from envbuild.store.asset_downloads import asset_downloads
 from envbuild.store.micromamba import unpack_micromamba
@@ -97,7 +97,7 @@ def _unpack(
     build: Build, compiling: Compiling, paths: Mapping[str, Path], micromamba: Path
 ) -> tuple[list[Layer], Path | None]:
     """Make the layers that compiling needs and unpack the toolchain, at once. Return both."""
-    layers = Layers(build.cache, build.lock, paths, micromamba)
+    layers = LayerMaker(build.cache, build.lock, paths, micromamba)
     packing = build.options.packing
     with ThreadPoolExecutor(3) as pool:
         toolchain = pool.submit(compiling.toolchain, micromamba)
@@ -116,7 +116,7 @@ def _dev_compilers(build: Build, paths: Mapping[str, Path], micromamba: Path) ->
     """Return the parts of the toolchain that the recipe's `dev` keeps in the environment."""
     with step("add compilers"):
         root = unpack_toolchain(build.lock, build.downloader, micromamba)
-        installed = Layers(build.cache, build.lock, paths, micromamba).installed()
+        installed = LayerMaker(build.cache, build.lock, paths, micromamba).installed()
         return dev_pieces(build.cache, build.lock, root, paths, installed)
 
 

@@ -15,8 +15,8 @@ from envbuild.pipeline.steps.download import Local, fetch_source
 from envbuild.pipeline.steps.hashes import require_stated_hashes
 from envbuild.pipeline.steps.lock_file import write_lock
 from envbuild.solve.assets.pinning import as_on_disk
+from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.format2 import outdated_masks
-from envbuild.solve.plan.locking import completed
 from envbuild.solve.plan.locks import Planned, lock_path
 from envbuild.solve.plan.sources import location
 from envbuild.store.downloads import Downloader

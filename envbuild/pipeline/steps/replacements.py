@@ -18,13 +18,13 @@ from envbuild.lock.model import Lock, Source
 from envbuild.lock.provided import installed_versions
 from envbuild.pipeline.request import CHANNEL, Request
 from envbuild.pipeline.steps.download import SourceUnreachable
-from envbuild.solve.plan.contents import applies
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.planning import plan_locked
+from envbuild.solve.plan.requirements import applies
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.resolve.channel import Channel
 from envbuild.solve.resolve.locking import resolve
-from envbuild.solve.resolve.sources import inspect_source, parsed
+from envbuild.solve.resolve.sources import inspect_source, parse_requirements
 from envbuild.store.downloads import Downloader
 
 KIND = "amended-locks"
@@ -111,7 +111,7 @@ def _unmet_needs(lock: Lock, request: Request, downloader: Downloader) -> Iterat
             fix = f"Give the source of {name}, or name this one in the recipe under `packages`."
             raise InputError(f"nothing in it is called {name}", fix, where)
 
-        for need in parsed(project.requires):
+        for need in parse_requirements(project.requires):
             marker = str(need.marker or "")
             dependency = Dependency(need.name, where, str(need.specifier), marker=marker)
             if need.name in (*locked, *request.without) or not applies(dependency, plan.python):

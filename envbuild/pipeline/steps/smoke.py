@@ -10,10 +10,10 @@ from envbuild.core.report import Check
 from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX, may_run_foreign_code
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.nvidia import local_gpus
-from envbuild.engine.protocol import LoadedImage, Shared
+from envbuild.engine.protocol import LoadedImage, SharedFolders
 from envbuild.engine.sandbox import METADATA, Sandbox
 from envbuild.ship.bundle.activate import RECORDS
-from envbuild.ship.bundle.alias import plain_name
+from envbuild.ship.bundle.alias import installable_path
 from envbuild.ship.bundle.install import install_bundle
 from envbuild.verify.smoke.files import ENTRY
 from envbuild.verify.smoke.project import excusing
@@ -125,7 +125,7 @@ class SmokeTest:
     def _open(self, built: Built) -> _OpenedEnvironment:
         if isinstance(built, BundleUnderTest):
             prefix = self._install(built)
-            return self._open_prefix(prefix, installed_as=plain_name(prefix))
+            return self._open_prefix(prefix, installed_as=installable_path(prefix))
         if isinstance(built, Prefix):
             return self._open_prefix(built.path)
         return self._open_image(built)
@@ -140,7 +140,9 @@ class SmokeTest:
 
         def run_script(argv: Sequence[str], folder: Path) -> tuple[int, str]:
             # The name that it is installed under may be a link to the prefix.
-            sandbox = HostSandbox(prefix, writable=[prefix, plain_name(prefix)], read_only=[folder])
+            sandbox = HostSandbox(
+                prefix, writable=[prefix, installable_path(prefix)], read_only=[folder]
+            )
             code = sandbox.run(argv, cwd=current_folder, log=output, env={"PATH": _SYSTEM_PATH})
             return code, output.read_text(errors="replace")
 
@@ -157,7 +159,9 @@ class SmokeTest:
 
     def _open_image(self, image: LoadedImage) -> _OpenedEnvironment:
         read_only = {self.project: "/envbuild/project"} if self.project else {}
-        sandbox = image.sandbox(Shared({self._work: "/envbuild/work"}, read_only), gpus=self.gpus)
+        sandbox = image.sandbox(
+            SharedFolders({self._work: "/envbuild/work"}, read_only), gpus=self.gpus
+        )
         look_for_probe = ["test", "-e", f"{METADATA}/{ENTRY}"]
         if self.other_probe and sandbox.run(look_for_probe, cwd=self._work, log=self.log) != 0:
             python = ("/bin/sh", "-c", _ANY_PYTHON, "sh")

@@ -27,7 +27,7 @@ from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.recipe.loader import Cell
 from envbuild.solve.resolve.blame import Conflict, with_lines
 from envbuild.solve.resolve.channel import Channel
-from envbuild.solve.resolve.locking import nearest, resolve
+from envbuild.solve.resolve.locking import nearest_lock, resolve
 from envbuild.solve.resolve.pip import PipSolver
 from envbuild.solve.resolve.releases import IndexRelease
 from envbuild.store.downloads import PARALLEL, Downloader
@@ -45,7 +45,7 @@ def solve(
     """Lock a plan. `given` has the folders and files that --source puts in place of packages."""
     start = None
     if not upgrade:
-        start = planned.stored or nearest(planned.plan, locks_nearby(planned.plan.cell))
+        start = planned.stored or nearest_lock(planned.plan, locks_nearby(planned.plan.cell))
     channel = channel or Channel(downloader, planned.stored)
     solver = _RepairableSolver(planned.plan, downloader, given, channel, start)
     return run_with_repairs(planned.plan.cell, solver.attempt, solver.find_pins_without_wheels)

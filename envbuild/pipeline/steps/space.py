@@ -12,7 +12,7 @@ from envbuild.lock.model import CondaPackage
 from envbuild.pipeline.build import Build
 from envbuild.ship.image import tars
 from envbuild.ship.image.assets import new_asset_layers
-from envbuild.ship.image.groups import Group, groups
+from envbuild.ship.image.groups import LayerGroup, groups
 from envbuild.ship.image.layers import group_key
 from envbuild.store.downloads import Download
 
@@ -42,12 +42,12 @@ def require_space(build: Build, files: Sequence[Download]) -> None:
     _require_free(needs)
 
 
-def _installed_size(group: Group) -> float:
+def _installed_size(group: LayerGroup) -> float:
     is_conda = isinstance(group.packages[0], CondaPackage)
     return group.size * (_CONDA_GROWTH if is_conda else _WHEEL_GROWTH)
 
 
-def _new_layer_sizes(build: Build, all_groups: Sequence[Group]) -> list[float]:
+def _new_layer_sizes(build: Build, all_groups: Sequence[LayerGroup]) -> list[float]:
     """Estimate the size of each layer that the cache does not have yet."""
     lock, cache = build.lock, build.cache
     sizes = []

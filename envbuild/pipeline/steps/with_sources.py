@@ -6,13 +6,13 @@ from pathlib import Path
 
 from envbuild.build.toolchain.unpack import toolchain_files
 from envbuild.build.wheels.build import apply_patches
-from envbuild.build.wheels.private import without_private_files
-from envbuild.build.wheels.untracked import without_untracked_files
 from envbuild.core.events import note, warn
 from envbuild.core.target import Target
 from envbuild.lock.model import MASK, Lock, Source
 from envbuild.lock.selection import on_disk
 from envbuild.pipeline.build import Build
+from envbuild.ship.bundle.private_sources import without_private_files
+from envbuild.ship.bundle.untracked_sources import without_untracked_files
 from envbuild.solve.plan.standalone import write_standalone
 from envbuild.source.packaging.job import Job
 from envbuild.store.addresses import conda_file, debian_file, index_file

@@ -17,7 +17,7 @@ _TEMPORARY = Path("/tmp")
 _PLAIN = re.compile(r"[A-Za-z0-9_./+@\x80-\ud7ff\ue000-\U0010ffff-]+")
 
 
-def plain_name(prefix: Path) -> Path:
+def installable_path(prefix: Path) -> Path:
     """Return the prefix if packages can hold its path, and otherwise a short link to it.
 
     The link's path is always the same for one prefix, and the link is made when it is missing.

@@ -9,7 +9,7 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.files import CHUNK
 from envbuild.core.processes import run_program
 from envbuild.ship.bundle.activate import RECORDS
-from envbuild.ship.bundle.alias import plain_name
+from envbuild.ship.bundle.alias import installable_path
 from envbuild.ship.bundle.manifest import INSTALL, SUMS
 from envbuild.ship.bundle.reading import Bundle, BundleFolder, open_bundle
 
@@ -45,7 +45,7 @@ def install_bundle(
             folder = opened.path.absolute()
         else:
             folder = _unpack(opened, Path(unpacked)).absolute()
-        argv = ["sh", str(folder / INSTALL), "--ignore-driver", str(plain_name(prefix))]
+        argv = ["sh", str(folder / INSTALL), "--ignore-driver", str(installable_path(prefix))]
         exit_code, output = run(argv, folder)
         with log.open("a", encoding="utf-8") as file:
             file.write(output)
@@ -68,7 +68,7 @@ def is_installed(prefix: Path) -> bool:
         return False
     # The `activate` of an older bundle does not notice that it has been moved, so check that here.
     script = '. "$0/bin/activate" && [ "$CONDA_PREFIX" -ef "$0" ]'
-    return not run_program(["sh", "-c", script, plain_name(prefix)]).returncode
+    return not run_program(["sh", "-c", script, installable_path(prefix)]).returncode
 
 
 def _unpack(bundle: Bundle, folder: Path) -> Path:

@@ -24,7 +24,7 @@ from submitit.helpers import clean_env
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import Event, Notice, StepStarted, listening, note, warn
-from envbuild.ship.cluster.partition import Node, ask_slurm
+from envbuild.ship.cluster.partition import SlurmNode, ask_slurm
 
 Result = TypeVar("Result")
 
@@ -53,7 +53,7 @@ class Task(Generic[Result]):
 
     name: str
     work: Callable[[], Result]
-    node: Node
+    node: SlurmNode
     cpus: int
     megabytes: int
     minutes: int

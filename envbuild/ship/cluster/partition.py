@@ -14,7 +14,7 @@ _TIME_LIMIT = re.compile(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+")
 
 
 @dataclass(frozen=True)
-class Node:
+class SlurmNode:
     """This is a Slurm node, as a member of one partition."""
 
     name: str
@@ -46,7 +46,7 @@ def ask_slurm(*argv: str) -> list[list[str]]:
     return [line.split("|") for line in result.stdout.splitlines() if "|" in line]
 
 
-def partition_nodes(partition: str | None) -> list[Node]:
+def partition_nodes(partition: str | None) -> list[SlurmNode]:
     """Return the nodes of that partition, or by default of the one that sbatch would use."""
     wanted = partition or os.environ.get("SBATCH_PARTITION")
     rows = ask_slurm("sinfo", "--all", "--noheader", "--Node", "--format=%P|%N|%t|%c|%m|%G|%l|%a")
@@ -66,12 +66,12 @@ def partition_nodes(partition: str | None) -> list[Node]:
     return nodes
 
 
-def _parse_node(row: list[str]) -> Node:
+def _parse_node(row: list[str]) -> SlurmNode:
     """Parse one line of sinfo's output."""
     partition, name, state, cpus, memory, resources, time_limit, availability = row
     if availability != "up":
         state = f"down with its partition ({availability})"
-    return Node(
+    return SlurmNode(
         name=name,
         partition=partition.rstrip("*"),
         state=state,

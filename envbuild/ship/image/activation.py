@@ -12,10 +12,10 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.engine.choice import choose_engine
 from envbuild.engine.confinement import may_run_foreign_code
 from envbuild.engine.host import HostSandbox
-from envbuild.engine.image import MARK, Image, Layer
-from envbuild.engine.protocol import Shared
+from envbuild.engine.image import VERSION_LABEL, Image, Layer
+from envbuild.engine.protocol import SharedFolders
 from envbuild.engine.sandbox import PREFIX, Sandbox
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.store.cache import Cache, open_cache
 
 _VARIABLES = {"PATH": "/usr/bin:/bin", "CONDA_PREFIX": PREFIX}
@@ -32,7 +32,7 @@ _TIMEOUT = 600
 
 def activation(environment: Environment, cache: Cache) -> dict[str, str]:
     """Return the variables that activating the environment sets, making its layers if needed."""
-    layers = Layers(cache, environment.lock, environment.paths, environment.micromamba)
+    layers = LayerMaker(cache, environment.lock, environment.paths, environment.micromamba)
     return activation_of([*layers.packages(core=True), *layers.packages(core=False)], environment)
 
 
@@ -91,10 +91,10 @@ def _open_sandbox(environment: Environment, cache: Cache, work: Path) -> Iterato
     if not engine.holds_images:
         yield HostSandbox(work)
         return
-    base = Layers(cache, environment.lock, environment.paths, environment.micromamba).base()
+    base = LayerMaker(cache, environment.lock, environment.paths, environment.micromamba).base()
     tag = f"envbuild/activation:{os.urandom(6).hex()}"
     try:
-        image = Image(tag, (base,), _VARIABLES, {MARK: __version__})
-        yield engine.open_layers(image, Shared({work: "/envbuild/work"}, {}), work)
+        image = Image(tag, (base,), _VARIABLES, {VERSION_LABEL: __version__})
+        yield engine.open_layers(image, SharedFolders({work: "/envbuild/work"}, {}), work)
     finally:
         engine.remove(tag)

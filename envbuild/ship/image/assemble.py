@@ -11,14 +11,14 @@ from envbuild.build.install import tree
 from envbuild.build.install.environment import Environment
 from envbuild.core.events import warn
 from envbuild.core.files import key_of
-from envbuild.engine.image import MARK, Image, Layer
+from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.sandbox import METADATA, PREFIX
 from envbuild.lock.io import dump_lock
 from envbuild.ship.image import tars
 from envbuild.ship.image.activation import activation_of
 from envbuild.ship.image.assets import asset_layers
 from envbuild.ship.image.groups import groups
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.ship.image.sbom import sbom
 from envbuild.store.cache import Cache
 
@@ -65,7 +65,7 @@ def variables(cuda: str | None) -> dict[str, str]:
 def _content_layers(environment: Environment, cache: Cache) -> list[Layer]:
     """Return all layers but the metadata, with those that change most often on top."""
     lock = environment.lock
-    maker = Layers(cache, lock, environment.paths, environment.micromamba)
+    maker = LayerMaker(cache, lock, environment.paths, environment.micromamba)
     stable_layers = []
     changing_layers = []
     other_groups = groups(lock.conda, lock.wheels, core=False)
@@ -123,7 +123,7 @@ def _labels(environment: Environment) -> dict[str, str]:
     if lock.base_image:
         labels["org.opencontainers.image.base.name"] = lock.base_image
     return labels | {
-        MARK: __version__,
+        VERSION_LABEL: __version__,
         "envbuild.lock": f"{METADATA}/lock.json",
         "envbuild.sbom": f"{METADATA}/sbom.cdx.json",
         "envbuild.gpus": json.dumps(environment.gpus),

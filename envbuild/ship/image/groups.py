@@ -18,7 +18,7 @@ SMALL_GROUPS = 4
 
 
 @dataclass(frozen=True)
-class Group:
+class LayerGroup:
     """A group is the packages that share one layer."""
 
     name: str
@@ -38,7 +38,7 @@ class Group:
 
 def groups(
     conda: Iterable[CondaPackage], wheels: Iterable[IndexFile], *, core: bool
-) -> list[Group]:
+) -> list[LayerGroup]:
     """Group the core packages, which extensions are compiled against, or else all the others.
 
     Each group holds only conda packages, in their order of installation, or only wheels.
@@ -48,11 +48,11 @@ def groups(
     return _group_by_layer(chosen_conda) + _group_by_layer(chosen_wheels)
 
 
-def _group_by_layer(packages: Iterable[CondaPackage | IndexFile]) -> list[Group]:
+def _group_by_layer(packages: Iterable[CondaPackage | IndexFile]) -> list[LayerGroup]:
     by_layer: dict[tuple[int, str], list[File]] = {}
     for package in packages:
         by_layer.setdefault(_layer_for(package), []).append(package)
-    return [Group(name, tuple(by_layer[rank, name])) for rank, name in sorted(by_layer)]
+    return [LayerGroup(name, tuple(by_layer[rank, name])) for rank, name in sorted(by_layer)]
 
 
 def _layer_for(package: CondaPackage | IndexFile) -> tuple[int, str]:

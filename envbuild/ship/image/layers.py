@@ -17,7 +17,7 @@ from envbuild.engine.image import Layer
 from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.model import CondaPackage, DebianPackage, File, Lock
 from envbuild.ship.image import tars
-from envbuild.ship.image.groups import Group, groups
+from envbuild.ship.image.groups import LayerGroup, groups
 from envbuild.store.cache import Cache
 from envbuild.store.settings import debian_public_mirror
 
@@ -43,7 +43,7 @@ def apt_sources(suite: str) -> str:
     return "\n".join(paragraphs)
 
 
-def group_key(group: Group, lock: Lock) -> str:
+def group_key(group: LayerGroup, lock: Lock) -> str:
     """Return the cache key of a group's layer. Python is part of it, since it writes bytecode."""
     hashes = [package.sha256 for package in group.packages]
     return key_of(tars.FORMAT, hashes, _python_package(lock).sha256, lock.micromamba.sha256)
@@ -53,7 +53,7 @@ def _python_package(lock: Lock) -> CondaPackage:
     return next(package for package in lock.conda if package.name == "python")
 
 
-class Layers:
+class LayerMaker:
     """This makes the layers of one lock, or finds them in the cache.
 
     `paths` gives the downloaded file for each sha256 in the lock.
@@ -103,7 +103,7 @@ class Layers:
         """Return the layer of the wheels that were built from source, if there are any."""
         if not wheels:
             return []
-        return [self._group_layer(Group("built from source", tuple(wheels)))]
+        return [self._group_layer(LayerGroup("built from source", tuple(wheels)))]
 
     def installed(self) -> set[str]:
         """Return the paths that the packages fill, relative to the environment's prefix."""
@@ -148,13 +148,13 @@ class Layers:
         names = tuple(package.name for package in packages)
         return tars.cached_layer(self._cache, key, name, names, make)
 
-    def _group_layer(self, group: Group) -> Layer:
+    def _group_layer(self, group: LayerGroup) -> Layer:
         """Return the layer of a group of conda packages or of wheels."""
         names = tuple(package.name for package in group.packages)
         make = partial(self._write_group_layer, group)
         return tars.cached_layer(self._cache, group_key(group, self._lock), group.name, names, make)
 
-    def _write_group_layer(self, group: Group, entry: Path) -> None:
+    def _write_group_layer(self, group: LayerGroup, entry: Path) -> None:
         """Install a group into a scratch folder, and write that as a layer into a cache entry."""
         with self._cache.scratch("layer") as scratch:
             stage = scratch / "stage"
@@ -172,7 +172,7 @@ class Layers:
             for script in stage.glob("etc/conda/activate.d/*.sh"):
                 shutil.copyfile(script, entry / script.name)
 
-    def _install(self, group: Group, stage: Path) -> dict[str, tree.Stream]:
+    def _install(self, group: LayerGroup, stage: Path) -> dict[str, tree.Stream]:
         """Install a group into `stage`.
 
         A wheel's large files are left empty there, and their content is returned instead, so that

@@ -182,7 +182,7 @@ class _AssetPinner:
 
     def _on_hub(self, request: AssetRequest, earlier: Asset | None) -> Asset:
         """Pin a model on the Hugging Face hub, at the earlier pin's commit if there is one."""
-        from envbuild.store import hub  # imported late, because its library is slow to load
+        from envbuild.store import hub
 
         name, revision = request.name, request.rev or "main"
         model = hub.look_up(name, (earlier and earlier.commit) or revision, request.where)

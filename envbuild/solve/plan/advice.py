@@ -13,11 +13,11 @@ from envbuild.solve.plan.choice import (
     beyond_tables,
     candidates,
     choose,
-    is_for,
+    choose_packages,
+    is_for_cuda,
     known_builds,
     nearest,
     releases_of,
-    settle,
 )
 
 
@@ -86,7 +86,7 @@ def obstacle(query: BuildQuery) -> Obstacle:
 
     device = "the CPU" if query.cuda == CPU else f"CUDA {query.cuda or ''}".strip()
     cudas = _listing(build.cuda for build in remaining if build.cuda and build.confirmed)
-    remaining = [build for build in remaining if is_for(build, query.cuda)]
+    remaining = [build for build in remaining if is_for_cuda(build, query.cuda)]
     if not remaining:
         only = f", only for CUDA {cudas}" if cudas else ""
         return Obstacle("torch-cuda-mismatch", "cuda", f"{subject} has no build for {device}{only}")
@@ -128,7 +128,7 @@ def _describe(choice: Choice, query: BuildQuery) -> str:
     for name, variant in choice.variants.items():
         versions[name] = variant.versions.removeprefix("==")
     for name, specifier in query.packages.items():
-        if settle(build, choice.python, {name: specifier}) is None:
+        if choose_packages(build, choice.python, {name: specifier}) is None:
             parts.append(f"{name} {versions[name]}".strip())
     return ", ".join(parts)
 

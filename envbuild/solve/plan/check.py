@@ -10,13 +10,13 @@ from envbuild.core.report import Finding
 from envbuild.knowledge.compat.gpus import Gpu, find_gpus
 from envbuild.solve.plan import libraries, rules
 from envbuild.solve.plan.choice import BuildQuery
-from envbuild.solve.plan.contents import dependencies_of
+from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.devices import DeviceCheck
 from envbuild.solve.plan.format2 import outdated_masks
-from envbuild.solve.plan.locking import completed
 from envbuild.solve.plan.locks import Planned, plan_with_lock
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.planning import Impossible, place_of, query_of
+from envbuild.solve.plan.requirements import dependencies_of
 from envbuild.solve.recipe import values
 from envbuild.solve.recipe.loader import Cell, load_cells
 from envbuild.solve.recipe.secrets import secret_findings

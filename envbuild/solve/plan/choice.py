@@ -194,7 +194,7 @@ def _channel_may_have(package: KnownPackage, specifier: str, build: TorchBuild) 
     return package.conda_forge and overlap(specifier, "") and bool(build.cuda or not needs_cuda)
 
 
-def settle(build: TorchBuild, python: str, packages: Mapping[str, str]) -> Choice | None:
+def choose_packages(build: TorchBuild, python: str, packages: Mapping[str, str]) -> Choice | None:
     """Choose each package's version for this build, or return None if one has none."""
     ready, releases, variants = {}, {}, {}
     for name, specifier in packages.items():
@@ -225,13 +225,13 @@ def serves(build: TorchBuild, gpus: tuple[Gpu, ...], driver: str | None) -> bool
     return not build.cuda or all(build.reach(gpu.sm) == "machine code" for gpu in gpus)
 
 
-def knows(cuda: str, gpu: Gpu) -> bool:
+def nvrtc_knows_gpu(cuda: str, gpu: Gpu) -> bool:
     """Return whether this CUDA's NVRTC, which compiles some of torch's operators, knows the GPU."""
     first = first_toolkit(gpu.sm)
     return first is None or numbers(cuda) >= numbers(first.version)
 
 
-def is_for(build: TorchBuild, cuda: str | None) -> bool:
+def is_for_cuda(build: TorchBuild, cuda: str | None) -> bool:
     """Return whether the build is for `cuda`: "cpu", a version, or None for any CUDA."""
     if build.cuda is None or cuda == CPU:
         return build.cuda is None and cuda == CPU
@@ -288,7 +288,7 @@ def _possible_on_channel(query: BuildQuery) -> Iterator[TorchBuild]:
     """
     if query.channel is not None or query.source not in (None, "conda-forge"):
         return
-    rows = [build for build in _builds_of(query.torch, None) if is_for(build, query.cuda)]
+    rows = [build for build in _builds_of(query.torch, None) if is_for_cuda(build, query.cuda)]
     expected = [build for build in rows if build.source == "conda-forge"]
     if query.cuda or query.source:
         for build in expected:
@@ -298,7 +298,7 @@ def _possible_on_channel(query: BuildQuery) -> Iterator[TorchBuild]:
         return
     for release in _builds_of(query.torch, "pypi"):
         siblings = _builds_of(f"=={release.torch}", None)
-        if any(is_for(build, leading(cuda, 1)) for build in siblings):
+        if any(is_for_cuda(build, leading(cuda, 1)) for build in siblings):
             build = assumed_build(release.torch, cuda, "conda-forge")
             yield replace(build, python=f"{release.pythons[0]}-")
 
@@ -337,13 +337,13 @@ def _python_distance(python: str, wanted: str) -> tuple[int, int]:
 def _choices(query: BuildQuery, among: Iterable[TorchBuild], near_python: str) -> Iterator[Choice]:
     """Yield each build that meets the query, with its best Python. GPUs and driver are ignored."""
     for build in among:
-        if not is_for(build, query.cuda):
+        if not is_for_cuda(build, query.cuda):
             continue
         if query.glibc and numbers(build.glibc) > numbers(query.glibc):
             continue
         pythons = [python for python in build.pythons if query.python in (None, python)]
         for python in sorted(pythons, key=lambda python: _python_distance(python, near_python)):
-            if choice := settle(build, python, query.packages):
+            if choice := choose_packages(build, python, query.packages):
                 yield choice
                 break
 
@@ -404,9 +404,9 @@ def _distance(choice: Choice, query: BuildQuery, near_python: str) -> tuple[obje
     """Return a key that sorts first the choice which departs least from the query, torch aside."""
     build = choice.build
     changes_python = query.python not in (None, choice.python)
-    changes_packages = settle(build, choice.python, query.packages) is None
+    changes_packages = choose_packages(build, choice.python, query.packages) is None
     changes_cuda_major, cuda_steps = False, 0
-    if query.cuda and build.cuda and not is_for(build, query.cuda):
+    if query.cuda and build.cuda and not is_for_cuda(build, query.cuda):
         changes_cuda_major = not within(build.cuda, leading(query.cuda, 1))
         cuda_steps = 1 + abs(_position("cuda", build.cuda) - _position("cuda", query.cuda))
     python_steps = _python_distance(choice.python, near_python)[0] if changes_python else 0
@@ -424,7 +424,9 @@ def _distance(choice: Choice, query: BuildQuery, near_python: str) -> tuple[obje
 
 def _is_worth_naming(build: TorchBuild, query: BuildQuery) -> bool:
     """Return False for a faulty build, and for a guess at conda-forge's that was not asked for."""
-    is_asked_for = query.cuda and is_for(build, query.cuda) and _torch_distance(build, query) <= 1
+    is_asked_for = (
+        query.cuda and is_for_cuda(build, query.cuda) and _torch_distance(build, query) <= 1
+    )
     return not build.fault and bool(build.confirmed or build.measured or is_asked_for)
 
 
@@ -459,5 +461,7 @@ def _with_versions_that_fit(choice: Choice, packages: Mapping[str, str]) -> Choi
     """Choose the packages again, and keep to each specifier that this build can meet."""
     kept = {}
     for name, specifier in packages.items():
-        kept[name] = specifier if settle(choice.build, choice.python, {name: specifier}) else ""
-    return settle(choice.build, choice.python, kept)
+        kept[name] = (
+            specifier if choose_packages(choice.build, choice.python, {name: specifier}) else ""
+        )
+    return choose_packages(choice.build, choice.python, kept)

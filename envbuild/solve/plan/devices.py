@@ -15,7 +15,7 @@ from envbuild.knowledge.compat.cuda import (
 from envbuild.knowledge.compat.gpus import Gpu
 from envbuild.knowledge.compat.machine_code import runs_on
 from envbuild.solve.plan.advice import advice
-from envbuild.solve.plan.choice import BuildQuery, choose, knows, serves
+from envbuild.solve.plan.choice import BuildQuery, choose, nvrtc_knows_gpu, serves
 from envbuild.solve.plan.model import Plan
 
 
@@ -75,7 +75,7 @@ class DeviceCheck:
             fix = self._advice() + ("" if self.allow_ptx else " --allow-ptx accepts the PTX.")
             yield _gpu_finding(gpu, "torch-ptx-only", severity, cause, fix)
             yield from self._check_ptx(gpu, "torch", cuda)
-        elif not knows(cuda, gpu) and (first := first_toolkit(gpu.sm)):
+        elif not nvrtc_knows_gpu(cuda, gpu) and (first := first_toolkit(gpu.sm)):
             cause = (
                 f"CUDA {cuda} is older than {gpu}, so the operators that torch compiles "
                 "at run time with NVRTC may fail"

@@ -13,9 +13,9 @@ from envbuild.knowledge.catalog.search import by_name, own_catalog
 from envbuild.knowledge.compat.versions import admits
 from envbuild.lock.model import Lock, Source
 from envbuild.lock.provided import installed_versions
-from envbuild.solve.plan.contents import dependencies_of
-from envbuild.solve.plan.locking import signed, with_proofs
+from envbuild.solve.plan.completing import with_proofs, with_recipe_hashes
 from envbuild.solve.plan.model import Plan
+from envbuild.solve.plan.requirements import dependencies_of
 from envbuild.solve.plan.sources import plan_source, sources_question, with_settings
 from envbuild.solve.recipe.dependencies import Dependency
 
@@ -58,7 +58,7 @@ def upgraded(lock: Lock, plan: Plan) -> Lock:
     dependencies = dependencies_of(plan.cell.recipe, plan.python)
     sources = [_with_build_settings(pin, dependencies.get(pin.name), plan) for pin in lock.sources]
     lock = lock.model_copy(update={"sources": tuple(sources)})
-    return signed(with_proofs(lock, plan, _entries()), plan)
+    return with_recipe_hashes(with_proofs(lock, plan, _entries()), plan)
 
 
 def follows_own_rows(lock: Lock, plan: Plan) -> bool:

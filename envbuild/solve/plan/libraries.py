@@ -10,7 +10,7 @@ from envbuild.knowledge.catalog.search import is_reserved, known_package, known_
 from envbuild.knowledge.compat import transformers
 from envbuild.knowledge.compat.versions import overlap, within
 from envbuild.solve.plan.advice import advice
-from envbuild.solve.plan.choice import BuildQuery, nearest, settle, variant_for
+from envbuild.solve.plan.choice import BuildQuery, choose_packages, nearest, variant_for
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.rules import PlanProblem
 from envbuild.solve.recipe.dependencies import Dependency
@@ -33,7 +33,7 @@ def _advice_for_gpus(plan: Plan, name: str, form: Form, query: BuildQuery) -> st
         return advice(as_planned)
     options = []
     for substitute in known_packages()[name].instead:
-        choice = settle(build, plan.python, {substitute: ""})
+        choice = choose_packages(build, plan.python, {substitute: ""})
         if choice and choice.serves(query.gpus, query.driver):
             options.append(f"{substitute} in its place")
     if served := [gpu.name for gpu in query.gpus if form.runs_on(gpu.sm)]:

@@ -12,7 +12,14 @@ from envbuild.knowledge.compat.builds import CPU, TorchBuild
 from envbuild.knowledge.compat.versions import admits, leading, numbers, overlap
 from envbuild.lock.model import CUDA_PARTS, Lock
 from envbuild.solve.plan.advice import advice, obstacle
-from envbuild.solve.plan.choice import USUAL_PYTHON, BuildQuery, Choice, choose, releases_of, settle
+from envbuild.solve.plan.choice import (
+    USUAL_PYTHON,
+    BuildQuery,
+    Choice,
+    choose,
+    choose_packages,
+    releases_of,
+)
 from envbuild.solve.plan.compilers import (
     cuda_runtime,
     gcc_of,
@@ -20,16 +27,16 @@ from envbuild.solve.plan.compilers import (
     plan_architectures,
     plan_toolchain,
 )
-from envbuild.solve.plan.contents import (
+from envbuild.solve.plan.dev import plan_dev
+from envbuild.solve.plan.locked_build import locked_build
+from envbuild.solve.plan.model import DevPlan, Plan, SourcePlan
+from envbuild.solve.plan.requirements import (
     active_bounds,
     declared_in,
     dependencies_of,
     packages_needing,
     tied_to_torch,
 )
-from envbuild.solve.plan.dev import plan_dev
-from envbuild.solve.plan.locked_build import locked_build
-from envbuild.solve.plan.model import DevPlan, Plan, SourcePlan
 from envbuild.solve.plan.sorting import sort_packages
 from envbuild.solve.plan.sources import project_of
 from envbuild.solve.recipe.dependencies import Dependency
@@ -254,7 +261,7 @@ def plan_locked(cell: Cell, lock: Lock) -> Plan:
     releases: dict[str, CatalogRelease] = {}
     # Each package is settled alone, so that one which no longer fits does not lose the others.
     for name, specifier in packages.items():
-        if choice := settle(build, python, {name: specifier}):
+        if choice := choose_packages(build, python, {name: specifier}):
             ready.update(choice.ready)
             variants.update(choice.variants)
             releases.update(choice.releases)
@@ -275,7 +282,7 @@ def plan_locked(cell: Cell, lock: Lock) -> Plan:
 def _settled(cell: Cell, build: TorchBuild, earlier: Choice) -> Choice:
     """Choose the packages' versions for this build, keeping earlier releases that still fit."""
     packages = tied_to_torch(dependencies_of(cell.recipe, earlier.python))
-    choice = settle(build, earlier.python, packages)
+    choice = choose_packages(build, earlier.python, packages)
     if choice is None:
         query = replace(query_of(cell.recipe), cuda=build.cuda or CPU, torch=f"=={build.torch}")
         query = replace(query, source=build.source, python=earlier.python)
@@ -312,12 +319,3 @@ def load_cell(argument: str) -> Cell:
         fix = f"Pick one, like {argument}@{first.label}. Its cells are {labels}."
         raise InputError(f"{argument} is a matrix of {len(cells)} environments", fix)
     return first
-
-
-def load_plans(argument: str) -> tuple[Plan, ...]:
-    """Plan each cell of a recipe as a first lock would."""
-    return tuple(map(plan_cell, load_cells(argument)))
-
-
-def load_plan(argument: str) -> Plan:
-    return plan_cell(load_cell(argument))

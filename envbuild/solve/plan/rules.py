@@ -17,9 +17,9 @@ from envbuild.knowledge.compat.versions import leading, numbers, overlap, within
 from envbuild.solve.plan.advice import advice
 from envbuild.solve.plan.choice import release_for
 from envbuild.solve.plan.compilers import gcc_of, nvcc_of
-from envbuild.solve.plan.contents import active_bounds
 from envbuild.solve.plan.model import Plan, SourcePlan
 from envbuild.solve.plan.planning import query_of
+from envbuild.solve.plan.requirements import active_bounds
 from envbuild.solve.recipe.dependencies import Dependency
 
 _CORRECT_THE_PATH = "Correct the path. It is relative to the file that names it."

@@ -11,8 +11,8 @@ from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.builds import TorchBuild
 from envbuild.lock.provided import conda_name
 from envbuild.solve.plan.choice import Choice, release_for, releases_of
-from envbuild.solve.plan.contents import add_requirement, joined
 from envbuild.solve.plan.model import SourcePlan
+from envbuild.solve.plan.requirements import add_requirement, joined
 from envbuild.solve.plan.sources import plan_source
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.recipe.loader import Cell

@@ -16,7 +16,7 @@ from envbuild.knowledge.compat.builds import CPU
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.io import dump_lock
 from envbuild.lock.model import Asset, Lock, Source
-from envbuild.solve.plan.locking import signed
+from envbuild.solve.plan.completing import with_recipe_hashes
 from envbuild.solve.plan.planning import load_cell, plan_locked
 from envbuild.solve.recipe.model import NOT_FOR_CONDA
 
@@ -113,7 +113,9 @@ def write_standalone(
         asset.model_copy(update={"asked": request.meaning, "chosen_for": ""})
         for asset, request in zip(lock.assets, cell.recipe.assets or (), strict=True)
     )
-    new_lock = signed(lock.model_copy(update={"assets": assets}), plan_locked(cell, lock))
+    new_lock = with_recipe_hashes(
+        lock.model_copy(update={"assets": assets}), plan_locked(cell, lock)
+    )
     lock_file = folder / f"{target.name}.lock.json"
     lock_file.write_text(dump_lock(new_lock))
     return [*(folder / name for name in files), lock_file]

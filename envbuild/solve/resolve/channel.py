@@ -20,7 +20,6 @@ from envbuild.knowledge.compat.versions import admits_loosely, leading, numbers
 from envbuild.lock.model import Lock
 from envbuild.lock.provided import conda_name, index_name
 from envbuild.solve.plan.choice import BuildQuery, Choice, Pick, choose
-from envbuild.solve.plan.contents import dependencies_of, tied_to_torch
 from envbuild.solve.plan.locked_build import locked_build
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.planning import (
@@ -31,6 +30,7 @@ from envbuild.solve.plan.planning import (
     plan_on,
     query_of,
 )
+from envbuild.solve.plan.requirements import dependencies_of, tied_to_torch
 from envbuild.solve.plan.sorting import conda_spec
 from envbuild.solve.recipe.dependencies import Dependency
 from envbuild.solve.resolve.machine_code import machine_code_of

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from envbuild.core.errors import InputError, Location
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.lock.model import IndexFile
-from envbuild.solve.plan.contents import applies, dependencies_of
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.planning import plan_wider
+from envbuild.solve.plan.requirements import applies, dependencies_of
 from envbuild.solve.recipe.dependencies import Dependency
-from envbuild.solve.resolve.sources import parsed
+from envbuild.solve.resolve.sources import parse_requirements
 from envbuild.source.packaging.metadata import PackageMetadata
 
 
@@ -50,7 +50,7 @@ def with_needs_of_sources(plan: Plan, projects: Mapping[str, PackageMetadata]) -
     needs = []
     for name, project in projects.items():
         where = places.get(name) or Location(str(plan.file))
-        for need in parsed((*project.requires, *project.build_requires)):
+        for need in parse_requirements((*project.requires, *project.build_requires)):
             marker = str(need.marker or "")
             needs.append(Dependency(need.name, where, str(need.specifier), marker=marker))
     return _widened(plan, needs, has_cuda=any(project.has_cuda for project in projects.values()))

@@ -11,7 +11,7 @@ from envbuild.core.files import key_of
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.model import CondaPackage, DebianPackage, Dev, Lock, Source, Toolchain, Torch
 from envbuild.lock.provided import provided_by
-from envbuild.solve.plan.locking import completed
+from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.sources import sources_question
 from envbuild.solve.resolve.channel import Channel, all_compiled, conda_bounds
@@ -49,7 +49,7 @@ def _questions(plan: Plan) -> dict[str, str]:
     return questions
 
 
-def nearest(plan: Plan, locks: Iterable[Lock]) -> Lock | None:
+def nearest_lock(plan: Plan, locks: Iterable[Lock]) -> Lock | None:
     """Pick another recipe's lock to start from, so that the two share files, layers and wheels."""
     asked, torch = _questions(plan), _torch(plan)
     alike = [

@@ -39,7 +39,7 @@ _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
 
 
 @dataclass(frozen=True)
-class Question:
+class PipRequest:
     """This is all that uv is told for one resolution."""
 
     requirements: Sequence[str]
@@ -76,7 +76,7 @@ def _best_sdist(files: Sequence[DistributionPackage]) -> DistributionPackage | N
     return min(sdists, key=lambda file: not file.filename.endswith(".tar.gz"), default=None)
 
 
-def _write_inputs(question: Question, folder: Path) -> list[str]:
+def _write_inputs(question: PipRequest, folder: Path) -> list[str]:
     """Write the question's lists into files in `folder`, and return uv's options for them."""
     constraints = [*question.constraints, *LAST_INSTALLABLE]
     # An override would replace the question's own requirement too, so that becomes a constraint.
@@ -156,11 +156,11 @@ class PipSolver:
                 return pinned
         return None
 
-    def versions(self, question: Question) -> Mapping[str, str]:
+    def versions(self, question: PipRequest) -> Mapping[str, str]:
         """Return the version that uv chooses for each package, without pinning any file."""
         return self._resolve(question, self._target).versions
 
-    def solve(self, question: Question) -> list[IndexFile]:
+    def solve(self, question: PipRequest) -> list[IndexFile]:
         """Return a wheel for each package, or its sdist where no wheel fits, sorted by name."""
         only_binary = [f"--only-binary={name}" for name in question.only_binary]
         resolution = self._resolve(question, [*self._target, *only_binary])
@@ -173,7 +173,7 @@ class PipSolver:
         files = sorted([*pinned, *question.given], key=lambda file: file.name)
         return [file.model_copy(update={"core": file.name in core}) for file in files]
 
-    def _resolve(self, question: Question, flags: Sequence[str]) -> Resolution:
+    def _resolve(self, question: PipRequest, flags: Sequence[str]) -> Resolution:
         """Answer the question. With a date, uv runs until the versions are of that date."""
         allowed = partial(without_addresses, python=self._python, built=question.excluded)
         question = replace(
@@ -194,7 +194,7 @@ class PipSolver:
             return self._dates.settle(solve, question.requirements, question.constraints, given)
 
     def _run_past_sdists(
-        self, question: Question, folder: Path, flags: Sequence[str]
+        self, question: PipRequest, folder: Path, flags: Sequence[str]
     ) -> Resolution:
         """Run uv. Whenever it stops at an sdist, learn what that needs, and run it again."""
         while True:
@@ -206,7 +206,7 @@ class PipSolver:
                 if not (stopped_at and self.unrun.learn(stopped_at)):
                     raise
 
-    def _run_uv(self, question: Question, folder: Path, flags: Sequence[str]) -> Resolution:
+    def _run_uv(self, question: PipRequest, folder: Path, flags: Sequence[str]) -> Resolution:
         """Run uv once, and make sure that no index refused to answer for a package."""
         options = _write_inputs(question, folder)
         given = [f"{file.name} @ {address}" for file, address in question.given.items()]

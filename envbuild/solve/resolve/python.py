@@ -14,8 +14,8 @@ from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.resolve.offers import is_pip_version
-from envbuild.solve.resolve.pip import PipSolver, Question
-from envbuild.solve.resolve.sources import inspect_source, parsed, pin_source
+from envbuild.solve.resolve.pip import PipRequest, PipSolver
+from envbuild.solve.resolve.sources import inspect_source, parse_requirements, pin_source
 from envbuild.source.packaging.metadata import PackageMetadata
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store.downloads import Downloader
@@ -111,7 +111,9 @@ class PythonLocker:
             for pin in sorted(all_pins, key=lambda pin: pin.name)
         ]
         previous = self._previous
-        installer = previous.installer if previous else self._solver.solve(Question([INSTALLER]))[0]
+        installer = (
+            previous.installer if previous else self._solver.solve(PipRequest([INSTALLER]))[0]
+        )
         return PythonPins(wheels, tuple(sources), installer, self.inflater())
 
     def inflater(self) -> IndexFile | None:
@@ -121,7 +123,7 @@ class PythonLocker:
         if previous and (not kept or best_wheel([kept.file], plan.python, plan.glibc)):
             return kept
         try:
-            return self._solver.solve(Question([INFLATER], only_binary=(":all:",)))[0]
+            return self._solver.solve(PipRequest([INFLATER], only_binary=(":all:",)))[0]
         except EnvbuildError:  # a mirror that lacks it costs only speed
             return None
 
@@ -148,13 +150,15 @@ class PythonLocker:
                 bounds.append(f"{conda_names[name]} {operator}{chosen[name]}")
         return bounds
 
-    def _question(self, conda: Sequence[CondaPackage]) -> Question:
+    def _question(self, conda: Sequence[CondaPackage]) -> PipRequest:
         """Put together what the recipe and its sources require."""
         plan = self._plan
         built = {source.name for source in plan.sources}
-        requirements = [_without_local_builds(requirement) for requirement in parsed(plan.pip)]
+        requirements = [
+            _without_local_builds(requirement) for requirement in parse_requirements(plan.pip)
+        ]
         for project in self.projects.values():
-            for need in parsed(project.requires):
+            for need in parse_requirements(project.requires):
                 # The recipe chooses torch. A package's own bound is reported once it is built.
                 if need.name != "torch" and need.name not in built:
                     requirements.append(str(need))
@@ -164,7 +168,7 @@ class PythonLocker:
         if plan.torch_index:
             build = "cu" + plan.cuda.replace(".", "") if plan.cuda else "cpu"
             from_torch_index = self._solver.from_torch_index(plan.torch_index, build)
-        return Question(
+        return PipRequest(
             requirements=requirements,
             constraints=plan.constraints,
             provided=provided_by(conda),
@@ -174,7 +178,7 @@ class PythonLocker:
             given=from_torch_index,
         )
 
-    def _solve(self, question: Question) -> list[IndexFile]:
+    def _solve(self, question: PipRequest) -> list[IndexFile]:
         """Take an older wheel over compiling a newer sdist, but build pure Python at its newest."""
         files = self._solver.solve(question)
         inspected: set[str] = set()
@@ -219,14 +223,16 @@ class PythonLocker:
         if project := self.projects.get(source.name):
             lines += project.build_requires
         lines += self._solver.unrun.undeclared(source.sdist)
-        return parsed(lines)
+        return parse_requirements(lines)
 
     def _with_build_needs(self, source: Source, core: Mapping[str, str], built: set[str]) -> Source:
         """Add the wheels that the source's build needs, and the sources to build before it.
 
         A package in `built` never comes from the index, not even for another's build.
         """
-        requires = {name: parsed(project.requires) for name, project in self.projects.items()}
+        requires = {
+            name: parse_requirements(project.requires) for name, project in self.projects.items()
+        }
         graph = {}
         for name, needs in requires.items():
             graph[name] = {need.name for need in needs} & built
@@ -253,7 +259,7 @@ class PythonLocker:
         if not lacking:
             return ()
         earlier = self._earlier.get(source.name)
-        question = Question(
+        question = PipRequest(
             lacking,
             self._plan.constraints,
             excluded=_NEVER_FOR_BUILDS,

@@ -86,12 +86,12 @@ def inspect_source(
     with downloader.cache.scratch("source") as scratch:
         project = read_project(job.stage(scratch / "source"), pin.name, job.where)
     overrides = wanted.overrides if wanted else ()
-    replaced = {need.name for need in parsed(overrides)}
-    kept = (str(need) for need in parsed(project.requires) if need.name not in replaced)
+    replaced = {need.name for need in parse_requirements(overrides)}
+    kept = (str(need) for need in parse_requirements(project.requires) if need.name not in replaced)
     return replace(project, requires=(*kept, *overrides))
 
 
-def parsed(requirements: Iterable[str]) -> list[Requirement]:
+def parse_requirements(requirements: Iterable[str]) -> list[Requirement]:
     """Parse requirements, and normalise their names.
 
     What does not parse is left out, as it may be only part of a string that `setup.py` builds.

@@ -3,9 +3,9 @@
 import pytest
 
 from envbuild.lock.model import IndexFile
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.resolve.implied import with_needs_of_wheels
 from tests.support.common import ROOT, envbuild, forget_tables, write_files, write_recipe
+from tests.support.recipes import load_plan
 
 ALL = ("c", "c++", "cuda-headers", "nvcc")
 CUDA = {"torch": "2.4.1", "cuda": "12.1"}

@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from envbuild.lock.io import read_lock
-from envbuild.ship.image.layers import Layers
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.store.addresses import debian_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
@@ -38,7 +38,7 @@ def system():
     with open_cache() as cache:
         wanted = (debian_file(one, lock.debian_time) for one in (*lock.base, *lock.apt))
         paths = Downloader(cache).fetch_all(wanted)
-        layers = Layers(cache, lock, paths, ROOT)
+        layers = LayerMaker(cache, lock, paths, ROOT)
         yield [paths[one.sha256] for one in lock.base], layers.base(), *layers.apt()
 
 

@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from envbuild.build.wheels.private import without_private_files
 from envbuild.core.errors import InputError
 from envbuild.core.report import Report
+from envbuild.ship.bundle.private_sources import without_private_files
 from envbuild.source.packaging.listing import list_files
 from tests.support.common import ROOT, write_files
 

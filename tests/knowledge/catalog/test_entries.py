@@ -9,8 +9,8 @@ from packaging.requirements import Requirement
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.solve.plan.locks import plan_with_lock
-from envbuild.solve.plan.planning import load_plan
 from tests.support.common import ROOT, commit_all, envbuild, envbuild_json, statuses, write_files
+from tests.support.recipes import load_plan
 from tests.support.tiny import module_source, setup_script
 
 ENTRY = """\

@@ -7,8 +7,8 @@ from envbuild.lock.io import read_lock
 from envbuild.lock.provided import installed_versions
 from envbuild.pipeline.commands.lock import lock_recipe
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.planning import load_plan
 from tests.support.common import write_recipe
+from tests.support.recipes import load_plan
 
 pytestmark = pytest.mark.full
 

@@ -8,13 +8,13 @@ from envbuild.ship.bundle import alias
 def links(tmp_path, monkeypatch):
     """The folder of links, moved to where no other run uses it."""
     monkeypatch.setattr(alias, "_TEMPORARY", tmp_path)
-    link = alias.plain_name(tmp_path / "my cache")
+    link = alias.installable_path(tmp_path / "my cache")
     link.unlink()
     return link.parent
 
 
 def test_a_plain_path_needs_no_link(links, tmp_path):
-    assert alias.plain_name(tmp_path / "环境") == tmp_path / "环境"
+    assert alias.installable_path(tmp_path / "环境") == tmp_path / "环境"
     assert not list(links.iterdir())
 
 
@@ -25,5 +25,5 @@ def test_a_folder_that_others_could_change_is_refused(links, tmp_path, fault):
     else:
         links.chmod(0o777)
     with pytest.raises(EnvbuildError, match="not yours alone\nSet ENVBUILD_CACHE"):
-        alias.plain_name(tmp_path / "my cache")
+        alias.installable_path(tmp_path / "my cache")
     assert not list(links.iterdir())

@@ -7,11 +7,11 @@ import pytest
 from envbuild.lock.io import read_lock
 from envbuild.lock.model import IndexFile
 from envbuild.ship.bundle.pack import write_bundle
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.resolve.python import PythonLocker
 from envbuild.store.addresses import index_file
 from envbuild.store.downloads import Downloader
 from tests.support.common import ROOT
+from tests.support.recipes import load_plan
 from tests.support.small_bundle import describe, make_wheel, run, small_lock, untar
 
 FOR_PYTHON_39 = read_lock(ROOT / "lockfiles/cpu-pt200.lock.json")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from envbuild.ship.bundle.alias import plain_name
+from envbuild.ship.bundle.alias import installable_path
 from envbuild.ship.bundle.install import install_bundle, is_installed
 from tests.support.small_bundle import on_small_disk, run, snapshot
 
@@ -130,10 +130,10 @@ def test_envbuild_installs_under_a_cache_of_any_name(small_tar, tmp_path, name):
     probe = install_bundle(small_tar, prefix, tmp_path / name / "scratch", tmp_path / "log")
     script = '. "$0/bin/activate" && kernels && python "$1/smoke.py"'
     assert run("sh", "-c", script, prefix, probe) == "kernels ran\nsmoke passed\n"
-    plain_name(prefix).unlink()  # as a restart does
+    installable_path(prefix).unlink()  # as a restart does
     assert is_installed(prefix)
     assert run("sh", "-c", script, prefix, probe) == "kernels ran\nsmoke passed\n"
-    link, moved = plain_name(prefix), prefix.rename(prefix.with_name("moved"))
+    link, moved = installable_path(prefix), prefix.rename(prefix.with_name("moved"))
     assert not is_installed(moved)
     assert not link.is_symlink()
-    plain_name(moved).unlink()
+    installable_path(moved).unlink()

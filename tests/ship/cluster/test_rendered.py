@@ -8,7 +8,7 @@ import yaml
 
 from envbuild.ship.cluster.files import cluster_files
 from envbuild.solve.plan.ci_matrix import ci_cells
-from envbuild.solve.plan.planning import load_plan, load_plans
+from tests.support.recipes import load_plan, load_plans
 from tests.support.registry import needs
 
 CUDA = 'cuda: "11.8"\ntorch: 2.3.1\ngpus: [T4]\npackages: {pytorch3d: 0.7.8, knn_cuda: "0.2"}\n'

@@ -9,7 +9,7 @@ import pytest
 from envbuild.build.install.tree import Content, Link
 from envbuild.core.errors import EnvbuildError
 from envbuild.engine.image import Image
-from envbuild.engine.loading import deliver
+from envbuild.engine.loading import load_image
 from envbuild.ship.image import tars
 from envbuild.ship.image.assemble import MARK
 from tests.support.common import container_output, remove_images
@@ -45,9 +45,9 @@ def tree(client, name, scratch):
 
 
 def test_the_dockerfiles_image_equals_the_direct_one(docker_client, image, tmp_path):
-    direct = deliver(docker_client, image)
+    direct = load_image(docker_client, image)
     other = replace(image, tag=image.tag.replace(":direct", ":built"))
-    built = deliver(docker_client, other, dockerfile=True)
+    built = load_image(docker_client, other, dockerfile=True)
     assert tree(docker_client, built, tmp_path) == tree(docker_client, direct, tmp_path)
     for name in (direct, built):
         config = docker_client.images.get(name).attrs["Config"]
@@ -62,17 +62,17 @@ def test_the_base_is_a_debian_that_dpkg_knows(docker_client, base_image):
 
 
 def test_a_base_of_ones_own_keeps_its_path(docker_client, image, base_image):
-    deliver(docker_client, replace(image, layers=image.layers[1:], base=base_image))
+    load_image(docker_client, replace(image, layers=image.layers[1:], base=base_image))
     output = container_output(docker_client, image.tag, ["sh", "-c", "cat /opt/link; echo $PATH"])
     assert output == b"#!/bin/sh\n/opt/env/bin:/usr/bin:/own/bin:/usr/bin\n"
 
 
 def test_a_missing_base_is_named_and_not_pulled(docker_client, image):
     with pytest.raises(EnvbuildError, match=r"docker pull 127\.0\.0\.1:1/absent"):
-        deliver(docker_client, replace(image, base="127.0.0.1:1/absent"))
+        load_image(docker_client, replace(image, base="127.0.0.1:1/absent"))
 
 
 def test_a_replaced_image_is_removed(docker_client, image):
-    old = deliver(docker_client, image)
-    deliver(docker_client, replace(image, env={}))
+    old = load_image(docker_client, image)
+    load_image(docker_client, replace(image, env={}))
     assert old not in docker_client.api.images(quiet=True)

@@ -16,7 +16,7 @@ from docker.errors import ImageNotFound
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import sha256_of
-from envbuild.engine.loading import deliver
+from envbuild.engine.loading import load_image
 from envbuild.ship.publish.oci import oci_image
 from envbuild.store.cache import open_cache
 from tests.support.common import container_output
@@ -213,7 +213,7 @@ def test_a_users_base_is_configured_as_in_the_image_that_was_tested(
     docker_client, based, cache, tmp_path
 ):
     image = replace(based, labels={"own": "label"})
-    tested = docker_client.api.inspect_image(deliver(docker_client, image))["Config"]
+    tested = docker_client.api.inspect_image(load_image(docker_client, image))["Config"]
     published = json.loads(oci_image(image, cache).config.content)["config"]
     assert published["Env"] == sorted(tested["Env"])
     for key in ("Cmd", "Entrypoint", "Labels"):

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.locking import signed
-from envbuild.solve.plan.planning import Impossible, load_plan
+from envbuild.solve.plan.completing import with_recipe_hashes
+from envbuild.solve.plan.planning import Impossible
 from envbuild.solve.recipe.loader import shipped_recipes
 from tests.support.common import ROOT, envbuild, envbuild_json
-from tests.support.recipes import codes, plan, verdict, write
+from tests.support.recipes import codes, load_plan, plan, verdict, write
 
 # The last line is the one at fault. Then the code, and parts of the cause and the fix.
 IMPOSSIBLE = [
@@ -197,7 +197,9 @@ def test_several_gpus_in_one_option():
 
 def test_the_locked_build_is_judged_in_place_of_the_newest():
     assert verdict("knn_cuda:", gpus=["RTX 5060"]).ok
-    older = signed(read_lock(ROOT / "lockfiles/cu121-pt231.lock.json"), load_plan("r.yaml"))
+    older = with_recipe_hashes(
+        read_lock(ROOT / "lockfiles/cu121-pt231.lock.json"), load_plan("r.yaml")
+    )
     Path("r.lock.json").write_text(dump_lock(older))
     (found,) = check_recipe("r.yaml", gpus=["RTX 5060"])
     assert (found.ok, found.locked, found.torch) == (False, True, "2.3.1")

@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.core.errors import InputError, Location
-from envbuild.solve.plan.planning import load_plan
-from tests.support.recipes import anonymous, plan, refusal, verdict, write
+from tests.support.recipes import anonymous, load_plan, plan, refusal, verdict, write
 
 PARENT = """\
 description: The lab's base

@@ -2,8 +2,7 @@ import pytest
 
 from envbuild.core.errors import InputError
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.planning import load_plan, load_plans
-from tests.support.recipes import anonymous, plan, refusal, write
+from tests.support.recipes import anonymous, load_plan, load_plans, plan, refusal, write
 
 GRID = "torch: 2.3.1\ngpus: T4\nmatrix:\n  cuda: [cpu, 12.1]\n  python: [3.10, 3.11]\n"
 

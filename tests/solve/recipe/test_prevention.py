@@ -6,9 +6,8 @@ from packaging.requirements import Requirement
 from envbuild.knowledge.compat.versions import numbers
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.locks import plan_with_lock
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.recipe.loader import shipped_recipes
-from tests.support.recipes import codes, plan, refusal, verdict
+from tests.support.recipes import codes, load_plan, plan, refusal, verdict
 
 LOCKED = [name for name in shipped_recipes() if plan_with_lock(load_plan(name).cell).lock]
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.solve.plan.planning import load_plan
-from tests.support.recipes import codes, plan, verdict, write
+from tests.support.recipes import codes, load_plan, plan, verdict, write
 
 # The clean form, then others.
 SAME = [

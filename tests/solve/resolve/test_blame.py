@@ -2,9 +2,9 @@
 
 import pytest
 
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.resolve.blame import with_lines
 from envbuild.solve.resolve.failures import SolverFailure, read_solver_output
+from tests.support.recipes import load_plan
 
 RECIPE = "torch: 2.1.2\npip: [requests]\nconda:\n- ray-tools=0.1.4\n- ray\n"
 

@@ -7,7 +7,7 @@ from envbuild.init.channel import ask_channel
 from envbuild.init.run import init
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.locking import completed
+from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.locks import plan_with_lock
 from envbuild.solve.plan.planning import Impossible, load_cell, plan_wider
 from envbuild.solve.recipe.dependencies import Dependency

@@ -5,15 +5,15 @@ import json
 import pytest
 
 from envbuild.core.events import Notice, listening
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.plan.sources import sources_question
-from envbuild.solve.resolve.pip import PipSolver, Question
+from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.solve.resolve.sources import pin_source
 from envbuild.store.downloads import Downloader
 from envbuild.store.indexes import ListedFile, Page
 from tests.support import tiny
 from tests.support.common import commit_all, write_files, write_recipe
 from tests.support.dated_index import publish, publish_sdist, use_index
+from tests.support.recipes import load_plan
 
 pytestmark = pytest.mark.heavy
 
@@ -24,7 +24,7 @@ def locked(mirror, empty_cache, monkeypatch):
 
     def solve(day, *requirements, **more):
         solve.solver = PipSolver(Downloader(empty_cache), "3.9", "2.17", day)
-        solve.files = solve.solver.solve(Question(requirements, **more))
+        solve.files = solve.solver.solve(PipRequest(requirements, **more))
         return {file.name: file.version for file in solve.files}
 
     return solve

@@ -2,10 +2,10 @@
 
 import pytest
 
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.resolve.implied import with_needs_of_sources
 from envbuild.source.packaging.metadata import read_project
 from tests.support.common import write_files, write_recipe
+from tests.support.recipes import load_plan
 
 
 @pytest.mark.parametrize(("source", "nvcc"), [("kernel.cu", "12.1"), ("kernel.c", None)])

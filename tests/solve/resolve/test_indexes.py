@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.solve.resolve.pip import PipSolver, Question
+from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.store.addresses import index_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
@@ -48,14 +48,14 @@ def solver(mirror, empty_cache, monkeypatch):
 
 
 def locked(solver, *requirements):
-    return {file.name: file.version for file in solver.solve(Question(requirements))}
+    return {file.name: file.version for file in solver.solve(PipRequest(requirements))}
 
 
 def test_the_labs_package_goes_before_a_public_namesake(mirror, solver):
     offer(mirror, "public", "easydict", "1.15", needs="six")
     offer(mirror, "public", "six", "1.0")
     labs = offer(mirror, "lab", "easydict", "1.15", needs="six")
-    easydict, six = solver().solve(Question(["easydict"]))
+    easydict, six = solver().solve(PipRequest(["easydict"]))
     assert (easydict.size, six.name) == (len(labs), "six")
 
 
@@ -86,7 +86,7 @@ def test_an_sdist_is_not_taken_from_a_namesake_either(mirror, solver, status):
 
 def test_a_locked_file_that_no_index_gives_names_the_one_that_refused(mirror, solver, tmp_path):
     offer(mirror, "lab", "easydict", "99.0")
-    (file,) = solver().solve(Question(["easydict"]))
+    (file,) = solver().solve(PipRequest(["easydict"]))
     mirror.files["/lab/easydict/"] = 401
     with pytest.raises(EnvbuildError, match="/lab answered HTTP 401"):
         list(index_file(file, "3.9").addresses())
@@ -126,7 +126,7 @@ def test_a_wheel_with_no_stated_hash_is_fetched_once(mirror, solver):
     solver = solver()
     for _ in range(2):
         given = solver.from_torch_index(["torch==1.0"], "cpu")
-        files = solver.solve(Question(["six"], given=given))
+        files = solver.solve(PipRequest(["six"], given=given))
     assert [(file.name, file.index) for file in files] == [
         ("six", "pypi"),
         ("torch", "pytorch/cpu"),
@@ -137,7 +137,7 @@ def test_a_wheel_with_no_stated_hash_is_fetched_once(mirror, solver):
 def test_a_yanked_wheel_is_passed_over_for_its_sibling(mirror, solver):
     offer(mirror, "public", "six", "1.0", tags="cp39-cp39-linux_x86_64", mark="data-yanked")
     offer(mirror, "public", "six", "1.0")
-    assert solver().solve(Question(["six"]))[0].file == "six-1.0-py3-none-any.whl"
+    assert solver().solve(PipRequest(["six"]))[0].file == "six-1.0-py3-none-any.whl"
 
 
 def test_pytorchs_own_index_is_found_through_uv(mirror, solver, monkeypatch, tmp_path):

@@ -2,10 +2,10 @@ import pytest
 
 from envbuild.core.errors import InputError
 from envbuild.lock.io import read_lock
-from envbuild.solve.plan.planning import load_plan
 from envbuild.solve.resolve.python import PythonLocker
 from envbuild.store.downloads import Downloader
 from tests.support.common import ROOT
+from tests.support.recipes import load_plan
 
 
 def test_condas_cpu_torch_cannot_stand_in_for_pypis(empty_cache):

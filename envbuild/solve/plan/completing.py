@@ -70,7 +70,7 @@ def with_proofs(lock: Lock, plan: Plan, entries: Mapping[str, KnownPackage]) -> 
     )
 
 
-def signed(lock: Lock, plan: Plan) -> Lock:
+def with_recipe_hashes(lock: Lock, plan: Plan) -> Lock:
     """Return the lock with the hashes that tie it to this plan's recipe."""
     hashes = {"recipe": plan.meaning, "settings": settings_key(plan.cell)}
     return lock.model_copy(update={"format": FORMAT, "own_rows": dict(plan.own_rows), **hashes})
@@ -84,4 +84,4 @@ def completed(lock: Lock, plan: Plan) -> Lock:
         for pin in lock.sources
     )
     lock = with_proofs(lock.model_copy(update={"sources": sources}), plan, known_packages())
-    return signed(lock, plan)
+    return with_recipe_hashes(lock, plan)
