@@ -7,8 +7,8 @@ import pytest
 
 from envbuild.core.errors import InputError
 from envbuild.solve.plan.check import check_recipe
-from envbuild.solve.plan.planning import plan_cell
-from envbuild.solve.recipe.loader import load_cell, load_cells
+from envbuild.solve.plan.planning import load_cell, plan_cell
+from envbuild.solve.recipe.loader import load_cells
 
 
 def load_plan(argument):

@@ -35,7 +35,7 @@ class SystemPackage(Record):
     asked: bool
 
 
-class TorchBuild(Record):
+class RequiredTorch(Record):
     """This is the build of torch that compiled wheels need on the target."""
 
     # The minor version, such as 3.11.
@@ -65,7 +65,7 @@ class Manifest(Record):
     driver: str | None = None
     gpus: tuple[str, ...] = ()
     # Only in a wheelhouse that leaves torch to the target.
-    torch: TorchBuild | None = None
+    torch: RequiredTorch | None = None
     # Paths in the bundle; the packages are in the order of installation.
     conda: tuple[str, ...] = ()
     wheels: tuple[str, ...] = ()

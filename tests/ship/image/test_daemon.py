@@ -8,10 +8,9 @@ import pytest
 
 from envbuild.build.install.tree import Content, Link
 from envbuild.core.errors import EnvbuildError
-from envbuild.engine.image import Image
+from envbuild.engine.image import VERSION_LABEL, Image
 from envbuild.engine.loading import load_image
 from envbuild.ship.image import tars
-from envbuild.ship.image.assemble import MARK
 from tests.support.common import container_output, remove_images
 
 AWKWARD = """a "b" 'c' $HOME ${X:-y} `id` \\n\\ # 点云 \\"""
@@ -27,7 +26,9 @@ def image(base_layer, empty_cache):
     top = tars.cached_layer(empty_cache, "k", "top", (), lambda to: tars.write_layer(nodes, to))
     tag = f"envbuild-test/{uuid.uuid4().hex}"
     variables = {"PATH": "/opt/env/bin:/usr/bin", "TEXT": AWKWARD}
-    yield Image(f"{tag}:direct", (base_layer, top), variables, {"text": AWKWARD, MARK: "1"})
+    yield Image(
+        f"{tag}:direct", (base_layer, top), variables, {"text": AWKWARD, VERSION_LABEL: "1"}
+    )
     remove_images(f"{tag}:direct", f"{tag}:built")
 
 

@@ -24,7 +24,7 @@ from envbuild.ship.bundle.compiled.inside.torch_build import describe as describ
 from envbuild.ship.bundle.compiled.tying import tie_wheel
 from envbuild.ship.bundle.contents import manifest_of
 from envbuild.ship.bundle.forms import folder_name
-from envbuild.ship.bundle.manifest import TorchBuild
+from envbuild.ship.bundle.manifest import RequiredTorch
 from envbuild.ship.bundle.members import (
     BundleContents,
     Member,
@@ -93,10 +93,10 @@ def compiled_contents(environment: Environment, scratch: Path) -> BundleContents
     return describe(folder_name(environment.name, "compiled"), manifest, members)
 
 
-def _torch_build(environment: Environment) -> TorchBuild:
+def _torch_build(environment: Environment) -> RequiredTorch:
     """Describe the torch that the environment's wheels were compiled against."""
     lock = environment.lock
-    return TorchBuild(
+    return RequiredTorch(
         python=leading(lock.python, 2),
         torch=leading(lock.torch.version, 3),
         cuda=lock.torch.cuda,

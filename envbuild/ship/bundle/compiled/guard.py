@@ -11,7 +11,7 @@ from pathlib import Path
 
 from envbuild.core.tars import bytes_member, small_tar
 from envbuild.ship.bundle.compiled.inside.torch_build import describe
-from envbuild.ship.bundle.manifest import TorchBuild
+from envbuild.ship.bundle.manifest import RequiredTorch
 from envbuild.ship.bundle.members import Member, text_member
 
 _INSIDE = Path(__file__).with_name("inside")
@@ -37,7 +37,7 @@ def check_build(device):
 class TorchGuard:
     """The guard is a package that every compiled wheel requires. Building it checks torch."""
 
-    needs: TorchBuild
+    needs: RequiredTorch
     # Tells tarballs apart, so that one which is installed does not vouch for another.
     key: str
 
