@@ -24,8 +24,9 @@ _MOST_NESTING = 60
 _MOST_LOOP_PASSES = 500
 
 _ASSIGNMENT = r"([A-Z][A-Z0-9_]*)=(\"[^\"]*\"|'[^']*'|\S*)"
+_PROMPT = r"\$(?![A-Z{]\w*\}? )"  # but not the start of "$PIP install"
 # What may stand before a command: a bullet, a prompt such as "(env) $", sudo and variables.
-_PREFIX = re.compile(rf"(?:(?:[-*$>!%]|\d+\.|\(\S+\)|RUN|sudo|{_ASSIGNMENT})\s*)*")
+_PREFIX = re.compile(rf"(?:(?:[-*>!%]|{_PROMPT}|\d+\.|\(\S+\)|RUN|sudo|{_ASSIGNMENT})\s*)*")
 _CASE_PATTERN = re.compile(r"[\w.*|+\"-]+\) +(?=\S)")
 # A semicolon also starts a requirement's marker, as in `pywin32; sys_platform == "win32"`.
 _SEPARATOR = re.compile(r"&&| & |\|\||;(?![^\"']*(?:python_|sys_|platform_))")
@@ -226,8 +227,11 @@ class _ScriptWalk:
         )
 
     def _simple_command(self, node: Node, branch: _Branch) -> Iterator[ShellCommand]:
+        """Yield a command. One whose program is a variable, as in `$PIP x`, stays as written."""
         written = self._text(node.start_byte, _end_with_redirections(node))
-        text = self._expanded(written[:LONGEST_LINE].partition("\n")[0])
+        text = written[:LONGEST_LINE].partition("\n")[0]
+        if not _VARIABLE_USE.fullmatch(self._written(node.child_by_field_name("name"))):
+            text = self._expanded(text)
         if len(text) < LONGEST_LINE:
             yield self._placed(_command(text, self._locations[node.start_point[0]]), branch)
 

@@ -67,6 +67,8 @@ _RUNS_SCRIPT = re.compile(r"(?:(?:bash|sh|source|\.) +(?:-\w+ +)*|(?=\./))(\S+\.
 _CUDA_IMAGE = re.compile(r"FROM\s.*?(?:pytorch:(?P<torch>[\d.]+)-cuda|cuda:)(?P<cuda>\d+\.\d)")
 _PYTHON_IMAGE = re.compile(r"FROM\s+(?:\S+/)?python:(3\.\d+)")
 _ANY_INSTALL = re.compile(r"\b(?:pip[\d.]*|conda|mamba)\W+(?:\S+ +){0,3}install\W+[\w$]")
+# As in `$PIP_INSTALL numpy`.
+_INSTALL_THROUGH_VARIABLE = re.compile(r"\$\{?(PIP|CONDA)\w*\}? +[\w-]")
 _COMMON_WORD = re.compile(
     r"(?i)\s(a|an|and|are|be|before|can|first|for|from|if|in|is|it|of|on|or|the|then|this|to|will"
     r"|with|you|your|all)(?=[\s,.:]|$)"
@@ -134,6 +136,13 @@ def _script_claims(name: str, shell: ShellState, files_read: FilesRead) -> Itera
 
 def _tests_for_other_system(condition: str) -> bool:
     return "!=" not in condition and _OTHER_SYSTEM.search(condition) is not None
+
+
+def _looks_like_install(command: str) -> bool:
+    """Return whether a command seems to install packages, and does not only speak of that."""
+    if re.match(r"#|echo\b|.*`", command):
+        return False
+    return bool(_ANY_INSTALL.search(command) or _INSTALL_THROUGH_VARIABLE.match(command))
 
 
 def _runs_into_sentence(text: str) -> bool:
@@ -218,7 +227,7 @@ class _CommandReader:
                 yield version_claim("torch", Text.at(image["torch"], where))
         elif image := _PYTHON_IMAGE.match(text):
             yield version_claim("python", Text.at(image[1], where))
-        elif is_code and _ANY_INSTALL.search(text) and not re.match(r"#|echo\b|.*`", text):
+        elif is_code and _looks_like_install(text):
             cause = f"this install command cannot be read: {redact(text)}"
             yield reported(not_placed(cause, where, "Add the packages that it means under `pip`."))
 
