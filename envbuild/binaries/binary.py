@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from envbuild.binaries.elf import Elf, Tag
 from envbuild.binaries.fatbin import Fatbin, read_fatbins
 from envbuild.binaries.file_range import DamagedError, FileRange
-from envbuild.binaries.inside.stack_segment import withdrawal
+from envbuild.binaries.inside.stack_segment import stack_withdrawal
 from envbuild.core.platform import PLATFORM
 
 # Names joined by NUL. A large library has 100,000, and most are never looked at.
@@ -74,7 +74,7 @@ def read_binary(file: FileRange) -> Binary | None:
         binary = _read_linking(elf)
     except DamagedError as error:
         return Binary(damage=str(error))
-    if binary.executable_stack and withdrawal(file.peek):
+    if binary.executable_stack and stack_withdrawal(file.peek):
         binary = replace(binary, stack_can_be_cleared=True)
     try:
         return _add_section_facts(binary, elf)

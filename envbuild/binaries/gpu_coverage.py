@@ -38,7 +38,7 @@ def fits(code: DeviceCode, sm: int) -> bool:
     return code.sm <= sm if code.is_ptx else runs_on(code.sm, sm)
 
 
-def general(fatbins: Mapping[Fatbin, int]) -> dict[Fatbin, int]:
+def general_fatbins(fatbins: Mapping[Fatbin, int]) -> dict[Fatbin, int]:
     """Leave out the fatbins meant for one GPU only, unless the whole binary is for one GPU.
 
     A library that is built for many GPUs has a few kernels that it calls on one alone, and files

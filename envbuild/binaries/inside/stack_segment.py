@@ -63,7 +63,7 @@ def may_ask_for_executable_stack(read: Read) -> bool:
     return not stacks or bool(stacks[-1].flags & _EXECUTE)
 
 
-def withdrawal(read: Read) -> BytePatch | None:
+def stack_withdrawal(read: Read) -> BytePatch | None:
     """Return the edit with which a library declines an executable stack.
 
     Return None if it does not ask for one, truly needs one, or has no segment to spare.

@@ -5,7 +5,7 @@ from collections import Counter
 from envbuild.binaries.archives import list_conda_package, reading
 from envbuild.binaries.fatbin import Fatbin
 from envbuild.binaries.file_range import FileRange
-from envbuild.binaries.gpu_coverage import general, reach
+from envbuild.binaries.gpu_coverage import general_fatbins, reach
 from envbuild.binaries.stored import stored_listing
 from envbuild.lock.model import CondaPackage
 from envbuild.store.addresses import conda_file
@@ -23,7 +23,7 @@ def machine_code_of(package: CondaPackage, downloader: Downloader) -> tuple[int,
         )
     fatbins: Counter[Fatbin] = Counter()
     for binary in listing.binaries.values():
-        fatbins.update(general(binary.fatbins))
+        fatbins.update(general_fatbins(binary.fatbins))
     capabilities: set[int] = set()
     for fatbin in fatbins:
         capabilities.update(code.sm for code in fatbin)

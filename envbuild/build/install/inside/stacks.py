@@ -8,7 +8,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from envbuild.binaries.inside.stack_segment import withdrawal
+from envbuild.binaries.inside.stack_segment import stack_withdrawal
 
 # Only libraries are changed, because glibc still grants a program what it asks for.
 LIBRARY_NAME = re.compile(r"\.so(\.[^/]*)?$")
@@ -22,7 +22,7 @@ def clear_executable_stack(path: str) -> bool:
     if not LIBRARY_NAME.search(path) or os.path.islink(path):
         return False
     with open(path, "rb") as library:
-        edit = withdrawal(lambda offset, size: os.pread(library.fileno(), size, offset))
+        edit = stack_withdrawal(lambda offset, size: os.pread(library.fileno(), size, offset))
     if not edit:
         return False
     status = os.stat(path)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from envbuild.binaries.fatbin import Fatbin
-from envbuild.binaries.gpu_coverage import GpuCoverage, general, reach, usual_architectures
+from envbuild.binaries.gpu_coverage import GpuCoverage, general_fatbins, reach, usual_architectures
 from envbuild.core.report import Coverage, Finding, Severity
 from envbuild.knowledge.compat.cuda import driver_meets, first_toolkit, own_driver
 from envbuild.knowledge.compat.gpus import Gpu
@@ -52,7 +52,7 @@ def is_served(name: str, fatbins: Mapping[Fatbin, int], sm: int) -> bool:
     """Return whether the binary with this file name has all that the audit asks for this GPU."""
     if rules().cuda_library(name):
         return reach(fatbins, sm).reached > 0
-    coverage = reach(general(fatbins), sm)
+    coverage = reach(general_fatbins(fatbins), sm)
     if rules().is_torch(name):
         return _is_mostly_reached(coverage)
     return coverage.reached == coverage.total
@@ -79,10 +79,14 @@ def _device_units(session: AuditSession) -> list[DeviceUnit]:
                 nvidia_parts[package, library_stem(name)].append(path)
         elif rules().is_torch(name):
             if not name.endswith("_linalg.so"):  # mostly MAGMA, which keeps a list of its own
-                units.append(DeviceUnit(file, "torch", "torch", general(fatbins), is_needed=True))
+                units.append(
+                    DeviceUnit(file, "torch", "torch", general_fatbins(fatbins), is_needed=True)
+                )
         elif package != "torch":
             is_needed = entry is not None and not (entry.is_optional or entry.is_core)
-            units.append(DeviceUnit(file, package, "extension", general(fatbins), is_needed))
+            units.append(
+                DeviceUnit(file, package, "extension", general_fatbins(fatbins), is_needed)
+            )
 
     for (package, _), paths in nvidia_parts.items():
         together: Counter[Fatbin] = Counter()
