@@ -110,14 +110,6 @@ class ImportGraph:
             reasons[file] = script.files[file] or (None if script.is_main else Reason.SIDE_SCRIPT)
         return reasons
 
-    def files(self) -> dict[str, str]:
-        """Return each reached file, with that reason in words. A required file has ""."""
-        sentences = {}
-        for file, script in self._script_for_each_file().items():
-            reason = script.files[file]
-            sentences[file] = reason.value if reason else script.optional
-        return sentences
-
     def _script_for_each_file(self) -> dict[str, EntryScript]:
         """Return a main script that requires each file, or else the first that reaches it."""
         scripts: dict[str, EntryScript] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 
 
-class Reason(str, Enum):
+class Reason(Enum):
     """An import is optional for one of these reasons. The value is what users are shown."""
 
     GUARDED = "a try/except does without it"

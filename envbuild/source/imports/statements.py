@@ -13,8 +13,6 @@ from typing import NamedTuple
 from .reasons import Reason, weakest
 from .values import UNKNOWN, Values, dotted, last_name, literal
 
-GUARDED = Reason.GUARDED.value
-
 _IMPORT_LINE = re.compile(
     r"(?P<indent>[ \t]*)(?:from +(?P<source>[\w.]*) +import\b|import +(?P<module>[\w.]+))"
 )

@@ -14,7 +14,6 @@ from envbuild.core.document import read_document
 from envbuild.core.tables import Row, parse_row
 from envbuild.knowledge.catalog.search import known_packages
 from envbuild.knowledge.names.native import NameKind, find_library
-from envbuild.knowledge.names.native import debian_package_with as debian_package_with
 from envbuild.knowledge.names.table import name_table
 from envbuild.verify.doctor.phrases import Words
 

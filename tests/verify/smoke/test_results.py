@@ -3,7 +3,7 @@
 import sys
 
 from envbuild.core.report import Check
-from envbuild.verify.smoke.results import ImportFailure, import_failure, missing_modules
+from envbuild.verify.smoke.results import ImportFailure, import_failure
 from tests.support.common import write_files
 from tests.support.planted_faults import only, probe_in, run_probe
 
@@ -32,4 +32,8 @@ def test_failed_imports_name_their_error_and_the_missing_module(tmp_path):
     assert not import_failure(checks["import unlucky"]).is_broken
     assert import_failure(checks["import dying"]) is None
     assert import_failure(checks["import torch"]) is None
-    assert missing_modules(checks["project train.py"]) == ["gone"]
+    problems = checks["project train.py"].data["problems"]
+    assert [(problem["missing"], problem["error_type"]) for problem in problems] == [
+        ("gone", "ModuleNotFoundError"),
+        ("net.ops", "ModuleNotFoundError"),
+    ]
