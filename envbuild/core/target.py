@@ -27,3 +27,11 @@ class Target:
     not_secret: tuple[str, ...] = ()
     # What the environment lacks of its repository: each gap's name, and what it is.
     gaps: tuple[tuple[str, str], ...] = ()
+    # The commands to rehearse in the project. None stands for those of its README.
+    rehearse: tuple[str, ...] | None = None
+    # The folders that a rehearsal may read beside the project.
+    data: tuple[Path, ...] = ()
+    # The project's main scripts. Empty: the import graph chooses them.
+    scripts: tuple[str, ...] = ()
+    # The compute capability that the fake GPU shows, as in 9.0.
+    capability: str = "8.0"

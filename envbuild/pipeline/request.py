@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from envbuild.core.secrets import mask_command
 from envbuild.core.target import Target
 from envbuild.pipeline.build import Options
 from envbuild.solve.plan.locks import Planned
@@ -36,6 +37,9 @@ class Request:
     mirrors: Mapping[str, str] = field(default_factory=dict)
     # The packages that conda-forge's ready-made builds replace.
     from_channel: tuple[str, ...] = ()
+    # The command after `--`, which takes the place of the recipe's, and the folders of --data.
+    rehearse: str | None = None
+    data: tuple[Path, ...] = ()
 
     @property
     def replaced_files(self) -> tuple[str, ...]:
@@ -69,7 +73,26 @@ class Request:
             without=self.without,
             slim_for=tuple(sorted(slim_for)),
             not_secret=recipe.not_secret or (),
+            rehearse=self._rehearsed_commands(),
+            data=self.data,
+            scripts=tuple(map(str, recipe.scripts or ())),
+            capability=self.capability,
         )
+
+    @property
+    def capability(self) -> str:
+        """Return the compute capability that the fake GPU shows: that of the recipe's first GPU."""
+        gpus = self.plan.cell.recipe.gpus
+        if gpus:
+            return f"{gpus[0].sm // 10}.{gpus[0].sm % 10}"
+        return Target.capability
+
+    def _rehearsed_commands(self) -> tuple[str, ...] | None:
+        recipe = self.plan.cell.recipe
+        commands = (self.rehearse,) if self.rehearse else recipe.rehearse
+        if commands is None:
+            return None
+        return tuple(mask_command(command, recipe.not_secret or ()) for command in commands)
 
     def command(self, *added: str) -> str:
         """Return the `envbuild make` command for this request, with `added` at its end."""

@@ -13,6 +13,7 @@ from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.smoke import BundleUnderTest
 from envbuild.run.assets import link_assets, without_other_caches
 from envbuild.run.data import check_data_folders
+from envbuild.run.fake_gpu import prepare_fake_gpu
 from envbuild.run.folders import data_folders, project_roots, refuse_home
 from envbuild.run.launch import Provisions, execute, launch_in_bundle, launch_in_container
 from envbuild.run.mentions import mentioned_names
@@ -33,6 +34,7 @@ class Invocation:
     data: Sequence[Path] = ()
     variables: Sequence[str] = ()
     ports: Sequence[str] = ()
+    fake_gpu: bool = False
 
 
 def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
@@ -54,6 +56,8 @@ def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
         workspace = _workspace_of(request, cache)
         workspace.create(recipe=str(request.plan.file))
         PipLayer(workspace.pip, lock).prepare()
+        if asked.fake_gpu:
+            given = {**prepare_fake_gpu(request, workspace.pip), **given}
 
         code_folders = [folder for folder in (Path.cwd(), *roots) if not holds_home(folder)]
         provisions = Provisions(
@@ -67,7 +71,8 @@ def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
         if isinstance(built, BundleUnderTest):
             launching = launch_in_bundle(built.path, provisions, cache)
         else:
-            launching = launch_in_container(built, provisions, cache, gpus=bool(request.plan.cuda))
+            gpus = bool(request.plan.cuda) and not asked.fake_gpu
+            launching = launch_in_container(built, provisions, cache, gpus=gpus)
 
         with launching as launch:
             launcher, env = launch.launcher, launch.launcher_variables

@@ -33,6 +33,9 @@ def command(
             help="Reach a server from this machine. Also HOST_PORT:PORT, or 0.0.0.0:PORT for all.",
         ),
     ] = None,
+    fake_gpu: Annotated[
+        bool, typer.Option("--fake-gpu", help="Run code that needs CUDA on the CPU, unchanged.")
+    ] = False,
     list_pip: Annotated[
         bool, typer.Option("--list-pip", help="List what you added with pip, and run nothing.")
     ] = False,
@@ -63,11 +66,12 @@ def command(
             raise InputError("--list-pip and --drop-pip take no command", "Run it afterwards.")
         _show_layer(request, drop=drop_pip, json=json)
         return
-    asked = Invocation(words or (), data or (), variables or (), ports or ())
+    asked = Invocation(words or (), data or (), variables or (), ports or (), fake_gpu)
     # Under --json, standard output holds nothing but the JSON.
     code = run_in(request, asked, sys.stderr if json else sys.stdout)
     if json:
-        print_json({"name": request.name, "exit_code": code})
+        marks = {"fake_gpu": True} if fake_gpu else {}
+        print_json({"name": request.name, "exit_code": code, **marks})
     raise typer.Exit(code)
 
 

@@ -68,7 +68,8 @@ def _setting(key: Text, value: Node) -> Setting:
     recipe = read_recipe({key: value})
     subjects = frozenset({*recipe.places, *recipe.dependencies})
     assets = [asset.meaning for asset in recipe.assets or ()]
-    meaning = repr((recipe.meaning, recipe.gpus, recipe.driver, recipe.env, recipe.smoke, assets))
+    tests = recipe.smoke, recipe.rehearse, recipe.scripts
+    meaning = repr((recipe.meaning, recipe.gpus, recipe.driver, recipe.env, tests, assets))
     return Setting(key, value, _label(key, value, recipe), subjects, meaning)
 
 

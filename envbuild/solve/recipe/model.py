@@ -40,7 +40,9 @@ READERS: Mapping[str, values.Reader] = {
     "env": values.variables,
     "not_secret": values.names,
     "smoke": values.commands,
+    "rehearse": values.commands_or_none,
     "project": origins.path,
+    "scripts": repository.read_scripts,
     "as_of": values.day,
     "assets": read_assets,
     "dev": values.flag,
@@ -53,7 +55,13 @@ READERS: Mapping[str, values.Reader] = {
 }
 # The words that leave a key open, where they differ from `values.OPEN`: `smoke: true` is a
 # command, `project: latest` a folder, and `dev: true` an answer.
-_LEAVING_OPEN = {"smoke": (), "project": ("", *values.NO), "dev": ("",), "slim": ("",)}
+_LEAVING_OPEN = {
+    "smoke": (),
+    "rehearse": ("", "auto"),
+    "project": ("", *values.NO),
+    "dev": ("",),
+    "slim": ("",),
+}
 _PACKAGE_LISTS = ("packages", "pip", "conda")
 _LISTS = (*_PACKAGE_LISTS, "apt", "assets")
 KEYS = (*READERS, *_PACKAGE_LISTS)
@@ -96,8 +104,12 @@ class Recipe:
     # The variables and options that only look like secrets.
     not_secret: tuple[str, ...] | None = None
     smoke: tuple[str, ...] | None = None
+    # The commands to rehearse in the project. None stands for those of its README.
+    rehearse: tuple[str, ...] | None = None
     # The checkout that the environment is for, from the file that names it.
     project: Text | None = None
+    # The project's main scripts, if the recipe does not leave their choice to envbuild.
+    scripts: tuple[Text, ...] | None = None
     # Prefer the releases of this day, written as 2023-09-08.
     as_of: str | None = None
     assets: tuple[AssetRequest, ...] | None = None

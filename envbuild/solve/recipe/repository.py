@@ -1,6 +1,7 @@
 """Read the keys that tie a recipe to the repository that `init` made it from."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -80,6 +81,18 @@ def read_gaps(node: Node) -> tuple[Remark, ...]:
 def read_departures(node: Node) -> tuple[Remark, ...]:
     """Read `departures`, which lists how the recipe differs from its repository."""
     return tuple(_remark(item, ("what",), ("at",)) for item in values.items(node))
+
+
+def read_scripts(node: Node) -> tuple[Text, ...]:
+    """Read `scripts`, which lists the project's main scripts by their paths in it."""
+    scripts = []
+    for item in values.items(node):
+        path = posixpath.normpath(values.text(item))
+        if path.startswith(("/", "../")) or not path.endswith(".py"):
+            fix = "Give its path from the project's folder, like tools/train.py."
+            raise InputError(f"{shown(path)} is no Python file of the project", fix, item.where)
+        scripts.append(Text.at(path, item.where))
+    return tuple(scripts)
 
 
 def read_indexes(node: Node) -> tuple[AuthorsIndex, ...]:

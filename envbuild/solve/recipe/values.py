@@ -288,6 +288,11 @@ def commands(node: Node) -> tuple[str, ...]:
     return tuple(text(item).strip() for item in items(node))
 
 
+def commands_or_none(node: Node) -> tuple[str, ...]:
+    """Read a list of shell commands, or a word such as `none` for an empty one."""
+    return () if isinstance(node, Text) and node.lower() in NO else commands(node)
+
+
 def prose(node: Node) -> str:
     """Read free text, and join it into one line."""
     return " ".join(text(node).split())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
+import re
 import time
 from types import ModuleType, SimpleNamespace
 from typing import Any, Callable, Iterator
@@ -12,12 +13,10 @@ from typing import Any, Callable, Iterator
 import torch
 from torch.utils._mode_utils import no_dispatch
 
-from . import places, transfers
+from . import VARIABLE, places, transfers
 from .hooks import after_import
 
 NAME = "envbuild's fake GPU"
-# The compute capability to show, as in 9.0. envbuild sets it from the recipe's first GPU.
-CAPABILITY_VARIABLE = "ENVBUILD_FAKE_CAPABILITY"
 _MEMORY = 80 << 30
 _TYPES = ("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "Bool", "BFloat16")
 _DOES_NOTHING = (
@@ -157,7 +156,8 @@ def _follow_default_device(module: ModuleType) -> None:
 
 def _stand_ins() -> dict[str, Any]:
     """Return what replaces each name of torch.cuda."""
-    major, minor = map(int, os.environ.get(CAPABILITY_VARIABLE, "8.0").split("."))
+    capability = re.fullmatch(r"(\d+)\.(\d)", os.environ.get(VARIABLE, ""))
+    major, minor = map(int, capability.groups()) if capability else (8, 0)
     properties = SimpleNamespace(
         name=NAME, major=major, minor=minor, total_memory=_MEMORY, multi_processor_count=1
     )
