@@ -59,6 +59,7 @@ class HostSandbox:
         read_only: Sequence[Path] = (),
         gpus: bool = False,
     ) -> None:
+        """Set up a sandbox. With `gpus`, it also gets the devices and the driver's libraries."""
         self._prefix = prefix
         self._writable = writable
         self._read_only = [*system_paths(), *python_paths(prefix)]
@@ -129,7 +130,7 @@ class HostSandbox:
                 return TIMED_OUT
             process.stdin.close()  # ends whatever the command left running
             status = process.stderr.read()
-            if status.strip().isdigit():
+            if status.strip().isdigit():  # `watched` writes the exit code there
                 return int(status)
             output.write(status)  # why the sandbox could not start it
         return _KILLED

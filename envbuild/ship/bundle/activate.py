@@ -14,12 +14,12 @@ from envbuild.engine.sandbox import PREFIX
 RECORDS = "share/envbuild"
 
 # The user's values of these would lead Python or a compiler out of the environment.
-CLEARED = (
+CLEARED_VARIABLES = (
     *("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PIP_USER", "VIRTUAL_ENV"),
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"),
 )
 # The environment's entries lead these lists, and what is harmless of the user's follows.
-LISTS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
+SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
 # The image's prefix at the start of a path or of a file:// URL, and not as part of a longer name.
 _IMAGE_PREFIX = re.compile(rf"(?<![\w/.]){PREFIX}(?![\w.-])|(?<=://){PREFIX}(?![\w.-])")
@@ -33,17 +33,17 @@ def activate_script(variables: Mapping[str, str]) -> str:
             raise InputError(f"a shell cannot set the variable {name!r}", "Rename it in `env`.")
     folders = [f"{PREFIX}/bin", *values.get("PATH", "").split(":")]
     values["PATH"] = ":".join(folder for folder in dict.fromkeys(folders) if folder)
-    cleared = list(CLEARED)
+    cleared = list(CLEARED_VARIABLES)
     if "HF_HUB_CACHE" in values:
         cleared += OTHER_HUB_CACHES
-    plain_names = sorted(name for name in values if name not in LISTS)
+    plain_names = sorted(name for name in values if name not in SEARCH_PATHS)
     return render(
         "bundle/activate",
         platform=PLATFORM,
         records=RECORDS,
         cleared=[name for name in cleared if name not in values],
         variables={name: _shell_word(values[name]) for name in plain_names},
-        first={name: _shell_word(values.get(name, "")) for name in LISTS},
+        first={name: _shell_word(values.get(name, "")) for name in SEARCH_PATHS},
     )
 
 

@@ -18,9 +18,9 @@ def write_bundle(
     cache: Cache,
     out: Path,
     *,
+    form: BundleForm = "whole",
     split: int | None = None,
     since: Path | None = None,
-    form: BundleForm = "whole",
     extra: Mapping[str, Path] | None = None,
 ) -> tuple[Output, ...]:
     """Write OUT/NAME[.wheels|.compiled][.delta].tar, or its volumes and their join script.

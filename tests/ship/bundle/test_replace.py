@@ -10,7 +10,9 @@ def test_replacing_names_what_pip_added(small_folder, tmp_path):
     assert "you added" not in run(*install)
     wheel = make_wheel(tmp_path, "My_Tool", {"my_tool.py": ""})
     run(tmp_path / "env/bin/python", "-Im", "pip", "install", "--no-index", wheel)
-    assert "install them again:\n  pip install my-tool==1.0\n" in run(*install)
+    output = run(*install)
+    assert "you added" in output
+    assert "install them again:\n  pip install my-tool==1.0\n" in output
 
 
 def test_each_way_to_add_a_package_is_found(tmp_path):

@@ -48,7 +48,7 @@ def compiled_contents(environment: Environment, scratch: Path) -> BundleContents
     """
     needs = _torch_build(environment)
     guard = TorchGuard(needs, key_of([wheel.sha256 for wheel in environment.built])[:8])
-    tied = []
+    tied = []  # the compiled wheels, rewritten to require the guard
     for wheel in environment.built:
         tied.append(tie_wheel(wheel, environment.path(wheel), guard, scratch))
     required = required_by(environment, environment.built, without={"torch"})
@@ -132,10 +132,10 @@ def _reduce_to_wheels(
     return replace(environment, lock=lock, built=tuple(tied), paths=paths, compilers=(), slim=None)
 
 
-def _ready_made_packages(environment: Environment, held: Collection[str]) -> list[str]:
+def _ready_made_packages(environment: Environment, included: Collection[str]) -> list[str]:
     """Return the recipe's packages that the tarball lacks, such as conda-forge's PyTorch3D."""
     built = {source.name for source in environment.lock.sources}
-    return sorted(environment.lock.imports.keys() - {*held, *built, "torch", "numpy"})
+    return sorted(environment.lock.imports.keys() - {*included, *built, "torch", "numpy"})
 
 
 def _probe_files(
