@@ -23,7 +23,7 @@ from envbuild.core.events import warn
 from envbuild.core.files import human_size
 from envbuild.core.text import MAX_BYTES
 from envbuild.source.ignored import GitIgnores, tracked_files
-from envbuild.source.imports.vendored import is_vendored_folder
+from envbuild.source.imports.vendored import is_vendored_folder, may_hold_copies
 from envbuild.source.own_outputs import is_envbuilds_file
 
 COMPILED = frozenset({".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".pyx", ".rs", ".f", ".f90"})
@@ -146,10 +146,10 @@ class Checkout:
     ) -> list[str]:
         """Return the names of the user's own files in a folder, each folder's files first.
 
-        Left out are litter, environments, build output, what git ignores, links to folders and
-        links that leave the root. Files that are unreadable or larger than `limit` are left out
-        with a warning. `suffixes` are in lower case, as in ".py". A file that has several names
-        comes once for each.
+        Left out are litter, environments, build output, what git ignores, untracked folders that
+        are hidden or named for logs, links to folders and links that leave the root. Files that
+        are unreadable or larger than `limit` are left out with a warning. `suffixes` are in lower
+        case, as in ".py". A file that has several names comes once for each.
         """
         return [entry.name for entry in self._own_files(suffixes, limit)]
 
@@ -232,7 +232,15 @@ class Checkout:
             return False
         if folder.basename in _OUTPUT_FOLDERS and not self._has(folder.name, _INIT):
             return False
-        return not self._is_hidden_by_git(folder)
+        return not (self._holds_copies(folder) or self._is_hidden_by_git(folder))
+
+    def _holds_copies(self, folder: FolderEntry) -> bool:
+        """Return whether a hidden or log-named folder is neither a package nor tracked by git."""
+        if not (self._obeys_git and may_hold_copies(folder.basename)):
+            return False
+        if folder.basename.isidentifier() and self._has(folder.name, _INIT):
+            return False
+        return folder.name not in self._tracked_in(self._repository_of(folder.name))
 
     def _fits(self, file: Path, limit: int) -> bool:
         """Return whether a file is within the limit, and warn if it is not."""

@@ -112,10 +112,33 @@ def test_the_walk_finds_the_python_files_of_a_checkout(tmp_path):
         "bundle.partial/a.py",
         "env/a.py",
         "saved/run1/train.py",
+        ".history/train.py",
+        "logs/run1/train.py",
+        "net/trials/a.py",
     ]
     files = dict.fromkeys([*own, *packages_by_other_names, *litter, "env/pyvenv.cfg"], "")
-    write_files(tmp_path, files | {".gitignore": "/saved/\ndata/\n"})
+    write_files(tmp_path, files | {".gitignore": "/saved/\ndata/\ndeep/\n"})
+    write_files(tmp_path, {"net/.gitignore": "trials/\n!deep/\n"})
     (tmp_path / "link").symlink_to("net")
     expected = sorted([*own, *packages_by_other_names])
     assert sorted(Checkout(tmp_path).names({".py"})) == expected
     assert sorted(ModuleFinder(str(tmp_path)).python_files) == expected
+
+
+def test_a_folder_of_scripts_does_not_hide_the_package_of_its_name(tmp_path):
+    files = {
+        "tensorflow/train.py": f"import tensorflow\nfrom tensorflow.python import ops{GUARD}",
+        "pytorch/main.py": f"import torch, helpers\nfrom helpers import io{GUARD}",
+        "pytorch/helpers/io.py": "",
+    }
+    write_files(tmp_path, files)
+    assert set(import_graph(tmp_path).outside()) == {"tensorflow", "torch"}
+
+
+def test_named_main_scripts_take_the_place_of_the_guess(tmp_path):
+    write_files(tmp_path, {"train.py": f"import old{GUARD}", "new/fit.py": "import fresh"})
+    graph = import_graph(tmp_path, main=["./new/fit.py"])
+    assert {script.file: script.is_main for script in graph.scripts} == {
+        "new/fit.py": True,
+        "train.py": False,
+    }

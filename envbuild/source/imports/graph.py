@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .entry_scripts import choose_main_scripts, configured_imports, find_scripts
+from .entry_scripts import ScriptKind, choose_main_scripts, configured_imports, find_scripts
 from .modules import ModuleFinder
 from .reasons import Reason
 from .walk import OTHER_STANDARD, ConfiguredImport, Import, SearchPath, Walk, Walker, walk_alone
@@ -60,10 +60,15 @@ class EntryScript:
 class ImportGraph:
     """This holds a project's entry scripts, main scripts first, and all that they import."""
 
-    def __init__(self, checkout: ModuleFinder) -> None:
+    def __init__(self, checkout: ModuleFinder, main: Sequence[str] = ()) -> None:
         self.checkout = checkout
         kinds = find_scripts(checkout)
-        self._side_notes = dict.fromkeys(choose_main_scripts(checkout, kinds), "")
+        if main:
+            for file, kind in kinds.items():
+                if kind is ScriptKind.MAIN:
+                    kinds[file] = ScriptKind.OTHER
+        named = [posixpath.normpath(file) for file in main]
+        self._side_notes = dict.fromkeys(named or choose_main_scripts(checkout, kinds), "")
         for file, kind in kinds.items():
             self._side_notes.setdefault(file, f"only the {kind.value} {file} needs it")
         # Nothing says which script reads the settings files, so the first one answers for them.
@@ -178,6 +183,6 @@ class ImportGraph:
                     )
 
 
-def import_graph(root: str | os.PathLike[str]) -> ImportGraph:
-    """Read the checkout in this folder."""
-    return ImportGraph(ModuleFinder(os.fspath(root)))
+def import_graph(root: str | os.PathLike[str], main: Sequence[str] = ()) -> ImportGraph:
+    """Read the checkout in this folder. `main` names its main scripts, in place of a guess."""
+    return ImportGraph(ModuleFinder(os.fspath(root)), main)

@@ -14,17 +14,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .statements import ParsedModule, parse_module
+from .vendored import may_hold_copies
 
 INIT = "__init__.py"
 _LISTED_SUFFIXES = (".py", ".sh", ".md", ".rst", ".yaml", ".yml", ".toml")
 _MAX_FILE_BYTES = 5_000_000
+# Stands for a package itself, among the names that are imported from it.
+_WHOLE = ""
 # A folder that shows no Python among this many entries, its own and those below, holds data.
 _ENTRIES_WITHOUT_CODE = 2000
-# What tools and training runs leave behind. Runs often keep a copy of the code beside their logs.
+# What tools leave behind.
 _LEFT_BEHIND = re.compile(
-    r"\..*|__pycache__|__MACOSX|node_modules|(site|dist)-packages|CMakeFiles|.*\.partial"
-    r"|.*\.(egg|dist)-info|_?build|dist|wandb"
-    r"|(logs?|outputs?|runs|results?|checkpoints?|ckpts?|work_dirs?|lightning_logs)([_-].*)?"
+    r"__pycache__|__MACOSX|node_modules|(site|dist)-packages|CMakeFiles|.*\.partial"
+    r"|.*\.(egg|dist)-info|_?build|dist"
 )
 # A folder with one of these is an environment, a cache or an unpacked bundle.
 _GENERATED_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "envbuild_probe")
@@ -55,7 +57,8 @@ class ModuleFinder:
         self._entries: dict[str, dict[str, bool]] = {}
         self._sources: dict[str, ParsedModule] = {}
         self._module_names: dict[str, list[str]] = {}
-        self._ignore_patterns = self._read_gitignore()
+        self._taken_names: dict[str, set[str]] | None = None
+        self._ignore_rules: dict[str, list[str]] = {}
         # Files near the root come first, because they say most about the whole project.
         self.files = sorted(self._list("").files, key=lambda file: (file.count("/"), file))
         self.python_files = [file for file in self.files if file.endswith(".py")]
@@ -131,14 +134,31 @@ class ModuleFinder:
         """Return whether a folder with no __init__.py is what `from NAME import WANTED` means.
 
         Any installed package wins over such a folder. So it may as well hold logs, as `wandb`
-        does, or be a clone that is to be installed, as in `ops/ops/__init__.py`.
+        does, or scripts, as `tensorflow` may, or be a clone that is to be installed, as in
+        `ops/ops/__init__.py`.
         """
         if name not in wanted and self.is_package(f"{namespace.folders[0]}/{name}"):
             return False
-        for folder in namespace.folders:
-            if any(module != "setup" for module in self.modules_in(folder)):
-                return True
-        return any(self.find(submodule, namespace.folders) for submodule in wanted)
+        if any(self.find(submodule, namespace.folders) for submodule in wanted):
+            return True
+        modules = {module for folder in namespace.folders for module in self.modules_in(folder)}
+        modules.discard("setup")
+        taken = self._names_taken_from(name)
+        # A bare `import NAME` would give an empty module, unless another import fills it.
+        if _WHOLE in taken:
+            return any(fnmatch.filter(modules, pattern) for pattern in taken)
+        return bool(modules)
+
+    def _names_taken_from(self, package: str) -> set[str]:
+        """Return what any file imports from a top package. A computed name is a pattern."""
+        if self._taken_names is None:
+            self._taken_names = {}
+            for file in self.python_files:
+                for statement in self.source(file).statements:
+                    top, *below = statement.module.split(".")
+                    names = below[:1] or statement.names or [_WHOLE]
+                    self._taken_names.setdefault(top, set()).update(names)
+        return self._taken_names.get(package, set())
 
     def installable(self, package: str) -> list[str]:
         """Return the folders below the root that hold a package which has a setup.py of its own."""
@@ -177,14 +197,15 @@ class ModuleFinder:
                 index.setdefault(module, []).append(folder)
         return index
 
-    def _read_gitignore(self) -> list[str]:
-        """Return the rules of the root's .gitignore, as patterns for folders."""
-        patterns = []
-        for line in self.read(".gitignore").decode("utf-8-sig", "replace").splitlines():
-            rule = line.strip()
-            if rule and not rule.startswith(("#", "!")):
-                patterns.append(rule.rstrip("*").rstrip("/"))
-        return patterns
+    def _rules_in(self, folder: str) -> list[str]:
+        """Return the rules of a folder's .gitignore, as patterns for folders."""
+        if folder not in self._ignore_rules:
+            content = self.read(posixpath.join(folder, ".gitignore"))
+            rules = [line.strip() for line in content.decode("utf-8-sig", "replace").splitlines()]
+            self._ignore_rules[folder] = [
+                re.sub(r"/\**$", "", rule) for rule in rules if rule and not rule.startswith("#")
+            ]
+        return self._ignore_rules[folder]
 
     def _list(self, folder: str) -> _Listing:
         """List the code, documents and settings in a folder and below it, but no data set."""
@@ -214,16 +235,20 @@ class ModuleFinder:
         name = posixpath.basename(folder)
         if os.path.islink(path):
             return False
-        if self._is_ignored(folder) or _LEFT_BEHIND.fullmatch(name):
+        if self._is_ignored(folder) or _LEFT_BEHIND.fullmatch(name) or may_hold_copies(name):
             # A rule such as `data/` often matches a package of the project by accident.
             return name.isidentifier() and os.path.exists(os.path.join(path, INIT))
         return not any(os.path.exists(os.path.join(path, mark)) for mark in _GENERATED_MARKS)
 
     def _is_ignored(self, folder: str) -> bool:
-        for pattern in self._ignore_patterns:
-            subject = folder if "/" in pattern else posixpath.basename(folder)
-            if fnmatch.fnmatchcase(subject, pattern.lstrip("/")):
-                return True
+        """Return whether git ignores a folder. The nearest .gitignore's last match decides."""
+        parts = folder.split("/")
+        for depth in reversed(range(len(parts))):
+            for rule in reversed(self._rules_in("/".join(parts[:depth]))):
+                pattern = re.sub(r"^!?(\*\*/)?", "", rule)
+                subject = "/".join(parts[depth:]) if "/" in pattern else parts[-1]
+                if fnmatch.fnmatchcase(subject, pattern.lstrip("/")):
+                    return not rule.startswith("!")
         return False
 
 

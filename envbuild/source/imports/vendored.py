@@ -1,6 +1,6 @@
-"""Tell the copy of another project from the user's own code.
+"""Tell copies, of another project or of this one, from the user's own code.
 
-`source.checkout` shares this rule. It lives here because the import graph runs without envbuild.
+`source.checkout` shares these rules. They live here because the import graph runs without envbuild.
 """
 
 from __future__ import annotations
@@ -10,6 +10,15 @@ from collections.abc import Collection
 
 _README = re.compile(r"readme(\.(md|rst|txt))?", re.IGNORECASE)
 _REQUIREMENTS = re.compile(r"requirements?\.txt|environment\.ya?ml|\.gitmodules", re.IGNORECASE)
+_HIDDEN_OR_LOGS = re.compile(
+    r"\..*|wandb"
+    r"|(logs?|outputs?|runs|results?|checkpoints?|ckpts?|work_dirs?|lightning_logs)([_-].*)?"
+)
+
+
+def may_hold_copies(basename: str) -> bool:
+    """Return whether a folder is named like those in which editors and runs copy the code."""
+    return _HIDDEN_OR_LOGS.fullmatch(basename) is not None
 
 
 def is_vendored_folder(entries: Collection[str]) -> bool:
