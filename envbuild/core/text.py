@@ -7,7 +7,6 @@ import re
 import shutil
 import tempfile
 import tokenize
-from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,20 +14,9 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from envbuild.core.errors import InputError, Location
-from envbuild.core.events import warn
 from envbuild.core.files import human_size
 
 MAX_BYTES = 5_000_000
-
-_TOOL_FOLDERS = frozenset(
-    {
-        *(".git", ".hg", ".svn", ".bzr", ".tox", ".nox", ".venv", ".eggs", ".ipynb_checkpoints"),
-        *(".mypy_cache", ".pytest_cache", ".ruff_cache", "__pycache__", "__MACOSX"),
-        *("node_modules", "site-packages", "dist-packages", "CMakeFiles"),
-    }
-)
-_OUTPUT_FOLDERS = frozenset({"build", "_build", "dist"})
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _SAMPLE_BYTES = 32_768
@@ -148,55 +136,3 @@ def replace_file(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def walk(
-    root: Path, suffixes: Collection[str] | None = None, *, limit: int = MAX_BYTES
-) -> Iterator[Path]:
-    """The user's own files under `root`, in a fixed order; `root` itself if it is a file.
-
-    Left out are the folders of version control, environments and build output, links to folders,
-    links that leave `root`, and, with a warning, files above `limit`. `suffixes` are lower-case,
-    as in ".py". A file that has several names in the folder comes once for each: see `unique`.
-    """
-    if not root.exists():
-        raise InputError("no such file or folder", "Check the path.", Location(str(root)))
-    inside = root.resolve()
-    for path in _files(root) if root.is_dir() else [root]:
-        if suffixes is not None and path.suffix.lower() not in suffixes:
-            continue
-        if not path.is_file() or (path.is_symlink() and not path.resolve().is_relative_to(inside)):
-            continue
-        if path.stat().st_size > limit:
-            warn(f"{path} was skipped: it is larger than {human_size(limit)}")
-        else:
-            yield path
-
-
-def unique(paths: Iterator[Path]) -> list[Path]:
-    """Each file once, under its own name rather than that of a link."""
-    chosen: dict[Path, Path] = {}
-    for path in paths:
-        if path.is_symlink():
-            chosen.setdefault(path.resolve(), path)
-        else:
-            chosen[path.resolve()] = path
-    return list(chosen.values())
-
-
-def _files(root: Path) -> Iterator[Path]:
-    def unreadable(error: OSError) -> None:
-        warn(f"{error.filename} was skipped: {error.strerror}")
-
-    for parent, folders, names in os.walk(root, onerror=unreadable):
-        folders[:] = sorted(name for name in folders if _is_source(os.path.join(parent, name)))
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("._"))
-
-
-def _is_source(folder: str) -> bool:
-    name = os.path.basename(folder)
-    if name in _TOOL_FOLDERS or name.endswith((".egg-info", ".dist-info")):
-        return False
-    if name in _OUTPUT_FOLDERS:  # unless it is a Python package of that name
-        return os.path.exists(os.path.join(folder, "__init__.py"))
-    return not any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)

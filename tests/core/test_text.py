@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envbuild.core.errors import InputError
-from envbuild.core.events import listening
-from envbuild.core.text import decode, read, unique, walk
+from envbuild.core.text import decode, read
 from envbuild.port import port_in_place
 
 
@@ -83,28 +82,7 @@ def test_text_that_the_encoding_lacks_leaves_the_file_whole(tmp_path):
     assert path.read_bytes() == b"caf\xe9\n"
 
 
-def test_walk_gives_only_the_users_own_files(tmp_path):
-    root = tmp_path / "repo"
-    skipped = [".git/a.py", "env/pyvenv.cfg", "env/a.py", "build/a.py", "../out/a.py", "a.txt"]
-    for name in ["z.py", "pkg/build/__init__.py", *skipped]:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text("")
-    (root / "big.py").write_text("#" * 11)
-    links = {"in.py": "z.py", "out.py": "../out/a.py", "dir": "../out", "loop.py": "loop.py"}
-    for name, target in links.items():
-        (root / name).symlink_to(target)
-    os.mkfifo(root / "pipe.py")
-    events = []
-    with listening(events.append):
-        found = list(walk(root, {".py"}, limit=10))
-    assert found == [root / "in.py", root / "z.py", root / "pkg/build/__init__.py"]
-    assert unique(iter(found)) == found[1:]
-    assert ["big.py" in event.text for event in events] == [True]
-
-
-def test_missing_and_large_inputs_are_named(tmp_path):
-    with pytest.raises(InputError, match="no such file"):
-        list(walk(tmp_path / "gone"))
+def test_a_large_input_is_named(tmp_path):
     (tmp_path / "a").write_text("12345")
     with pytest.raises(InputError, match="limit of 4 B"):
         read(tmp_path / "a", limit=4)
