@@ -4,7 +4,6 @@ The recipe's comment "(optional)" shows the answer to people. The repair loop as
 """
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 
 from envbuild.init.naming import provider_among
 from envbuild.init.repository import Repository
@@ -12,8 +11,6 @@ from envbuild.init.subprojects import is_unused, subproject_in
 from envbuild.init.usage import Need
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.solve.recipe.dependencies import Dependency
-from envbuild.solve.recipe.model import Recipe
-from envbuild.source.checkout import Checkout
 
 # Other packages import these without requiring them.
 _ALWAYS_REQUIRED = ("numpy", "setuptools")
@@ -46,10 +43,14 @@ def optional_packages(
     return optional
 
 
-def optional_packages_of(recipe: Recipe, project: Path) -> set[str]:
-    """Read the project as it is now, and return the optional packages of its recipe."""
-    dependencies = {name: entries[0] for name, entries in recipe.dependencies.items()}
-    return optional_packages(Repository(Checkout(project)), dependencies, recipe.conda)
+def reached_packages(repository: Repository, names: Collection[str]) -> set[str]:
+    """Return the packages that a main script may import, if only in a function or a branch."""
+    reached = set()
+    for module, use in repository.usage.modules.items():
+        provider = provider_among(module, names) if use.need >= Need.SOMETIMES else None
+        if provider:
+            reached.add(provider)
+    return reached
 
 
 def _is_unused_extension(repository: Repository, dependency: Dependency) -> bool:

@@ -7,7 +7,7 @@ right, so the edits here can rely on the layout that `init` writes: one entry to
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ _PLAIN_SCALAR = re.compile(r"([a-zA-Z]|\./)[\w./=<>+-]*( \w+)*|\d+\.\d+\.\d+", r
 _YAML_WORDS = ("null", "true", "false", "yes", "no", "on", "off")
 _BEFORE_COMMENT = "  # "
 _ENTRY_WIDTH = 34
+_HEADERS = re.compile(r"headers: \[[^]]*\]")
 
 
 def sealed(body: str) -> str:
@@ -52,6 +53,14 @@ def scalar(text: str) -> str:
 def commented(entry: str, comment: Location | str) -> str:
     """Write a line with a comment at its end. Comments are only for people."""
     return f"{entry:<{_ENTRY_WIDTH}}{_BEFORE_COMMENT}{printable(str(comment))}"
+
+
+def braces(fields: dict[str, str]) -> str:
+    """Write a mapping on one line, as in `{path: ./ops, port: true}`."""
+    parts = []
+    for key, value in fields.items():
+        parts.append(f"{key}: {value if value == 'true' else scalar(value)}")
+    return "{" + ", ".join(parts) + "}"
 
 
 def section(key: str, lines: Iterable[str]) -> list[str]:
@@ -147,13 +156,48 @@ class RecipeFile:
             return str(self.recipe.conda[key.name])
         return self.recipe.dependencies[key.name][0].requirement
 
-    def add(self, key: EntryKey, comment: str, value: str | None = None) -> Self:
-        """Add an item to a list such as `apt`, or with a `value` to a mapping such as `env`."""
-        if value is None:
-            entry = f"  - {scalar(key.name)}"
-        else:
-            entry = f"  {scalar(key.name)}: {scalar(value)}"
-        return self._append(key.section, commented(entry, comment))
+    def add(self, section_name: str, entry: str, comment: str) -> Self:
+        """Add an entry, such as `- six` or `torchvision: any`, at the end of a section."""
+        return self._append(section_name, commented(f"  {entry}", comment))
+
+    def set_variable(self, name: str, value: str, comment: str) -> Self:
+        """Set a variable under `env`, in place of its earlier value."""
+        entry = f"{scalar(name)}: {scalar(value)}"
+        for heading, variables in self._document.items():
+            if heading == "env" and isinstance(variables, Fields) and name in variables:
+                lines = self.text.split("\n")
+                (key,) = (key for key in variables if key == name)
+                lines[_index(key.where)] = commented(f"  {entry}", comment)
+                return self._with_lines(lines)
+        return self.add("env", entry, comment)
+
+    def add_headers(self, key: EntryKey, package: str, comment: str) -> Self:
+        """Add a conda package to the `headers` of a package that is compiled."""
+        dependency = self.recipe.dependencies[key.name][0]
+        headers = f"headers: [{', '.join(map(scalar, (*dependency.headers, package)))}]"
+        line = self.text.split("\n")[_index(dependency.where)]
+        entry = line.partition(_BEFORE_COMMENT)[0].rstrip()
+        if dependency.headers:
+            return self._rewrite(key, _HEADERS.sub(lambda _: headers, entry), comment)
+        if entry.endswith("}"):
+            return self._rewrite(key, f"{entry[:-1]}, {headers}}}", comment)
+        version = scalar(dependency.specifier.removeprefix("==") or "any")
+        entry = f"{scalar(key.name)}: {{version: {version}, {headers}}}"
+        if key.section == "packages":
+            return self._rewrite(key, f"  {entry}", comment)
+        # An item of `pip` has no room for settings.
+        return self.drop(key, "moved to `packages`").add("packages", entry, comment)
+
+    def with_list(self, key: str, items: Sequence[str], comment: str) -> Self:
+        """Replace a whole top-level list, or add it at the end of the file."""
+        lines = self.text.rstrip().split("\n")
+        entries = [commented(f"  - {scalar(item)}", comment) for item in items]
+        for heading in self._document:
+            if heading == key:
+                start = _index(heading.where)
+                lines[start : _end_of_section(lines, start)] = section(key, entries)[1:]
+                return self._with_lines([*lines, ""])
+        return self._with_lines([*lines, *section(key, entries), ""])
 
     def loosen(self, key: EntryKey, requirement: str, comment: str) -> Self:
         """Replace an item of `pip` or `conda` with another requirement."""
@@ -188,15 +232,20 @@ class RecipeFile:
         if key not in headings:
             return self._with_lines([self.text.rstrip(), *section(key, [line]), ""])
         lines = self.text.split("\n")
-        end = _index(headings[key]) + 1
-        while end < len(lines) and lines[end].startswith(" "):
-            end += 1
-        lines.insert(end, line)
+        lines.insert(_end_of_section(lines, _index(headings[key])), line)
         return self._with_lines(lines)
 
     def _with_lines(self, lines: list[str]) -> Self:
         edited = replace(self, text="\n".join(lines))
         return replace(self, text=sealed(edited.body))
+
+
+def _end_of_section(lines: list[str], heading: int) -> int:
+    """Return the index of the first line after the section that starts at `heading`."""
+    end = heading + 1
+    while end < len(lines) and lines[end].startswith(" "):
+        end += 1
+    return end
 
 
 def _index(where: Location) -> int:

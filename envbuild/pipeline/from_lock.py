@@ -11,6 +11,7 @@ from envbuild.core.report import Check, Finding, Output, Part, Report, outcome_o
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build, image_name
+from envbuild.pipeline.checkpoints import Checkpoints
 from envbuild.pipeline.steps.audit import audit_image
 from envbuild.pipeline.steps.bundle import pack
 from envbuild.pipeline.steps.environment import make_environment
@@ -28,13 +29,15 @@ def run_steps(
     findings: Sequence[Finding],
     suspected: Mapping[str, Finding],
     seconds: Mapping[str, float],
+    checkpoints: Checkpoints,
 ) -> Made:
     """Build, audit and test. The caller adds to `findings` and `seconds` while the steps run.
 
     `suspected` has, by module, the gaps that count only if the smoke test misses that module.
     """
     unusable_gpu = warn_of_unusable_gpu(build)
-    environment, build_findings = make_environment(build)
+    environment, build_findings = make_environment(build, checkpoints.before_compiling)
+    checkpoints.after_compiling(build_findings)
     image = make_layers(build, environment)
     audit = audit_image(build, image)
     with draft_folder(build) as draft:

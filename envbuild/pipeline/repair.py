@@ -1,7 +1,8 @@
 """The one repair loop: run a step, diagnose its failure, amend the recipe, and run it again.
 
 Solving, pinning assets and building each run in this loop, so an amendment repeats only the step
-that failed. A recipe that a person has edited is never amended.
+that failed. A recipe that a person has edited is never amended: the same diagnosis then gives the
+line to add.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,12 +12,12 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import warn
 from envbuild.init.recipe_file import EntryKey, RecipeFile
-from envbuild.init.repair.amendments import Amendment, Keep, Remedy
+from envbuild.init.repair.amendments import Add, Amendment, Drop, Keep, Loosen, Remedy, SetVariable
 from envbuild.init.repair.diagnoses import Diagnosis, NetworkFailure
 from envbuild.solve.recipe.loader import Cell
 
 if TYPE_CHECKING:
-    from envbuild.init.repair.table import RecipeUnderRepair
+    from envbuild.init.repair.under_repair import RecipeUnderRepair
 
 Result = TypeVar("Result")
 
@@ -43,6 +44,14 @@ class Attempt(Generic[Result]):
         return self.outcome
 
 
+class Amendable(EnvbuildError):
+    """A step raises this to stop half way, because the loop is about to amend the recipe."""
+
+    def __init__(self, diagnoses: Sequence[Diagnosis]) -> None:
+        super().__init__("the recipe is still being corrected", "Run the command again.")
+        self.diagnoses = tuple(diagnoses)
+
+
 def run_with_repairs(
     cell: Cell,
     step: Callable[[Cell], Attempt[Result]],
@@ -53,7 +62,7 @@ def run_with_repairs(
     `step` gets `cell` itself, or a copy with the amended recipe. `foresee` gives the diagnoses that
     are known without a run; it is called only if the recipe may be amended.
     """
-    return _RepairLoop(cell, step).run(foresee).result()
+    return RepairLoop(cell, step).run(foresee).result()
 
 
 def _final_amendments(remedies: Sequence[Remedy]) -> list[Amendment]:
@@ -66,8 +75,8 @@ def _final_amendments(remedies: Sequence[Remedy]) -> list[Amendment]:
     return list(by_key.values())
 
 
-class _RepairLoop(Generic[Result]):
-    """The state of one loop."""
+class RepairLoop(Generic[Result]):
+    """The state of one loop. A long step may ask it, half way, whether going on is worth while."""
 
     def __init__(self, cell: Cell, step: Callable[[Cell], Attempt[Result]]) -> None:
         self._cell = cell
@@ -78,7 +87,7 @@ class _RepairLoop(Generic[Result]):
         self._taken: set[Amendment] = set()
         self._under_repair: RecipeUnderRepair | None = None
 
-    def run(self, foresee: Callable[[], Sequence[Diagnosis]]) -> Attempt[Result]:
+    def run(self, foresee: Callable[[], Sequence[Diagnosis]] = tuple) -> Attempt[Result]:
         """Return the last attempt. Pending remedies are written only if it succeeded."""
         if not self._file.is_unedited():
             return self._step(self._cell)
@@ -101,6 +110,21 @@ class _RepairLoop(Generic[Result]):
             self._write_pending()
         return attempt
 
+    def can_amend(self, diagnoses: Sequence[Diagnosis]) -> bool:
+        """Return whether the loop would amend the recipe, if the step ended with these now."""
+        may_amend = self._follow_file_on_disk() and self._file.is_unedited()
+        return may_amend and bool(self._untried_remedies(diagnoses))
+
+    def advice(self, diagnoses: Sequence[Diagnosis]) -> list[str]:
+        """Say which lines would answer the diagnoses, if the recipe is the user's to change."""
+        if self._file.is_unedited():
+            return []
+        lines = []
+        for amendment in _final_amendments(self._untried_remedies(diagnoses)):
+            if isinstance(amendment, Add | SetVariable):
+                lines.append(f"In {self._file.path.name}, {amendment.advice}.")
+        return lines
+
     def _follow_file_on_disk(self) -> bool:
         """Return whether the recipe may still be amended. A step may itself have amended it."""
         on_disk = RecipeFile.read(self._file.path)
@@ -114,10 +138,13 @@ class _RepairLoop(Generic[Result]):
         if not diagnoses or NetworkFailure() in diagnoses:
             return []
         # The table reads the project's code, which is slow to import.
-        from envbuild.init.repair.table import RecipeUnderRepair, remedies_for
+        from envbuild.init.repair.table import remedies_for
+        from envbuild.init.repair.under_repair import RecipeUnderRepair
 
         if self._under_repair is None or self._under_repair.file != self._file:
-            self._under_repair = RecipeUnderRepair(self._file)
+            # An edited recipe may extend another, so its own text is not all of it.
+            settings = self._file.recipe if self._file.is_unedited() else self._cell.recipe
+            self._under_repair = RecipeUnderRepair(self._file, settings)
         remedies = []
         for diagnosis in diagnoses:
             for remedy in remedies_for(diagnosis, self._under_repair):
@@ -129,10 +156,15 @@ class _RepairLoop(Generic[Result]):
         """Take one remedy and return the attempt with it, or return None if none helps.
 
         That is the first remedy that needs no trial or makes the step succeed. Failing that, it is
-        the first that at least gets past this failure.
+        the first that at least gets past this failure. Remedies that only add are taken together.
         """
         second_best = None
-        for remedy in self._untried_remedies(failed.diagnoses):
+        remedies = self._untried_remedies(failed.diagnoses)
+        if remedies and remedies[0].only_adds:
+            additions = [remedy for remedy in remedies if remedy.only_adds]
+            self._take(Remedy(tuple(_final_amendments(additions))))
+            return self._attempt(self._pending)
+        for remedy in remedies:
             if not remedy.needs_trial:
                 self._take(remedy)
                 return self._attempt(self._pending)
@@ -184,5 +216,6 @@ class _RepairLoop(Generic[Result]):
         self._file.save()
         self._cell = replace(self._cell, recipe=self._file.recipe)
         for amendment in _final_amendments(self._pending):
-            warn(amendment.message)
+            has_own_line = isinstance(amendment, Loosen | Drop)
+            warn(amendment.message if has_own_line else f"{self._file.path}: {amendment.message}")
         self._pending = []

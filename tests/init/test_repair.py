@@ -139,3 +139,12 @@ def test_an_unknown_conda_package_is_named_with_its_line(lab):
     error = json.loads(lab("lock", "--json", expect=1).stdout)["error"]
     assert error["line"] == 2
     assert "`envbuild-lacks-this` was not found on conda-forge" in error["cause"]
+
+
+def test_a_package_that_a_main_script_may_reach_is_never_left_out(paper, mirror):
+    publish(mirror, "halves", "1", "2020-01-01", "numpy>=2")
+    script = "import numpy\ndef build(small):\n    if small:\n        import halves"
+    recipe = paper("numpy==1.26\nhalves==1", script)
+    envbuild("lock", recipe)
+    assert wheels(recipe) == {"halves": "1", "numpy": "2.0"}
+    assert "halves==1" in recipe.read_text() and not load_cells(str(recipe))[0].recipe.gaps

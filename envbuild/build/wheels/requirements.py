@@ -13,7 +13,10 @@ from envbuild.source.packaging.wheel_metadata import Metadata
 
 
 def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Finding]:
-    """Yield a warning for each requirement of the wheels that the environment does not meet."""
+    """Yield a warning for each requirement of the wheels that the environment does not meet.
+
+    Its `subject` is the requirement, if the environment has no version of that package at all.
+    """
     built = list(wheels)
     versions = installed_versions(lock) | {wheel.name: wheel.version for wheel in built}
     for wheel in built:
@@ -30,6 +33,7 @@ def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Findi
                 cause=f"{wheel.name} requires {wanted}, and the environment {state}",
                 fix=f'Add "{wanted}" to the recipe\'s `pip`.',
                 package=wheel.name,
+                subject=None if version else wanted,
             )
 
 

@@ -4,23 +4,73 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TypeAlias
 
-from envbuild.init.recipe_file import EntryKey, RecipeFile
+from envbuild.init.recipe_file import EntryKey, RecipeFile, scalar
 from envbuild.solve.recipe.repository import Remark
 
 
 @dataclass(frozen=True)
 class Add:
-    """A new entry: an item of a list such as `apt`, or with a `value` a variable of `env`."""
+    """A new entry of a section, such as `- six` under `pip`."""
 
     key: EntryKey
-    value: str | None
+    entry: str
+    # Why it is needed.
     comment: str = field(compare=False)
-    # What the user is told.
-    message: str = field(compare=False)
+
+    @property
+    def message(self) -> str:
+        """Tell the user what was done."""
+        return f"added {self.key.name} to `{self.key.section}`: {self.comment}"
+
+    @property
+    def advice(self) -> str:
+        """Tell the owner of an edited recipe what to do."""
+        return f"add `{self.entry}` under `{self.key.section}:`, because {self.comment}"
 
     def apply(self, file: RecipeFile) -> RecipeFile:
         """Return the recipe with the entry added."""
-        return file.add(self.key, self.comment, self.value)
+        return file.add(self.key.section, self.entry, self.comment)
+
+
+@dataclass(frozen=True)
+class SetVariable:
+    """A value for a variable under `env`."""
+
+    key: EntryKey
+    value: str
+    comment: str = field(compare=False)
+
+    @property
+    def message(self) -> str:
+        """Tell the user what was done."""
+        return f"set {self.key.name}={self.value} under `env`: {self.comment}"
+
+    @property
+    def advice(self) -> str:
+        """Tell the owner of an edited recipe what to do."""
+        return f"put `{self.key.name}: {scalar(self.value)}` under `env:`, because {self.comment}"
+
+    def apply(self, file: RecipeFile) -> RecipeFile:
+        """Return the recipe with the variable set."""
+        return file.set_variable(self.key.name, self.value, self.comment)
+
+
+@dataclass(frozen=True)
+class AddHeaders:
+    """A conda package for the `headers` of a package that is compiled."""
+
+    key: EntryKey
+    package: str
+    comment: str = field(compare=False)
+
+    @property
+    def message(self) -> str:
+        """Tell the user what was done."""
+        return f"added {self.package} to the `headers` of {self.key.name}: {self.comment}"
+
+    def apply(self, file: RecipeFile) -> RecipeFile:
+        """Return the recipe with the package among the headers."""
+        return file.add_headers(self.key, self.package, self.comment)
 
 
 @dataclass(frozen=True)
@@ -51,7 +101,7 @@ class Drop:
         return file.drop(self.key, self.comment).record(self.gap)
 
 
-Amendment: TypeAlias = Add | Loosen | Drop
+Amendment: TypeAlias = Add | SetVariable | AddHeaders | Loosen | Drop
 
 
 class Keep(Enum):
@@ -73,3 +123,8 @@ class Remedy:
     keep: Keep = Keep.AT_ONCE
     # It changes what a main script needs, so it is taken only if a trial shows that it helps.
     needs_trial: bool = False
+
+    @property
+    def only_adds(self) -> bool:
+        """Return whether it takes nothing away, so that it can be made beside others."""
+        return all(isinstance(amendment, Add | SetVariable) for amendment in self.amendments)

@@ -62,6 +62,30 @@ class BuildFailure:
     message: str = field(compare=False)
 
 
+@dataclass(frozen=True)
+class MissingHeaders:
+    """A package's build lacks a header or a library that this conda package has."""
+
+    package: str
+    lacking: str
+    conda_package: str
+
+
+class UnmetRequirement(NamedTuple):
+    """A built wheel requires a package that the environment lacks."""
+
+    name: str
+    requirement: str
+    needed_by: str
+
+
+@dataclass(frozen=True)
+class UnmetRequirements:
+    """Some setup.py files tell what they require only when they are built."""
+
+    requirements: tuple[UnmetRequirement, ...]
+
+
 class FailedImport(NamedTuple):
     """A package whose import fails through a fault of its own."""
 
@@ -98,6 +122,53 @@ class MissingSearchPath:
     folders: tuple[str, ...]
 
 
+class MissingModule(NamedTuple):
+    """Python did not find a module."""
+
+    # Its whole dotted name.
+    name: str
+    # A line of the project, a package or a command.
+    needed_by: str
+    # False if only a function, a condition or a side script imports it.
+    is_required: bool = True
+
+
+@dataclass(frozen=True)
+class MissingModules:
+    """One run missed all these, so that one amendment can add them all."""
+
+    modules: tuple[MissingModule, ...]
+
+
+@dataclass(frozen=True)
+class MissingProgram:
+    """The code started a program that the environment lacks."""
+
+    name: str
+    needed_by: str
+
+
+@dataclass(frozen=True)
+class MissingDownload:
+    """The code tried to download a file."""
+
+    address: str
+    # Where it was to be saved: a path from the project, an absolute one, or "" if unknown.
+    destination: str
+    needed_by: str
+
+
+@dataclass(frozen=True)
+class RemovedName:
+    """The code uses a name or an argument that the locked release of a package no longer has."""
+
+    package: str
+    name: str
+    needed_by: str
+    # The newest release that has all that the code uses of the package. It has been tried.
+    last_release: str
+
+
 Diagnosis: TypeAlias = (
     NetworkFailure
     | VersionConflict
@@ -107,4 +178,10 @@ Diagnosis: TypeAlias = (
     | FailedImports
     | MissingLibraries
     | MissingSearchPath
+    | MissingHeaders
+    | UnmetRequirements
+    | MissingModules
+    | MissingProgram
+    | MissingDownload
+    | RemovedName
 )

@@ -2,47 +2,34 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeAlias
 
-from envbuild.init.necessity import optional_packages_of
 from envbuild.init.recipe_file import EntryKey, RecipeFile, asset_name, gap_name_of
-from envbuild.init.repair.amendments import Add, Drop, Keep, Loosen, Remedy
+from envbuild.init.repair import additions
+from envbuild.init.repair.amendments import AddHeaders, Drop, Keep, Loosen, Remedy
 from envbuild.init.repair.diagnoses import (
     BuildFailure,
     ConflictingPackage,
     DeadAsset,
     Diagnosis,
     FailedImports,
+    MissingDownload,
+    MissingHeaders,
     MissingLibraries,
+    MissingModules,
+    MissingProgram,
     MissingSearchPath,
     NetworkFailure,
     PinsWithoutWheels,
+    RemovedName,
+    UnmetRequirements,
     VersionConflict,
 )
+from envbuild.init.repair.under_repair import RecipeUnderRepair
 from envbuild.solve.recipe.repository import Remark
 
 _SEE_GAPS = "left out, see `gaps`"
-
-
-@dataclass(frozen=True)
-class RecipeUnderRepair:
-    """An unedited recipe as it is on disk, and what the table needs to know about it."""
-
-    file: RecipeFile
-
-    @cached_property
-    def optional_packages(self) -> set[str]:
-        """Ask the import graph which of the recipe's packages no main script needs."""
-        recipe = self.file.recipe
-        if recipe.project is None:
-            return set()
-        return optional_packages_of(recipe, self.file.path.parent / recipe.project)
-
-    def has_hashes(self, name: str) -> bool:
-        """Return whether the authors vouch for certain files of a package. Its pin then stays."""
-        return any(stated.name == name for stated in self.file.recipe.hashes or ())
 
 
 def _loosen(file: RecipeFile, key: EntryKey, requirement: str, why: str) -> Loosen:
@@ -68,7 +55,7 @@ def _why_it_conflicts(package: ConflictingPackage, conflict: VersionConflict) ->
 
 
 def _loosen_or_drop(conflict: VersionConflict, recipe: RecipeUnderRepair) -> list[Remedy]:
-    """Offer to remove a package's version, or else to drop it if no main script needs it.
+    """Offer to remove a package's version, or else to drop it if no main script reaches it.
 
     Optional packages give way first, then those with a version to remove, and NumPy last.
     """
@@ -91,7 +78,7 @@ def _loosen_or_drop(conflict: VersionConflict, recipe: RecipeUnderRepair) -> lis
         if any_version != package.requirement and not recipe.has_hashes(package.name):
             loosen = _loosen(file, key, any_version, why)
             remedies.append(Remedy((loosen,), Keep.IF_NEEDED, needs_trial=not is_optional))
-        elif is_optional:
+        elif is_optional and package.name not in recipe.reached_packages:
             comment = f"left {file.requirement_of(key)} out: {why}"
             gap = Remark(comment, name=package.name)
             drop = Drop(key, gap, comment, f"{file.location_of(key)}: {comment}")
@@ -143,40 +130,57 @@ def _drop_unimportable(failures: FailedImports, recipe: RecipeUnderRepair) -> li
     return _drop_if_all_optional(messages, "it cannot be imported", recipe)
 
 
-def _add_debian_packages(missing: MissingLibraries, recipe: RecipeUnderRepair) -> list[Remedy]:
-    """Add the Debian package of each missing library to `apt`."""
-    amendments: dict[str, Add] = {}
-    for library in missing.libraries:
-        package = library.debian_package
-        reason = f"{library.needed_by} needs {library.soname}"
-        message = f"{recipe.file.path}: added {package} to `apt`: {reason}"
-        amendments.setdefault(package, Add(EntryKey("apt", package), None, reason, message))
-    return [Remedy(tuple(amendments.values()))]
+def _add_headers(missing: MissingHeaders, recipe: RecipeUnderRepair) -> list[Remedy]:
+    """Give a package's build the library that it did not find."""
+    entries = recipe.settings.dependencies.get(missing.package)
+    key = recipe.file.key_of_package(missing.package)
+    if not entries or not key or missing.conda_package in entries[0].headers:
+        return []
+    comment = f"its build needs {missing.lacking}"
+    return [Remedy((AddHeaders(key, missing.conda_package, comment),))]
 
 
-def _set_python_path(missing: MissingSearchPath, recipe: RecipeUnderRepair) -> list[Remedy]:
-    """Set PYTHONPATH to the folders that the main scripts import from."""
-    value = ":".join(missing.folders)
-    message = f"{recipe.file.path}: set PYTHONPATH={value} under `env`, which a main script needs"
-    variable = Add(
-        EntryKey("env", "PYTHONPATH"), value, "a main script imports from there", message
-    )
-    return [Remedy((variable,))]
+def _bound_package(removed: RemovedName, recipe: RecipeUnderRepair) -> list[Remedy]:
+    """Hold a package to its last release with a name, unless the recipe chooses its version."""
+    requirement = f"{removed.package}<={removed.last_release}"
+    why = f"{removed.needed_by} uses {removed.name}, which later releases lack"
+    entries = recipe.settings.dependencies.get(removed.package)
+    if not entries or not recipe.file.is_unedited():
+        return [Remedy((additions.pip_entry(removed.package, requirement, why),))]
+    key = recipe.file.key_of_package(removed.package)
+    if key is None or key.section != "pip" or entries[0].specifier:
+        return []
+    bounded = replace(entries[0], specifier=f"<={removed.last_release}")
+    return [Remedy((_loosen(recipe.file, key, bounded.requirement, why),))]
 
 
-TABLE: Mapping[type[Diagnosis], Callable[[Any, RecipeUnderRepair], list[Remedy]]] = {
+_Row: TypeAlias = Callable[[Any, RecipeUnderRepair], list[Remedy]]
+
+# These rows only add lines, so they can also advise the owner of an edited recipe.
+_ADDING_ROWS: Mapping[type[Diagnosis], _Row] = {
+    UnmetRequirements: additions.add_requirements,
+    MissingLibraries: additions.add_libraries,
+    MissingProgram: additions.add_program,
+    MissingModules: additions.add_modules,
+    MissingSearchPath: additions.add_search_path,
+    MissingDownload: additions.add_asset,
+    RemovedName: _bound_package,
+}
+TABLE: Mapping[type[Diagnosis], _Row] = {
     VersionConflict: _loosen_or_drop,
     PinsWithoutWheels: _move_to_wheels,
     DeadAsset: _drop_asset,
+    MissingHeaders: _add_headers,
     BuildFailure: _drop_unbuildable,
     FailedImports: _drop_unimportable,
-    MissingLibraries: _add_debian_packages,
-    MissingSearchPath: _set_python_path,
     NetworkFailure: _change_nothing,
+    **_ADDING_ROWS,
 }
 
 
 def remedies_for(diagnosis: Diagnosis, recipe: RecipeUnderRepair) -> list[Remedy]:
     """List the ways to answer a diagnosis, the preferred one first."""
+    if type(diagnosis) not in _ADDING_ROWS and not recipe.file.is_unedited():
+        return []
     remedies = TABLE[type(diagnosis)](diagnosis, recipe)
     return [remedy for remedy in remedies if remedy.amendments]

@@ -1,8 +1,10 @@
 """`make`: run every step in order, unless the last result is still up to date."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from envbuild.build.install.environment import Environment
 from envbuild.core.errors import EnvbuildError
@@ -10,13 +12,12 @@ from envbuild.core.events import Event, Found, StepFinished, listening, note, re
 from envbuild.core.report import Finding, Report
 from envbuild.engine.choice import choose_engine, needs_docker
 from envbuild.init.recipe_file import RecipeFile
-from envbuild.init.repair.diagnoses import BuildFailure
 from envbuild.lock.model import Lock
 from envbuild.lock.selection import select
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.identity import Identity
 from envbuild.pipeline.remarks import recorded_findings, suspected_gaps
-from envbuild.pipeline.repair import Attempt, run_with_repairs
+from envbuild.pipeline.repair import Amendable, Attempt, RepairLoop
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.bundle_checks import require_packable
 from envbuild.pipeline.steps.debian import renewing_debian
@@ -35,6 +36,8 @@ from envbuild.store.cache import Cache, open_cache
 from envbuild.store.downloads import Downloader
 
 # An import inside a function is there because it takes longer than a whole up-to-date `make`.
+if TYPE_CHECKING:
+    from envbuild.pipeline.steps.trial import ImportTrial
 
 
 def make(request: Request) -> Made:
@@ -42,13 +45,8 @@ def make(request: Request) -> Made:
 
     A failed audit or smoke test gives a report that says so. Any other failure is raised.
     """
-    if request.locked or request.offline:  # an amended recipe could not be locked
-        return renewing_debian(_make_once, request)
-
-    def attempt(cell: Cell) -> Attempt[Made]:
-        return _attempt(request if cell is request.plan.cell else _read_again(request))
-
-    return run_with_repairs(request.plan.cell, attempt)
+    with ExitStack() as cleanup:
+        return _RepairableBuild(request, cleanup).run()
 
 
 def make_each(requests: Sequence[Request]) -> list[Report | EnvbuildError]:
@@ -115,49 +113,86 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
             yield Build(lock, target, jobs, identity, options, downloader, engine, assets), findings
 
 
-def _attempt(request: Request) -> Attempt[Made]:
-    """Build once, and diagnose a build that does not pass."""
-    try:
-        made = renewing_debian(_make_once, request)
-    except BrokenSource as error:
-        if error.name in request.sources:  # the fault is in the user's own copy
-            raise
-        return Attempt(error, (BuildFailure(error.name, str(error)),))
-    if made.report.status == "passed":
-        return Attempt(made)
-    from envbuild.pipeline.diagnosing import diagnose_report
+class _RepairableBuild:
+    """Building as a step of the repair loop. The cache spares each attempt what is unchanged."""
 
-    return Attempt(made, diagnose_report(made.report, request.plan))
+    def __init__(self, request: Request, cleanup: ExitStack) -> None:
+        self._request = request
+        self._cleanup = cleanup
+        self._loop = RepairLoop(request.plan.cell, self._attempt)
+        # An amended recipe could not be locked, and advice may need the package index.
+        self._is_frozen = request.locked or request.offline
+        self._was_up_to_date = False
 
-
-def _make_once(request: Request) -> Made:
-    """Run the steps for the recipe as it is, or recall their result."""
-    seconds: dict[str, float] = {}
-    findings: list[Finding] = []
-
-    def collect(event: Event) -> None:
-        if isinstance(event, StepFinished):
-            seconds[event.name] = round(event.seconds, 2)
-        elif isinstance(event, Found):
-            findings.append(event.finding)
-
-    with listening(collect), open_build(request) as (build, recipe_findings):
-        findings[:0] = recipe_findings
-        suspected = suspected_gaps(request)
-        record = BuildRecord(build, [*findings, *suspected.values()])
-        if made := record.recall():
-            note(f"{request.name} is up to date")
-            return made
-        from envbuild.pipeline.from_lock import run_steps
-        from envbuild.pipeline.steps.breaks import report_breaks
-
-        if project := build.target.project:
-            command = None if request.port else request.command("--port")
-            findings += report_breaks(project, build.lock, command)
-        made = run_steps(build, findings, suspected, seconds)
-        if made.report.is_usable:
-            record.keep(made)
+    def run(self) -> Made:
+        """Return the last attempt's result, and show what an edited recipe lacks."""
+        if self._is_frozen:
+            return renewing_debian(self._make_once, self._request)
+        attempt = self._loop.run()
+        made = attempt.result()
+        for line in self._loop.advice(attempt.diagnoses):
+            warn(line)
         return made
+
+    @cached_property
+    def _trial(self) -> "ImportTrial":
+        """Return the trial that all attempts share, so that torch is unpacked only once."""
+        from envbuild.pipeline.steps.trial import ImportTrial
+
+        return self._cleanup.enter_context(closing(ImportTrial()))
+
+    def _attempt(self, cell: Cell) -> Attempt[Made]:
+        """Build once, and diagnose whatever went wrong or is missing."""
+        request = self._request if cell is self._request.plan.cell else _read_again(self._request)
+        try:
+            made = renewing_debian(self._make_once, request)
+        except Amendable as stop:
+            return Attempt(stop, stop.diagnoses)
+        except BrokenSource as error:
+            if error.name in request.sources:  # the fault is in the user's own copy
+                raise
+            from envbuild.pipeline.diagnosing import diagnose_build
+
+            return Attempt(error, diagnose_build(error))
+        if self._was_up_to_date and made.report.status == "passed":
+            return Attempt(made)
+        from envbuild.pipeline.diagnosing import diagnose_report
+
+        return Attempt(made, diagnose_report(made.report))
+
+    def _make_once(self, request: Request) -> Made:
+        """Run the steps for the recipe as it is, or recall their result."""
+        seconds: dict[str, float] = {}
+        findings: list[Finding] = []
+
+        def collect(event: Event) -> None:
+            if isinstance(event, StepFinished):
+                seconds[event.name] = round(event.seconds, 2)
+            elif isinstance(event, Found):
+                findings.append(event.finding)
+
+        with listening(collect), open_build(request) as (build, recipe_findings):
+            findings[:0] = recipe_findings
+            suspected = suspected_gaps(request)
+            record = BuildRecord(build, [*findings, *suspected.values()])
+            made = record.recall()
+            self._was_up_to_date = made is not None
+            if made:
+                note(f"{request.name} is up to date")
+                return made
+            from envbuild.pipeline.checkpoints import Checkpoints
+            from envbuild.pipeline.from_lock import run_steps
+            from envbuild.pipeline.steps.breaks import report_breaks
+
+            if project := build.target.project:
+                command = None if request.port else request.command("--port")
+                findings += report_breaks(project, build.lock, command)
+            loop = None if self._is_frozen else self._loop
+            checkpoints = Checkpoints(request.plan.file, self._trial, loop, record.has_earlier)
+            made = run_steps(build, findings, suspected, seconds, checkpoints)
+            if made.report.is_usable:
+                record.keep(made)
+            return made
 
 
 def _read_again(request: Request) -> Request:

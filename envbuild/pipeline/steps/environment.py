@@ -1,10 +1,11 @@
 """From a lock to an environment whose files are all at hand: download, unpack and compile."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from envbuild.build.assets.layout import asset_checks, asset_variables
 from envbuild.build.dev.commands import dev_variables
@@ -35,8 +36,22 @@ from envbuild.store.micromamba import unpack_micromamba
 from envbuild.verify.smoke.files import probe_files
 
 
-def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
-    """Return the environment, and the warnings that arose while it was built."""
+class Uncompiled(NamedTuple):
+    """This is what a build has at hand before it compiles anything."""
+
+    build: Build
+    layers: LayerMaker
+    # Whether a compiler is about to run. The cache may have every wheel already.
+    will_compile: bool
+
+
+def make_environment(
+    build: Build, before_compiling: Callable[[Uncompiled], None] | None = None
+) -> tuple[Environment, list[Finding]]:
+    """Return the environment, and the warnings that arose while it was built.
+
+    `before_compiling` may raise, to spare a compile that would be in vain.
+    """
     lock, cache, target = build.lock, build.cache, build.target
     if target.slim_for and build.options.packing and build.options.packing.with_sources:
         cause = "--with-sources carries the locked files whole, which `slim: true` does not"
@@ -54,6 +69,9 @@ def make_environment(build: Build) -> tuple[Environment, list[Finding]]:
             paths = paths | slim_paths
         with step("unpack"):
             core_layers, toolchain = _unpack(build, compiling, paths, micromamba)
+        if before_compiling:
+            layers = LayerMaker(cache, lock, paths, micromamba)
+            before_compiling(Uncompiled(build, layers, compiling.needs_toolchain))
         wheels = compiling.wheels(core_layers, toolchain)
 
     metadata = {name: read_metadata(wheel) for name, wheel in wheels.items()}

@@ -47,6 +47,11 @@ class BuildRecord:
         out = str(build.options.out.absolute())
         self._path = build.cache.folder(BUILDS) / key_of(out, build.name)
 
+    @property
+    def has_earlier(self) -> bool:
+        """Return whether a build of this name has ever been usable, whatever its inputs were."""
+        return self._path.is_file()
+
     def recall(self) -> Made | None:
         """Return the last result, if nothing that went into it or came out of it has changed."""
         try:

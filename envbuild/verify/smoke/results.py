@@ -51,3 +51,12 @@ def import_failure(check: Check) -> ImportFailure | None:
         return None
     package = check.name.removeprefix(IMPORT_PREFIX)
     return ImportFailure(package, check.data["error_type"], check.data["missing_module"] or None)
+
+
+def missing_modules(check: Check) -> list[str]:
+    """Return the modules outside the project whose absence fails a main script's check."""
+    missing = []
+    for problem in check.data.get("problems", ()):
+        if problem["status"] == "failed" and problem["missing"] and not problem["is_own"]:
+            missing.append(problem["missing"])
+    return missing

@@ -45,7 +45,12 @@ def describe_error(error: BaseException) -> str:
 
 
 def missing_module(error: BaseException) -> str:
-    """Return the name of the module that was not found, or "" for any other error."""
+    """Return the name of the module that was not found, or "" for any other error.
+
+    Many libraries catch that error, and raise an ImportError in words of their own.
+    """
+    if isinstance(error, ImportError) and not error.name:
+        error = error.__cause__ or error.__context__ or error
     if isinstance(error, ModuleNotFoundError) and error.name:
         return error.name
     return ""

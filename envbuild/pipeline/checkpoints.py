@@ -1,0 +1,106 @@
+"""The two places where a build stops early, if the recipe is to be amended or cannot pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.events import step
+from envbuild.core.report import Check, Finding
+from envbuild.init.recipe_file import RecipeFile
+from envbuild.init.repair.diagnoses import Diagnosis, MissingModule, MissingModules
+from envbuild.pipeline.build import Build
+from envbuild.pipeline.diagnosing import (
+    diagnose_requirements,
+    diagnose_search_path,
+    modules_missed_by,
+)
+from envbuild.pipeline.repair import Amendable, RepairLoop
+from envbuild.pipeline.steps.environment import Uncompiled
+from envbuild.pipeline.steps.trial import ImportTrial, names_still_to_come
+from envbuild.pipeline.steps.up_to_date import Made
+from envbuild.verify.smoke.results import missing_modules
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """These are the checks that one attempt makes on its way."""
+
+    recipe: Path
+    trial: ImportTrial
+    # None under --locked and --offline.
+    loop: RepairLoop[Made] | None
+    # Whether an earlier build has shown the recipe to be about right.
+    has_passed_before: bool
+
+    def before_compiling(self, uncompiled: Uncompiled) -> None:
+        """Try the project's imports, and stop if a module is missing that no compile will give."""
+        build, project = uncompiled.build, uncompiled.build.target.project
+        if project is None or not self._is_trial_worth_while(uncompiled):
+            return
+        with step("try the imports"), self.trial.open(uncompiled, project) as environment:
+            checks = environment.run_probe(project)
+        missing = _certainly_missing(checks, build)
+        diagnoses: list[Diagnosis] = [MissingModules(missing)] if missing else []
+        if not build.jobs:  # a package that is still to be built may put its folder on the path
+            diagnoses += diagnose_search_path(checks)
+        self._stop_if_amendable(diagnoses)
+        self.trial.close()
+
+        needed_by_scripts = set()
+        for check in checks:
+            needed_by_scripts.update(missing_modules(check))
+        required = [module for module in missing if module.name in needed_by_scripts]
+        if required:
+            raise self._missing_modules_error(required)
+
+    def after_compiling(self, findings: Sequence[Finding]) -> None:
+        """Stop before the outputs are written, if a built wheel's requirement is to be added."""
+        self._stop_if_amendable(diagnose_requirements(findings))
+
+    def _is_trial_worth_while(self, uncompiled: Uncompiled) -> bool:
+        """Return whether the trial may save a compile, or the outputs of a first guess."""
+        if not uncompiled.build.engine.may_run_foreign_code():
+            return False
+        is_first_guess = not self.has_passed_before and RecipeFile.read(self.recipe).is_unedited()
+        return uncompiled.will_compile or (is_first_guess and self.loop is not None)
+
+    def _stop_if_amendable(self, diagnoses: Sequence[Diagnosis]) -> None:
+        if diagnoses and self.loop and self.loop.can_amend(diagnoses):
+            raise Amendable(diagnoses)
+
+    def _missing_modules_error(self, modules: Sequence[MissingModule]) -> EnvbuildError:
+        """Return the error for the modules that a main script needs, with a line for each."""
+        causes, fixes = [], []
+        for module in modules:
+            causes.append(f"{module.needed_by} needs the module {module.name}")
+            advice = self.loop.advice([MissingModules((module,))]) if self.loop else []
+            fixes += advice or [_advice_for_unknown(module.name, self.recipe)]
+        cause = "a main script cannot be imported, so nothing was built:"
+        return EnvbuildError(
+            "\n  ".join([cause, *causes]), "\n  ".join(fixes), Location(str(self.recipe))
+        )
+
+
+def _advice_for_unknown(module: str, recipe: Path) -> str:
+    if "." in module:
+        return f"In {recipe.name}, pin a release that has {module}, or try --port."
+    name = canonicalize_name(module)
+    return (
+        f"In {recipe.name}, add `- {name}` under `pip:` if that is the package that the authors "
+        f"mean, or its source under `packages:`. To build without it, pass --without {name}."
+    )
+
+
+def _certainly_missing(checks: Sequence[Check], build: Build) -> tuple[MissingModule, ...]:
+    """Return the modules that the trial missed, but for those that are still to be built."""
+    missed = modules_missed_by(checks)
+    to_come = names_still_to_come(build) if missed else set()
+    missing = []
+    for module in missed:
+        parts = module.name.split(".")
+        if parts[0] not in to_come and parts[-1] not in to_come:
+            missing.append(module)
+    return tuple(missing)

@@ -1,0 +1,165 @@
+"""Try the project's imports before anything is compiled.
+
+A trial may be thrown away, so it loads no image and writes no bundle. It unpacks the layers, which
+the real build needs anyway, and runs the probe there in the host's sandbox.
+"""
+
+import os
+import re
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from envbuild import __version__
+from envbuild.core.files import remove_tree
+from envbuild.core.parallel import cores, run_all
+from envbuild.core.report import Check
+from envbuild.core.tars import extract_tar
+from envbuild.engine.confinement import may_run_foreign_code
+from envbuild.engine.host import HostSandbox
+from envbuild.engine.image import VERSION_LABEL, Image, Layer
+from envbuild.engine.protocol import SharedFolders
+from envbuild.engine.sandbox import PREFIX, Sandbox
+from envbuild.pipeline.build import Build, image_name
+from envbuild.pipeline.steps.environment import Uncompiled
+from envbuild.ship.image.assemble import variables
+from envbuild.source.packaging.job import Job
+from envbuild.store.cache import open_cache
+from envbuild.verify.smoke.files import probe_files
+from envbuild.verify.smoke.project import excusing
+from envbuild.verify.smoke.runner import run_smoke
+
+_BUILD_SCRIPTS = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build")
+
+
+@dataclass(frozen=True)
+class TrialEnvironment:
+    """This is an environment without its compiled packages, in a sandbox."""
+
+    build: Build
+    sandbox: Sandbox
+    # The one folder that the sandbox can write to.
+    work: Path
+
+    @property
+    def log(self) -> Path:
+        return self.build.cache.folder("logs") / f"{self.build.name}-imports.log"
+
+    @property
+    def probe(self) -> str:
+        """Return the folder of smoke.py, as the sandbox sees it."""
+        return self.sandbox.seen(self.work / "probe")
+
+    def run_probe(self, project: Path) -> tuple[Check, ...]:
+        """Import the ready-made packages, and what the project's scripts import."""
+        lock, target = self.build.lock, self.build.target
+        built = {job.name for job in self.build.jobs}
+        imports = {name: modules for name, modules in lock.imports.items() if name not in built}
+        files = probe_files(
+            imports=imports,
+            cuda=lock.torch.cuda,
+            commands=(),
+            checks={},
+            gpu_modules=lock.gpu_modules,
+        )
+        _write_files(self.work / "probe", files)
+        options = ["--only=import", "--only=project", "--skip-gpu=the trial uses no GPU"]
+        options += ["--project", self.sandbox.seen(project), "--trust-project"]
+        env = {**lock.variables, **target.variables, "PYTHONDONTWRITEBYTECODE": "1"}
+        self.log.write_bytes(b"")
+        checks = run_smoke(self.sandbox, self.probe, self.work, self.log, options=options, env=env)
+        return tuple(excusing(check, target.without) for check in checks)
+
+
+class ImportTrial:
+    """This opens the trials of one `make`. It keeps torch unpacked until it is closed."""
+
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        self._core_layers: list[Layer] = []
+        self._core = Path()
+
+    def close(self) -> None:
+        """Give the disk space back. Another trial may still follow."""
+        self._cleanup.close()
+        self._core_layers = []
+
+    @contextmanager
+    def open(self, uncompiled: Uncompiled, project: Path) -> Iterator[TrialEnvironment]:
+        """Yield the environment of the ready-made packages."""
+        build, maker = uncompiled.build, uncompiled.layers
+        core, others = maker.packages(core=True), maker.packages(core=False)
+        with build.cache.scratch("trial") as scratch:
+            work = scratch / "work"
+            work.mkdir()
+            sandbox: Sandbox
+            if may_run_foreign_code():
+                root = scratch / "root"
+                shutil.copytree(self._unpacked(core), root, symlinks=True, copy_function=os.link)
+                _unpack(others, root)
+                sandbox = HostSandbox(root / PREFIX[1:], read_only=[project])
+            else:  # only Docker can confine the project's code here
+                layers = (maker.base(), *core, *maker.apt(), *others)
+                tag = image_name(build.name, "draft")
+                image = Image(tag, layers, variables(None), {VERSION_LABEL: __version__})
+                shared = SharedFolders({work: "/envbuild/work"}, {project: "/envbuild/project"})
+                sandbox = build.engine.open_layers(image, shared, scratch)
+            yield TrialEnvironment(build, sandbox, work)
+
+    def _unpacked(self, core: list[Layer]) -> Path:
+        """Return a folder with Python, torch and NumPy, which an amendment seldom changes."""
+        if core != self._core_layers:
+            self.close()
+            cache = self._cleanup.enter_context(open_cache())
+            self._core = self._cleanup.enter_context(cache.scratch("trial-core"))
+            _unpack(core, self._core)
+            self._core_layers = core
+        return self._core
+
+
+def _unpack(layers: Sequence[Layer], folder: Path) -> None:
+    def unpack(layer: Layer) -> None:
+        with tarfile.open(layer.path) as tar:
+            extract_tar(tar, folder, any_links=True)
+
+    run_all(unpack, layers, cores())
+
+
+def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def names_still_to_come(build: Build) -> set[str]:
+    """Return every name that a module of the packages to build could have.
+
+    It has far too many, on purpose: a module that is not among them is certainly missing.
+    """
+    names = set()
+    with build.cache.scratch("sources") as scratch:
+        for job in build.jobs:
+            names.add(job.name.replace("-", "_"))
+            for module in build.lock.imports.get(job.name, ()):
+                names.update(module.split("."))
+            names |= _names_in_source(job, scratch / "source")
+    return names
+
+
+def _names_in_source(job: Job, copy: Path) -> set[str]:
+    """Return the names of a source's files and folders, and the words of its build scripts."""
+    if job.is_wheel:
+        with zipfile.ZipFile(job.origin) as wheel:
+            return set(re.findall(r"\w+", " ".join(wheel.namelist())))
+    names = set()
+    job.stage(copy)
+    for path in copy.rglob("*"):
+        names.add(path.name.partition(".")[0])
+        if path.name in _BUILD_SCRIPTS and path.is_file():
+            names.update(re.findall(r"\w+", path.read_text(errors="replace")))
+    remove_tree(copy)
+    return names

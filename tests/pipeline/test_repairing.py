@@ -1,0 +1,106 @@
+"""`make` corrects a generated recipe from what its builds miss, and never an edited one."""
+
+import json
+
+import pytest
+
+from envbuild.init.recipe_file import RecipeFile, sealed
+from envbuild.init.run import init
+from tests.init.repositories import unedited_body
+from tests.support.common import statuses, write_files
+from tests.support.tiny import module_source, setup_script, write_wheel
+
+CHEAP = ("--engine", "host", "--no-bundle")
+
+
+def initialise(lab, files, requirements=""):
+    """Write the recipe that init gives, changed only to take the stand-in for torch."""
+    pins = f"python==3.9\ntorch==2.3.1+cpu\n{requirements}"
+    write_files(lab.folder, files | {"requirements.txt": pins})
+    lab.recipe = init(lab.folder, gpus=["cpu"]).file
+    lab.recipe.write_text(sealed(f"torch_from: pytorch\n{unedited_body(lab.recipe)}"))
+
+
+def settings(lab):
+    return RecipeFile.read(lab.recipe).recipe
+
+
+def extension(lab, head="", arguments=""):
+    """A module `near`. The lab's name in its source keeps it out of the cache."""
+    modules = "ext_modules=[Extension('near', ['a.c'])]"
+    return {
+        "near_op/setup.py": setup_script(f"name='near', version='1', {modules}{arguments}"),
+        "near_op/a.c": module_source("near", head=f"// {lab.name}\n{head}"),
+    }
+
+
+@pytest.fixture
+def offer(mirror, monkeypatch, tmp_path_factory):
+    """Put a wheel on an index beside the real one."""
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{mirror.url}/simple")
+
+    def publish(name, version, files):
+        wheel = write_wheel(tmp_path_factory.mktemp("wheel"), name, version, files)
+        page = f"/simple/{name.replace('_', '-')}/"
+        link = f'<a href="/{wheel.name}">{wheel.name}</a>'.encode()
+        mirror.files[page] = mirror.files.get(page, b"") + link
+        mirror.files[f"/{wheel.name}"] = wheel.read_bytes()
+
+    return publish
+
+
+def test_what_libraries_forget_is_added_in_one_round_and_before_the_compile(lab, offer):
+    charts = "try:\n    import termcolor\nexcept ImportError:\n    raise ImportError('no colours')"
+    offer("own_logs", "1", {"own_logs/__init__.py": "", "own_logs/charts.py": charts})
+    offer("own_events", "1", {"own_events.py": "import six"})
+    script = "import near\nimport own_logs.charts\nimport own_events"
+    initialise(lab, {"train.py": script, **extension(lab)}, "own-logs\nown-events")
+    ran = lab("make", "--json", *CHEAP)
+    assert json.loads(ran.stdout)["status"] == "passed"
+    assert {"six", "termcolor"} <= settings(lab).dependencies.keys()
+    before_compile = ran.stderr.partition("compile near")[0]
+    assert before_compile.count("wrote ") == 2 and "added six" in before_compile
+    assert "added termcolor" in before_compile
+
+
+@pytest.mark.parametrize(
+    ("edit", "module", "line"),
+    [("", "envbuild_lacks_this", "- envbuild-lacks-this"), ("# mine\n", "own_events", "- six")],
+    ids=["unknown", "edited"],
+)
+def test_a_missing_module_stops_the_build_before_the_compile(lab, offer, edit, module, line):
+    offer("own_events", "1", {"own_events.py": "import six"})
+    files = {"train.py": f"import near\nimport {module}", **extension(lab, "#error compiled")}
+    initialise(lab, files, "own-events" if edit else "")
+    lab.recipe.write_text(text := lab.recipe.read_text() + edit)
+    error = lab.make(*CHEAP, expect=1)["error"]
+    assert "train.py:2" in error["cause"] and f"`{line}` under `pip:`" in error["fix"]
+    assert lab.recipe.read_text() == text
+
+
+@pytest.mark.full
+def test_an_edited_recipe_is_told_the_line_after_a_failed_test(lab):
+    lab.write({"train.py": "import yaml"}, project=".")
+    text = lab.recipe.read_text()
+    assert "add `- pyyaml` under `pip:`" in lab("make", *CHEAP, expect=1).stderr
+    assert lab.recipe.read_text() == text
+
+
+@pytest.mark.full
+def test_an_unknown_import_becomes_the_package_of_its_name(lab):
+    initialise(lab, {"train.py": "import humanize\nimport cachetools"})
+    assert "humanize" not in settings(lab).dependencies
+    assert lab.make(*CHEAP)["status"] == "passed"
+    assert "humanize" in settings(lab).dependencies
+
+
+@pytest.mark.full
+def test_a_header_and_a_requirement_that_only_the_build_shows_are_added(lab):
+    # This requirement is there only while a wheel is built.
+    needs = ", install_requires=['six'] * ('bdist_wheel' in __import__('sys').argv)"
+    initialise(lab, {"train.py": "import near", **extension(lab, "#include <gmp.h>", needs)})
+    report = lab.make(*CHEAP)
+    assert statuses(report)["import near"] == "passed"
+    assert settings(lab).dependencies["near"][0].headers == ("gmp",)
+    assert "six" in settings(lab).dependencies
+    assert "unmet-requirement" not in [finding["code"] for finding in report["findings"]]
