@@ -14,6 +14,7 @@ from envbuild.ship.bundle.forms import BundleForm, folder_name
 from envbuild.source.packaging.job import Job
 from envbuild.store.cache import Cache
 from envbuild.store.downloads import Downloader
+from envbuild.store.signatures import SigningKey
 
 # The tag and the folder of a build that failed its checks.
 FAILED = "failed"
@@ -60,12 +61,17 @@ class Options:
     rebuild_check: bool = False
     # False under --no-image: the bundle is tested instead, and Docker only compiles.
     image: bool = True
+    # The key that signs the bundle and pushed wheels, and the store to push them to.
+    sign_key: SigningKey | None = None
+    push_wheels: str | None = None
 
     def __post_init__(self) -> None:
         if not self.image and self.dockerfile:
             raise InputError("--dockerfile builds an image, which --no-image forbids", "Drop one.")
         if not self.image and not self.packing:
             raise InputError("--no-image and --no-bundle leave nothing to make", "Drop one.")
+        if self.push_wheels is not None and not self.sign_key:
+            raise InputError("nobody takes a wheel that is not signed", "Add --sign KEY.")
 
 
 @dataclass(frozen=True)
