@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from envbuild.build.install.environment import Environment
 from envbuild.core.events import step
@@ -11,10 +11,9 @@ from envbuild.core.report import Check, Finding, Output, Part, Report, outcome_o
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build, image_name
-from envbuild.pipeline.checkpoints import Checkpoints
 from envbuild.pipeline.steps.audit import audit_image
 from envbuild.pipeline.steps.bundle import pack
-from envbuild.pipeline.steps.environment import make_environment
+from envbuild.pipeline.steps.environment import Uncompiled, make_environment
 from envbuild.pipeline.steps.layers import make_layers
 from envbuild.pipeline.steps.outputs import draft_folder, put_in_place
 from envbuild.pipeline.steps.own_gpu import warn_of_unusable_gpu
@@ -24,12 +23,20 @@ from envbuild.pipeline.steps.up_to_date import Made
 from envbuild.verify.smoke.project import optional_findings
 
 
+class EarlyStops(Protocol):
+    """The caller looks at a build at these two places, and raises if it should not go on."""
+
+    def before_compiling(self, uncompiled: Uncompiled) -> None: ...
+
+    def after_compiling(self, findings: Sequence[Finding]) -> None: ...
+
+
 def run_steps(
     build: Build,
     findings: Sequence[Finding],
     suspected: Mapping[str, Finding],
     seconds: Mapping[str, float],
-    checkpoints: Checkpoints,
+    checkpoints: EarlyStops,
 ) -> Made:
     """Build, audit and test. The caller adds to `findings` and `seconds` while the steps run.
 

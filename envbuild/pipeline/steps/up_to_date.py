@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from envbuild.core.files import key_of, write_whole
+from envbuild.core.files import key_of, sha256_of, write_whole
 from envbuild.core.report import Finding, Record, Report
 from envbuild.core.resources import program_digest
 from envbuild.engine.gpus import chosen_gpus, has_gpu_driver
@@ -18,6 +18,8 @@ from envbuild.pipeline.steps.checkout_state import checkout_state
 from envbuild.ship.image import tars
 from envbuild.source.imports.graph import import_graph
 from envbuild.store.place import BUILDS
+
+_READMES = "[Rr][Ee][Aa][Dd][Mm][Ee]*"
 
 
 @dataclass(frozen=True)
@@ -104,13 +106,19 @@ def _hash_inputs(build: Build, findings: list[Finding], project_state: str | Non
 
 
 def _project_state(build: Build) -> str | None:
-    """Hash what the smoke test may read of the checkout. None means that it cannot be told."""
+    """Hash what the tests may read of the checkout and data. None means that it cannot be told."""
     project = build.target.project
     if project is None:
         return ""
-    if build.target.smoke:
-        return checkout_state(project, ignored=(build.options.out, build.cache.root))
-    return import_graph(project).digest()
+    target, ignored = build.target, (build.options.out, build.cache.root)
+    states = [checkout_state(folder, ignored) for folder in target.data]
+    if target.smoke or target.rehearse:
+        states.append(checkout_state(project, ignored))
+    else:
+        states.append(import_graph(project, target.scripts).digest())
+        # With no command of the recipe's own, those of the README are rehearsed.
+        states += [sha256_of(file) for file in sorted(project.glob(_READMES)) if file.is_file()]
+    return None if None in states else key_of(states)
 
 
 def _file_stamp(path: Path | str) -> tuple[int, ...] | None:
