@@ -65,3 +65,11 @@ CompiledOnly = Annotated[
 WithSources = Annotated[
     bool, typer.Option("--with-sources", help="Add sources and compilers, to rebuild offline.")
 ]
+Data = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A folder that the rehearsal may read. It stays unchanged."),
+]
+TimeLimit = Annotated[
+    int | None,
+    typer.Option(metavar="SECONDS", min=1, help="End a rehearsal after this time. Default: 600."),
+]

@@ -23,6 +23,7 @@ from envbuild.core.files import human_size
 from envbuild.core.report import EXIT_CODES, Check, Finding, Report
 from envbuild.pipeline.build import report_path
 from envbuild.pipeline.request import Request
+from envbuild.verify.rehearsal.results import is_rehearsal
 
 # Of the warnings, and of the reasons for skipped checks, unless -v is given.
 _MOST_SHOWN = 3
@@ -82,9 +83,10 @@ def _show_report(request: Request, report: Report, *, verbose: bool) -> None:
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     summary = f"checks: {tally}" if tally else "the smoke test did not run"
     say(f"\n{report.name} {report.status} ({summary})", STYLES[report.status])
+    _show_rehearsals(report.checks)
     _show_gaps_and_departures(report, verbose=verbose)
     if not verbose:
-        _show_skipped(report.checks)
+        _show_skipped(_probes_checks(report.checks))
     _show_outputs(report, request.options.out, verbose=verbose)
     command = _next_command(request, report) if report.is_usable else None
     if command:
@@ -103,9 +105,23 @@ def _show_problems(report: Report) -> None:
     if len(warnings) > _MOST_SHOWN:
         say(f"{counted(len(warnings) - _MOST_SHOWN, 'more warning')}; -v shows all", "yellow")
     print_findings(errors)
-    failed = [check for check in report.checks if check.status == "failed"]
+    failed = [check for check in _probes_checks(report.checks) if check.status == "failed"]
     if failed:
         print_checks(failed)
+
+
+def _probes_checks(checks: Sequence[Check]) -> list[Check]:
+    """Leave out the rehearsals, which have their own lines in the summary."""
+    return [check for check in checks if not is_rehearsal(check)]
+
+
+def _show_rehearsals(checks: Sequence[Check]) -> None:
+    """Give each rehearsed command its verdict."""
+    for check in filter(is_rehearsal, checks):
+        verdict = "incomplete" if check.gap else check.status
+        say(f"  {check.name}: {verdict}", STYLES[verdict])
+        for line in check.reason.splitlines():
+            say(f"          {line}")
 
 
 def _show_gaps_and_departures(report: Report, *, verbose: bool) -> None:
@@ -119,7 +135,7 @@ def _show_gaps_and_departures(report: Report, *, verbose: bool) -> None:
             say(f"  {label:<7} {place}{finding.cause}", colour)
             if finding.fix:
                 say(f"          fix: {finding.fix}")
-    for check in report.checks:
+    for check in _probes_checks(report.checks):
         if check.gap:
             reason = check.reason.replace("\n", "\n          ")
             say(f"  gap     {check.name} was not tested: {reason}", "yellow")

@@ -31,6 +31,8 @@ class Target:
     rehearse: tuple[str, ...] | None = None
     # The folders that a rehearsal may read beside the project.
     data: tuple[Path, ...] = ()
+    # The time limit for each rehearsed command. None: the usual one.
+    rehearsal_seconds: int | None = None
     # The project's main scripts. Empty: the import graph chooses them.
     scripts: tuple[str, ...] = ()
     # The compute capability that the fake GPU shows, as in 9.0.

@@ -40,6 +40,7 @@ class Request:
     # The command after `--`, which takes the place of the recipe's, and the folders of --data.
     rehearse: str | None = None
     data: tuple[Path, ...] = ()
+    time_limit: int | None = None
 
     @property
     def replaced_files(self) -> tuple[str, ...]:
@@ -75,6 +76,7 @@ class Request:
             not_secret=recipe.not_secret or (),
             rehearse=self._rehearsed_commands(),
             data=self.data,
+            rehearsal_seconds=self.time_limit,
             scripts=tuple(map(str, recipe.scripts or ())),
             capability=self.capability,
         )

@@ -10,13 +10,19 @@ from envbuild.cli import options
 
 def command(
     recipes: Annotated[
-        list[str], typer.Argument(help="A repository's folder, a recipe file, or a shipped name.")
+        list[str],
+        typer.Argument(
+            help="A repository's folder, a recipe file, or a shipped name. "
+            "A command after `--` is rehearsed."
+        ),
     ],
     gpus: options.Targets = None,
     driver: options.Driver = None,
     port: Annotated[
         bool, typer.Option("--port", help="Edit the project's code for the locked versions.")
     ] = False,
+    data: options.Data = None,
+    time_limit: options.TimeLimit = None,
     out: options.Out = Path("dist"),
     engine: options.Engine = None,
     without: options.Without = None,
@@ -59,11 +65,19 @@ def command(
     from envbuild.cli.requests import make_requests, packing_of, require_linux
 
     require_linux()
+    from envbuild.cli.rehearsing import split_command, with_rehearsal
     from envbuild.cli.reports import show_results
+    from envbuild.core.errors import InputError
     from envbuild.pipeline.auto_init import ensure_recipe
     from envbuild.pipeline.build import Options
     from envbuild.pipeline.commands.make import make_each
+    from envbuild.run.folders import data_folders
 
+    recipes, rehearsed = split_command(recipes)
+    folders = data_folders(data or ())
+    if slurm and (rehearsed or folders or time_limit):
+        fix = "Put the command under `rehearse` in the recipe, and the data inside the project."
+        raise InputError("--slurm takes no command, --data or --time-limit", fix)
     packing = packing_of(split, since, wheels_only, compiled_only, with_sources)
     build_options = Options(
         out=out,
@@ -77,6 +91,10 @@ def command(
     )
     for argument in recipes:
         ensure_recipe(argument, gpus or (), driver, writes=not locked, offline=offline)
+        if rehearsed:
+            from envbuild.pipeline.steps.rehearsal import keep_command
+
+            keep_command(argument, rehearsed, writes=not locked)
     requests = make_requests(
         recipes,
         build_options,
@@ -87,6 +105,7 @@ def command(
         files=files,
         port=port,
     )
+    requests = with_rehearsal(requests, rehearsed, folders, time_limit)
     if slurm:
         from envbuild.pipeline.commands.slurm import make_on_slurm
 

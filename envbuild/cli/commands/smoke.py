@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envbuild.cli.options import Json, Out
+from envbuild.cli.options import Data, Json, Out, TimeLimit
 
 if TYPE_CHECKING:
     from envbuild.core.report import Outcome
+    from envbuild.pipeline.steps.rehearsal import Rehearsal
 
 
 def command(
@@ -17,6 +18,12 @@ def command(
         str,
         typer.Argument(help="A recipe, an image, a bundle, or an installed environment."),
     ],
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="A command to rehearse in the project."),
+    ] = None,
+    data: Data = None,
+    time_limit: TimeLimit = None,
     out: Out = Path("dist"),
     require_gpu: Annotated[
         bool, typer.Option("--require-gpu", help="Fail, instead of skipping, without a GPU.")
@@ -37,18 +44,42 @@ def command(
 
     if partition is not None and not slurm:
         raise InputError("--partition has no meaning without --slurm", "Add --slurm.")
-    if slurm and project:
+    if slurm and (project or words):
         fix = "Run `envbuild smoke TARGET --project DIR` in a job of its own."
-        raise InputError("--project does not go with --slurm", fix)
+        raise InputError(f"{'--project' if project else 'a command'} does not go with --slurm", fix)
+    rehearsal = _rehearsal_of([target, *(words or ())], data or [], time_limit)
     if slurm:
         outcome = _show_nodes(target, out, require_gpu, partition, json)
     else:
-        outcome = _show_here(target, out, require_gpu, project, json)
+        outcome = _show_here(target, out, require_gpu, project, rehearsal, json)
     raise typer.Exit(EXIT_CODES[outcome])
 
 
+def _rehearsal_of(arguments: list[str], data: list[Path], seconds: int | None) -> "Rehearsal":
+    """Return the rehearsal of the command after `--`. Without one, `smoke` rehearses nothing."""
+    from envbuild.cli.rehearsing import split_command
+    from envbuild.core.errors import InputError
+    from envbuild.core.secrets import mask_command
+    from envbuild.pipeline.steps.rehearsal import Rehearsal
+    from envbuild.run.folders import data_folders
+    from envbuild.verify.rehearsal.readme import Command
+
+    targets, command = split_command(arguments)
+    if len(targets) > 1:
+        raise InputError("smoke tests one environment", "Put `--` before a command to rehearse.")
+    if not command and (data or seconds):
+        raise InputError("--data and --time-limit are for a rehearsal", "Add `-- COMMAND`.")
+    commands = [Command(mask_command(command))] if command else []
+    return Rehearsal(commands, data_folders(data), seconds)
+
+
 def _show_here(
-    target: str, out: Path, require_gpu: bool, project: Path | None, json: bool
+    target: str,
+    out: Path,
+    require_gpu: bool,
+    project: Path | None,
+    rehearsal: "Rehearsal",
+    json: bool,
 ) -> "Outcome":
     """Test on this machine, show the checks, and return the verdict."""
     from envbuild.cli.output import print_checks, print_findings, print_json, say
@@ -56,7 +87,9 @@ def _show_here(
     from envbuild.pipeline.commands.smoke import smoke_target
     from envbuild.verify.smoke.project import optional_findings
 
-    checks = smoke_target(target, out=out, require_gpu=require_gpu, project=project)
+    checks = smoke_target(
+        target, out=out, require_gpu=require_gpu, project=project, rehearsal=rehearsal
+    )
     outcome = outcome_of(checks)
     if json:
         print_json({"status": outcome, "checks": checks})

@@ -9,17 +9,24 @@ from envbuild.core.report import Check
 from envbuild.engine.choice import choose_engine
 from envbuild.knowledge.catalog.search import known_packages, library_checks
 from envbuild.pipeline.find_built import find_named, on_disk
+from envbuild.pipeline.steps.rehearsal import Rehearsal
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix, SmokeTest
 from envbuild.store.cache import open_cache
+from envbuild.verify.rehearsal.results import is_rehearsal
 from envbuild.verify.smoke.files import probe_files
 
 
 def smoke_target(
-    target: str, *, out: Path = Path("dist"), require_gpu: bool = False, project: Path | None = None
+    target: str,
+    *,
+    out: Path = Path("dist"),
+    require_gpu: bool = False,
+    project: Path | None = None,
+    rehearsal: Rehearsal | None = None,
 ) -> tuple[Check, ...]:
     """Test what `target` names, and return the checks. A failed one is returned, not raised.
 
-    The log is kept only if a check failed. `project` overrides the recipe's.
+    The log is kept only after a failure or a rehearsal. `project` overrides the recipe's.
     """
     if project and not project.is_dir():
         fix = "Give --project the root of the checkout."
@@ -31,14 +38,26 @@ def smoke_target(
             engine, _ = choose_engine(None, scratch)
             built, recipe_project = find_named(target, out, engine, cache)
         project = _choose_project(project, recipe_project)
+        rehearsal = rehearsal or Rehearsal()
+        if rehearsal.commands and not project:
+            raise InputError(
+                "a rehearsal runs in a project, and there is none", "Give --project DIR."
+            )
         log = cache.folder("logs") / f"smoke-{cache.staging.name}.log"
-        test = SmokeTest(scratch, log, require_gpu, project=project, other_probe=probe_for_any)
+        test = SmokeTest(
+            scratch,
+            log,
+            require_gpu,
+            project=project,
+            other_probe=probe_for_any,
+            rehearsal=rehearsal,
+        )
         label = f"the image of {target}"
         if isinstance(built, BundleUnderTest | Prefix):
             label = str(built.path)
         with step(f"smoke test of {label}"):
             checks = test.run(built)
-    if any(check.status == "failed" for check in checks):
+    if any(check.status == "failed" or is_rehearsal(check) for check in checks):
         note(f"the log is {log}")
     else:
         log.unlink(missing_ok=True)

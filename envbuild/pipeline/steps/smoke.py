@@ -1,7 +1,7 @@
 """Run the probe in an image, a bundle or a prefix, activated as its users would have it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +12,12 @@ from envbuild.engine.host import HostSandbox
 from envbuild.engine.nvidia import local_gpus
 from envbuild.engine.protocol import LoadedImage, SharedFolders
 from envbuild.engine.sandbox import METADATA, Sandbox
+from envbuild.pipeline.steps.rehearsal import Rehearsal, has_working_gpu
 from envbuild.ship.bundle.activate import RECORDS
 from envbuild.ship.bundle.alias import installable_path
 from envbuild.ship.bundle.install import install_bundle
+from envbuild.verify.rehearsal.runner import RehearsalRoom
+from envbuild.verify.rehearsal.verdict import not_rehearsed
 from envbuild.verify.smoke.files import ENTRY
 from envbuild.verify.smoke.project import excusing
 from envbuild.verify.smoke.runner import run_smoke
@@ -51,6 +54,8 @@ class _OpenedEnvironment(NamedTuple):
     own_probe: str
     # The command that starts its Python, if not the one in the sandbox's prefix.
     python: Sequence[str] = ()
+    # The folders of this machine that it reads, such as the name that it is installed under.
+    folders: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class SmokeTest:
     other_probe: Callable[[], Mapping[str, bytes]] | None = None
     # Why the build machine's own GPU is not to be tried.
     unusable_gpu: str = ""
+    rehearsal: Rehearsal = field(default_factory=Rehearsal)
 
     def run(self, built: Built) -> tuple[Check, ...]:
         """Run the probe in an environment, and return its checks, failed ones included."""
@@ -108,7 +114,37 @@ class SmokeTest:
             python=opened.python,
             env=env,
         )
-        return tuple(excusing(check, self.without) for check in checks)
+        checks = tuple(excusing(check, self.without) for check in checks)
+        return (*checks, *self._rehearse(built, opened, checks))
+
+    def _rehearse(
+        self, built: Built, opened: _OpenedEnvironment, checks: Sequence[Check]
+    ) -> list[Check]:
+        """Rehearse the commands in an environment in which the probe has found no fault."""
+        commands, data = self.rehearsal.commands, self.rehearsal.data
+        if not commands or not self.project:
+            return []
+        if any(check.status == "failed" for check in checks):
+            own = [command for command in commands if not command.source]
+            return [not_rehearsed(command, "not run, as another check failed") for command in own]
+
+        work = self.scratch / "rehearsal"
+        work.mkdir()
+        gpus = has_working_gpu(checks)
+        given = [self.project, *data]
+        readable = [*given, *(folder.resolve() for folder in given)]
+        sandbox: Sandbox
+        if isinstance(built, BundleUnderTest | Prefix):
+            prefix = Path(opened.sandbox.prefix)
+            sandbox = HostSandbox(prefix, read_only=[*readable, *opened.folders], gpus=gpus)
+        else:
+            mounts = {folder: str(folder) for folder in readable}
+            sandbox = built.sandbox(SharedFolders({work: "/envbuild/work"}, mounts), gpus=gpus)
+        python = opened.python or [f"{sandbox.prefix}/bin/python"]
+        fake_gpu = None if gpus else self.rehearsal.capability
+        room = RehearsalRoom(sandbox, python, work, self.project, data, fake_gpu, self.without)
+        note(f"rehearsing {'; '.join(command.text for command in commands)}")
+        return room.rehearse(commands, self.log, self.rehearsal.seconds)
 
     @property
     def _work(self) -> Path:
@@ -155,7 +191,7 @@ class SmokeTest:
         if self.other_probe and not (prefix / RECORDS / ENTRY).is_file():
             return _OpenedEnvironment(sandbox, own_probe="")
         python = ("/bin/sh", "-c", _ACTIVATED_PYTHON, str(prefix))
-        return _OpenedEnvironment(sandbox, str(prefix / RECORDS), python)
+        return _OpenedEnvironment(sandbox, str(prefix / RECORDS), python, read_only)
 
     def _open_image(self, image: LoadedImage) -> _OpenedEnvironment:
         read_only = {self.project: "/envbuild/project"} if self.project else {}

@@ -9,6 +9,7 @@ from envbuild.core.events import report_finding, step
 from envbuild.core.report import Check, Finding, Output
 from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build
+from envbuild.pipeline.steps.rehearsal import Rehearsal, rehearsal_for
 from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest
 from envbuild.ship.bundle.pack import write_bundle
 from envbuild.ship.bundle.system import apt_programs
@@ -35,6 +36,7 @@ def smoke_test_outputs(
             project=build.target.project,
             without=build.target.without,
             unusable_gpu=unusable_gpu,
+            rehearsal=rehearsal_for(build.target),
         )
         if image:
             return test.run(image) + _check_bundle_beside_image(build, environment, test, bundle)
@@ -63,7 +65,8 @@ def _check_bundle_beside_image(
     with build.cache.scratch("smoke") as scratch:
         if packing.since:  # a delta cannot be installed alone
             bundle = write_bundle(environment, build.cache, scratch)
-        checks = replace(test, scratch=scratch).run(BundleUnderTest(Path(bundle[0].path)))
+        test = replace(test, scratch=scratch, rehearsal=Rehearsal())
+        checks = test.run(BundleUnderTest(Path(bundle[0].path)))
     return tuple(
         check.model_copy(update={"name": f"bundle {check.name}"})
         for check in checks

@@ -8,6 +8,7 @@ from envbuild.core.files import human_size
 from envbuild.core.report import Check, Report
 from envbuild.core.templates import render
 from envbuild.ship.report.cloud import Cloud, draw_cloud
+from envbuild.verify.rehearsal.results import is_rehearsal, rehearsed_by
 
 _SEVERITIES = ("error", "warning", "note")
 _STATUSES = ("failed", "passed", "skipped")
@@ -31,7 +32,7 @@ def html_report(report: Report) -> str:
     verdicts: dict[str, dict[str, str]] = {}
     for cell in report.coverage:
         verdicts.setdefault(cell.package, {})[cell.gpu] = cell.verdict
-    counts = Counter[str](check.status for check in report.checks)
+    counts = Counter[str](check.status for check in report.checks if not is_rehearsal(check))
     sizes = [
         Bar(layer.name, layer.size, human_size(layer.size), layer.packages)
         for layer in report.layers
@@ -49,7 +50,8 @@ def html_report(report: Report) -> str:
         untested=[check for check in report.checks if check.gap],
         departures=[finding for finding in report.findings if finding.kind == "departure"],
         findings=sorted(other_findings, key=lambda finding: _SEVERITIES.index(finding.severity)),
-        checks=_check_rows(report.checks),
+        rehearsals=[(check, rehearsed_by(check)) for check in report.checks if is_rehearsal(check)],
+        checks=_check_rows(check for check in report.checks if not is_rehearsal(check)),
         gpus=list(dict.fromkeys(cell.gpu for cell in report.coverage)),
         verdicts=verdicts,
         sizes=_scale_bars(sizes),

@@ -1,0 +1,1 @@
+"""The part that runs inside an environment, on Python 3.7 or later."""
