@@ -92,7 +92,7 @@ def command(
     for argument in recipes:
         ensure_recipe(argument, gpus or (), driver, writes=not locked, offline=offline)
         if rehearsed:
-            from envbuild.pipeline.steps.rehearsal import keep_command
+            from envbuild.pipeline.kept_command import keep_command
 
             keep_command(argument, rehearsed, writes=not locked)
     requests = make_requests(

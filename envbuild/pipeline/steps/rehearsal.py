@@ -1,15 +1,11 @@
-"""Choose what to rehearse in a built environment, and keep the user's command in the recipe."""
+"""Choose what to rehearse in a built environment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.core.events import note
 from envbuild.core.report import Check
-from envbuild.core.secrets import mask_command
 from envbuild.core.target import Target
-from envbuild.init.recipe_file import RecipeFile, scalar
-from envbuild.solve.recipe.loader import load_cells
 from envbuild.source.imports.graph import import_graph
 from envbuild.verify.rehearsal.readme import Command, readme_commands
 
@@ -40,17 +36,3 @@ def rehearsal_for(target: Target) -> Rehearsal:
 def has_working_gpu(checks: Sequence[Check]) -> bool:
     """Return whether the smoke test has shown that the environment computes on a real GPU."""
     return any(check.device != "cpu" and check.status == "passed" for check in checks)
-
-
-def keep_command(argument: str, command: str, *, writes: bool) -> None:
-    """Put the command into a recipe that nobody has edited, or else show the line to add."""
-    cell = load_cells(argument)[0]
-    public = mask_command(command, cell.recipe.not_secret or ())
-    if cell.recipe.rehearse == (public,) or not cell.recipe.project:
-        return
-    file = RecipeFile.read(cell.file)
-    if writes and file.is_unedited():
-        file.with_list("rehearse", [public], "the command after `--`").save()
-        note(f"{cell.file} now keeps this command under `rehearse`")
-    else:
-        note(f"to keep this command, write this in {cell.file}: rehearse: {scalar(public)}")
