@@ -29,6 +29,26 @@ class Trust(IntEnum):
     MAIN = 3
 
 
+class Standing(IntEnum):
+    """How sure it is that a file of packages is the one in use. The surest comes first."""
+
+    # A document, or a file that the main instructions name.
+    INSTRUCTED = 1
+    # The file from which a lock was made.
+    MANIFEST = 2
+    LOCK = 3
+    PRESENT = 4
+    # Only a part of the README that is commented out names it.
+    RETIRED = 5
+
+
+@dataclass(frozen=True)
+class PackageSource:
+    """The subject is a file that says what to install. The last claim on it stands."""
+
+    standing: Standing
+
+
 @dataclass(frozen=True)
 class StatedVersion:
     """The subject, which is "python", "torch" or "cuda", has this version."""
@@ -81,8 +101,31 @@ class OnceInstalled:
 
 
 @dataclass(frozen=True)
+class NamedElsewhere:
+    """A source that was set aside lists this package. It only explains an unknown import."""
+
+    dependency: Dependency
+
+
+@dataclass(frozen=True)
 class BuiltLocally:
-    """`pip freeze` output shows that an author built the subject from a folder."""
+    """A freeze or an environment shows that an author built the subject from a folder."""
+
+    specifier: str = ""
+
+
+@dataclass(frozen=True)
+class UnfetchedSubmodule:
+    """The subject is the folder of a git submodule, and it is empty."""
+
+    commit: str | None
+
+
+@dataclass(frozen=True)
+class ImageVariable:
+    """A Dockerfile sets the subject, a variable, for all that runs in its image."""
+
+    value: str
 
 
 @dataclass(frozen=True)
@@ -186,7 +229,11 @@ ClaimValue: TypeAlias = (
     | Mentioned
     | VersionConstraint
     | OnceInstalled
+    | NamedElsewhere
     | BuiltLocally
+    | UnfetchedSubmodule
+    | ImageVariable
+    | PackageSource
     | WantedFromConda
     | WantedFromApt
     | PipIndex

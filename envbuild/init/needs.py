@@ -20,6 +20,7 @@ class Needs:
     cuda: Text | None
     conda: Mapping[str, CondaSpec]
     apt: Mapping[str, Location]
+    variables: Mapping[str, Text]
     assets: tuple[tuple[AssetEntry, Location], ...]
     compiles_at_run_time: Location | None
     # By pip's option and its address.

@@ -12,6 +12,7 @@ CHANGED = "changed"
 LEFT_OUT = "left-out"
 NOT_PLACED = "not-placed"
 DOWNLOAD = "download"
+GUESSED = "guessed"
 
 _LONGEST_CAUSE = 400
 
@@ -42,7 +43,7 @@ def _finding(
         cause = f"{cause[:_LONGEST_CAUSE]}..."
     return Finding(
         code=code,
-        severity="warning" if code == NOT_PLACED else "note",
+        severity="warning" if code in (NOT_PLACED, GUESSED) else "note",
         cause=cause,
         fix=fix,
         file=where.file,
@@ -75,6 +76,11 @@ def gap(name: str, cause: str, where: Location, fix: str, *, module: str = "") -
     """Report a package that the recipe lacks. Give `module` if another package may yet bring it."""
     finding = _finding(NOT_PLACED, cause, where, fix, "gap")
     return Observation(finding, Remark(cause, where, name, module))
+
+
+def guessed(cause: str, where: Location, fix: str) -> Observation:
+    """Report a choice for which the repository gives no ground."""
+    return Observation(_finding(GUESSED, cause, where, fix))
 
 
 def may_download(call: str, where: Location) -> Observation:

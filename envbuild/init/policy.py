@@ -20,6 +20,8 @@ class InitPolicy(Record):
     public_hosts: tuple[str, ...]
     system_tools: tuple[str, ...]
     commands: frozenset[str]
+    run_variables: frozenset[str]
+    image_variables: tuple[str, ...]
 
 
 @cache
@@ -41,6 +43,11 @@ def is_built_for_torch(package: str) -> bool:
 def is_system_tool(debian_package: str) -> bool:
     """Return whether a Debian package is only for compiling, or for the author's own comfort."""
     return any(fnmatchcase(debian_package, pattern) for pattern in policy().system_tools)
+
+
+def is_only_for_building(variable: str) -> bool:
+    """Return whether a Dockerfile's variable serves only to build or to lay out its own image."""
+    return any(fnmatchcase(variable.upper(), pattern) for pattern in policy().image_variables)
 
 
 def is_public_host(address: str) -> bool:

@@ -47,3 +47,12 @@ system_tools: [apt-utils, bmon, build-essential, bzip2, ca-certificates, checkin
 
 # Programs that code starts, and that the base lacks. Debian's package has the same name.
 commands: [curl, ffmpeg, git, unzip, wget]
+
+# Variables of a Dockerfile that choose how a library works. They go under `env`.
+run_variables: [ATTN_BACKEND, EGL_PLATFORM, MPLBACKEND, MUJOCO_GL, OPEN3D_CPU_RENDERING,
+  OPENCV_IO_ENABLE_OPENEXR, PYOPENGL_PLATFORM, QT_QPA_PLATFORM, SPCONV_ALGO]
+
+# Patterns. Variables of a Dockerfile that only build or lay out its image. Others are reported.
+image_variables: ["*PATH", "*_DIR", "*HOME", "*_ROOT", "*_VERSION", "*FLAGS", "*_PROXY", CC, "CONDA*",
+  "CUDA*", CXX, DEBIAN_FRONTEND, FORCE_CUDA, "LANG*", "LC_*", MAX_JOBS, "NVIDIA_*", "PIP_*",
+  "PYTHON*", SHELL, TERM, "TORCH_CUDA_*", TZ, USER]

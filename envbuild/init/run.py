@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envbuild.core.document import Items, Text
@@ -10,6 +10,7 @@ from envbuild.core.errors import InputError, Location
 from envbuild.core.files import write_whole
 from envbuild.core.report import Finding
 from envbuild.engine.nvidia import local_gpus
+from envbuild.init.fallback import guessed_torch
 from envbuild.init.fingerprints import fingerprint
 from envbuild.init.history import date_in_history, date_of_torch, git_output
 from envbuild.init.merge import merge
@@ -81,6 +82,9 @@ def init(
     reached = repository.usage.reached_files
     uses = [use for use in find_uses(checkout) if use.file in reached]
     torch = choose_torch(needs, uses, date, target, cpu=cpu, ask_channel=ask_channel)
+    if not needs.specifier("torch"):
+        guess = guessed_torch(repository, needs, torch.choice.build.torch, date)
+        needs = replace(needs, observations=(guess, *needs.observations))
     needs = fit_to_torch(needs, torch, uses, date)
 
     optional = optional_packages(repository, needs.dependencies, needs.conda)

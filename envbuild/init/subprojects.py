@@ -12,6 +12,7 @@ from envbuild.init.repository import Repository
 from envbuild.source.packaging.setup_py import read_setup_py
 
 FETCH_SUBMODULES = "Run `git submodule update --init --recursive`, then `envbuild init --force`."
+_TEST_FILE = re.compile(r"(^|[/_])tests?[/_.]")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,23 @@ def is_unused(repository: Repository, project: Subproject) -> bool:
     return words.isdisjoint(
         {*project.modules, *project.packages, posixpath.basename(project.folder)}
     )
+
+
+def is_out_of_reach(repository: Repository, project: Subproject) -> bool:
+    """Return whether not even a file that is loaded by a computed name can lead to a project.
+
+    Tests do not count. A repository whose scripts import nothing gives no ground to judge by.
+    """
+    if not repository.usage.modules or not is_unused(repository, project):
+        return False
+    names = {*project.modules, *project.packages, posixpath.basename(project.folder)}
+    for file in repository.usage.unreached_files:
+        is_test = _TEST_FILE.search(file) is not None
+        if not is_test and not file.startswith(f"{project.folder}/"):
+            code = repository.read_if_there(file) or ""
+            if any(name in code for name in names):
+                return False
+    return True
 
 
 @lru_cache(maxsize=1)  # it is asked for each project

@@ -49,6 +49,7 @@ class Usage:
     dotted_names: dict[str, Location]
     # The project's files that scripts reach, each with the reason why it is optional.
     reached_files: dict[str, Reason | None]
+    unreached_files: list[str]
 
     def need(self, *modules: str) -> Need:
         """Return the greatest need for any of these top modules."""
@@ -94,7 +95,7 @@ def usage_of(checkout: Checkout) -> Usage:
             dotted_names.setdefault(module, use.where)
             for name in names:
                 dotted_names.setdefault(f"{module}.{name}", use.where)
-    return Usage(modules, dotted_names, graph.file_reasons())
+    return Usage(modules, dotted_names, graph.file_reasons(), graph.unreached_files())
 
 
 def _reached_imports(checkout: Checkout, graph: ImportGraph) -> Iterator[_ImportSite]:

@@ -13,6 +13,7 @@ from envbuild.init.needs import Needs
 from envbuild.init.observations import (
     CHANGED,
     DOWNLOAD,
+    GUESSED,
     LEFT_OUT,
     NOT_PLACED,
     findings_of,
@@ -28,6 +29,7 @@ from envbuild.solve.recipe.origins import Origin
 from envbuild.solve.recipe.repository import Remark
 
 _HEADINGS = {
+    GUESSED: "Guessed:",
     NOT_PLACED: "Not placed:",
     CHANGED: "Chosen within what the repository allows:",
     DOWNLOAD: "Downloads that `assets` does not cover:",
@@ -61,6 +63,10 @@ def recipe_text(
         lines.append(commented("dev: true", f"{needs.compiles_at_run_time} compiles while it runs"))
     lines += _package_sections(needs, optional)
 
+    variables = []
+    for name, value in needs.variables.items():
+        variables.append(commented(f"  {name}: {scalar(value)}", value.where))
+    lines += section("env", variables)
     apt = [commented(f"  - {name}", where) for name, where in sorted(needs.apt.items())]
     lines += section("apt", apt)
     assets = [commented(f"  - {_asset(entry)}", where) for entry, where in needs.assets]
@@ -165,7 +171,7 @@ def _package_value(dependency: Dependency) -> str:
 def _address(origin: Origin) -> str:
     if origin.digests:
         return f"{origin.address}#" + "&".join(origin.digests).replace(":", "=")
-    if origin.kind == "path" and origin.address != ".":
+    if origin.kind == "path" and origin.address != "." and not origin.address.startswith("/"):
         return f"./{origin.address}"
     return origin.address
 

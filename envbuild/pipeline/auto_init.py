@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import note, step, warn
-from envbuild.init.observations import NOT_PLACED, location_of
+from envbuild.init.observations import GUESSED, NOT_PLACED, location_of
 from envbuild.init.recipe_file import RecipeFile
 from envbuild.solve.recipe.loader import FOLDER_FILES, Cell, lacks_recipe, load_cells
 from envbuild.source.checkout import Checkout
@@ -52,7 +52,7 @@ def _run_init(
     with step("init"):
         written = init(checkout, gpus=gpus, driver=driver, force=True, ask_channel=ask)
     for finding in written.findings:
-        if finding.code == NOT_PLACED:
+        if finding.code in (NOT_PLACED, GUESSED):
             warn(f"{location_of(finding)}: {finding.cause}. {finding.fix}".rstrip())
     note(f"wrote {written.summary}; it lists what was changed or left out")
 

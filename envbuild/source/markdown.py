@@ -9,6 +9,9 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 _HTML_HEADING = re.compile(r"\s*<h([1-6])[^>]*>(.*)")
+# The summary of a <details> block heads it, below any real heading, and its end has no title.
+_FOLD = re.compile(r"<summary[^<>]*>(.*)|</details>")
+_FOLD_LEVEL = 7
 _HTML_LINK = re.compile(r"""href=["']([^"']+)""")
 # In reStructuredText, by the level of the heading that they usually underline.
 _UNDERLINES = "=-~^"
@@ -34,6 +37,17 @@ class Outline:
     closing_fences: set[int] = field(default_factory=set)
     # The targets of its links, in order. They may be percent-encoded.
     links: list[str] = field(default_factory=list)
+
+
+def split_comments(text: str) -> tuple[str, str]:
+    """Return a document without its HTML comments, with each line in its place, and those."""
+    shown, comments = [], []
+    position = 0
+    while (start := text.find("<!--", position)) >= 0 and (end := text.find("-->", start)) >= 0:
+        comments.append(text[start:end])
+        shown += [text[position:start], "\n" * comments[-1].count("\n")]
+        position = end + len("-->")
+    return "".join([*shown, text[position:]]), "\n".join(comments)
 
 
 def outline_of(name: str, text: str) -> Outline:
@@ -67,8 +81,12 @@ def _read_markdown(text: str) -> Outline:
 
     for number, line in enumerate(text.split("\n"), 1):
         heading = _HTML_HEADING.match(line)
-        if heading and number not in outline.code_lines:
+        if number in outline.code_lines:
+            continue
+        if heading:
             outline.headings[number] = Heading(int(heading[1]), heading[2])
+        elif fold := _FOLD.search(line):
+            outline.headings.setdefault(number, Heading(_FOLD_LEVEL, fold[1] or ""))
     return outline
 
 

@@ -91,7 +91,17 @@ def commands_of_dockerfile(lines: Iterable[Text]) -> Iterator[ShellCommand]:
             continue
         if declared := _DOCKER_VARIABLES.match(line):
             _declare_docker_variables(declared[1], variables)
+        elif line.startswith("FROM"):
+            line = Text.at(_expand(line, variables), line.where)
         yield from commands_in(line)
+
+
+def docker_variables(instruction: str) -> dict[str, str]:
+    """Return what one `ENV` or `ARG` sets, but for values that depend on other variables."""
+    variables: dict[str, str] = {}
+    if declared := _DOCKER_VARIABLES.match(instruction):
+        _declare_docker_variables(declared[1], variables)
+    return variables
 
 
 def arguments(text: str, options_with_values: tuple[str, ...]) -> Iterator[ShellArgument]:

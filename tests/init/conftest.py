@@ -32,6 +32,11 @@ class Result:
     def plan(self):
         return load_plan(str(self.written.file))
 
+    @property
+    def findings(self):
+        """All but the warning that most small repositories earn by naming no torch."""
+        return [finding for finding in self.written.findings if finding.code != "guessed"]
+
     def said(self, code):
         findings = (one for one in self.written.findings if one.code == code)
         return "\n".join(f"{one.file}:{one.line}: {one.cause}" for one in findings)

@@ -41,7 +41,7 @@ h5py==3.1.0 \\
     --hash=sha256:abc
 """.replace("\n", "\r\n").encode("utf-16"),
     "extensions/chamfer_dist/setup.py": setup_py("chamfer", "chamfer"),
-    "main.py": "import chamfer, clip, cv2\n",
+    "main.py": "import chamfer, clip, cv2, pytorch3d, torch_scatter\n",
 }
 
 RANGES = {
@@ -81,7 +81,7 @@ EXPORT = {
             - -e .
         """,
     "setup.py": "from setuptools import setup\nsetup(name='my_paper', install_requires=['einops'])",
-    "train.py": "import PIL, numpy\n",
+    "train.py": "import PIL, numpy, pytorch3d\n",
 }
 
 SUBMODULES = {
@@ -100,7 +100,7 @@ SUBMODULES = {
         """,
     "requirements.txt": "numpy>=2\n",
     "submodules/simple-knn/setup.py": setup_py("simple_knn", "simple_knn._C"),
-    "train.py": "import simple_knn._C\n",
+    "train.py": "import simple_knn._C, torch_scatter\n",
 }
 
 PYPROJECT = {

@@ -75,7 +75,8 @@ def test_the_target_decides_the_device(initialised):
 
 
 def test_of_two_files_that_disagree_the_surer_wins(initialised):
-    files = {"requirements.txt": "torch==2.3.1", "README.md": "pip install torch==2.0.1+cu117"}
+    notes = "pip install torch==2.0.1+cu117 -r requirements.txt"
+    files = {"requirements.txt": "torch==2.3.1", "README.md": notes}
     result = initialised(files)
     assert result.versions[:2] == ("2.3.1", "12.1")
     gives_way = "README.md:1: torch==2.0.1 gives way to torch==2.3.1 of requirements.txt:1"

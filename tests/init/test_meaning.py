@@ -17,7 +17,7 @@ def code(*lines):
 def test_post_and_pre_releases_stay_pinned(initialised):
     pins = ["black==21.4b2", "fvcore==0.1.5.post20221221", "scikit-learn==1.4.1.post1"]
     result = initialised({"requirements.txt": "\n".join(["torch==2.1.2", *pins])})
-    assert (result.pip, result.written.findings) == (pins, [])
+    assert (result.pip, result.findings) == (pins, [])
 
 
 def test_a_post_release_that_follows_torch_stays_pinned(initialised):
@@ -28,7 +28,7 @@ def test_a_post_release_that_follows_torch_stays_pinned(initialised):
         "pip install xformers==0.0.22.post7",
     )
     result = initialised({"README.md": f"## Setup\n{notes}"}, "A100")
-    assert (result.packages["xformers"], result.written.findings) == ("0.0.22.post7", [])
+    assert (result.packages["xformers"], result.findings) == ("0.0.22.post7", [])
 
 
 def test_a_stray_semicolon(initialised):
@@ -107,10 +107,10 @@ def test_another_name_for_torch(initialised):
 
 def test_an_empty_submodule(initialised):
     modules = '[submodule "ops"]\n\tpath = ops\n\turl = https://example.org/ops.git\n'
-    [finding] = initialised({".gitmodules": modules}).written.findings
+    [finding] = initialised({".gitmodules": modules}).findings
     assert (finding.line, finding.cause) == (2, "the submodule ops is empty")
     assert "git submodule update --init" in finding.fix
-    assert initialised({".gitmodules": modules, "ops/a.c": ""}).written.findings == []
+    assert initialised({".gitmodules": modules, "ops/a.c": ""}).findings == []
 
 
 def test_sources_above_a_package_leave_it_in_the_project(initialised):
@@ -182,7 +182,7 @@ def test_a_clone_that_is_installed(initialised, commands, more):
     }
     result = initialised(files)
     assert result.packages == {"boxes": {"git": address, "rev": "v0.17", "port": "true", **more}}
-    assert result.written.findings == []
+    assert result.findings == []
 
 
 @pytest.mark.parametrize("install", ["pip install -e .", "cd ops && python setup.py install"])
@@ -205,7 +205,7 @@ def test_a_script_for_several_systems(initialised):
         esac
         """
     result = initialised({"setup.sh": script})
-    assert (result.recipe["torch"], result.pip, result.written.findings) == (
+    assert (result.recipe["torch"], result.pip, result.findings) == (
         "2.3.1",
         ["einops"],
         [],
@@ -353,14 +353,14 @@ def test_a_block_of_bare_names_is_a_list(initialised):
 
 def test_a_misspelt_list_is_no_warning(initialised):
     files = {"README.md": code("pip install -r requirement.txt"), "requirements.txt": "einops"}
-    [finding] = initialised(files).written.findings
+    [finding] = initialised(files).findings
     assert (finding.severity, finding.line) == ("note", 2)
 
 
 def test_a_freeze_loses_what_is_costly_and_never_imported(initialised):
     costly = "torch==2.1.2\npytorch3d==0.7.5\ntensorflow-gpu==2.8.0\ntorch-scatter==2.1.2\n"
     files = {"requirements.txt": costly, "train.py": "import torch_geometric"}
-    assert "pytorch3d" in initialised(files).packages
+    assert initialised(files).pip == ["tensorflow==2.8.0", "torch-geometric"]
     files["requirements.txt"] += "".join(f"small{number}==1.0\n" for number in range(30))
     result = initialised(files)
     assert list(result.packages) == ["torch-scatter"] and "small0==1.0" in result.pip

@@ -6,7 +6,10 @@ from envbuild.core.errors import Location
 from envbuild.init.claims import Claim, CompilesAtRunTime, FileRead, OwnName, Trust
 from envbuild.init.merge.assets import choose_assets
 from envbuild.init.merge.imports import add_imports, add_programs
+from envbuild.init.merge.sources import without_stale_sources
+from envbuild.init.merge.submodules import check_submodules
 from envbuild.init.merge.subprojects import add_subprojects
+from envbuild.init.merge.unused import keep_one_for_each_module
 from envbuild.init.merge.working_set import WorkingSet
 from envbuild.init.needs import Needs
 from envbuild.init.observations import (
@@ -27,6 +30,7 @@ _NAME_ITS_SOURCE = "Name its source under `packages`, by `git` or `path`."
 
 def merge(claims: Sequence[Claim], *, cpu: bool | None) -> Needs:
     """Merge the claims. `cpu` says whether the target has no GPU; None leaves that to them."""
+    claims = without_stale_sources(claims)
     main = WorkingSet.of(claim for claim in claims if claim.trust is Trust.MAIN)
     optional = WorkingSet.of(claim for claim in claims if claim.trust is Trust.OPTIONAL)
     _take_versions_of_linked_files(main, claims)
@@ -34,7 +38,10 @@ def merge(claims: Sequence[Claim], *, cpu: bool | None) -> Needs:
 
     add_subprojects(main, claims, cpu=main.cuda == CPU if cpu is None else cpu)
     _drop_own_names(main, claims)
+    _find_sources_of_local_builds(main)
     add_imports(main, optional, claims)
+    keep_one_for_each_module(main)
+    check_submodules(main, claims)
     _report_optional_steps(main, optional)
     _apply_constraints(main)
     _drop_packages_without_source(main)
@@ -46,6 +53,7 @@ def merge(claims: Sequence[Claim], *, cpu: bool | None) -> Needs:
         cuda=main.cuda,
         conda=main.conda,
         apt=main.apt,
+        variables=main.variables,
         assets=tuple(assets),
         compiles_at_run_time=_first_run_time_compile(claims),
         indexes=main.indexes,
@@ -81,6 +89,18 @@ def _drop_own_names(main: WorkingSet, claims: Sequence[Claim]) -> None:
             main.report(left_out(f"{name}: it is this repository", dependency.where))
 
 
+def _find_sources_of_local_builds(main: WorkingSet) -> None:
+    """Take what an author built by hand from the address in the instructions, or the catalog."""
+    for name, local_build in main.built_locally.items():
+        known, elsewhere = known_package(name), main.named_elsewhere.get(name)
+        if name in main.dependencies:
+            continue
+        if elsewhere and elsewhere.origin:
+            main.add(elsewhere)
+        elif known and known.from_source:
+            main.add(local_build)
+
+
 def _report_optional_steps(main: WorkingSet, optional: WorkingSet) -> None:
     """Report what could not be followed in the optional instructions, but only as a note."""
     already_reported = set(findings_of(main.observations))
@@ -113,7 +133,8 @@ def _drop_packages_without_source(main: WorkingSet) -> None:
             cause = f"{name} was left out: each paper has its own copy, and this one is not here"
             main.report(gap(name, cause, dependency.where, _NAME_ITS_SOURCE))
 
-    for name, where in main.built_locally.items():
+    for name, local_build in main.built_locally.items():
+        where = local_build.where
         built = f"{name} was built from a folder on its author's machine"
         if name not in main.dependencies:
             main.report(gap(name, f"{built}, so it was left out", where, _NAME_ITS_SOURCE))

@@ -22,6 +22,7 @@ from envbuild.solve.recipe.origins import Origin
 _WHEEL_FILE = re.compile(
     r"/[\w.]+-(?P<version>\d[\w.]*)(?:\+(?P<local>\w+))?-(?:cp3(?P<minor>\d+))?[^/]*\.whl"
 )
+_PYTHON_TAG = re.compile(r"-cp3(\d+)-cp3\w+-\w*linux[^/]*\.whl$")
 _MOVING_REVISIONS = ("", "stable", "main", "master")
 
 
@@ -54,7 +55,9 @@ def choose_source(dependency: Dependency) -> ChosenSource:
         chosen = _known_release(dependency, origin, known or KnownPackage(name=dependency.name))
     if chosen.dependency.origin is None:
         return chosen
-    return replace(_from_its_address(dependency, origin), python=chosen.python)
+    tag = _PYTHON_TAG.search(origin.public_address)
+    python = f"3.{tag[1]}" if tag else None
+    return replace(_from_its_address(dependency, origin), python=python)
 
 
 def _published_release(dependency: Dependency, origin: Origin) -> ChosenSource | None:
@@ -89,7 +92,7 @@ def _known_release(dependency: Dependency, origin: Origin, known: KnownPackage) 
         if known.kind == "torch" or name == "torch":  # a recipe cannot take it from elsewhere
             cause = f"took the usual {name} for {address.rpartition('/')[2]}"
             return ChosenSource(pinned, (changed(cause, where),), python)
-        return ChosenSource(dependency, python=python)
+        return ChosenSource(dependency)
 
     host_and_path = address.partition("://")[2]
     if host_and_path and known.address.lower().removesuffix(".git").endswith(host_and_path):

@@ -1,6 +1,5 @@
 """Add the packages and programs that the code uses and no instruction names."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,23 +10,21 @@ from envbuild.init.claims import (
     RetiredImport,
     StartedProgram,
 )
+from envbuild.init.merge.unused import drop_unused, is_compiled
 from envbuild.init.merge.working_set import WorkingSet
 from envbuild.init.naming import project_name, provider_among
 from envbuild.init.observations import gap, left_out, not_placed
 from envbuild.init.policy import policy
 from envbuild.init.usage import Need
 from envbuild.knowledge.catalog.search import known_package
-from envbuild.knowledge.names.python import providers, undeclared_requirements, wrapped_programs
+from envbuild.knowledge.names.python import providers, wrapped_programs
 from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
-
-# A file with this many pins is `pip freeze` output.
-_PINS_OF_A_FREEZE = 30
 
 
 def add_imports(main: WorkingSet, optional: WorkingSet, claims: Sequence[Claim]) -> None:
     """Bring the packages in line with what the code imports."""
     imports = _imports_in(claims)
-    dropped = _drop_retired(main, imports, claims) | _drop_costly_and_unused(main, imports)
+    dropped = _drop_retired(main, imports, claims) | drop_unused(main, imports)
 
     built_here: set[str] = set()
     for claim in claims:
@@ -36,7 +33,8 @@ def add_imports(main: WorkingSet, optional: WorkingSet, claims: Sequence[Claim])
     for module, imported in imports.items():
         if imported.use.need == Need.NONE or module in built_here or module in dropped:
             continue
-        if not provider_among(module, [*main.dependencies, *main.conda]):
+        is_listed = provider_among(module, [*main.dependencies, *main.conda])
+        if not is_listed and not _has_fork(main, module):
             _add_import(main, optional, module, imported)
 
     # Where only the name is given, take the version that an author had.
@@ -74,8 +72,18 @@ def _imports_in(claims: Sequence[Claim]) -> dict[str, ImportedModule]:
 
 def _is_costly(name: str) -> bool:
     """Return whether a package is large, or has to be compiled."""
-    known = known_package(name)
-    return name in policy().large or (known is not None and known.kind in ("git", "sdist"))
+    return name in policy().large or is_compiled(name)
+
+
+def _has_fork(main: WorkingSet, module: str) -> bool:
+    """Return whether a listed repository is named after the module's package, as forks are."""
+    for name, dependency in main.dependencies.items():
+        is_from_git = dependency.origin is not None and dependency.origin.kind == "git"
+        if is_from_git and not known_package(name):
+            for original in providers(module):
+                if is_compiled(original) and f"-{original}-" in f"-{name}-":
+                    return True
+    return False
 
 
 def _add_import(
@@ -94,7 +102,10 @@ def _add_import(
     once_installed = provider_among(module, main.once_installed)
     known_providers = providers(module)
     if not once_installed and not known_providers:
-        if not imported.may_be_own and not in_optional_instructions:
+        elsewhere = provider_among(module, main.named_elsewhere)
+        if elsewhere and not imported.may_be_own:
+            main.add(main.named_elsewhere[elsewhere])
+        elif not imported.may_be_own and not in_optional_instructions:
             _report_unknown_import(main, module, imported)
         return
 
@@ -157,27 +168,4 @@ def _drop_retired(
             main.report(gap(project_name(name), cause, claim.location, claim.value.advice))
         else:
             main.report(not_placed(cause, claim.location, claim.value.advice))
-    return dropped
-
-
-def _drop_costly_and_unused(main: WorkingSet, imports: Mapping[str, ImportedModule]) -> set[str]:
-    """Drop the costly packages of `pip freeze` output that no file imports, and return them.
-
-    Such a file has all that its author ever tried, and some of that takes hours to build.
-    """
-    pinned = [name for name, pin in main.dependencies.items() if pin.specifier.startswith("==")]
-    pins_per_file = Counter(main.dependencies[name].where.file for name in pinned)
-    used: set[str | None] = set()
-    for module in imports:
-        used.add(provider_among(module, pinned))
-        used.update(undeclared_requirements(module))
-
-    dropped = set()
-    for name in sorted(pinned):
-        where = main.dependencies[name].where
-        if pins_per_file[where.file] >= _PINS_OF_A_FREEZE and _is_costly(name) and name not in used:
-            del main.dependencies[name]
-            dropped.add(name)
-            cause = f"{name}, which is large or compiles: a freeze lists it, and no file imports it"
-            main.report(left_out(cause, where, "departure"))
     return dropped

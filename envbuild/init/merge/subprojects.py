@@ -84,6 +84,7 @@ def _consider(
 
     why_needless = _why_needless(candidate, any_is_installed=any_is_installed)
     if why_needless and not is_asked_for:
+        main.built_locally.pop(project.name, None)
         main.report(left_out(f"the extension {project.name}: {why_needless}", project.where))
         return
 

@@ -11,7 +11,9 @@ from envbuild.core.secrets import public_index
 from envbuild.init.claims import (
     BuiltLocally,
     Claim,
+    ImageVariable,
     Mentioned,
+    NamedElsewhere,
     OnceInstalled,
     PipIndex,
     StatedVersion,
@@ -24,7 +26,13 @@ from envbuild.init.merge.addresses import choose_source
 from envbuild.init.merge.build_options import with_build_settings
 from envbuild.init.naming import cuda_in, project_name
 from envbuild.init.observations import Observation, changed, left_out, not_placed
-from envbuild.init.policy import is_public_host, is_supplied, is_system_tool, policy
+from envbuild.init.policy import (
+    is_only_for_building,
+    is_public_host,
+    is_supplied,
+    is_system_tool,
+    policy,
+)
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.builds import CPU
 from envbuild.knowledge.compat.versions import admits, overlap
@@ -49,13 +57,15 @@ class WorkingSet:
     cuda: Text | None = None
     conda: dict[str, CondaSpec] = field(default_factory=dict)
     apt: dict[str, Location] = field(default_factory=dict)
+    variables: dict[str, Text] = field(default_factory=dict)
     indexes: dict[tuple[str, str], Location] = field(default_factory=dict)
     hashes: dict[str, set[str]] = field(default_factory=dict)
     files_with_hashes: set[str] = field(default_factory=set)
     observations: list[Observation] = field(default_factory=list)
     # These wait until the imports and the repository's own projects are known.
     once_installed: dict[str, Dependency] = field(default_factory=dict)
-    built_locally: dict[str, Location] = field(default_factory=dict)
+    built_locally: dict[str, Dependency] = field(default_factory=dict)
+    named_elsewhere: dict[str, Dependency] = field(default_factory=dict)
     constraints: list[Dependency] = field(default_factory=list)
     # conda's names for the libraries whose headers the instructions install with apt.
     headers: set[str] = field(default_factory=set)
@@ -86,8 +96,13 @@ class WorkingSet:
                 self.add(dependency)
             case Mentioned(dependency) | OnceInstalled(dependency):
                 self.once_installed.setdefault(dependency.name, dependency)
-            case BuiltLocally():
-                self.built_locally.setdefault(claim.subject, claim.location)
+            case NamedElsewhere(dependency):
+                self.named_elsewhere.setdefault(pip_name(dependency.name), dependency)
+            case BuiltLocally(specifier):
+                built = Dependency(claim.subject, claim.location, specifier)
+                self.built_locally.setdefault(claim.subject, built)
+            case ImageVariable(value):
+                self._add_variable(claim.subject, Text.at(value, claim.location))
             case WantedFromConda(spec):
                 self.conda.setdefault(spec.name, spec)
             case WantedFromApt(packages):
@@ -207,6 +222,14 @@ class WorkingSet:
         """Keep the first CUDA. It also replaces "cpu", which READMEs often list before others."""
         if cuda and (self.cuda is None or (self.cuda == CPU and cuda != CPU)):
             self.cuda = Text.at(cuda, where)
+
+    def _add_variable(self, name: str, value: Text) -> None:
+        """Keep a Dockerfile's variable that is known to matter. Another may hold a secret."""
+        if name in policy().run_variables:
+            self.variables.setdefault(name, value)
+        elif not is_only_for_building(name):
+            cause = f"the variable {name}: if the code needs it, set it under `env`"
+            self.report(left_out(cause, value.where))
 
     def _add_debian_packages(self, packages: Sequence[str], where: Location) -> None:
         """Keep the libraries that programs need as they run, and report the other packages."""

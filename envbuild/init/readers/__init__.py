@@ -14,6 +14,7 @@ from envbuild.init.readers import (
     install_commands,
     package_files,
     prose,
+    standings,
     subprojects,
 )
 from envbuild.init.repository import Repository
@@ -22,7 +23,6 @@ Reader: TypeAlias = Callable[[Repository, Sequence[Claim]], Iterable[Claim]]
 
 # From the surest source to the vaguest. Where two claims disagree, the earlier one wins.
 READERS: tuple[Reader, ...] = (
-    subprojects.read_empty_submodules,
     package_files.read_environment_files,
     package_files.read_requirements_files,
     package_files.read_project_metadata,
@@ -31,7 +31,9 @@ READERS: tuple[Reader, ...] = (
     install_commands.read_install_scripts,
     prose.read_stated_versions,
     prose.read_plain_lists,
+    standings.read_standings,
     package_files.read_linked_files,
+    subprojects.read_empty_submodules,
     subprojects.read_setup_scripts,
     subprojects.read_cmake_modules,
     code.read_imports,

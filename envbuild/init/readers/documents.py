@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from envbuild.core.document import Text
 from envbuild.init.repository import Repository
-from envbuild.source.markdown import Heading, Outline, outline_of
+from envbuild.source.markdown import Heading, Outline, outline_of, split_comments
 from envbuild.source.packaging.requirements_file import logical_lines, name_beside
 from envbuild.source.shell import commands_in
 
@@ -25,7 +25,7 @@ _ABOUT_INSTALLING = re.compile(
 # A data loader is code that every run needs, unlike a data set.
 _ABOUT_SIDE_TOPIC = re.compile(
     r"(?i)\bdata(?![ _-]?load)|optional|visuali[sz]|windows|mac ?os|rocm|\bamd\b|troubleshoot|faq"
-    r"|change ?log|\bnews\b|updates?\b|model zoo|contribut|数据|可选"
+    r"|change ?log|\bnews\b|updates?\b|model zoo|contribut|deprecated|legacy|数据|可选"
 )
 _BREAK_BEFORE_NEW_LINE = re.compile(
     r"\\[^\S\n]*(?=\n[^\S\n]*(?:[`\[*\\]|(?:cd|bash|sh|conda|pip3?|python3?|git) ))"
@@ -59,6 +59,8 @@ class ProjectDocument:
     lines: tuple[DocumentLine, ...]
     # The repository's own files that it links to.
     links: tuple[str, ...]
+    # The text of its HTML comments, which a reader never sees.
+    commented_out: str
 
     @property
     def has_install_section(self) -> bool:
@@ -113,9 +115,10 @@ def _as_side_topic(document: ProjectDocument) -> ProjectDocument:
 
 
 def _read(repository: Repository, name: str) -> ProjectDocument:
-    outline = outline_of(name, repository.read(name))
-    lines = tuple(_lines_with_topics(repository, name, outline))
-    return ProjectDocument(name, lines, tuple(_linked_files(repository, name, outline)))
+    text, comments = split_comments(repository.read(name))
+    outline = outline_of(name, text)
+    lines = tuple(_lines_with_topics(text, name, outline))
+    return ProjectDocument(name, lines, tuple(_linked_files(repository, name, outline)), comments)
 
 
 def _linked_files(repository: Repository, name: str, outline: Outline) -> Iterator[str]:
@@ -148,7 +151,7 @@ class _OpenHeadings:
         is_title = self._is_at_top and level == 1 and not _ABOUT_INSTALLING.search(text[:20])
         self._is_at_top = False
         self._by_level = {outer: self._by_level[outer] for outer in self._by_level if outer < level}
-        if not is_title:
+        if text and not is_title:
             self._by_level[level] = re.sub(r"\]\(.*?\)", "", text)  # without its links' targets
         self.topic = self._find_topic()
 
@@ -173,19 +176,17 @@ def _joined_lines(text: str, name: str) -> Iterator[Text]:
     return logical_lines(_BREAK_BEFORE_NEW_LINE.sub("", text), name)
 
 
-def _lines_with_topics(
-    repository: Repository, name: str, outline: Outline
-) -> Iterator[DocumentLine]:
+def _lines_with_topics(text: str, name: str, outline: Outline) -> Iterator[DocumentLine]:
     """Yield each line with the topic of its section, or as a side topic if it is optional.
 
     A sentence that opens with "optional" holds to the end of the next code block. A comment with
     that word holds to the next empty line or the next comment.
     """
-    unstripped = repository.read(name).split("\n")
+    unstripped = text.split("\n")
     headings = _OpenHeadings(name)
     after_optional_sentence = after_optional_comment = False
     previous = ""
-    for line in _joined_lines(repository.read(name), name):
+    for line in _joined_lines(text, name):
         number = line.where.line or 1
         is_indented = unstripped[min(number, len(unstripped)) - 1][:4] in ("    ", "\t")
         is_fenced = number in outline.code_lines

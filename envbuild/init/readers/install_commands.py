@@ -11,6 +11,7 @@ from envbuild.core.secrets import redact
 from envbuild.init.claims import (
     BuildSettings,
     Claim,
+    ImageVariable,
     StatedVersion,
     Trust,
     Wanted,
@@ -46,6 +47,7 @@ from envbuild.source.shell import (
     commands_in,
     commands_of_dockerfile,
     commands_of_script,
+    docker_variables,
 )
 
 _INSTALL_SCRIPTS = r"(scripts?/|docker/)?(dockerfile|(install|setup|env|requirements)[\w-]*\.sh)"
@@ -176,6 +178,9 @@ class _CommandReader:
 
     def read(self, command: ShellCommand, trust: Trust, *, is_code: bool) -> Iterator[Claim]:
         """Yield the claims of the next command."""
+        if command.text.startswith("ENV "):
+            for name, value in docker_variables(command.text).items():
+                yield Claim(name, ImageVariable(value), command.where, trust)
         if not self._shell.follow(command, trust):
             self._files_read = self._files_read.at(trust)
             yield from with_trust(self._command(command, is_code=is_code), trust)

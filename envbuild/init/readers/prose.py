@@ -9,6 +9,7 @@ from envbuild.init.claims import Claim, Mentioned, OnceInstalled, Trust, about_p
 from envbuild.init.readers.documents import DocumentLine, Topic, documents_of
 from envbuild.init.readers.versions import version_claim
 from envbuild.init.repository import Repository
+from envbuild.knowledge.compat.versions import numbers
 from envbuild.knowledge.names.python import is_on_index, pip_name
 from envbuild.solve.recipe import values
 from envbuild.solve.recipe.dependencies import Dependency
@@ -19,6 +20,8 @@ _STATED_VERSION = re.compile(
     r"(?<![\w/.-])(?P<subject>python|pytorch|torch|cuda)"
     r"(?:\]\([^)]*\))?(?:[ :|*`(]|version|toolkit|v(?=\d))*"
     rf"(?P<version>(?:[<>]=?|==?)? *{_NUMBER}(?:\+cu\d+)?)"
+    r"(?!\d|-dev)"
+    rf"(?: *(?:[-~\u2013\u2014]|to) *(?P<last>{_NUMBER}))?"
     r"(?P<or_later>\+(?!\w)| or (?:later|higher|newer|above))?"
     rf"(?:[ ,]*(?P<upper_bound><=? *{_NUMBER}))?",
     re.IGNORECASE,
@@ -67,7 +70,10 @@ def _versions_in(line: Text) -> Iterator[Claim]:
     for statement in _STATED_VERSION.finditer(text):
         subject = statement["subject"].lower().replace("pytorch", "torch")
         version = statement["version"].replace(" ", "").lstrip("=")
-        if statement["or_later"]:
+        last = numbers(statement["last"] or "")
+        if version[0].isdigit() and last > numbers(version) and subject != "cuda":
+            version = f">={version},<{last[0]}.{last[1] + 1}"
+        elif statement["or_later"]:
             version = f">={version}"
         if statement["upper_bound"]:
             version += "," + statement["upper_bound"].replace(" ", "")

@@ -31,6 +31,7 @@ from envbuild.init.readers.conda import conda_claims
 from envbuild.init.readers.files_read import FilesRead
 from envbuild.init.readers.versions import CUDA_PACKAGES, cuda_claims, cuda_package_claim
 from envbuild.init.repository import Repository
+from envbuild.init.submodules import empty_submodules
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.names.python import is_on_index, pip_name
 from envbuild.solve.plan.choice import USUAL_PYTHON
@@ -66,6 +67,7 @@ FOR_DEVELOPMENT = r".*(?<![a-z])(dev|develop|docs?|tests?|lint|optional)(?![a-z]
 _PATH = re.compile(r"\.[^:]*|[^:@;<>= ]*(/[^:@;<>= ]*|\.whl|\.tar\.gz|\.zip)")
 # How `pip freeze` prints a package that was built from a folder.
 _BUILT_FROM_FOLDER = re.compile(r"(?P<name>[\w.-]+) *(?:@ *(?P<folder>file://.*)|== *0\.0\.0$)")
+_WHEEL_NAME = re.compile(r"/\w+-(?P<version>\d+(\.\d+)*)-(cp3(?P<minor>\d+)-cp)?[^/]*\.whl")
 # The folders in which conda's packages were built.
 _CONDA_BUILD = re.compile(r"/work(/dist/\S*)?/?$|conda|croot|feedstock|/ci\w*/|/tmp/build/|:/b/")
 _SETUP_FILE_READERS = {
@@ -222,6 +224,13 @@ def path_claims(
             dependency = Dependency(name, where, origin=Origin("path", Text.at(place, where)))
             yield about_package(Wanted(dependency, digests, build))
             return
+    for submodule in empty_submodules(repository):
+        if submodule.origin and f"{from_root}/".startswith(f"{submodule.folder}/"):
+            subdir = from_root[len(submodule.folder) + 1 :] or None
+            origin = replace(submodule.origin, subdir=subdir)
+            dependency = Dependency(name_at(origin.address, subdir), where, origin=origin)
+            yield about_package(Wanted(dependency, build=build))
+            return
     if from_root != ".":  # the repository itself runs from where it is
         cause = f"{shown(written)} is no project in the folder"
         fix = "If it is a submodule, run `git submodule update --init`, then init --force."
@@ -266,12 +275,16 @@ def _as_meant(dependency: Dependency, line: str, *, any_version: bool) -> Depend
 
 def _frozen_claims(name: str, folder: str, where: Location) -> Iterator[Claim]:
     """Tell what conda built from what the author built: `pip freeze` names a folder for both."""
+    wheel = _WHEEL_NAME.search(folder)
+    specifier = f"=={wheel['version']}" if wheel else ""
+    if wheel and wheel["minor"]:
+        yield Claim("python", StatedVersion(f"==3.{wheel['minor']}.*"), where)
     known = known_package(name)
     is_ready_made = not known.from_source if known else is_on_index(name)
     if is_ready_made or _CONDA_BUILD.search(folder):
-        yield about_package(OnceInstalled(Dependency(name, where)))
+        yield about_package(OnceInstalled(Dependency(name, where, specifier)))
     elif not is_supplied(name):
-        yield Claim(name, BuiltLocally(), where)
+        yield Claim(name, BuiltLocally(specifier), where)
 
 
 def _extra_claims(

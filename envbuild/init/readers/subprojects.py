@@ -6,15 +6,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from envbuild.core import text
-from envbuild.core.document import Text
 from envbuild.core.errors import Location
-from envbuild.init.claims import BuildableProject, Claim, CMakeModule, OwnName, Wanted, reported
-from envbuild.init.observations import not_placed
+from envbuild.init.claims import (
+    BuildableProject,
+    Claim,
+    CMakeModule,
+    OwnName,
+    UnfetchedSubmodule,
+    Wanted,
+)
 from envbuild.init.readers.requirements import requirement_claims
 from envbuild.init.repository import Repository
+from envbuild.init.submodules import empty_submodules
 from envbuild.init.subprojects import (
-    FETCH_SUBMODULES,
     Subproject,
+    is_out_of_reach,
     is_unused,
     subproject_in,
     subprojects_of,
@@ -22,17 +28,16 @@ from envbuild.init.subprojects import (
 from envbuild.knowledge.names.native import conda_headers_for_include
 from envbuild.source.cpp.file import CppFile
 from envbuild.source.imports.reasons import Reason
-from envbuild.source.packaging.requirements_file import name_beside
 
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
 _CMAKE_MODULE = re.compile(r"(?m)^ *(?:pybind11|nanobind)_add_module\( *(\w+)")
 
 
 def read_empty_submodules(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
-    """Report each git submodule that has not been fetched."""
-    for folder in _empty_submodules(repository):
-        cause = f"the submodule {folder} is empty"
-        yield reported(not_placed(cause, folder.where, FETCH_SUBMODULES))
+    """Claim each git submodule that has not been fetched."""
+    for submodule in empty_submodules(repository):
+        commit = submodule.origin.rev if submodule.origin else None
+        yield Claim(submodule.folder, UnfetchedSubmodule(commit), submodule.where)
 
 
 def read_setup_scripts(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
@@ -43,8 +48,8 @@ def read_setup_scripts(repository: Repository, earlier: Sequence[Claim]) -> Iter
             projects.setdefault(folder, project)
     headers = _headers_by_folder(repository, projects)
     above_empty_submodules: set[str] = set()
-    for submodule in _empty_submodules(repository):
-        above_empty_submodules.update(map(str, PurePosixPath(submodule).parents[:-1]))
+    for submodule in empty_submodules(repository):
+        above_empty_submodules.update(map(str, PurePosixPath(submodule.folder).parents[:-1]))
 
     usage = repository.usage
     for folder, project in projects.items():
@@ -81,14 +86,6 @@ def read_cmake_modules(repository: Repository, earlier: Sequence[Claim]) -> Iter
             yield Claim(module[1], CMakeModule(posixpath.dirname(file) or "."), where)
 
 
-def _empty_submodules(repository: Repository) -> Iterator[Text]:
-    for file in repository.matching(r"(.*/)?\.gitmodules"):
-        for line in repository.lines(file):
-            path = re.fullmatch(r"path *= *(.+)", line)
-            if path and not repository.checkout.entries(name_beside(file, path[1])):
-                yield Text.at(name_beside(file, path[1]), line.where)
-
-
 def _installed_folders(claims: Sequence[Claim]) -> Iterator[str]:
     for claim in claims:
         origin = claim.value.dependency.origin if isinstance(claim.value, Wanted) else None
@@ -107,6 +104,8 @@ def _why_needless(
         outer = projects.get(str(folder))
         if outer and project.sources and project.sources <= outer.sources:
             return f"{outer.where.file} compiles the same sources"
+    if is_out_of_reach(repository, project):
+        return "no code outside its own folder mentions it"
     return None
 
 

@@ -235,7 +235,25 @@ def _report_moves(needs: Needs, query: BuildQuery, choice: Choice) -> Iterator[O
         pinned_python = nearest_python(python) if python.startswith("==") else None
         as_asked = replace(query, python=pinned_python, packages=dict.fromkeys(query.packages, ""))
         why = _why_not_as_asked(as_asked, choice)
+        why += _package_that_drags(as_asked, choice)
         yield changed(f"moved {', '.join(moves)}: {why}", _line_that_asks(needs))
+
+
+def _package_that_drags(query: BuildQuery, choice: Choice) -> str:
+    """Name a package without which an earlier torch would serve the target, if there is one."""
+    if admits(query.torch, choice.build.torch):
+        return ""
+
+    def is_on_usual_index(other: Choice) -> bool:
+        return other.build.source != "pytorch"
+
+    with_all = nearest(query, usable=is_on_usual_index)
+    for name in query.packages:
+        others = {other: "" for other in query.packages if other != name}
+        without = nearest(replace(query, packages=others), usable=is_on_usual_index)
+        if with_all and without and numbers(without.build.torch) < numbers(with_all.build.torch):
+            return f"; without {name}, torch {without.build.torch} would do"
+    return ""
 
 
 def _shown(specifier: str) -> str:

@@ -69,6 +69,10 @@ modules:
   skvideo: scikit-video
   yaml: pyyaml
 
+# Modules that several packages install, over each other's files. The fullest package comes first.
+same_module:
+  cv2: [opencv-contrib-python, opencv-contrib-python-headless, opencv-python, opencv-python-headless]
+
 # Modules that their package has dropped, with advice on what takes their place.
 retired:
   apex.amp: Use torch.cuda.amp, or give apex under `packages` with a `rev` that has apex.amp.

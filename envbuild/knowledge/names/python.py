@@ -42,6 +42,11 @@ def undeclared_requirements(module: str) -> list[str]:
     return sorted({entry.name for entry in entries if module in entry.imported_by})
 
 
+def packages_sharing_a_module() -> Mapping[str, tuple[str, ...]]:
+    """Return the modules that several packages install, each with those, the fullest first."""
+    return name_table().same_module
+
+
 def retired_modules() -> Mapping[str, str]:
     """Return the modules that their package has dropped, each with advice for its users."""
     return name_table().retired

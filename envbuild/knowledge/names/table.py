@@ -40,6 +40,7 @@ class NameTable(Row):
     format: Literal["1"]
     plain: frozenset[str]
     modules: dict[str, str]
+    same_module: dict[str, tuple[str, ...]]
     retired: dict[str, str]
     build_imports: dict[str, str]
     renamed: dict[str, str]

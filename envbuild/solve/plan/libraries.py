@@ -9,6 +9,7 @@ from envbuild.knowledge.catalog.releases import Form
 from envbuild.knowledge.catalog.search import is_reserved, known_package, known_packages
 from envbuild.knowledge.compat import transformers
 from envbuild.knowledge.compat.versions import overlap, within
+from envbuild.knowledge.names.python import packages_sharing_a_module
 from envbuild.solve.plan.advice import advice
 from envbuild.solve.plan.choice import BuildQuery, choose_packages, nearest, variant_for
 from envbuild.solve.plan.model import Plan
@@ -79,6 +80,11 @@ def name_problems(plan: Plan, dependencies: Mapping[str, Dependency]) -> Iterato
             yield _namesake(name, entry)
         elif name in entry.builds:
             yield from _other_build(plan, name, entry)
+    for module, packages in packages_sharing_a_module().items():
+        listed = [name for name in packages if name in dependencies]
+        for name in listed[1:]:
+            cause = f"{listed[0]} and {name} both install {module}, so their files would mix"
+            yield PlanProblem(name, "two-builds", "warning", cause, f"Keep {listed[0]} alone.")
 
 
 def _near_miss(name: str, compiled: Sequence[str]) -> Iterator[PlanProblem]:
