@@ -25,6 +25,8 @@ from envbuild.store.downloads import PARALLEL
 _MOST_ROUNDS = 16
 # These build the sources, for today's Python and compilers.
 _UNDATED = ("pip", "setuptools", "wheel")
+# envbuild pins these itself, so their pins say nothing of the authors' time.
+TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 
 
 def _first_day(python: str) -> str:
@@ -51,12 +53,16 @@ def release_of(
     return usable[0] if usable and existed else None
 
 
+def _is_pin(specifiers: SpecifierSet) -> bool:
+    return any(one.operator in ("==", "===") and "*" not in one.version for one in specifiers)
+
+
 @dataclass
 class _Cutoffs:
     """This works out the cut-off date of each package in one of uv's answers.
 
     The date is `as_of`, unless the package is needed only by later releases, or by torch; then
-    it is the date of those.
+    it is the date of those. What a pinned package needs has the date of that pin's release.
     """
 
     as_of: str
@@ -65,6 +71,8 @@ class _Cutoffs:
     needs: Mapping[str, set[str]]
     # The packages that the question itself requires.
     direct: set[str]
+    # Those of them that it holds to one version.
+    pinned: set[str]
     # Those for which uv had to take a later version than the preferred one.
     forced: set[str]
     # Those that have had a preferred version. Any other is at its newest, which says nothing.
@@ -92,13 +100,13 @@ class _Cutoffs:
         return self._days[name]
 
     def _day_of_chosen(self, name: str) -> str:
-        """Return the package's cut-off date, or its chosen release's own date if that is later."""
+        """Return a pin's own date, and else the later of the cut-off and the release's date."""
         day = self.of(name)
         if name in self.dated:
             version = Version(Version(self.versions[name]).public)
             for release in self.releases(name):
-                if release.version == version:
-                    return max(day, release.day)
+                if release.version == version and release.day:
+                    return release.day if name in self.pinned else max(day, release.day)
         return day
 
 
@@ -108,7 +116,8 @@ class Dates:
     def __init__(
         self, day: str, python: str, releases: Callable[[str], list[IndexRelease]]
     ) -> None:
-        self._day = max(day, _first_day(python))
+        self._first_day = _first_day(python)
+        self._day = max(day, self._first_day)
         self._releases = releases
         self._has_warned = False
 
@@ -129,6 +138,7 @@ class Dates:
             name = str(canonicalize_name(requirement.name))
             allowed[name] = requirement.specifier & allowed.get(name, "")
         direct = {str(canonicalize_name(requirement.name)) for requirement in asked}
+        pinned = {name for name in direct if _is_pin(allowed[name])} - {*TORCH_FAMILY}
         preferred = self._preferred(dict.fromkeys(direct, self._day), allowed)
         forced: set[str] = set()
         dated = {*direct, *given}
@@ -140,7 +150,7 @@ class Dates:
                     forced.add(name)
             run_all(self._releases, sorted(versions), PARALLEL)  # fetch the pages side by side
             cutoffs = _Cutoffs(
-                self._day, self._releases, versions, resolution.needs, direct, forced, dated
+                self._day, self._releases, versions, resolution.needs, direct, pinned, forced, dated
             )
             better = self._preferred({name: cutoffs.of(name) for name in sorted(versions)}, allowed)
             untried = better.items() - preferred.items() - versions.items()
@@ -158,9 +168,24 @@ class Dates:
         names = sorted(days.keys() - {*_UNDATED})
         preferred = {}
         for name, releases in zip(names, run_all(self._releases, names, PARALLEL), strict=True):
-            if release := release_of(days[name], releases, allowed.get(name, SpecifierSet())):
+            if release := self._release_for(days[name], releases, allowed.get(name)):
                 preferred[name] = str(release.version)
         return preferred
+
+    def _release_for(
+        self, day: str, releases: Sequence[IndexRelease], allowed: SpecifierSet | None
+    ) -> IndexRelease | None:
+        """Return the release of that day, or a later one of its series if Python is newer.
+
+        An old pin's day may be before the recipe's Python. A later release with the same major
+        version is the likeliest to work with both.
+        """
+        allowed = allowed or SpecifierSet()
+        release = release_of(day, releases, allowed)
+        if release and day < self._first_day:
+            series = [other for other in releases if other.version.major == release.version.major]
+            return release_of(self._first_day, series, allowed) or release
+        return release
 
     def _warn_of_undated(self, names: Iterable[str]) -> None:
         undated = []

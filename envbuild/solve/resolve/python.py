@@ -13,6 +13,7 @@ from envbuild.core.graphs import reachable
 from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.model import Plan
+from envbuild.solve.resolve.dates import TORCH_FAMILY
 from envbuild.solve.resolve.offers import is_pip_version
 from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.solve.resolve.sources import inspect_source, parse_requirements, pin_source
@@ -27,7 +28,6 @@ INSTALLER = "installer==0.7.0"
 INFLATER = "isal>=1.7,<2"
 # An extension must be built against the environment's own, whatever its authors pinned.
 _NEVER_FOR_BUILDS = frozenset({"torch", "numpy", "oldest-supported-numpy", "ninja"})
-_TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class PythonPins:
 def _without_local_builds(requirement: Requirement) -> str:
     """Pin torch with `===`, because `torch==2.3.1` also matches 2.3.1+cu118 on an extra index."""
     exact = [specifier for specifier in requirement.specifier if specifier.operator == "=="]
-    if requirement.name in _TORCH_FAMILY and exact and "*" not in exact[0].version:
+    if requirement.name in TORCH_FAMILY and exact and "*" not in exact[0].version:
         return f"{requirement.name}==={exact[0].version}"
     return str(requirement)
 
@@ -134,7 +134,7 @@ class PythonLocker:
         """
         question = self._question(conda)
         fixed = {
-            name: version for name, version in question.provided.items() if name in _TORCH_FAMILY
+            name: version for name, version in question.provided.items() if name in TORCH_FAMILY
         }
         movable, conda_names = {}, {}
         for package in conda:

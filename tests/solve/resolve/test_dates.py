@@ -42,7 +42,23 @@ def test_old_code_gets_the_dependencies_of_its_day(mirror, locked):
     yearly(mirror, "hub")
     assert locked(None, "diffusers==0.11.1")["hub"] == "25"
     assert locked("2023-01-15", "diffusers==0.11.1")["hub"] == "22"
-    assert locked("2023-06-01", "diffusers==0.11.1")["hub"] == "23"
+    assert locked("2023-06-01", "diffusers")["hub"] == "23"
+
+
+def test_what_a_pin_needs_is_of_the_pins_own_day(mirror, locked):
+    publish(mirror, "board", "2.3.0", "2022-07-01", "messages", "plots")
+    publish(mirror, "messages", "3", "2022-06-01", "codecs")
+    publish(mirror, "messages", "4", "2023-06-01", "codecs")
+    yearly(mirror, "codecs", "plots", "tqdm")
+    found = locked("2024-07-01", "board==2.3.0", "plots", "tqdm")
+    assert found == {"board": "2.3.0", "messages": "3", "codecs": "22", "plots": "24", "tqdm": "24"}
+
+
+def test_a_pin_older_than_the_python_gets_the_last_of_each_series(mirror, locked):
+    publish(mirror, "board", "1", "2019-07-01", "messages")
+    for version, day in (("3.1", "2019-06-01"), ("3.9", "2020-06-01"), ("4", "2021-01-01")):
+        publish(mirror, "messages", version, day)
+    assert locked("2024-07-01", "board==1")["messages"] == "3.9"
 
 
 def test_the_day_outweighs_an_earlier_lock(mirror, locked):
