@@ -73,3 +73,7 @@ TimeLimit = Annotated[
     int | None,
     typer.Option(metavar="SECONDS", min=1, help="End a rehearsal after this time. Default: 600."),
 ]
+Sign = Annotated[
+    Path | None,
+    typer.Option(metavar="KEY", help="Sign the bundle and pushed wheels with this SSH key."),
+]

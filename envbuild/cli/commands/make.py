@@ -46,6 +46,14 @@ def command(
     wheels_only: options.WheelsOnly = False,
     compiled_only: options.CompiledOnly = False,
     with_sources: options.WithSources = False,
+    sign: options.Sign = None,
+    push_wheels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STORE",
+            help="Put the compiled wheels into a store: a folder, or oci://REGISTRY/NAME.",
+        ),
+    ] = None,
     rebuild_check: Annotated[
         bool,
         typer.Option("--rebuild-check", help="Build twice, and fail if any file differs."),
@@ -72,6 +80,7 @@ def command(
     from envbuild.pipeline.build import Options
     from envbuild.pipeline.commands.make import make_each
     from envbuild.run.folders import data_folders
+    from envbuild.store.signatures import load_key
 
     recipes, rehearsed = split_command(recipes)
     folders = data_folders(data or ())
@@ -88,6 +97,8 @@ def command(
         allow_ptx=allow_ptx,
         rebuild_check=rebuild_check,
         image=not no_image,
+        sign_key=load_key(sign) if sign else None,
+        push_wheels=push_wheels,
     )
     for argument in recipes:
         ensure_recipe(argument, gpus or (), driver, writes=not locked, offline=offline)
