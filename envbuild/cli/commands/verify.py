@@ -17,7 +17,7 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check every file of a bundle, and name the damaged ones."""
+    """Check every file of a bundle and its signature, and name the damaged files."""
     from envbuild.cli.output import print_findings, print_json, say
     from envbuild.core.files import human_size
     from envbuild.ship.bundle.verify import verify_bundle
@@ -31,4 +31,6 @@ def command(
             amount = f"{result.files} files, {human_size(result.size)}"
             say(f"the {result.kind} {result.name} is whole: {amount}", "green")
             say(f"identity: {result.identity}")
+            if result.signer:
+                say(f"signed by {result.signer}")
     raise typer.Exit(1 if result.failed else 0)

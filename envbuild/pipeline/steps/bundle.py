@@ -28,4 +28,5 @@ def pack(build: Build, environment: Environment, folder: Path) -> tuple[Output, 
             since=packing.since,
             form=packing.form,
             extra=sources,
+            key=build.options.sign_key,
         )

@@ -10,7 +10,9 @@ from envbuild.ship.bundle.compiled.contents import compiled_contents
 from envbuild.ship.bundle.contents import bundle_contents, wheelhouse_contents
 from envbuild.ship.bundle.delta import delta_contents
 from envbuild.ship.bundle.forms import BundleForm
+from envbuild.ship.bundle.signature import signed
 from envbuild.store.cache import Cache
+from envbuild.store.signatures import SigningKey
 
 
 def write_bundle(
@@ -22,6 +24,7 @@ def write_bundle(
     split: int | None = None,
     since: Path | None = None,
     extra: Mapping[str, Path] | None = None,
+    key: SigningKey | None = None,
 ) -> tuple[Output, ...]:
     """Write OUT/NAME[.wheels|.compiled][.delta].tar, or its volumes and their join script.
 
@@ -35,8 +38,9 @@ def write_bundle(
             contents = wheelhouse_contents(environment)
         else:
             contents = bundle_contents(environment, cache, extra)
+        contents = signed(contents, key)
         if since:
-            contents = delta_contents(contents, since)
+            contents = signed(delta_contents(contents, since), key)
         try:
             if split:
                 return write_volumes(contents, out, split)

@@ -15,6 +15,7 @@ from envbuild.ship.bundle.manifest import (
     identity_of,
 )
 from envbuild.ship.bundle.reading import Bundle, BundleFolder, BundleTar, open_bundle, volumes_at
+from envbuild.ship.bundle.signature import SIGNATURE, check_signature
 from envbuild.ship.bundle.volumes import listed_volumes, whole_of
 
 
@@ -31,6 +32,8 @@ class Verification(Record):
     files: int
     size: int
     findings: tuple[Finding, ...]
+    # The name that ENVBUILD_SIGNERS gives the key which signed the bundle.
+    signer: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -38,13 +41,15 @@ class Verification(Record):
 
 
 def verify_bundle(path: Path, base: Path | None = None) -> Verification:
-    """Check a bundle's files and, for a delta, that `base` is the bundle that it applies to.
+    """Check a bundle's files and signature and, for a delta, that it applies to `base`.
 
     A damaged file is a finding. Damage that hides which files there are raises an error.
     """
     _check_volumes(path)
     with open_bundle(path) as bundle:
         findings, size = _check_files(bundle, bundle.sums)
+        signer, signature_findings = check_signature(bundle)
+        findings += signature_findings
         findings += _find_unlisted_files(bundle)
         if base:
             findings += _check_base(bundle, base)
@@ -56,6 +61,7 @@ def verify_bundle(path: Path, base: Path | None = None) -> Verification:
             files=len(bundle.sums),
             size=size,
             findings=tuple(findings),
+            signer=signer,
         )
 
 
@@ -105,7 +111,7 @@ def _find_unlisted_files(bundle: Bundle) -> list[Finding]:
     code = "bundle-file-unlisted"
     cause = f"the file is not in {SUMS}"
     if isinstance(bundle, BundleTar):
-        unlisted = bundle.members.keys() - bundle.sums.keys() - {SUMS}
+        unlisted = bundle.members.keys() - bundle.sums.keys() - {SUMS, SIGNATURE}
         return [_error(code, name, cause) for name in sorted(unlisted)]
     assert isinstance(bundle, BundleFolder)
     present: set[str] = set()
