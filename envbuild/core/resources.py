@@ -62,14 +62,18 @@ def without_prose(source: str) -> str:
 
 
 @cache
-def code_digest(*packages: str) -> str:
+def code_digest(*packages: str, without: tuple[str, ...] = ()) -> str:
     """Hash what these packages or modules do, for the key of a result that is costly to make.
 
-    Comments and docstrings do not count, so that rewording one recompiles nothing.
+    Comments and docstrings do not count, so that rewording one recompiles nothing. Nor do the
+    packages and modules in `without`.
     """
+    left_out = {file for package in without for file in _files_in(PACKAGE / package)}
     digest = hashlib.sha256()
     for package in packages:
         for file in _files_in(PACKAGE / package):
+            if file in left_out:
+                continue
             content = file.read_bytes()
             if file.suffix == ".py":
                 content = without_prose(content.decode()).encode()

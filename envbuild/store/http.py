@@ -55,6 +55,16 @@ def get(url: str, transport: Transport, **headers: str) -> requests.Response:
     return response
 
 
+def read_at_most(response: requests.Response, limit: int) -> bytes:
+    """Return a streamed response's body, cut off after `limit` bytes."""
+    body = b""
+    for block in response.iter_content(limit):
+        body += block
+        if len(body) >= limit:
+            break
+    return body[:limit]
+
+
 def status_of(error: requests.RequestException) -> int | None:
     """Return the HTTP status of a failure, or None if the server did not answer."""
     return None if error.response is None else error.response.status_code

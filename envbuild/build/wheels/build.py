@@ -41,6 +41,11 @@ _BUILDING_CODE = (
     *("source/packaging", "source/python", "source/draft.py"),
 )
 _PORTING_CODE = ("port", "source/cpp", "source/checkout.py")
+# What lies among those parts, but only reports, checks or serves other commands.
+_NEUTRAL_CODE = (
+    *("build/wheels/progress.py", "build/wheels/requirements.py", "port/devices"),
+    *("source/packaging/wheel_metadata.py", "source/packaging/wheel_tags.py"),
+)
 # These end up in wheels as they are, so even their comments count.
 _COPIED_INTO_WHEELS = ("finder.py", "jit_loader.py")
 
@@ -72,7 +77,7 @@ def wheel_key(
         code += _PORTING_CODE
         port_edits = wanted_edits(lock)
     return key_of(
-        code_digest(*code),
+        code_digest(*code, without=_NEUTRAL_CODE),
         [sha256_of(_INSIDE / name) for name in _COPIED_INTO_WHEELS],
         sha256_of(shipped("templates") / "compiler.sh.j2"),
         [job.name, job.digest, source.subdir, job.env, source.port, job.editable, *port_edits],
@@ -301,7 +306,8 @@ def _collect_notes(staged: Staged) -> Notes:
     # Reading a file matters only if the build got a stub in its place.
     stubs = job.listing.stubs if job.editable and job.origin.is_dir() else ()
     asked["read"] = [name for name in asked.get("read", ()) if name in stubs]
-    return Notes(findings=staged.findings, **asked)
+    native = (staged.folder / "tools/native").exists()  # left by templates/compiler.sh.j2
+    return Notes(findings=staged.findings, native=native, **asked)
 
 
 def should_hold_device_code(wheel: Path, project: PackageMetadata) -> bool:

@@ -32,6 +32,8 @@ class Notes(Record):
     read: tuple[str, ...] = ()
     # Patterns that were given to `glob`.
     patterns: tuple[str, ...] = ()
+    # Whether a compiler was told to use all that the builder's own processor offers.
+    native: bool = False
 
 
 def with_notes(members: Members, notes: Notes) -> Members:
@@ -53,6 +55,11 @@ def _read_notes(wheel: Path) -> Notes:
                     fix = "Build the wheel again."
                     raise InputError(f"{name} is damaged", fix, Location(str(wheel))) from None
     return Notes()
+
+
+def is_for_one_processor(wheel: Path) -> bool:
+    """Return whether a wheel was compiled with -march=native, which its key does not show."""
+    return _read_notes(wheel).native
 
 
 def _left_out(job: Job, notes: Notes) -> list[str]:

@@ -1,4 +1,4 @@
-"""Give a wheel for each source package: from the cache, from the user, or newly built."""
+"""Give a wheel for each source package: from the user, the cache or a store, or newly built."""
 
 import threading
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envbuild import __version__
 from envbuild.build.toolchain.unpack import MOUNT, unpack_toolchain
@@ -22,22 +23,30 @@ from envbuild.build.wheels.build import (
 )
 from envbuild.build.wheels.notes import review_wheel
 from envbuild.core.errors import EnvbuildError, InputError, Location
-from envbuild.core.events import step
+from envbuild.core.events import note, report_finding, step
 from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, free_memory, run_all
+from envbuild.core.report import Finding
 from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX
 from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import SharedFolders
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.audit import require_working_wheel
+from envbuild.pipeline.steps.shared_wheels import STORES, take_from_stores
 from envbuild.ship.image.assemble import variables
 from envbuild.source.packaging.job import Job
 from envbuild.source.packaging.wheel_metadata import read_metadata
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store.addresses import index_file
+from envbuild.store.cache import Cache
+
+if TYPE_CHECKING:
+    from envbuild.ship.wheel_stores.taking import Taken
 
 # Layers that are in the cache are all ready before the first look.
 _SECONDS_BETWEEN_LOOKS = 1
+# Lies in the cache beside a wheel that came from a store, and says who signed it.
+_ORIGIN = "origin.json"
 
 
 class Compiling:
@@ -60,15 +69,16 @@ class Compiling:
         for job in self._given_wheels:
             self._check_given_wheel(job)
 
-        sources = [job for job in build.jobs if not job.is_wheel]
-        image_id = self._toolchain_image_id() if sources else None
-        self._compilers_key = compilers_key(build.lock, image_id)
-        sources = _in_build_order(sources)
-        self._wheel_keys = self._cache_keys(sources)
-        self._pending: list[Staged] = []
-        for job in sources:
+        self._compilers_key = _compilers_key(build)
+        self._wheel_keys = wheel_keys(build)
+        missing: dict[str, Staged] = {}
+        for job in _in_build_order(build.jobs):
             if not build.cache.reserve(KIND, self._wheel_keys[job.name]):
-                self._pending.append(self._stage(job))
+                missing[job.name] = self._stage(job)
+        missing_keys = {name: self._wheel_keys[name] for name in missing}
+        taken = take_from_stores(build, missing_keys, work.with_name("taken"))
+        self._taken = [(missing[name], wheel) for name, wheel in taken.items()]
+        self._pending = [staged for name, staged in missing.items() if name not in taken]
         self._require_nvcc()
         self._require_sandbox()
 
@@ -104,12 +114,16 @@ class Compiling:
         """Build what the cache lacks, and return each package's wheel by its name in the recipe."""
         for job in self._given_wheels:
             self._audit(job, job.origin, core, expects_cuda=False)
+        for staged, taken in self._taken:
+            admit = partial(self._admit, staged, taken, core)
+            self._build.cache.entry(KIND, self._wheel_keys[staged.job.name], admit)
         if self._pending:
             with step("prepare to compile"):
                 compilers = self._open_sandbox(core, toolchain)
             self._compile_all(compilers, core)
         for job in self._build.jobs:
             review_wheel(job, self._wheel_of(job))
+            self._report_origin(job)
         return {job.name: self._wheel_of(job) for job in self._build.jobs}
 
     # Before anything is downloaded
@@ -125,30 +139,6 @@ class Compiling:
             python = lock.python.rpartition(".")[0]
             cause = f"it is not for Python {python} on Linux with glibc {lock.glibc}"
             raise InputError(cause, "Give a wheel that is, or the package's source.", where)
-
-    def _toolchain_image_id(self) -> str | None:
-        """Return the ID of the image that the recipe names as its toolchain, if it names one."""
-        name = self._lock.toolchain.image
-        if not name:
-            return None
-        image = self._build.engine.find(name)
-        if not image:
-            fix = f"Start Docker, and get the image with `docker pull {name}` or `docker load`."
-            raise EnvbuildError(f"the toolchain image {name} is not at hand", fix)
-        return image.id
-
-    def _cache_keys(self, sources: Sequence[Job]) -> dict[str, str]:
-        """Return each wheel's key. It covers the wheels that its build needs, which come first."""
-        architectures = self._build.target.architectures
-        keys: dict[str, str] = {}
-        for job in sources:
-            needs = [keys.get(needed.name) or needed.digest for needed in self._needed_by(job)]
-            keys[job.name] = wheel_key(job, self._lock, self._compilers_key, architectures, needs)
-        return keys
-
-    def _needed_by(self, job: Job) -> list[Job]:
-        """List the recipe's own packages that must be installed for this one's build."""
-        return [needed for needed in self._build.jobs if needed.name in job.source.build_after]
 
     def _stage(self, job: Job) -> Staged:
         """Copy a source to where it is built. With no nvcc, envbuild's own do without kernels."""
@@ -181,6 +171,30 @@ class Compiling:
         if foreign and not self._build.engine.may_run_foreign_code():
             cause = f"building {foreign[0].name} runs its code, and {NO_SANDBOX}"
             raise EnvbuildError(cause, f"Start Docker. Or: {NO_SANDBOX_FIX}", foreign[0].where)
+
+    # Wheels from a store
+
+    def _admit(self, staged: Staged, taken: "Taken", core: Sequence[Layer], entry: Path) -> None:
+        """Audit a store's wheel as if it were built here, and move it into the cache's `entry`."""
+        job = staged.job
+        expects_cuda = should_hold_device_code(taken.wheel, staged.project)
+        try:
+            self._audit(job, taken.wheel, core, expects_cuda=expects_cuda)
+        except EnvbuildError as error:
+            fix = f"{error.fix} It came from {taken.store}. Unset {STORES} to compile it here."
+            raise EnvbuildError(error.cause, fix.lstrip(), error.where) from None
+        cause = f"{job.name} was not compiled here: {taken.signer} signed it in {taken.store}"
+        origin = Finding(code="wheel-from-store", severity="note", cause=cause, package=job.name)
+        (entry / _ORIGIN).write_text(origin.model_dump_json())
+        taken.wheel.rename(entry / taken.wheel.name)
+        remove_tree(staged.folder)
+        note(cause)
+
+    def _report_origin(self, job: Job) -> None:
+        """Say in the report who signed a wheel, if it came from a store in this run or earlier."""
+        origin = self._wheel_of(job).with_name(_ORIGIN)
+        if not job.is_wheel and origin.exists():
+            report_finding(Finding.model_validate_json(origin.read_bytes()))
 
     # Compiling
 
@@ -237,7 +251,7 @@ class Compiling:
         files = [index_file(file, lock.python) for file in job.source.build_with]
         with self._one_at_a_time:
             build_requirements = list(self._build.downloader.fetch_all(files).values())
-        build_requirements += [self._wheel_of(needed) for needed in self._needed_by(job)]
+        build_requirements += [self._wheel_of(needed) for needed in _needed_by(job, self._build)]
         log = self._build.cache.folder("logs") / f"{job.name}-{self._wheel_keys[job.name][:12]}.log"
         wheel = build_wheel(staged, lock, compilers, build_requirements, log)
         self._audit(job, wheel, core, expects_cuda=should_hold_device_code(wheel, staged.project))
@@ -253,12 +267,47 @@ class Compiling:
     def _wheel_of(self, job: Job) -> Path:
         if job.is_wheel:
             return job.origin
-        entry = self._build.cache.root / KIND / self._wheel_keys[job.name]
-        return next(entry.glob("*.whl"))
+        return cached_wheel(self._build.cache, self._wheel_keys[job.name])
 
 
-def _in_build_order(sources: list[Job]) -> list[Job]:
-    """Sort jobs so that each comes after those that its build needs."""
+def wheel_keys(build: Build) -> dict[str, str]:
+    """Return the key of each wheel to compile, by package, in the order of their builds.
+
+    A key covers the wheels that its build needs, and nothing of this machine or its user.
+    """
+    compilers, architectures = _compilers_key(build), build.target.architectures
+    keys: dict[str, str] = {}
+    for job in _in_build_order(build.jobs):
+        needs = [keys.get(needed.name) or needed.digest for needed in _needed_by(job, build)]
+        keys[job.name] = wheel_key(job, build.lock, compilers, architectures, needs)
+    return keys
+
+
+def cached_wheel(cache: Cache, key: str) -> Path:
+    """Return the wheel in an entry that the cache is known to hold."""
+    return next((cache.root / KIND / key).glob("*.whl"))
+
+
+def _compilers_key(build: Build) -> str:
+    """Hash the compilers: those of the lock, or the image that the recipe names as toolchain."""
+    name = build.lock.toolchain.image
+    if not name or all(job.is_wheel for job in build.jobs):
+        return compilers_key(build.lock, None)
+    image = build.engine.find(name)
+    if not image:
+        fix = f"Start Docker, and get the image with `docker pull {name}` or `docker load`."
+        raise EnvbuildError(f"the toolchain image {name} is not at hand", fix)
+    return compilers_key(build.lock, image.id)
+
+
+def _needed_by(job: Job, build: Build) -> list[Job]:
+    """List the recipe's own packages that must be installed for this one's build."""
+    return [needed for needed in build.jobs if needed.name in job.source.build_after]
+
+
+def _in_build_order(all_jobs: Sequence[Job]) -> list[Job]:
+    """List the jobs that need compiling, each after those that its build needs."""
+    sources = [job for job in all_jobs if not job.is_wheel]
     by_name = {job.name: job for job in sources}
     needs = {job.name: job.source.build_after for job in sources}
     try:

@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 
 # A registry may hash or move gigabytes before it answers.
 _READ_TIMEOUT_FACTOR = 5
+# Seconds to wait for a connection when only reading, since the reader can do without the registry.
+_READERS_CONNECT_TIMEOUT = 10.0
 _RETRY_STATUSES = (408, 429, 500, 502, 503, 504)
 # A parameter of a WWW-Authenticate header, such as realm="https://...".
 _PARAMETER = re.compile(r'(\w+)=(?:"([^"]*)"|([^\s,]+))')
@@ -52,10 +54,13 @@ class Connection:
     Threads may share it. Setting `stop` ends their pauses between attempts.
     """
 
-    def __init__(self, reference: Reference, session: requests.Session) -> None:
+    def __init__(
+        self, reference: Reference, session: requests.Session, *, pushes: bool = True
+    ) -> None:
         self.reference = reference
         self.stop = threading.Event()
         self._session = session
+        self._pushes = pushes
         session.mount("https://", _TlsAdapter(tls_context(reference.host)))
         session.headers["User-Agent"] = f"envbuild/{envbuild.__version__}"
         host = reference.host
@@ -101,7 +106,9 @@ class Connection:
         try:
             return retrying(try_once, sleep=pause)
         except TransientError:
-            fix = "Check the address, or run again later. Layers that arrived are not sent twice."
+            fix = "Check the address, or run again later."
+            if self._pushes:
+                fix += " Layers that arrived are not sent twice."
             raise EnvbuildError(failures[-1], fix) from None
 
     def request(
@@ -121,6 +128,21 @@ class Connection:
         if response.status_code not in expect:
             raise self._refusal(response)
         return response
+
+    def fetch(
+        self, path: str, read: Callable[[requests.Response], Result], accept: str = "*/*"
+    ) -> Result | None:
+        """Get a path of the repository, and return what `read` makes of it, or None for a 404."""
+
+        def attempt() -> Result | None:
+            options = {"stream": True, "headers": {"Accept": accept}}
+            with self.request("GET", self.url(path), (200, 404), **options) as response:
+                try:
+                    return read(response) if response.status_code == 200 else None
+                except requests.RequestException as error:
+                    raise self._failure(_root_cause(error)) from None
+
+        return self.with_retries(attempt)
 
     def request_and_ignore(self, method: str, url: str) -> None:
         """Send a request whose response does not matter, and seek no new login for it."""
@@ -145,6 +167,8 @@ class Connection:
             return request
 
         timeouts = (timeout(), _READ_TIMEOUT_FACTOR * timeout())
+        if not self._pushes:
+            timeouts = (min(_READERS_CONNECT_TIMEOUT, timeout()), timeout())
         try:
             response = self._session.request(method, url, auth=sign, timeout=timeouts, **options)
         except requests.RequestException as error:
@@ -180,7 +204,8 @@ class Connection:
         if not realm.startswith(("https://", registry_scheme)):
             cause = f"{host} wants the login sent to {realm!r}, which has no TLS"
             raise EnvbuildError(cause, "Ask its administrator to give the token service https.")
-        query = {"service": service, "scope": f"repository:{self.reference.repository}:pull,push"}
+        rights = "pull,push" if self._pushes else "pull"
+        query = {"service": service, "scope": f"repository:{self.reference.repository}:{rights}"}
         if self._login and self._login.user is None:
             grant = {"grant_type": "refresh_token", "refresh_token": self._login.secret}
             form = {**query, **grant, "client_id": "envbuild"}
@@ -204,15 +229,17 @@ class Connection:
             return EnvbuildError(f"{host} refused a layer for its size: {message}", fix)
         if response.status_code not in (401, 403) and not of_login:
             fix = f"Check that {host} is a container registry, and that the repository exists."
-            return EnvbuildError(f"{host} refused to take {self.reference}: {message}", fix)
+            wish = f"take {self.reference}" if self._pushes else f"give {self.reference.repository}"
+            return EnvbuildError(f"{host} refused to {wish}: {message}", fix)
         if self._login is None:
             cause = f"{host} wants a login, and Docker's settings have none for it: {message}"
             return EnvbuildError(cause, f"Run `docker login {host}`.")
-        user, repository = self._login.user, self.reference.repository
-        fix = f"Run `docker login {host}` as a user who may push to {repository}."
+        user = self._login.user
+        action = f"{'push to' if self._pushes else 'pull from'} {self.reference.repository}"
+        fix = f"Run `docker login {host}` as a user who may {action}."
         has_token = (self._authorization or "").startswith("Bearer ")
         if not of_login and (has_token or response.status_code == 403):
-            cause = f"{host} does not let {user or 'this login'} push to {repository}: {message}"
+            cause = f"{host} does not let {user or 'this login'} {action}: {message}"
             return EnvbuildError(cause, fix)
         who = f"the password of {user}" if user else "the identity token"
         return EnvbuildError(f"{host} did not accept {who}: {message}", fix)

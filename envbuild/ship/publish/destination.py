@@ -59,7 +59,7 @@ def parse_destination(typed: str) -> Reference | ImageFile:
     text = typed.strip()
     scheme = _SCHEME.match(text)
     if scheme:
-        return _parse_reference(text[scheme.end() :], plain=scheme[1].lower() == "http")
+        return parse_reference(text[scheme.end() :], plain=scheme[1].lower() == "http")
     prefix = _ARCHIVE_PREFIX.match(text)
     if prefix:
         return _parse_file("archive", text[prefix.end() :])
@@ -67,7 +67,7 @@ def parse_destination(typed: str) -> Reference | ImageFile:
         raise InputError(f"envbuild does not publish to {text.partition('://')[0]}://", _USAGE)
     kind = _SUFFIXES.get(Path(text).suffix.lower())
     if kind is None:
-        return _parse_reference(text, plain=False)
+        return parse_reference(text, plain=False)
     # In example.com/env.tar, the first part may be a folder or a registry.
     first, slash, _ = text.partition("/")
     if slash and (_is_host(first) or "@" in first) and not Path(first).is_dir():
@@ -104,7 +104,7 @@ def _refuse_credentials(text: str) -> None:
         )
 
 
-def _parse_reference(text: str, *, plain: bool) -> Reference:
+def parse_reference(text: str, *, plain: bool) -> Reference:
     """Parse HOST/REPOSITORY[:TAG], with the limits that registries set on each part."""
     _refuse_credentials(text)
     # Enroot and Pyxis write REGISTRY#IMAGE.

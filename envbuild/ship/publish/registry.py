@@ -9,7 +9,7 @@ import requests
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Progress, emit
 from envbuild.core.files import human_size
-from envbuild.core.oci import MANIFEST, Blob, OciImage
+from envbuild.core.oci import Blob, OciImage
 from envbuild.core.parallel import run_all
 from envbuild.ship.publish.connection import Connection, TransientError
 from envbuild.ship.publish.destination import Reference
@@ -25,12 +25,13 @@ _ANY_STATUS = range(600)
 
 
 @contextmanager
-def open_registry(reference: Reference) -> Iterator[Connection]:
-    """Yield a connection to a registry, after checking that it will accept a push."""
+def open_registry(reference: Reference, *, to_push: bool = True) -> Iterator[Connection]:
+    """Yield a connection to a registry, after checking that it answers, and will take a push."""
     with requests.Session() as session:
-        connection = Connection(reference, session)
+        connection = Connection(reference, session, pushes=to_push)
         connection.check_reachable()
-        connection.with_retries(lambda: _check_push_right(connection))
+        if to_push:
+            connection.with_retries(lambda: _check_push_right(connection))
         yield connection
 
 
@@ -45,8 +46,8 @@ def _check_push_right(connection: Connection) -> None:
         connection.request_and_ignore("DELETE", _upload_url(opened))
 
 
-def push(image: OciImage, connection: Connection, cache: Cache) -> int:
-    """Push an image, and return the number of bytes sent.
+def push(image: OciImage, connection: Connection, cache: Cache, tag: str = "") -> int:
+    """Push an image under `tag`, or else the connection's. Return the number of bytes sent.
 
     The tag moves last, so a push that fails leaves it as it was.
     """
@@ -65,7 +66,8 @@ def push(image: OciImage, connection: Connection, cache: Cache) -> int:
 
     largest_first = sorted(image.blobs, key=lambda blob: -blob.size)
     sent = sum(run_all(send, largest_first, _UPLOADS_AT_ONCE, connection.stop.set))
-    return sent + connection.with_retries(lambda: _put_manifest(image.manifest, connection))
+    tag = tag or connection.reference.tag
+    return sent + connection.with_retries(lambda: put_manifest(image.manifest, connection, tag))
 
 
 class _Upload:
@@ -123,15 +125,15 @@ def _upload_url(response: requests.Response) -> str:
     return urljoin(response.url, response.headers["Location"])
 
 
-def _put_manifest(manifest: Blob, connection: Connection) -> int:
+def put_manifest(manifest: Blob, connection: Connection, tag: str) -> int:
     """Point the tag at this manifest, and return the number of bytes sent."""
-    url = connection.url(f"manifests/{connection.reference.tag}")
+    url = connection.url(f"manifests/{tag}")
     # A registry with immutable tags refuses even the same manifest a second time.
-    current = connection.request("HEAD", url, _ANY_STATUS, headers={"Accept": MANIFEST})
+    current = connection.request("HEAD", url, _ANY_STATUS, headers={"Accept": manifest.media_type})
     current_digest = current.headers.get("Docker-Content-Digest")
     if current.status_code == 200 and current_digest == manifest.digest:
         return 0
-    headers = {"Content-Type": MANIFEST}
+    headers = {"Content-Type": manifest.media_type}
     stored = connection.request("PUT", url, (200, 201), data=manifest.content, headers=headers)
     if stored.headers.get("Docker-Content-Digest", manifest.digest) != manifest.digest:
         cause = f"{connection.reference.host} stored another manifest than {manifest.digest}"

@@ -1,0 +1,1 @@
+"""Share compiled wheels through folders, web servers and registries, under signatures."""
