@@ -158,7 +158,11 @@ class Downloader:
                     return
         if self.offline and download.needs_network:
             cause = f"{download.file} is not in the cache, and --offline forbids downloading it"
-            raise EnvbuildError(cause, "Name a folder that holds a whole copy with --files DIR.")
+            fix = (
+                "Run `envbuild download` where there is a network, or name a folder that holds a "
+                "whole copy with --files DIR."
+            )
+            raise EnvbuildError(cause, fix)
 
         reasons, is_not_found = "", False
         for url, transport in download.addresses():

@@ -37,7 +37,9 @@ def copy_of_project(lab, folder):
 
 
 def test_the_second_user_takes_from_a_registry(variant, lab, answer, tmp_path_factory):
-    variant({"answer/note.h": f"// {lab.name}"}, packages={"answer": {"path": "answer"}}, smoke=SMOKE)
+    variant(
+        {"answer/note.h": f"// {lab.name}"}, packages={"answer": {"path": "answer"}}, smoke=SMOKE
+    )
     other = tmp_path_factory.mktemp("other")
     key = make_key(other / "lab")
     with running_registry(other / "registry") as registry:

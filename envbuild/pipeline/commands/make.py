@@ -26,6 +26,7 @@ from envbuild.pipeline.steps.hashes import unchecked_hashes
 from envbuild.pipeline.steps.lock import Locking, local_facts
 from envbuild.pipeline.steps.plan import check_names, refuse_home_as_project, require_possible
 from envbuild.pipeline.steps.port_journal import port_edits
+from envbuild.pipeline.steps.shared_wheels import pushing_wheels
 from envbuild.pipeline.steps.up_to_date import BuildRecord, Made
 from envbuild.solve.assets.pinning import locations_of
 from envbuild.solve.plan.locks import plan_with_lock
@@ -171,7 +172,11 @@ class _RepairableBuild:
             elif isinstance(event, Found):
                 findings.append(event.finding)
 
-        with listening(collect), open_build(request) as (build, recipe_findings):
+        with (
+            listening(collect),
+            open_build(request) as (build, recipe_findings),
+            pushing_wheels(build) as push_wheels,
+        ):
             findings[:0] = recipe_findings
             suspected = suspected_gaps(request)
             record = BuildRecord(build, [*findings, *suspected.values()])
@@ -179,6 +184,7 @@ class _RepairableBuild:
             self._was_up_to_date = made is not None
             if made:
                 note(f"{request.name} is up to date")
+                push_wheels()
                 return made
             from envbuild.pipeline.checkpoints import Checkpoints
             from envbuild.pipeline.from_lock import run_steps
@@ -192,6 +198,7 @@ class _RepairableBuild:
             made = run_steps(build, findings, suspected, seconds, checkpoints)
             if made.report.is_usable:
                 record.keep(made)
+                push_wheels()
             return made
 
 

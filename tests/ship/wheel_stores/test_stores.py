@@ -168,7 +168,14 @@ def test_nothing_is_taken_without_signers(shelf, key, monkeypatch):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "s3://b/w", "oci://wheels", "oci://r.test/w:v1", "oci://a:hunter2@r.test/w", "https://w.test"],
+    [
+        "",
+        "s3://b/w",
+        "oci://wheels",
+        "oci://r.test/w:v1",
+        "oci://a:hunter2@r.test/w",
+        "https://w.test",
+    ],
 )
 def test_a_place_that_takes_no_wheels_is_bad_input(text, empty_cache):
     with pytest.raises(InputError) as raised, open_to_write(parse_address(text), empty_cache):
