@@ -101,6 +101,15 @@ class OnceInstalled:
 
 
 @dataclass(frozen=True)
+class LockedVersion:
+    """conda installed this release. It counts if a list or an import asks for the package."""
+
+    dependency: Dependency
+    # The same under conda's name, where that is known.
+    spec: CondaSpec | None = None
+
+
+@dataclass(frozen=True)
 class NamedElsewhere:
     """A source that was set aside lists this package. It only explains an unknown import."""
 
@@ -229,6 +238,7 @@ ClaimValue: TypeAlias = (
     | Mentioned
     | VersionConstraint
     | OnceInstalled
+    | LockedVersion
     | NamedElsewhere
     | BuiltLocally
     | UnfetchedSubmodule

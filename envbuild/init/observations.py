@@ -13,6 +13,8 @@ LEFT_OUT = "left-out"
 NOT_PLACED = "not-placed"
 DOWNLOAD = "download"
 GUESSED = "guessed"
+# Starts the line of a recipe that records `init --from`.
+FROM_MARK = "# --from "
 
 _LONGEST_CAUSE = 400
 

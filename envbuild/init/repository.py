@@ -15,6 +15,7 @@ from envbuild.source.checkout import Checkout
 from envbuild.source.packaging.requirements_file import clean_text, logical_lines
 
 _SUFFIXES = ("", ".py", ".txt", ".yml", ".yaml", ".toml", ".cfg", ".md", ".rst", ".sh", ".in")
+_LOCK_SUFFIXES = (".lock", ".freeze")
 _PROJECT_FILES = ("setup.py", "pyproject.toml")
 
 
@@ -27,7 +28,8 @@ class Repository:
         self.root = checkout.root
         self.remote = remote
         # An ordered set. Shallow files come first, because they speak for the whole project.
-        names = sorted(checkout.names(_SUFFIXES), key=lambda name: (name.count("/"), name))
+        names = checkout.names(_SUFFIXES + _LOCK_SUFFIXES)
+        names.sort(key=lambda name: (name.count("/"), name))
         self.files = dict.fromkeys(names)
         self._folders: set[str] = set()
         for folder in {posixpath.dirname(name) for name in names}:

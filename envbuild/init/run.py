@@ -58,12 +58,14 @@ def init(
     gpus: Sequence[str] = (),
     driver: str | None = None,
     force: bool = False,
+    source: Path | None = None,
     ask_channel: AskChannel | None = None,
 ) -> Written:
     """Write the recipe of a folder, which the caller may already have walked.
 
     `gpus` may be ["cpu"]. If it is empty, nvidia-smi is asked. If that finds no GPU either, the
-    repository decides between a CPU build and a CUDA build.
+    repository decides between a CPU build and a CUDA build. `source` is a file or an environment
+    to take the packages from, in place of the repository's own lists.
     """
     checkout = project if isinstance(project, Checkout) else Checkout(project)
     folder = checkout.root
@@ -76,7 +78,7 @@ def init(
 
     remote = git_output(folder, "remote", "get-url", "origin").strip()
     repository = Repository(checkout, remote)
-    needs = merge(read_claims(repository), cpu=cpu)
+    needs = merge(read_claims(repository, source), cpu=cpu)
 
     date = date_in_history(repository) or date_of_torch(needs.specifier("torch"))
     reached = repository.usage.reached_files
@@ -91,7 +93,13 @@ def init(
     lists = sorted(name for name in needs.files_read if name in repository.files)
     fingerprints = {name: fingerprint(folder / name) for name in lists}
     text = recipe_text(
-        needs, torch.choice, target, date, optional=optional, fingerprints=fingerprints
+        needs,
+        torch.choice,
+        target,
+        date,
+        optional=optional,
+        fingerprints=fingerprints,
+        source=source,
     )
 
     # It is parsed and planned before it is saved, so that no file is left that envbuild refuses.

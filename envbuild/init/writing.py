@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Iterator, Mapping, Set
+from pathlib import Path
 
 from envbuild.core.errors import Location
 from envbuild.core.report import Finding
@@ -13,6 +14,7 @@ from envbuild.init.needs import Needs
 from envbuild.init.observations import (
     CHANGED,
     DOWNLOAD,
+    FROM_MARK,
     GUESSED,
     LEFT_OUT,
     NOT_PLACED,
@@ -48,11 +50,13 @@ def recipe_text(
     *,
     optional: Set[str],
     fingerprints: Mapping[str, str],
+    source: Path | None = None,
 ) -> str:
     """Return the whole file. `optional` names the packages that no main script needs."""
     findings = findings_of(needs.observations)
     lines = [
         "# `envbuild make .` builds it; `envbuild run .` works in it.",
+        *([printable(f"{FROM_MARK}{source.expanduser().resolve()}")] if source else []),
         *_comment_block(findings),
         "",
         *_version_lines(needs, choice, target, date),

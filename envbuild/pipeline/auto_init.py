@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import note, step, warn
-from envbuild.init.observations import GUESSED, NOT_PLACED, location_of
+from envbuild.init.observations import FROM_MARK, GUESSED, NOT_PLACED, location_of
 from envbuild.init.recipe_file import RecipeFile
 from envbuild.solve.recipe.loader import FOLDER_FILES, Cell, lacks_recipe, load_cells
 from envbuild.source.checkout import Checkout
@@ -37,8 +37,14 @@ def ensure_recipe(
             cause = "the recipe is for other GPUs or another driver than the command names"
             fix = "Leave out --gpu and --driver, or set `gpus` and `driver` in the recipe."
             raise InputError(cause, fix, Location(str(cell.file)))
+        if f"\n{FROM_MARK}" in RecipeFile.read(cell.file).text:
+            cause = "`init --from` wrote this recipe for other GPUs or another driver"
+            fix = "Run `envbuild init --force --from PATH` again, with the new --gpu or --driver."
+            raise InputError(cause, fix, Location(str(cell.file)))
         recipes_gpus = [gpu.name for gpu in cell.recipe.gpus or ()]
         _run_init(Checkout(cell.file.parent), gpus or recipes_gpus, driver, offline=offline)
+        if commands := cell.recipe.rehearse:
+            RecipeFile.read(cell.file).with_list("rehearse", commands, "as before").save()
 
 
 def _run_init(

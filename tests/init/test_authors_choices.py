@@ -176,9 +176,9 @@ def test_other_spellings_of_an_install_command_are_read(initialised, command):
         {"install.sh": "for p in $(cat names); do pip install $p; done"},
         {"Dockerfile": 'RUN ["pip","install","toolz==0.11.0"]'},
         {"Dockerfile": 'RUN PIP_INSTALL="pip install" && $PIP_INSTALL toolz==0.11.0'},
-        {"Pipfile": "[packages]\nsix = '==1.15.0'"},
+        {"pdm.lock": "[packages]\nsix = '==1.15.0'"},
     ],
-    ids=["loop", "json", "variable", "Pipfile"],
+    ids=["loop", "json", "variable", "pdm.lock"],
 )
 def test_what_cannot_be_read_is_a_departure(initialised, files):
     assert [entry["at"].partition(":")[0] for entry in initialised(files).recipe["departures"]] == [

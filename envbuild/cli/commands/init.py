@@ -12,6 +12,14 @@ def command(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The repository.")] = Path(),
     gpus: Targets = None,
     driver: Driver = None,
+    source: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="PATH",
+            help="Take the packages from this lock, list, conda environment or venv.",
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing recipe.")] = False,
     json: Json = False,
 ) -> None:
@@ -20,7 +28,9 @@ def command(
     from envbuild.init.channel import ask_channel
     from envbuild.init.run import init
 
-    written = init(folder, gpus=gpus or (), driver=driver, force=force, ask_channel=ask_channel)
+    written = init(
+        folder, gpus=gpus or (), driver=driver, force=force, source=source, ask_channel=ask_channel
+    )
     if json:
         print_json(written)
     else:

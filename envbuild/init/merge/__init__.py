@@ -43,6 +43,7 @@ def merge(claims: Sequence[Claim], *, cpu: bool | None) -> Needs:
     keep_one_for_each_module(main)
     check_submodules(main, claims)
     _report_optional_steps(main, optional)
+    _apply_locked_versions(main)
     _apply_constraints(main)
     _drop_packages_without_source(main)
     add_programs(main, claims)
@@ -107,6 +108,16 @@ def _report_optional_steps(main: WorkingSet, optional: WorkingSet) -> None:
     for finding in findings_of(optional.observations):
         if finding.code == NOT_PLACED and finding not in already_reported:
             main.report(left_out(f"a step of a side task: {finding.cause}", location_of(finding)))
+
+
+def _apply_locked_versions(main: WorkingSet) -> None:
+    """Narrow the listed packages to the releases that conda installed for their author."""
+    for locked in main.locked:
+        listed = main.dependencies.get(locked.dependency.name)
+        if listed and not listed.origin and listed.name not in ("python", "torch"):
+            main.add(locked.dependency)
+        elif locked.spec and locked.spec.name in main.conda:
+            main.conda[locked.spec.name] = locked.spec
 
 
 def _apply_constraints(main: WorkingSet) -> None:

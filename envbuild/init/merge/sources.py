@@ -6,6 +6,7 @@ from dataclasses import replace
 from envbuild.core.errors import Location
 from envbuild.init.claims import (
     Claim,
+    LockedVersion,
     NamedElsewhere,
     OwnName,
     PackageSource,
@@ -74,7 +75,7 @@ def _versions_in(claims: Sequence[Claim], file: str, standing: Standing) -> _Ver
     for claim in claims:
         if claim.location.file != file or claim.trust is not Trust.MAIN:
             continue
-        if isinstance(claim.value, Wanted):
+        if isinstance(claim.value, Wanted | LockedVersion):
             dependency = claim.value.dependency
         elif isinstance(claim.value, StatedVersion) and claim.subject == "torch":
             if standing is Standing.INSTRUCTED:

@@ -12,6 +12,7 @@ from envbuild.init.claims import (
     BuiltLocally,
     Claim,
     ImageVariable,
+    LockedVersion,
     Mentioned,
     NamedElsewhere,
     OnceInstalled,
@@ -66,6 +67,7 @@ class WorkingSet:
     once_installed: dict[str, Dependency] = field(default_factory=dict)
     built_locally: dict[str, Dependency] = field(default_factory=dict)
     named_elsewhere: dict[str, Dependency] = field(default_factory=dict)
+    locked: list[LockedVersion] = field(default_factory=list)
     constraints: list[Dependency] = field(default_factory=list)
     # conda's names for the libraries whose headers the instructions install with apt.
     headers: set[str] = field(default_factory=set)
@@ -96,6 +98,9 @@ class WorkingSet:
                 self.add(dependency)
             case Mentioned(dependency) | OnceInstalled(dependency):
                 self.once_installed.setdefault(dependency.name, dependency)
+            case LockedVersion() as locked:
+                self.locked.append(locked)
+                self.once_installed.setdefault(locked.dependency.name, locked.dependency)
             case NamedElsewhere(dependency):
                 self.named_elsewhere.setdefault(pip_name(dependency.name), dependency)
             case BuiltLocally(specifier):

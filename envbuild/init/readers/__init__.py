@@ -5,34 +5,40 @@ only which files and folders those name. It decides nothing: that is left to `in
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 from envbuild.init.claims import Claim
+from envbuild.init.merge.sources import set_aside
 from envbuild.init.readers import (
     code,
     downloads,
     install_commands,
+    locks,
     package_files,
     prose,
     standings,
     subprojects,
 )
+from envbuild.init.readers.given import given_claims
 from envbuild.init.repository import Repository
 
 Reader: TypeAlias = Callable[[Repository, Sequence[Claim]], Iterable[Claim]]
 
 # From the surest source to the vaguest. Where two claims disagree, the earlier one wins.
-READERS: tuple[Reader, ...] = (
+LIST_READERS: tuple[Reader, ...] = (
+    locks.read_locks,
     package_files.read_environment_files,
     package_files.read_requirements_files,
     package_files.read_project_metadata,
-    package_files.report_lock_files,
     install_commands.read_commands_of_documents,
     install_commands.read_install_scripts,
     prose.read_stated_versions,
     prose.read_plain_lists,
     standings.read_standings,
     package_files.read_linked_files,
+)
+CODE_READERS: tuple[Reader, ...] = (
     subprojects.read_empty_submodules,
     subprojects.read_setup_scripts,
     subprojects.read_cmake_modules,
@@ -43,9 +49,14 @@ READERS: tuple[Reader, ...] = (
 )
 
 
-def read_claims(repository: Repository) -> list[Claim]:
-    """Run every reader, in order."""
+def read_claims(repository: Repository, given: Path | None = None) -> list[Claim]:
+    """Run every reader, in order. A `given` source takes the place of the repository's lists."""
+    chosen = given_claims(repository, given) if given else None
     claims: list[Claim] = []
-    for reader in READERS:
+    for reader in LIST_READERS:
+        claims += reader(repository, tuple(claims))
+    if chosen is not None:
+        claims = [*chosen, *set_aside(claims)]
+    for reader in CODE_READERS:
         claims += reader(repository, tuple(claims))
     return claims

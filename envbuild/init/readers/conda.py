@@ -1,13 +1,14 @@
 """Read the packages that conda is told to install, in a file or on a command line."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError
 from envbuild.init.claims import (
     Claim,
+    LockedVersion,
     OnceInstalled,
     StatedVersion,
     Wanted,
@@ -23,6 +24,7 @@ from envbuild.knowledge.compat.builds import CPU
 from envbuild.knowledge.names.python import conda_forge_name, is_on_index, pip_name
 from envbuild.solve.recipe import values
 from envbuild.solve.recipe.dependencies import CondaSpec, Dependency, conda_spec
+from envbuild.source.locks.model import CondaPin
 
 # Nobody lists these by hand, or writes more build strings than this.
 _ONLY_IN_EXPORTS = ("ca-certificates", "_libgcc_mutex")
@@ -50,6 +52,18 @@ def conda_claims(lines: Iterable[Text]) -> Iterator[Claim]:
     is_export = has_many_builds or any(spec.name in _ONLY_IN_EXPORTS for spec in specs)
     for spec in specs:
         yield from _package_claims(spec, is_export=is_export)
+
+
+def pinned_conda_claims(pins: Iterable[CondaPin], requested: Set[str]) -> Iterator[Claim]:
+    """Yield the claims of a lock's conda packages. Most only say which version their author had."""
+    # torch's build string is the surest word on CUDA.
+    for pin in sorted(pins, key=lambda pin: pip_name(pin.name) != "torch"):
+        if not re.fullmatch(r"\d[\w.+!]*", pin.version):
+            continue
+        spec = CondaSpec(pin.name, pin.where, f"{pin.version}.*", pin.build)
+        dependency = Dependency(pip_name(pin.name), pin.where, _pip_specifier(spec))
+        yield Claim(dependency.name, LockedVersion(dependency, replace(spec, build="")), pin.where)
+        yield from _package_claims(spec, is_export=pin.name not in requested)
 
 
 def _pip_specifier(spec: CondaSpec) -> str:

@@ -120,10 +120,10 @@ def read_install_scripts(repository: Repository, earlier: Sequence[Claim]) -> It
     files_read = FilesRead.by(earlier)
     for name in sorted(repository.matching(_INSTALL_SCRIPTS), key=len):
         if name not in files_read:
-            yield from _script_claims(name, ShellState(repository), files_read)
+            yield from script_claims(name, ShellState(repository), files_read)
 
 
-def _script_claims(name: str, shell: ShellState, files_read: FilesRead) -> Iterator[Claim]:
+def script_claims(name: str, shell: ShellState, files_read: FilesRead) -> Iterator[Claim]:
     """Read a script or a Dockerfile, without its branches for other systems."""
     if name.lower().endswith(".sh"):
         commands = commands_of_script(name, shell.repository.read(name))
@@ -324,4 +324,4 @@ class _CommandReader:
             return
         if _INSTALLING_NAME.search(posixpath.basename(path)):
             yield files_read.add(path)
-            yield from _script_claims(path, ShellState(repository, self._shell.folder), files_read)
+            yield from script_claims(path, ShellState(repository, self._shell.folder), files_read)

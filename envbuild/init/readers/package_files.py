@@ -20,12 +20,12 @@ from envbuild.init.readers.requirements import (
 from envbuild.init.readers.versions import version_claim
 from envbuild.init.repository import Repository
 from envbuild.source.packaging.declarations import Declarations
+from envbuild.source.packaging.manifests import read_manifest
 from envbuild.source.packaging.pyproject import read_pyproject
 from envbuild.source.packaging.setup_cfg import read_setup_cfg
 
 _ENVIRONMENT_FILE = r"[\w.-]*(env|conda)[\w.-]*\.ya?ml"
 _REQUIREMENTS_FILE = r"[\w.-]*requirements?[\w.-]*\.txt"
-_LOCK_FILES = r"pipfile|(uv|poetry|pdm)\.lock|pixi\.toml|conda-lock\.yml"
 
 
 def read_environment_files(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
@@ -45,25 +45,46 @@ def read_requirements_files(repository: Repository, earlier: Sequence[Claim]) ->
 
 
 def read_project_metadata(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
-    """Read the root's pyproject.toml and setup.cfg."""
+    """Read the root's pixi.toml, Pipfile, pyproject.toml and setup.cfg."""
     files_read = FilesRead.by(earlier)
-    for name, read in (("pyproject.toml", read_pyproject), ("setup.cfg", read_setup_cfg)):
-        if name not in repository.files or name in files_read:
-            continue
-        yield files_read.add(name)
-        try:
-            declared = read(name, repository.read_if_there)
-        except InputError as error:
-            yield _skipped_file_claim(name, error)
-        else:
-            yield from _declared_claims(repository, declared, files_read)
+    for name in ("pixi.toml", "Pipfile"):
+        if name in repository.files:
+            yield files_read.add(name)
+            yield from manifest_claims(repository, name)
+    for name in ("pyproject.toml", "setup.cfg"):
+        if name in repository.files and name not in files_read:
+            yield from metadata_claims(repository, name, files_read)
 
 
-def report_lock_files(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
-    """Report the files of other tools that pin packages, which `init` does not read."""
-    for name in repository.matching(_LOCK_FILES):
-        cause = "this file is not read, so the recipe may have other packages and versions"
-        yield reported(not_placed(cause, Location(name), "Copy those that matter into the recipe."))
+def metadata_claims(repository: Repository, name: str, files_read: FilesRead) -> Iterator[Claim]:
+    """Yield the claims of a pyproject.toml or a setup.cfg."""
+    yield files_read.add(name)
+    read = read_pyproject if name.endswith(".toml") else read_setup_cfg
+    content = repository.read(name)  # `--from` may name a file outside the repository
+    try:
+        declared = read(
+            name, lambda file: content if file == name else repository.read_if_there(file)
+        )
+    except InputError as error:
+        yield skipped_file_claim(name, error)
+        return
+    yield from _declared_claims(repository, declared, files_read)
+    if name.endswith(".toml"):
+        yield from manifest_claims(repository, name)
+
+
+def manifest_claims(repository: Repository, name: str) -> Iterator[Claim]:
+    """Yield the claims of pixi's tables, or of a Pipfile."""
+    try:
+        manifest = read_manifest(name, repository.read(name))
+    except InputError as error:
+        yield skipped_file_claim(name, error)
+        return
+    yield from conda_claims(manifest.conda)
+    for line in manifest.pip:
+        yield from requirement_claims(repository, line)
+    for index in manifest.indexes:
+        yield from option_claims(repository, "--extra-index-url", index, FilesRead.by(()))
 
 
 def read_linked_files(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
@@ -98,7 +119,8 @@ def _files_like(repository: Repository, pattern: str) -> list[str]:
     return sorted(names, key=len)
 
 
-def _skipped_file_claim(name: str, error: InputError) -> Claim:
+def skipped_file_claim(name: str, error: InputError) -> Claim:
+    """Report a file that cannot be parsed."""
     where = Location(name, error.where.line if error.where else None)
     return reported(not_placed(f"the file was skipped: {error.cause}", where, error.fix))
 
@@ -113,7 +135,7 @@ def _environment_claims(
     try:
         document, _ = read_document(repository.root / name)
     except InputError as error:
-        yield _skipped_file_claim(name, error)
+        yield skipped_file_claim(name, error)
         return
     dependencies = document.get(Text("dependencies")) if isinstance(document, Fields) else None
     if not isinstance(dependencies, Items):

@@ -220,7 +220,7 @@ def path_claims(
         if repository.is_installable(place):
             for extra in re.findall(r"[\w.-]+", extras):
                 yield from _extra_claims(repository, place, extra, where)
-            name = ITSELF if place == "." else project_name(origins.name_in(place))
+            name = ITSELF if place == "." else _name_of_project(repository, place)
             dependency = Dependency(name, where, origin=Origin("path", Text.at(place, where)))
             yield about_package(Wanted(dependency, digests, build))
             return
@@ -235,6 +235,14 @@ def path_claims(
         cause = f"{shown(written)} is no project in the folder"
         fix = "If it is a submodule, run `git submodule update --init`, then init --force."
         yield reported(gap(project_name(origins.name_in(from_root)), cause, where, fix))
+
+
+def _name_of_project(repository: Repository, place: str) -> str:
+    """Name a project as its pyproject.toml does, so that the index is not asked for that name."""
+    with suppress(InputError):
+        if name := read_pyproject(f"{place}/pyproject.toml", repository.read_if_there).name:
+            return project_name(name)
+    return project_name(origins.name_in(place))
 
 
 def _missing_file_claim(written: Text, files_read: FilesRead) -> Claim:
@@ -268,7 +276,8 @@ def _as_meant(dependency: Dependency, line: str, *, any_version: bool) -> Depend
     is_makers_build = origin is None or (origin.kind == "url" and is_public_host(origin.address))
     if any_version and is_makers_build:
         return replace(dependency, specifier="", origin=None)
-    if origin and origin.kind == "git" and origins.is_address(line) and "egg=" not in line:
+    has_name = "egg=" in line or re.match(r"[\w.-]+(\[[^]]*\])? *@ *git\+", line)
+    if origin and origin.kind == "git" and origins.is_address(line) and not has_name:
         return replace(dependency, name=name_at(origin.address, origin.subdir))
     return dependency
 

@@ -17,6 +17,7 @@ from envbuild.source.packaging.requirements_file import (
 
 # Poetry's `^1.2.3` and `~1.2.3`.
 _POETRY_RANGE = re.compile(r"([~^])((\d{1,9})(?:\.(\d{1,9}))?[\d.]*)")
+_CLAUSE = re.compile(r"([<>]=?|[=!]=) *([\d.*]+)")
 
 
 def read_pyproject(file: str, read_file: ReadFile) -> Declarations:
@@ -40,19 +41,19 @@ def read_pyproject(file: str, read_file: ReadFile) -> Declarations:
             return None
         return Text.at(value, locate(key, content, file).where)
 
-    project = _table(document, "project")
-    build_system = _table(document, "build-system")
-    uv = _table(document, "tool", "uv")
+    project = table_at(document, "project")
+    build_system = table_at(document, "build-system")
+    uv = table_at(document, "tool", "uv")
 
     requires = list(located(_list(project, "dependencies")))
     if not requires:
-        dynamic = _table(document, "tool", "setuptools", "dynamic", "dependencies")
+        dynamic = table_at(document, "tool", "setuptools", "dynamic", "dependencies")
         for path in _one_or_many(dynamic, "file"):
             requires += requirements_in(name_beside(file, str(path)), read_file)
-    extras = _table(project, "optional-dependencies")
+    extras = table_at(project, "optional-dependencies")
     constraints = _list(uv, "constraint-dependencies") + _list(uv, "override-dependencies")
     return Declarations(
-        name=setting(project, "name") or setting(_table(document, "tool", "poetry"), "name"),
+        name=setting(project, "name") or setting(table_at(document, "tool", "poetry"), "name"),
         python_requires=setting(project, "requires-python"),
         requires=tuple(requires),
         extras={name: located(needs) for name, needs in extras.items() if isinstance(needs, list)},
@@ -68,7 +69,7 @@ def read_pyproject(file: str, read_file: ReadFile) -> Declarations:
     )
 
 
-def _table(value: Any, *keys: str) -> dict[str, Any]:
+def table_at(value: Any, *keys: str) -> dict[str, Any]:
     """Return the table at this path of keys, or an empty one."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
@@ -87,22 +88,35 @@ def _one_or_many(table: dict[str, Any], key: str) -> list[Any]:
 
 def _tool_requirements(document: dict[str, Any]) -> Iterator[str]:
     """Yield Poetry's dependencies that are not optional, then uv's sources."""
-    for name, value in _table(document, "tool", "poetry", "dependencies").items():
-        if not _table(value).get("optional"):
-            yield _as_requirement(name, value)
-    for name, value in _table(document, "tool", "uv", "sources").items():
-        if _table(value):
-            yield _as_requirement(name, value)
+    for name, value in table_at(document, "tool", "poetry", "dependencies").items():
+        for alternative in value if isinstance(value, list) else [value]:
+            if not table_at(alternative).get("optional"):
+                yield as_requirement(name, alternative) + _poetry_marker(table_at(alternative))
+    for name, value in table_at(document, "tool", "uv", "sources").items():
+        if table_at(value):
+            yield as_requirement(name, value)
 
 
-def _as_requirement(name: str, value: Any) -> str:
-    """Write one of Poetry's dependencies, or one of uv's sources, as pip would."""
+def _poetry_marker(details: dict[str, Any]) -> str:
+    """Write the conditions of one of Poetry's dependencies as pip's marker, or return ""."""
+    conditions = []
+    for sign, version in _CLAUSE.findall(_as_specifier(str(details.get("python", "")))):
+        conditions.append(f"python_full_version {sign} '{version}'")
+    if "platform" in details:
+        conditions.append(f"sys_platform == '{details['platform']}'")
+    if "markers" in details:
+        conditions.append(f"({details['markers']})")
+    return f" ; {' and '.join(conditions)}" if conditions else ""
+
+
+def as_requirement(name: str, value: Any) -> str:
+    """Write a dependency of Poetry, pixi or Pipenv, or one of uv's sources, as pip would."""
     if isinstance(value, list) and value:  # alternatives for several platforms
         value = value[0]
     details = value if isinstance(value, dict) else {"version": value}
     if "git" in details:
         address = f"git+{details['git']}"
-        for key in ("rev", "tag", "branch"):
+        for key in ("rev", "ref", "tag", "branch"):
             if key in details:
                 address += f"@{details[key]}"
                 break
@@ -130,9 +144,9 @@ def _as_specifier(version: str) -> str:
 def _indexes(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield pip's option and the address for each index that uv, Poetry or PDM is told to use."""
     for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source")):
-        for index in _list(_table(document, "tool", tool), key):
-            if url := _table(index).get("url"):
+        for index in _list(table_at(document, "tool", tool), key):
+            if url := table_at(index).get("url"):
                 yield "--extra-index-url", str(url)
     for option in ("index-url", "extra-index-url", "find-links"):
-        for address in _one_or_many(_table(document, "tool", "uv"), option):
+        for address in _one_or_many(table_at(document, "tool", "uv"), option):
             yield f"--{option}", str(address)

@@ -1,0 +1,1 @@
+"""Read what other tools have pinned: their locks, freezes, and installed environments."""
