@@ -1,13 +1,14 @@
 """The two places where a build stops early, if the recipe is to be amended or cannot pass."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError, Location
-from envbuild.core.events import step
+from envbuild.core.events import step, warn
 from envbuild.core.report import Check, Finding
 from envbuild.init.recipe_file import RecipeFile
 from envbuild.init.repair.diagnoses import Diagnosis, MissingModule, MissingModules
@@ -19,9 +20,9 @@ from envbuild.pipeline.diagnosing import (
 )
 from envbuild.pipeline.repair import Amendable, RepairLoop
 from envbuild.pipeline.steps.environment import Uncompiled
-from envbuild.pipeline.steps.trial import ImportTrial, names_still_to_come
+from envbuild.pipeline.steps.trial import ImportTrial, TrialEnvironment, names_still_to_come
 from envbuild.pipeline.steps.up_to_date import Made
-from envbuild.verify.smoke.results import missing_modules
+from envbuild.verify.smoke.results import missing_modules, missing_uses
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,18 @@ class Checkpoints:
         build, project = uncompiled.build, uncompiled.build.target.project
         if project is None or not self._is_trial_worth_while(uncompiled):
             return
-        with step("try the imports"), self.trial.open(uncompiled, project) as environment:
-            checks = environment.run_probe(project)
-        missing = _certainly_missing(checks, build)
-        diagnoses: list[Diagnosis] = [MissingModules(missing)] if missing else []
-        if not build.jobs:  # a package that is still to be built may put its folder on the path
-            diagnoses += diagnose_search_path(checks)
-        self._stop_if_amendable(diagnoses)
+        with ExitStack() as stack:
+            with step("try the imports"):
+                environment = stack.enter_context(self.trial.open(uncompiled, project))
+                checks = environment.run_probe()
+            missing = _certainly_missing(checks, build)
+            diagnoses: list[Diagnosis] = [MissingModules(missing)] if missing else []
+            if not build.jobs:  # a package that is still to be built may put a folder on the path
+                diagnoses += diagnose_search_path(checks)
+            self._stop_if_amendable(diagnoses)
+            self._bound_packages(environment, checks)
         self.trial.close()
+        self.trial.has_passed = True
 
         needed_by_scripts = set()
         for check in checks:
@@ -60,11 +65,26 @@ class Checkpoints:
         """Stop before the outputs are written, if a built wheel's requirement is to be added."""
         self._stop_if_amendable(diagnose_requirements(findings))
 
+    def _bound_packages(self, environment: TrialEnvironment, checks: Sequence[Check]) -> None:
+        """Stop if a package is to be bounded. The owner of an edited recipe is told the bound."""
+        loop = self.loop
+        if loop is None or not missing_uses(checks):
+            return
+        from envbuild.pipeline.older_releases import diagnose_removed_names
+
+        diagnoses = diagnose_removed_names(
+            environment, checks, lambda found: loop.can_amend(found) or bool(loop.advice(found))
+        )
+        self._stop_if_amendable(diagnoses)
+        for line in loop.advice(diagnoses):
+            warn(line)
+
     def _is_trial_worth_while(self, uncompiled: Uncompiled) -> bool:
         """Return whether the trial may save a compile, or the outputs of a first guess."""
         if not uncompiled.build.engine.may_run_foreign_code():
             return False
-        is_first_guess = not self.has_passed_before and RecipeFile.read(self.recipe).is_unedited()
+        is_tried = self.has_passed_before or self.trial.has_passed
+        is_first_guess = not is_tried and RecipeFile.read(self.recipe).is_unedited()
         return uncompiled.will_compile or (is_first_guess and self.loop is not None)
 
     def _stop_if_amendable(self, diagnoses: Sequence[Diagnosis]) -> None:

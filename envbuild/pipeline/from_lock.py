@@ -20,7 +20,7 @@ from envbuild.pipeline.steps.own_gpu import warn_of_unusable_gpu
 from envbuild.pipeline.steps.rebuild import rebuild_check
 from envbuild.pipeline.steps.smoke_outputs import smoke_test_outputs
 from envbuild.pipeline.steps.up_to_date import Made
-from envbuild.verify.smoke.project import optional_findings
+from envbuild.verify.smoke.project import name_findings, optional_findings
 
 
 class EarlyStops(Protocol):
@@ -56,6 +56,7 @@ def run_steps(
             *build_findings,
             *audit.findings,
             *optional_findings(tested.checks),
+            *name_findings(tested.checks, [finding for finding in findings if not finding.kind]),
             *_confirmed_gaps(suspected, tested.checks),
         ]
         report = Report(

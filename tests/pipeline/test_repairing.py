@@ -104,3 +104,15 @@ def test_a_header_and_a_requirement_that_only_the_build_shows_are_added(lab):
     assert settings(lab).dependencies["near"][0].headers == ("gmp",)
     assert "six" in settings(lab).dependencies
     assert "unmet-requirement" not in [finding["code"] for finding in report["findings"]]
+
+
+@pytest.mark.full
+def test_a_package_is_bounded_to_its_last_release_with_the_name(lab, offer):
+    for version, text in (("1.0", "old = 1"), ("1.1", "old = 1"), ("2.0", ""), ("3.0", "")):
+        offer("own_meshes", version, {"own_meshes.py": text})
+    script = "import math, own_meshes\ndef f():\n    own_meshes.old\n    math.gone"
+    initialise(lab, {"train.py": script}, "own-meshes")
+    report = lab.make(*CHEAP)
+    assert settings(lab).dependencies["own-meshes"][0].specifier == "<=1.1"
+    missing = [one["subject"] for one in report["findings"] if one["code"] == "name-missing"]
+    assert missing == ["math.gone"]

@@ -9,6 +9,7 @@ from envbuild.core.errors import EnvbuildError, Location
 from envbuild.init.history import PaperDate, first_torch_after
 from envbuild.init.needs import Needs
 from envbuild.init.observations import Observation, changed
+from envbuild.init.torch_index import torch_index_answers
 from envbuild.init.versions.breaks import avoidable_breaks, avoided
 from envbuild.init.versions.pin_adjustment import versions_of
 from envbuild.init.versions.python_choice import nearest_python, python_of_its_day
@@ -81,6 +82,7 @@ def choose_torch(
     pins = _with_numpy_bounds(packages.values(), uses)
     query = replace(target, cuda=cuda, packages=tied_to_torch(packages))
 
+    is_online = ask_channel is not None
     observations = []
     choice = None
     for specifier, protects in _torch_ranges(torch, uses, date):
@@ -97,6 +99,11 @@ def choose_torch(
             break
     if choice is None:
         raise EnvbuildError("no build of torch serves this target", advice(query))
+    needs_torch_index = choice.build.source == "pytorch" and preferences.authors_name_cuda
+    if needs_torch_index and is_online and not torch_index_answers(choice):
+        choice = (
+            replace(preferences, authors_name_cuda=False).best_on(query, query.channel) or choice
+        )
 
     observations += _report_moves(needs, replace(query, torch=torch), choice)
     has_moved = not admits(torch, choice.build.torch)

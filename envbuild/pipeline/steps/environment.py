@@ -188,5 +188,6 @@ def _probe_files(build: Build, imports: Mapping[str, tuple[str, ...]]) -> dict[s
         checks=lock.checks | dev_checks(lock) | asset_checks(lock),
         gpu_modules=lock.gpu_modules,
         slim_for=build.target.slim_for,
+        scripts=build.target.scripts,
     )
     return files | {IDENTITY_FILE: build.identity.model_dump_json().encode()}

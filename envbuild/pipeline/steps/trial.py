@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import tarfile
+import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -44,34 +45,35 @@ class TrialEnvironment:
     sandbox: Sandbox
     # The one folder that the sandbox can write to.
     work: Path
+    project: Path
 
-    @property
-    def log(self) -> Path:
-        return self.build.cache.folder("logs") / f"{self.build.name}-imports.log"
+    def run_probe(self, first_on_path: Path | None = None) -> tuple[Check, ...]:
+        """Import the ready-made packages, and what the project's scripts import.
 
-    @property
-    def probe(self) -> str:
-        """Return the folder of smoke.py, as the sandbox sees it."""
-        return self.sandbox.seen(self.work / "probe")
-
-    def run_probe(self, project: Path) -> tuple[Check, ...]:
-        """Import the ready-made packages, and what the project's scripts import."""
-        lock, target = self.build.lock, self.build.target
+        `first_on_path` is a folder in `work` whose modules hide the installed ones.
+        """
+        lock, target, sandbox = self.build.lock, self.build.target, self.sandbox
         built = {job.name for job in self.build.jobs}
-        imports = {name: modules for name, modules in lock.imports.items() if name not in built}
         files = probe_files(
-            imports=imports,
+            imports={name: modules for name, modules in lock.imports.items() if name not in built},
             cuda=lock.torch.cuda,
             commands=(),
             checks={},
             gpu_modules=lock.gpu_modules,
+            scripts=target.scripts,
         )
-        _write_files(self.work / "probe", files)
+        # The project's code has written here, so each run gets a folder that it has not seen.
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        _write_files(folder, files)
         options = ["--only=import", "--only=project", "--skip-gpu=the trial uses no GPU"]
-        options += ["--project", self.sandbox.seen(project), "--trust-project"]
+        options += ["--project", sandbox.seen(self.project), "--trust-project"]
         env = {**lock.variables, **target.variables, "PYTHONDONTWRITEBYTECODE": "1"}
-        self.log.write_bytes(b"")
-        checks = run_smoke(self.sandbox, self.probe, self.work, self.log, options=options, env=env)
+        if first_on_path:
+            folders = (sandbox.seen(first_on_path), env.get("PYTHONPATH"))
+            env["PYTHONPATH"] = ":".join(filter(None, folders))
+        log = self.build.cache.folder("logs") / f"{self.build.name}-imports.log"
+        log.write_bytes(b"")
+        checks = run_smoke(sandbox, sandbox.seen(folder), self.work, log, options=options, env=env)
         return tuple(excusing(check, target.without) for check in checks)
 
 
@@ -79,6 +81,8 @@ class ImportTrial:
     """This opens the trials of one `make`. It keeps torch unpacked until it is closed."""
 
     def __init__(self) -> None:
+        # Set once a trial has left nothing to amend.
+        self.has_passed = False
         self._cleanup = ExitStack()
         self._core_layers: list[Layer] = []
         self._core = Path()
@@ -108,7 +112,7 @@ class ImportTrial:
                 image = Image(tag, layers, variables(None), {VERSION_LABEL: __version__})
                 shared = SharedFolders({work: "/envbuild/work"}, {project: "/envbuild/project"})
                 sandbox = build.engine.open_layers(image, shared, scratch)
-            yield TrialEnvironment(build, sandbox, work)
+            yield TrialEnvironment(build, sandbox, work, project)
 
     def _unpacked(self, core: list[Layer]) -> Path:
         """Return a folder with Python, torch and NumPy, which an amendment seldom changes."""

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from .entry_scripts import ScriptKind, choose_main_scripts, configured_imports, find_scripts
+from .frameworks import for_other_frameworks
 from .modules import ModuleFinder
 from .reasons import Reason
 from .walk import OTHER_STANDARD, ConfiguredImport, Import, SearchPath, Walk, Walker, walk_alone
@@ -69,6 +70,10 @@ class ImportGraph:
                     kinds[file] = ScriptKind.OTHER
         named = [posixpath.normpath(file) for file in main]
         self._side_notes = dict.fromkeys(named or choose_main_scripts(checkout, kinds), "")
+        if not named:
+            for file, framework in for_other_frameworks(checkout, list(self._side_notes)).items():
+                del self._side_notes[file]  # main scripts come first
+                self._side_notes[file] = f"only the {framework} script {file} needs it"
         for file, kind in kinds.items():
             self._side_notes.setdefault(file, f"only the {kind.value} {file} needs it")
         # Nothing says which script reads the settings files, so the first one answers for them.

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuild.core.resources import PACKAGE
+from envbuild.verify.fake_gpu.files import fake_gpu_files
 from envbuild.verify.smoke.probe.envbuild_probe.spec import LIBRARIES, SPEC_FILE, Spec
 
 ENTRY = "smoke.py"
@@ -22,6 +23,7 @@ def probe_files(
     if_present: Modules | None = None,
     gpu_modules: Sequence[str] = (),
     slim_for: Sequence[int] = (),
+    scripts: Sequence[str] = (),
 ) -> dict[str, bytes]:
     """Return the content of each file, by its relative path.
 
@@ -34,6 +36,8 @@ def probe_files(
     # The probe walks the checkout itself, so a bundle can test a checkout that has changed since.
     for path in sorted((PACKAGE / "source/imports").glob("*.py")):
         files[f"envbuild_probe/imports/{path.name}"] = path.read_bytes()
+    for name, content in fake_gpu_files().items():
+        files[f"envbuild_probe/{name}"] = content
     for module, text in checks.items():
         files[f"{LIBRARIES}/{module}.py"] = text.encode()
     spec = Spec(
@@ -43,6 +47,7 @@ def probe_files(
         if_present=_as_lists(if_present or {}),
         gpu_modules=list(gpu_modules),
         slim_for=[f"sm_{sm}" for sm in slim_for],
+        scripts=list(scripts),
     )
     files[SPEC_FILE] = spec.encode()
     return files

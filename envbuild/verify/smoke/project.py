@@ -13,7 +13,7 @@ from envbuild.verify.smoke.probe.envbuild_probe.project.problems import (
     leaves_gap,
     summary,
 )
-from envbuild.verify.smoke.results import is_script_check
+from envbuild.verify.smoke.results import failed_imports, is_script_check, missing_uses
 
 
 def explained_project(check: Check) -> Check:
@@ -41,6 +41,26 @@ def optional_findings(checks: Iterable[Check]) -> list[Finding]:
     for check in checks:
         for fields in check.data.get("optional", ()):
             findings.append(_optional_finding(ImportProblem(**fields)))
+    return findings
+
+
+def name_findings(checks: Sequence[Check], known: Iterable[Finding] = ()) -> list[Finding]:
+    """Return a warning for each missing name, but for the lines that are reported already."""
+    reported = {*failed_imports(checks), *((finding.file, finding.line) for finding in known)}
+    findings = []
+    for use in missing_uses(checks):
+        if (use.file, use.line) not in reported:
+            findings.append(
+                Finding(
+                    code="name-missing",
+                    severity="warning",
+                    cause=f"this line fails if it runs: {use.error}",
+                    fix="Change the line, or pin the release that it was written for.",
+                    file=use.file,
+                    line=use.line,
+                    subject=use.name,
+                )
+            )
     return findings
 
 

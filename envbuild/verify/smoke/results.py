@@ -1,5 +1,6 @@
 """Read typed facts out of the smoke test's checks, so that no caller matches a reason's wording."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from envbuild.core.report import Check
@@ -35,6 +36,21 @@ class ImportFailure(NamedTuple):
         return self.error_type in _ERRORS_OF_CODE
 
 
+class MissingUse(NamedTuple):
+    """A line of the project uses a name that its package lacks, or arguments that it refuses."""
+
+    file: str
+    line: int
+    name: str
+    error: str
+    # Whether a main script reaches the file.
+    is_main: bool
+
+    @property
+    def top_module(self) -> str:
+        return self.name.partition(".")[0]
+
+
 def is_command_check(check: Check) -> bool:
     """Return whether the check runs one of the recipe's own smoke commands."""
     return check.name.startswith(COMMAND_PREFIX)
@@ -60,3 +76,23 @@ def missing_modules(check: Check) -> list[str]:
         if problem["status"] == "failed" and problem["missing"] and not problem["is_own"]:
             missing.append(problem["missing"])
     return missing
+
+
+def missing_uses(checks: Iterable[Check]) -> list[MissingUse]:
+    """Return the uses that the probe looked up in vain."""
+    uses = []
+    for check in checks:
+        uses += [MissingUse(**fields) for fields in check.data.get("names", ())]
+    return uses
+
+
+def failed_imports(checks: Iterable[Check]) -> set[tuple[str, int]]:
+    """Return the failed checks by name, and the failed imports of the project by file and line."""
+    failed = set()
+    for check in checks:
+        if check.status == "failed":
+            failed.add((check.name, 0))
+        for problem in (*check.data.get("problems", ()), *check.data.get("optional", ())):
+            if problem["status"] == "failed":
+                failed.add((problem["file"], problem["line"]))
+    return failed

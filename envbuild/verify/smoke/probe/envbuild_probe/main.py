@@ -110,7 +110,9 @@ def _run_checks(folder: Path, options: argparse.Namespace, scratch: Path) -> lis
 
     outcomes: dict[ProbeCheck, Outcome] = {}
     machine = Machine(options.machine_gpu, options.skip_gpu)
-    project = ProjectChecks(options.project, spec.gpu_modules) if options.project else None
+    project = None
+    if options.project:
+        project = ProjectChecks(options.project, spec.gpu_modules, spec.scripts)
     suite = build_suite(libraries, spec, scratch, outcomes, project, machine)
     chosen = _choose_checks(suite, options.only, options.require_gpu)
     if not options.trust_project:

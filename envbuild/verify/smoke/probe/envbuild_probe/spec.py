@@ -26,6 +26,8 @@ class Spec:
     gpu_modules: list[str] = field(default_factory=list)
     # The only architectures that a slim environment has code for, such as sm_90.
     slim_for: list[str] = field(default_factory=list)
+    # The project's main scripts, if the recipe names them.
+    scripts: list[str] = field(default_factory=list)
 
     def encode(self) -> bytes:
         """Return the content of smoke.json."""
@@ -50,12 +52,13 @@ def read_spec(folder: Path) -> Spec:
     if not isinstance(fields, dict) or fields.get("format") != SPEC_FORMAT:
         raise ValueError(f"it is not in format {SPEC_FORMAT}")
     fields = {"cuda": None, "if_present": {}, "gpu_modules": [], "slim_for": [], **fields}
+    fields.setdefault("scripts", [])
     is_if_present_valid = _maps_to_lists(fields["if_present"]) and all(
         fields["if_present"].values()
     )
     if not _maps_to_lists(fields.get("imports")) or not is_if_present_valid:
         raise ValueError("`imports` must map names to lists of modules")
-    for key in ("commands", "gpu_modules", "slim_for"):
+    for key in ("commands", "gpu_modules", "slim_for", "scripts"):
         if not _is_list_of_strings(fields.get(key)):
             raise ValueError(f"`{key}` must be a list of texts")
     if fields["cuda"] is not None and not isinstance(fields["cuda"], str):
@@ -67,4 +70,5 @@ def read_spec(folder: Path) -> Spec:
         if_present=fields["if_present"],
         gpu_modules=fields["gpu_modules"],
         slim_for=fields["slim_for"],
+        scripts=fields["scripts"],
     )

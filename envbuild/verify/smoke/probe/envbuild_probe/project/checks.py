@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..isolate import run_in_processes
 from ..model import CPU, FAILED, PASSED, PROJECT_PREFIX, SKIPPED, Outcome, ProbeCheck
 from .importer import Importer, ImportSettings, ScriptResult, extra_roots
-from .problems import MEND_IT, ImportProblem, Stopped, leaves_gap, summary
+from .names import MissingName
+from .problems import LACKS_GPU, MEND_IT, ImportProblem, Stopped, leaves_gap, summary
 
 # An image or a bundle has envbuild's `source.imports` as the probe's own subpackage.
 if TYPE_CHECKING:
@@ -31,10 +32,12 @@ def _nothing_to_import(device: str) -> Outcome:
 class ProjectChecks:
     """These are the checks of a checkout. They share processes, so `run` runs them together."""
 
-    def __init__(self, root: str, gpu_modules: Sequence[str]) -> None:
+    def __init__(self, root: str, gpu_modules: Sequence[str], main: Sequence[str] = ()) -> None:
         self._root = root
         self._gpu_modules = gpu_modules
-        self._graph = import_graph(root)
+        # Another checkout than the recipe's own may lack the scripts that the recipe names.
+        present = [file for file in main if os.path.isfile(os.path.join(root, file))]
+        self._graph = import_graph(root, present)
         self._main_scripts = {
             ProbeCheck(PROJECT_PREFIX + script.file, CPU, _nothing_to_import): script
             for script in self._graph.scripts
@@ -56,6 +59,12 @@ class ProjectChecks:
         settings = ImportSettings(self._root, never_import, has_gpu, self._gpu_modules, timeout)
         runner = _ImportRunner(self._graph, settings, scratch, at_once)
         results = runner.try_scripts(scripts)
+        needing_gpu = [script for script in scripts if _lacks_gpu(results[script.file])]
+        if needing_gpu:
+            faking = replace(settings, fakes_gpu=True)
+            faked = _ImportRunner(self._graph, faking, scratch, at_once).try_scripts(needing_gpu)
+            for file, result in faked.items():
+                results[file] = _with_fake_gpu(results[file], result)
 
         file_counts = self._graph.count_required_files()
         outcomes = {}
@@ -65,7 +74,33 @@ class ProjectChecks:
         optional = _optional_problems(scripts, results)
         if optional:
             outcomes[chosen[0]].data["optional"] = [asdict(problem) for problem in optional]
+        names = _missing_names(scripts, results)
+        if names:
+            outcomes[chosen[0]].data["names"] = [asdict(name) for name in names]
         return outcomes
+
+
+def _lacks_gpu(result: ScriptResult) -> bool:
+    return any(problem.advice == LACKS_GPU for problem in result.problems)
+
+
+def _with_fake_gpu(plain: ScriptResult, faked: ScriptResult) -> ScriptResult:
+    """Return what the fake GPU adds to a result. Any error but a missing module may be its own."""
+    if not faked.problems:
+        return replace(plain, problems=[], has_fake_gpu=True)
+    missing = [problem for problem in faked.problems if problem.missing]
+    return replace(plain, problems=[*plain.problems, *missing])
+
+
+def _missing_names(
+    scripts: Sequence[EntryScript], results: dict[str, ScriptResult]
+) -> list[MissingName]:
+    """Return each use once. Main scripts come first, so a file that one reaches counts as main."""
+    first_of_each: dict[object, MissingName] = {}
+    for script in scripts:
+        for name in results[script.file].names:
+            first_of_each.setdefault((name.file, name.line, name.name), name)
+    return list(first_of_each.values())
 
 
 def _scripts_never_to_import(graph: ImportGraph) -> frozenset[str]:
@@ -200,13 +235,13 @@ def _merge_tries(
         return plain
     mended = [problem for problem in plain.problems if problem not in with_roots.problems]
     if not mended:
-        return ScriptResult(plain.problems, with_roots.optional)
+        return replace(plain, optional=with_roots.optional)
     if not script.is_main:
         return with_roots
     path = ":".join(with_roots.roots)
     advice = f"needs PYTHONPATH={path}: add `env: {{PYTHONPATH: {path}}}` to the recipe"
     gap = ImportProblem(SKIPPED, mended[0].file, mended[0].line, mended[0].error, advice, gap=True)
-    return ScriptResult([gap, *with_roots.problems], with_roots.optional, with_roots.roots)
+    return replace(with_roots, problems=[gap, *with_roots.problems])
 
 
 def _identity(problem: ImportProblem) -> object:
@@ -228,6 +263,8 @@ def _outcome(script: EntryScript, result: ScriptResult, file_count: int) -> Outc
         reason = f"its imports work, with {file_count} of the project's modules"
         if os.path.dirname(script.file) != script.folder:  # it imports from its own package
             reason += f", if it is started with `python -m {script.name}`"
+        if result.has_fake_gpu:
+            return Outcome(PASSED, f"{reason}, on a fake GPU", data={"fake_gpu": True})
         return Outcome(PASSED, reason)
     data: dict[str, object] = {"problems": [asdict(problem) for problem in problems]}
     if problems[0].output:

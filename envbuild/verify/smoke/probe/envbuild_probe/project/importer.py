@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from ..isolate import missing_module
 from ..model import SKIPPED, Outcome, Skipped
+from .names import MissingName, missing_names
 from .problems import LACKS_GPU, REFUSED, ImportProblem, Stopped, problem_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ class ScriptResult:
     optional: list[ImportProblem] = field(default_factory=list)
     # The checkout's folders that were put on the search path for it, beside PYTHONPATH.
     roots: list[str] = field(default_factory=list)
+    # The names that its files use, and that the installed packages lack.
+    names: list[MissingName] = field(default_factory=list)
+    # Whether its imports needed a GPU, and got the fake one.
+    has_fake_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class ImportSettings:
     gpu_modules: Sequence[str]
     # Seconds for each module.
     timeout: int
+    fakes_gpu: bool = False
 
 
 class Importer:
@@ -90,6 +96,8 @@ class Importer:
         for script in scripts:
             self._own_modules.update(entry.top for entry in script.imports if entry.is_own)
         self._failed.update(self.fatal)
+        if self._settings.fakes_gpu:
+            _activate_fake_gpu()
         self._prepare_process(scripts[0].folder)
         added_roots = self._add_roots(scripts) if self._adds_roots else set()
 
@@ -100,7 +108,18 @@ class Importer:
             if added_roots:
                 roots = added_roots & extra_roots(self._graph.follow_alone(script.file))
                 results[script.file].roots = sorted(root or "." for root in roots)
+        for script in scripts:
+            results[script.file].names = self._look_up_names(script)
         return Outcome(data={"results": results})
+
+    def _look_up_names(self, script: EntryScript) -> list[MissingName]:
+        """Look up what a script's files use. By now the project has made its own patches."""
+        missing: list[MissingName] = []
+        for file in script.files:
+            self._note_progress()
+            source = self._graph.checkout.read(file)
+            missing += missing_names(file, source, self._own_modules, script.is_main)
+        return missing
 
     def _prepare_process(self, script_folder: str) -> None:
         """Make this process like a script's that is started in the checkout, but write nothing."""
@@ -275,6 +294,12 @@ class Importer:
 
     def _is_gpu_module(self, name: str) -> bool:
         return any(f"{name}.".startswith(f"{module}.") for module in self._settings.gpu_modules)
+
+
+def _activate_fake_gpu() -> None:
+    """Turn on the fake GPU, which the probe carries. It leaves a torch before 1.13 as it is."""
+    package = __name__.partition(".")[0]
+    importlib.import_module(f"{package}.envbuild_fake_gpu").activate(strict=False)
 
 
 def extra_roots(script: EntryScript) -> set[str]:
