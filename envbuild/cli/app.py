@@ -11,7 +11,7 @@ import typer
 
 import envbuild
 from envbuild.cli.help import GroupedCommands, GroupedOptions
-from envbuild.cli.output import error_json, print_error, print_json
+from envbuild.cli.output import error_json, print_error, print_json, remember_lock_changes
 from envbuild.cli.progress import Display
 from envbuild.cli.stopping import stopping_on_signals
 from envbuild.core.errors import EnvbuildError, InputError, Location
@@ -29,7 +29,7 @@ app = typer.Typer(
 # The modules of `commands`. `help.py` groups them, and has an example of each.
 _COMMAND_MODULES = (
     "make list_ check lock render bundle verify audit smoke run publish init scan port doctor cache"
-    " export schema"
+    " export schema add remove why"
 )
 
 
@@ -62,7 +62,7 @@ def run() -> None:
     """Run the command that the command line names, show its progress, and report its failure."""
     display = Display()
     try:
-        with stopping_on_signals(), listening(display):
+        with stopping_on_signals(), listening(display), listening(remember_lock_changes):
             try:
                 _run_command()
             finally:

@@ -11,6 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 # What no group names is listed last.
 _COMMAND_GROUPS = {
     "Build and use an environment": "make run list",
+    "Change its packages": "add remove why",
     "Prepare a repository": "init scan port schema",
     "Do one step of the build": "check lock bundle audit smoke",
     "Take it to other machines": "verify publish render export",
@@ -50,7 +51,10 @@ EXAMPLES = {
     "scan": ["envbuild scan ./my-paper --fix"],
     "port": ["envbuild port ./my-paper --torch 2.3.1 --write"],
     "check": ['envbuild check paper.yaml --gpu "RTX 5060"'],
-    "lock": ["envbuild lock paper.yaml --upgrade"],
+    "lock": ["envbuild lock paper.yaml --upgrade", "envbuild lock . --upgrade-package timm"],
+    "add": ['envbuild add . einops "timm<1"', "envbuild add . --apt libgl1"],
+    "remove": ["envbuild remove . einops"],
+    "why": ["envbuild why . protobuf"],
     "bundle": ["envbuild bundle paper.yaml --since old/paper.tar"],
     "audit": ["envbuild audit dist/paper.tar --gpu H100 --driver 535.54"],
     "smoke": ["envbuild smoke dist/paper.tar --require-gpu"],

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.events import Event, LockChanged
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -25,6 +26,7 @@ STYLES = {
     "warning": "yellow",
     "ptx": "yellow",
 }
+_lock_changes: list[LockChanged] = []
 
 
 @cache
@@ -55,7 +57,28 @@ def json_text(value: object) -> str:
 
 
 def print_json(value: object) -> None:
-    print(json_text(value), end="")
+    """Print a command's result, with what the command changed in each lock."""
+    print(json_text(_with_lock_changes(value) if _lock_changes else value), end="")
+
+
+def remember_lock_changes(event: Event) -> None:
+    """Listen for the changes of locks, for `print_json`."""
+    if isinstance(event, LockChanged):
+        _lock_changes.append(event)
+
+
+def _with_lock_changes(value: object) -> object:
+    """Add `lock_changes` to a result. In a list, each result gets those of its own name."""
+    from pydantic_core import to_jsonable_python
+
+    plain = to_jsonable_python(value)
+    for result in plain if isinstance(plain, list) else [plain]:
+        name = str(result.get("name", ""))
+        for event in _lock_changes:
+            is_own = f"{name}-without-".startswith(f"{event.environment}-without-")
+            if is_own or result is plain:
+                result.setdefault("lock_changes", []).extend(event.changes)
+    return plain
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

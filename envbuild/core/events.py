@@ -1,7 +1,7 @@
 """What steps say while they work. Only `cli` turns events into output."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -61,7 +61,15 @@ class Found:
     finding: "Finding"
 
 
-Event = StepStarted | StepFinished | Notice | Progress | FilesCompiled | Found
+@dataclass(frozen=True)
+class LockChanged:
+    """The lock of this environment was written, with other packages than it had."""
+
+    environment: str
+    changes: Sequence[Mapping[str, object]]
+
+
+Event = StepStarted | StepFinished | Notice | Progress | FilesCompiled | Found | LockChanged
 Listener = Callable[[Event], None]
 
 # Not a context variable, because worker threads emit too.

@@ -99,6 +99,8 @@ class Report(Record):
     image: str | None = None
     image_id: str | None = None
     bundle: tuple[Output, ...] = ()
+    # The version of each conda package, wheel and source.
+    versions: dict[str, str] = {}
     layers: tuple[Part, ...] = ()
     findings: tuple[Finding, ...] = ()
     coverage: tuple[Coverage, ...] = ()

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from envbuild.core.errors import InputError
-from envbuild.core.events import warn
+from envbuild.core.events import note, warn
 from envbuild.engine.protocol import Engine, LoadedImage
 from envbuild.lock.io import parse_lock
 from envbuild.lock.model import Lock, Source
@@ -17,6 +18,7 @@ from envbuild.lock.selection import select
 from envbuild.pipeline.build import FAILED, Options, image_name
 from envbuild.pipeline.identity import IDENTITY_FILE, IDENTITY_LABEL, Identity
 from envbuild.pipeline.request import Request
+from envbuild.pipeline.steps.outputs import UNTESTED, untested_bundle
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix
 from envbuild.ship.bundle.manifest import INSTALL, MANIFEST
 from envbuild.ship.bundle.reading import open_bundle
@@ -44,7 +46,16 @@ class _Candidate(NamedTuple):
     built: LoadedImage | BundleUnderTest
     # Its tag or its path, for messages.
     label: str
-    failed_its_checks: bool
+    # "latest", FAILED or UNTESTED.
+    state: str
+
+
+class Outdated(InputError):
+    """This error means that a recipe has outputs, but none from its present files."""
+
+    # What the likeliest of them was made from, and whether that is an image or a bundle.
+    reason = ""
+    is_image = False
 
 
 def on_disk(path: Path) -> Prefix | BundleUnderTest | None:
@@ -82,20 +93,27 @@ def find_built(
 ) -> LoadedImage | BundleUnderTest:
     """Return the output that was made from this recipe, its lock and its sources.
 
-    The recipe's smoke commands must match too only if it is `to_test`.
+    If it is `to_test`, the recipe's smoke commands must match too, and an untested output that
+    `run` made does not count.
     """
     out = request.options.out
     wanted = _wanted_identity(request, cache, to_test=to_test)
-    objections = []
-    for candidate in _candidates(request.name, out, engine):
+    objections, outdated = [], []
+    candidates = _candidates(request.name, out, engine)
+    if not to_test:
+        candidates = chain(candidates, _untested(request.name, out, engine))
+    for candidate in candidates:
         if isinstance(candidate.built, BundleUnderTest) and request.options.engine == "docker":
             continue
         identity = _carried_identity(candidate.built)
         objection = _objection_to(candidate, identity, wanted, request)
         if objection:
             objections.append(objection)
+            outdated.append(candidate.built)
             continue
-        if candidate.failed_its_checks:
+        if candidate.state == UNTESTED:
+            note(f"this build is untested; `{request.command()}` tests it and writes the outputs")
+        if candidate.state == FAILED:
             warn(f"this is {candidate.label}, which failed its checks")
         if identity is None:
             warn(
@@ -109,7 +127,20 @@ def find_built(
         objections = [f"there is neither an image {image_name(request.name)} nor a bundle {bundle}"]
     cause = f"{request.name} is not built: {'; '.join(objections)}"
     fix = f"Run `{request.command()}` first, or give the --without and --out that it had."
-    raise InputError(cause, fix + _list_of_bundles(out))
+    if not outdated:
+        raise InputError(cause, fix + _list_of_bundles(out))
+    error = Outdated(cause, fix + _list_of_bundles(out))
+    error.reason, error.is_image = objections[0], not isinstance(outdated[0], BundleUnderTest)
+    raise error
+
+
+def _untested(name: str, out: Path, engine: Engine) -> Iterator[_Candidate]:
+    """Yield the image and the bundle that `run` has made by itself."""
+    tag, bundle = image_name(name, UNTESTED), untested_bundle(out, name)
+    if image := _find_image(tag, engine):
+        yield _Candidate(image, tag, UNTESTED)
+    if os.path.isfile(bundle):
+        yield _Candidate(BundleUnderTest(bundle), str(bundle), UNTESTED)
 
 
 def _find_without_recipe(name: str, out: Path, engine: Engine) -> Built | None:
@@ -128,19 +159,18 @@ def _find_image(name: str, engine: Engine) -> LoadedImage | None:
 def _candidates(name: str, out: Path, engine: Engine) -> Iterator[_Candidate]:
     """Yield the outputs that have this name. Those that passed their checks come first."""
     for state, folder in (("latest", out), (FAILED, out / FAILED)):
-        failed = state == FAILED
         tag = image_name(name, state)
         image = _find_image(tag, engine)
         if image:
-            yield _Candidate(image, tag, failed)
+            yield _Candidate(image, tag, state)
         whole = folder / f"{name}.tar"
         bundle = on_disk(whole)
         if isinstance(bundle, BundleUnderTest):
-            yield _Candidate(bundle, str(whole), failed)
+            yield _Candidate(bundle, str(whole), state)
         # An older tar may lie beside newer volumes.
         first_volume = volume_path(whole, 1)
         if whole.is_file() and first_volume.is_file():
-            yield _Candidate(BundleUnderTest(first_volume), str(first_volume), failed)
+            yield _Candidate(BundleUnderTest(first_volume), str(first_volume), state)
 
 
 def _list_of_bundles(out: Path) -> str:

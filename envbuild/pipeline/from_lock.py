@@ -10,6 +10,7 @@ from envbuild.core.events import step
 from envbuild.core.report import Check, Finding, Output, Part, Report, outcome_of
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.protocol import LoadedImage
+from envbuild.lock.changes import package_versions
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.audit import audit_image
 from envbuild.pipeline.steps.bundle import pack
@@ -59,6 +60,7 @@ def run_steps(
             *name_findings(tested.checks, [finding for finding in findings if not finding.kind]),
             *_confirmed_gaps(suspected, tested.checks),
         ]
+        built_versions = {wheel.name: wheel.version for wheel in environment.built}
         report = Report(
             name=build.name,
             status="failed" if audit.failed else outcome_of(tested.checks, all_findings),
@@ -71,6 +73,7 @@ def run_steps(
             image=image_name(build.name, "draft") if tested.image else None,
             image_id=tested.image.id if tested.image else None,
             bundle=tested.bundle,
+            versions=package_versions(build.lock) | built_versions,
             layers=tuple(_describe_layer(layer) for layer in image.layers),
             findings=tuple(dict.fromkeys(all_findings)),
             coverage=tuple(audit.coverage),

@@ -8,9 +8,9 @@ from typing import IO
 from envbuild.core.files import holds_home
 from envbuild.engine.choice import choose_engine
 from envbuild.engine.sandbox import SYSTEM_FOLDERS
-from envbuild.pipeline.find_built import find_built
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.smoke import BundleUnderTest
+from envbuild.pipeline.untested import find_or_make
 from envbuild.run.assets import link_assets, without_other_caches
 from envbuild.run.data import check_data_folders
 from envbuild.run.fake_gpu import prepare_fake_gpu
@@ -20,6 +20,7 @@ from envbuild.run.mentions import mentioned_names
 from envbuild.run.migration import move_out_of_cache
 from envbuild.run.network import asked_ports
 from envbuild.run.pip_layer import PipLayer
+from envbuild.run.prompt import prompt_variables
 from envbuild.run.variables import given_variables
 from envbuild.run.workspace import Workspace
 from envbuild.solve.recipe.secrets import secret_variables
@@ -42,7 +43,9 @@ def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
     data = data_folders(asked.data)
     ports = asked_ports(asked.ports)
     given = given_variables(asked.variables)
-    project, lock = request.plan.project, request.planned.lock
+    if list(asked.command) in ([], ["bash"]):
+        given = {**prompt_variables(request.name), **given}
+    project = request.plan.project
     roots = project_roots()
     if project and project.is_dir() and str(project) not in SYSTEM_FOLDERS:
         given = {"ENVBUILD_PROJECT": str(project), **given}
@@ -50,7 +53,8 @@ def run_in(request: Request, asked: Invocation, output: IO[str]) -> int:
 
     with open_cache() as cache:
         engine, _ = choose_engine(request.options.engine, cache.staging)
-        built = find_built(request, engine, cache, to_test=False)
+        request, built = find_or_make(request, engine, cache)
+        lock = request.planned.lock
         if not isinstance(built, BundleUnderTest):
             refuse_home([Path.cwd(), *roots], data)
         workspace = _workspace_of(request, cache)

@@ -108,7 +108,7 @@ def test_a_stale_lock_is_noticed_and_locking_again_keeps_the_other_pins(variant,
     envbuild("lock", recipe)
     before = json.loads(lock.read_text())
     variant(pip=["tomli==2.0.1"])
-    assert "has changed since" in envbuild("make", recipe, "--offline", expect=1).stderr
+    assert "--files DIR" in envbuild("make", recipe, "--offline", expect=1).stderr
     envbuild("lock", recipe)
     after = json.loads(lock.read_text())
     assert [wheel["name"] for wheel in after["wheels"] if wheel not in before["wheels"]] == [

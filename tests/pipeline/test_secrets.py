@@ -67,7 +67,7 @@ def test_secrets_stay_at_home_and_a_rebuild_gives_the_same_value(lab, mirror):
 
     assert lab("run", "--", "printenv", "WANDB_API_KEY").stdout == "hunter2\n"
     write(128)
-    assert "is not built" in lab("run", "--", "true", expect=2).stderr
+    assert "is not built" in lab("smoke", expect=2).stderr
 
     recipe = carried / f"sources/{lab.name}.yaml"
     rebuild = ["make", recipe, "--locked", "--offline", "--no-bundle", "--files", carried]

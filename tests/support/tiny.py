@@ -109,4 +109,5 @@ class Lab:
         return self("run", *arguments, "--", "python", "-Bc", code, **options).stdout.strip()
 
     def remove_images(self):
-        remove_images(*(f"envbuild/{self.name}:{tag}" for tag in ("latest", "draft", "failed")))
+        tags = ("latest", "draft", "failed", "untested")
+        remove_images(*(f"envbuild/{self.name}:{tag}" for tag in tags))

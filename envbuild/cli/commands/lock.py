@@ -1,10 +1,26 @@
-"""The command `envbuild lock`."""
+"""The command `envbuild lock`, and what `add` and `remove` share with it."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from envbuild.cli import options
+
+if TYPE_CHECKING:
+    from envbuild.pipeline.commands.lock import LockSummary
+
+Wheels = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--files",
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="Choose among the wheels in this folder, and use no network.",
+    ),
+]
 
 
 def command(
@@ -12,6 +28,14 @@ def command(
     upgrade: Annotated[
         bool, typer.Option("--upgrade", help="Ignore the last lock, and choose again.")
     ] = False,
+    packages: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--upgrade-package", "-P", metavar="NAME", help="Take the newest release of only this."
+        ),
+    ] = None,
+    offline: options.Offline = False,
+    files: Wheels = None,
     allow_ptx: options.AllowPtx = False,
     json: options.Json = False,
 ) -> None:
@@ -19,11 +43,17 @@ def command(
     from envbuild.cli.requests import require_linux
 
     require_linux()
+    from envbuild.pipeline.commands.lock import LockOptions, lock_recipe
+
+    choices = LockOptions(allow_ptx, offline, files or ())
+    show_locks(lock_recipe(recipe, choices, upgrade=upgrade, packages=packages or ()), json=json)
+
+
+def show_locks(summaries: Sequence["LockSummary"], *, json: bool) -> None:
+    """Print each lock's place and size."""
     from envbuild.cli.output import print_json, say
     from envbuild.core.files import human_size
-    from envbuild.pipeline.commands.lock import lock_recipe
 
-    summaries = lock_recipe(recipe, upgrade=upgrade, allow_ptx=allow_ptx)
     if json:
         print_json(summaries if len(summaries) > 1 else summaries[0])
         return

@@ -9,7 +9,7 @@ from envbuild.core.events import step, warn
 from envbuild.lock.io import FORMAT
 from envbuild.lock.model import DebianPackage, Lock
 from envbuild.pipeline.request import Request
-from envbuild.pipeline.steps.lock_file import write_lock
+from envbuild.pipeline.steps.lock_file import announce_changes, write_lock
 from envbuild.solve.plan.locks import Planned, lock_path, plan_with_lock
 from envbuild.solve.plan.model import Plan
 from envbuild.store.cache import open_cache
@@ -110,4 +110,5 @@ def _save(renewed: Lock, planned: Planned) -> str:
             f"({error.strerror}). `envbuild run` needs that lock: have its owner run "
             "`envbuild lock`, or copy the recipe and its lock to a folder of your own."
         )
+    announce_changes(planned.plan.name, planned.stored, renewed)
     return f"{path} now has today's Debian packages, and is otherwise unchanged."

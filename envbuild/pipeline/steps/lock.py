@@ -13,7 +13,7 @@ from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.debian import has_own_lock, with_latest_debian
 from envbuild.pipeline.steps.download import Local, fetch_source
 from envbuild.pipeline.steps.hashes import require_stated_hashes
-from envbuild.pipeline.steps.lock_file import write_lock
+from envbuild.pipeline.steps.lock_file import announce_changes, write_lock
 from envbuild.solve.assets.pinning import as_on_disk
 from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.format2 import outdated_masks
@@ -45,24 +45,47 @@ class Solvers:
             with step("ask conda-forge"):
                 self.planned = replace(self.planned, plan=self._channel.settle(self.planned.plan))
 
-    def write_new_lock(
-        self, given: Mapping[str, Path], *, upgrade: bool = False, keep_debian: bool = False
+    def new_lock(
+        self, given: Mapping[str, Path], start: Lock | None, *, upgrade: bool, keep_debian: bool
     ) -> Lock:
-        """Solve, and save the lock. Without `upgrade`, every earlier pin that still fits is kept.
+        """Solve. Without `upgrade`, every pin of `start` that still fits is kept.
 
         `given` has the folders and files that --source puts in place of packages.
         """
         from envbuild.pipeline.steps.assets import pin_assets
         from envbuild.pipeline.steps.solve import solve
 
-        planned, downloader = self.planned, self._downloader
+        planned, downloader = replace(self.planned, stored=start), self._downloader
         with step("lock"):
-            lock = solve(planned, downloader, given, upgrade=upgrade, channel=self._channel)
-            if not keep_debian:  # the lock that it started from may lack security updates
-                lock = with_latest_debian(lock, planned.plan, downloader)
-            lock = pin_assets(lock, planned.plan.cell, downloader, planned.stored)
-            _save_if_changed(lock, planned)
+            if downloader.offline:
+                lock = self._solve_offline(given, start)
+            else:
+                lock = solve(planned, downloader, given, upgrade=upgrade, channel=self._channel)
+                if not keep_debian:  # the lock that it started from may lack security updates
+                    lock = with_latest_debian(lock, planned.plan, downloader)
+            return pin_assets(lock, planned.plan.cell, downloader, start)
+
+    def _solve_offline(self, given: Mapping[str, Path], start: Lock | None) -> Lock:
+        """Choose among the files at hand. That one is lacking is no reason to amend the recipe."""
+        from envbuild.solve.resolve.blame import with_lines
+        from envbuild.solve.resolve.locking import resolve
+        from envbuild.store.uv import Unresolved
+
+        plan = self.planned.plan
+        if start is None:
+            raise _forbidden(self.planned, "--offline")
+        try:
+            lock = resolve(plan, self._downloader, start, given, self._channel)
+        except Unresolved as error:
+            raise with_lines(error, plan) from None
+        require_stated_hashes(plan, lock, self._downloader)
         return lock
+
+
+def _forbidden(planned: Planned, option: str) -> EnvbuildError:
+    fix = f"Run `envbuild lock {planned.plan.file}` where the package indexes can be reached."
+    where = Location(str(lock_path(planned.plan.cell)))
+    return EnvbuildError(f"{planned.stale}, and {option} forbids locking", fix, where)
 
 
 class Locking:
@@ -76,7 +99,8 @@ class Locking:
         self._downloader = downloader
         self._solvers = Solvers(request.planned, downloader)
         needs_solvers = request.planned.stale and not request.planned.keeps_its_files
-        if needs_solvers and not (request.locked or request.offline):
+        self._may_solve = not request.locked and bool(request.planned.stored or not request.offline)
+        if needs_solvers and self._may_solve:
             self._solvers.settle_plan()
         self.request = replace(request, planned=self._solvers.planned)
 
@@ -87,17 +111,17 @@ class Locking:
         if lock:
             require_stated_hashes(request.plan, lock, self._downloader)
             return lock
-        if request.locked or request.offline:
-            option = "--locked" if request.locked else "--offline"
-            cause = f"{request.planned.stale}, and {option} forbids locking"
-            fix = (
-                f"Run `envbuild lock {request.plan.file}` where the package indexes can be reached."
-            )
-            raise EnvbuildError(cause, fix, Location(str(lock_path(request.plan.cell))))
+        if not self._may_solve:
+            raise _forbidden(request.planned, "--locked" if request.locked else "--offline")
         self._fetch_pinned_commits()
         # A new base would make Docker store every layer again. Adding a package must not cost that.
         keep_debian = has_own_lock(request.planned)
-        return self._solvers.write_new_lock(request.sources, keep_debian=keep_debian)
+        start = request.planned.stored
+        lock = self._solvers.new_lock(
+            request.sources, start, upgrade=False, keep_debian=keep_debian
+        )
+        save_if_changed(lock, request.planned)
+        return lock
 
     def _lock_without_solving(self) -> Lock | None:
         """Return the stored lock, with today's assets and build settings, if no pin must move."""
@@ -114,7 +138,7 @@ class Locking:
 
         lock = completed(planned.stored, plan)
         lock = pin_assets(lock, plan.cell, self._downloader, lock)
-        _save_if_changed(lock, planned)
+        save_if_changed(lock, planned)
         return lock
 
     def _with_assets_on_disk(self, lock: Lock) -> Lock:
@@ -128,7 +152,7 @@ class Locking:
             cause = f"{changed[0]} has changed since it was locked, and --locked forbids locking"
             fix = f"Restore it, or run `envbuild lock {plan.file}`."
             raise EnvbuildError(cause, fix, Location(str(lock_path(plan.cell))))
-        _save_if_changed(updated, self.request.planned)
+        save_if_changed(updated, self.request.planned)
         return updated
 
     def _fetch_pinned_commits(self) -> None:
@@ -144,11 +168,13 @@ class Locking:
                 fetch_source(source, local, plan.python, self._downloader, request.command)
 
 
-def _save_if_changed(lock: Lock, planned: Planned) -> None:
+def save_if_changed(lock: Lock, planned: Planned) -> None:
+    """Write the lock unless it is the stored one, and say how the two differ."""
     if lock != planned.stored:
         path = lock_path(planned.plan.cell, writing=True)
         write_lock(path, lock)
         note(f"wrote {path}")
+        announce_changes(planned.plan.name, planned.stored, lock)
 
 
 def local_facts(request: Request) -> dict[str, Local]:

@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
+from envbuild.core.events import LockChanged, emit, note
 from envbuild.core.files import write_whole
+from envbuild.lock.changes import changes_between
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.lock.model import Lock
 
@@ -22,6 +24,15 @@ def write_lock(path: Path, lock: Lock) -> None:
             raise InputError(cause, fix, Location(str(path)))
         path = target
     write_whole(path, dump_lock(lock))
+
+
+def announce_changes(environment: str, old: Lock | None, new: Lock) -> None:
+    """Say which packages a new lock adds, removes and moves. A first lock has no changes."""
+    changes = changes_between(old, new) if old else []
+    for change in changes:
+        note(str(change))
+    if changes:
+        emit(LockChanged(environment, [change.model_dump() for change in changes]))
 
 
 def _is_lock_file(path: Path) -> bool:

@@ -13,6 +13,14 @@ from envbuild.pipeline.build import FAILED, Build, image_name, report_file
 from envbuild.ship.bundle.forms import all_folder_names
 from envbuild.ship.bundle.volumes import join_script, volumes_of, whole_of
 
+# The tag of an image that `run` made by itself, and that nothing has tested.
+UNTESTED = "untested"
+
+
+def untested_bundle(out: Path, name: str) -> Path:
+    """Return the place of a bundle that `run` made by itself. It is hidden from `cp dist/*`."""
+    return out / f".{UNTESTED}" / f"{name}.tar"
+
 
 @contextmanager
 def draft_folder(build: Build) -> Iterator[Path]:
@@ -32,6 +40,8 @@ def put_in_place(build: Build, report: Report) -> Report:
     """Give the drafts that `report` names their final names, and return the report with those."""
     out, name = build.options.out, build.name
     _clear_failed_build(build)
+    build.engine.remove(image_name(name, UNTESTED))
+    untested_bundle(out, name).unlink(missing_ok=True)
     if report.is_usable:
         # This comes first, so that an interruption cannot leave the old report beside a new output.
         _remove_reports(out / name)

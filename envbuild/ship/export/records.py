@@ -49,9 +49,13 @@ def _read_record(package: Path) -> CondaRecord:
     """Work out the record from the package's own file."""
     with package.open("rb") as file:
         md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-        file.seek(0)
+    return CondaRecord(md5, conda_depends(package))
+
+
+def conda_depends(package: Path) -> Sequence[str]:
+    """Read from a package's own file the match specs of what it needs."""
+    with package.open("rb") as file:
         for archive, member in stream_conda_info(package, file):
             if member.name == "info/index.json" and member.isfile():
-                index = json.load(archive.extractfile(member))
-                return CondaRecord(md5, index.get("depends", []))
-    return CondaRecord(md5, [])
+                return list(json.load(archive.extractfile(member)).get("depends", []))
+    return []

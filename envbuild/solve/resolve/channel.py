@@ -33,6 +33,7 @@ from envbuild.solve.plan.planning import (
 from envbuild.solve.plan.requirements import dependencies_of, tied_to_torch
 from envbuild.solve.plan.sorting import conda_spec
 from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.machine_code import machine_code_of
 from envbuild.solve.resolve.offers import Offers
 from envbuild.store.conda_index import CondaIndex, locked_package, spec_name, virtual_packages
@@ -73,6 +74,8 @@ class Channel:
 
     @cached_property
     def _index(self) -> CondaIndex:
+        if self._downloader.offline:
+            raise NeedsNetwork("conda-forge's builds")
         return CondaIndex(self._downloader.cache)
 
     def _ask(self, names: Iterable[str], glibc: str | None) -> Offers:

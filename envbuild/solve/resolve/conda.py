@@ -17,6 +17,7 @@ from envbuild.core.graphs import reachable
 from envbuild.core.platform import PLATFORM
 from envbuild.core.processes import run_program
 from envbuild.lock.model import CondaPackage
+from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.failures import SolverFailure, SolverReport, read_solver_output
 from envbuild.store.addresses import conda_file
 from envbuild.store.conda_index import (
@@ -79,6 +80,8 @@ class CondaSolver:
         self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str] = ()
     ) -> tuple[CondaPackage, ...]:
         """Return the packages in install order. `bounds` hold only for those that are present."""
+        if self._downloader.offline:
+            raise NeedsNetwork("conda's packages")
         solved = _SOLVED.setdefault(self._downloader, {})
         key = key_of(self._virtual, list(specs), list(bounds))
         if key not in solved:

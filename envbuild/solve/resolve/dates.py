@@ -19,6 +19,7 @@ from envbuild.core.parallel import run_all
 from envbuild.knowledge.compat.versions import numbers
 from envbuild.solve.resolve.releases import IndexRelease
 from envbuild.solve.resolve.resolution import Resolution
+from envbuild.solve.resolve.upgrading import NEWEST
 from envbuild.store.downloads import PARALLEL
 
 # Each round reaches one level deeper into the dependencies.
@@ -127,10 +128,12 @@ class Dates:
         requirements: Iterable[str],
         constraints: Iterable[str],
         given: Mapping[str, str],
+        kept: Mapping[str, str],
     ) -> Resolution:
         """Call `solve` with versions to prefer, until its answer suggests no better ones.
 
-        `given` are the versions of the packages that come from another index.
+        `given` are the versions of the packages that come from another index. `kept` are those of
+        an earlier lock, which outweigh the date for as long as they fit.
         """
         asked = list(map(Requirement, requirements))
         allowed: dict[str, SpecifierSet] = {}
@@ -139,7 +142,8 @@ class Dates:
             allowed[name] = requirement.specifier & allowed.get(name, "")
         direct = {str(canonicalize_name(requirement.name)) for requirement in asked}
         pinned = {name for name in direct if _is_pin(allowed[name])} - {*TORCH_FAMILY}
-        preferred = self._preferred(dict.fromkeys(direct, self._day), allowed)
+        preferred = self._preferred(dict.fromkeys(direct - kept.keys(), self._day), allowed)
+        held = set(kept)
         forced: set[str] = set()
         dated = {*direct, *given}
         for _ in range(_MOST_ROUNDS):
@@ -148,11 +152,14 @@ class Dates:
             for name, version in versions.items():
                 if name in preferred and Version(version) > Version(preferred[name]):
                     forced.add(name)
+                if name in held and kept[name] not in (version, NEWEST):
+                    held.remove(name)
             run_all(self._releases, sorted(versions), PARALLEL)  # fetch the pages side by side
             cutoffs = _Cutoffs(
                 self._day, self._releases, versions, resolution.needs, direct, pinned, forced, dated
             )
-            better = self._preferred({name: cutoffs.of(name) for name in sorted(versions)}, allowed)
+            movable = sorted(versions.keys() - held)
+            better = self._preferred({name: cutoffs.of(name) for name in movable}, allowed)
             untried = better.items() - preferred.items() - versions.items()
             if not untried:
                 break

@@ -14,11 +14,13 @@ from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.sources import sources_question
+from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.channel import Channel, all_compiled, conda_bounds
 from envbuild.solve.resolve.conda import CondaSolver
 from envbuild.solve.resolve.debian import BASE, SECURITY_SUITE, SUITE, DebianSuite
 from envbuild.solve.resolve.implied import with_needs_of_sources, with_needs_of_wheels
 from envbuild.solve.resolve.python import PythonLocker, PythonPins
+from envbuild.solve.resolve.upgrading import NEWEST, dates_question
 from envbuild.store.downloads import Downloader
 from envbuild.store.uv import Unresolved
 
@@ -46,7 +48,7 @@ def _questions(plan: Plan) -> dict[str, str]:
     }
     if plan.dev.headers:
         questions["headers"] = key_of(plan.dev.headers, plan.glibc)
-    return questions
+    return questions | dates_question(plan)
 
 
 def nearest_lock(plan: Plan, locks: Iterable[Lock]) -> Lock | None:
@@ -175,12 +177,18 @@ class _PlanLocker:
         locked_files = {package.file for package in conda}
         if not conda or any(build.file not in locked_files for build in ready_builds):
             conda = self._conda.solve(micromamba, specs, bounds)
+        elif any(package.version == NEWEST for package in conda):
+            kept = [f"{one.name} =={one.version}" for one in conda if one.version != NEWEST]
+            conda = self._conda.solve(micromamba, specs, [*bounds, *kept])
         duplicates = provided_by(conda).keys() & {pin.name for pin in pins}
         if ready_builds and duplicates:
             raise Unresolved(f"conda-forge's packages bring a second {min(duplicates)}")
         try:
             return conda, self._python.lock(pins, conda)
-        except Unresolved:  # conda chose first, knowing nothing of what the wheels need
+        except Unresolved as error:  # conda chose first, knowing nothing of what the wheels need
+            if self._downloader.offline:
+                error.fix = self._python.offline_advice()
+                raise
             unmet = self._python.bounds_on(conda)
             if not unmet:
                 raise
@@ -220,6 +228,8 @@ class _PlanLocker:
         if previous := self._reusable("debian"):
             nvcc = previous.toolchain.debian
             return _DebianPins(previous.debian_time, previous.base, previous.apt, nvcc)
+        if self._downloader.offline:
+            raise NeedsNetwork("Debian's packages")
         suite = DebianSuite(self._downloader)
         base, apt = suite.system(self._plan.apt, Location(str(self._plan.file)))
         return _DebianPins(suite.time, base, apt, suite.alone(self._plan.toolchain.debian))

@@ -30,7 +30,7 @@ from envbuild.solve.resolve.sdists import (
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store import uv
 from envbuild.store.downloads import PARALLEL, Downloader
-from envbuild.store.settings import pip_mirrors, torch_mirror
+from envbuild.store.settings import Mirrors, pip_mirrors, torch_mirror
 
 # These, and all that they need, are what extensions are compiled against.
 _CORE = ("torch", "numpy")
@@ -52,6 +52,8 @@ class PipRequest:
     overrides: Sequence[str] = ()
     # Versions to keep where they fit.
     preferred: Mapping[str, str] = field(default_factory=dict)
+    # The packages whose preferred version outweighs the solver's date.
+    undated: Collection[str] = ()
     only_binary: Collection[str] = ()
     # Wheels of another index, with their addresses.
     given: Mapping[IndexFile, str] = field(default_factory=dict)
@@ -108,17 +110,25 @@ class PipSolver:
     """This resolves requirements for one Python and glibc, and picks a file for each package."""
 
     def __init__(
-        self, downloader: Downloader, python: str, glibc: str, as_of: str | None = None
+        self,
+        downloader: Downloader,
+        python: str,
+        glibc: str,
+        as_of: str | None = None,
+        mirrors: Mirrors | None = None,
     ) -> None:
-        """Prepare the solver. With `as_of`, it prefers the releases of that day."""
+        """Prepare the solver. With `as_of`, it prefers the releases of that day.
+
+        `mirrors` take the place of pip's indexes.
+        """
         self._downloader = downloader
         self._python = python
         self._glibc = glibc
-        self._mirrors = pip_mirrors()
+        self._mirrors = mirrors or pip_mirrors()
         self._pypi = IndexFiles("pypi", self._mirrors, downloader)
         self.releases = cache(self._list_releases)
         self._dates = Dates(as_of, python, self.releases) if as_of else None
-        self.unrun = UnrunSdists(downloader, python, self.sdist)
+        self.unrun = UnrunSdists(downloader, python, self.sdist, self._mirrors)
         minor = max(known for known in _UV_GLIBC_MINORS if known <= int(glibc.split(".")[1]))
         self._target = (
             f"--python-version={python}",
@@ -191,7 +201,9 @@ class PipSolver:
             if not self._dates:
                 return solve({})
             given = {file.name: file.version for file in question.given}
-            return self._dates.settle(solve, question.requirements, question.constraints, given)
+            kept = {name: question.preferred[name] for name in question.undated}
+            asked, bounds = question.requirements, question.constraints
+            return self._dates.settle(solve, asked, bounds, given, kept)
 
     def _run_past_sdists(
         self, question: PipRequest, folder: Path, flags: Sequence[str]

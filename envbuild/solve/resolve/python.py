@@ -9,16 +9,20 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.core.events import some_of
 from envbuild.core.graphs import reachable
 from envbuild.lock.model import CondaPackage, IndexFile, Lock, Source
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.model import Plan
+from envbuild.solve.resolve.at_hand import FilesAtHand, NeedsNetwork
 from envbuild.solve.resolve.dates import TORCH_FAMILY
 from envbuild.solve.resolve.offers import is_pip_version
 from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.solve.resolve.sources import inspect_source, parse_requirements, pin_source
+from envbuild.solve.resolve.upgrading import NEWEST, follows_date
 from envbuild.source.packaging.metadata import PackageMetadata
 from envbuild.source.packaging.wheel_tags import best_wheel
+from envbuild.store.addresses import index_file
 from envbuild.store.downloads import Downloader
 from envbuild.store.uv import Unresolved
 
@@ -73,7 +77,11 @@ class PythonLocker:
         self._downloader = downloader
         self._previous = previous
         self._given = given
-        self._solver = PipSolver(downloader, plan.python, plan.glibc, plan.cell.recipe.as_of)
+        self._at_hand = FilesAtHand(downloader, previous) if downloader.offline else None
+        as_of, mirrors = plan.cell.recipe.as_of, None
+        if self._at_hand:  # a file on disk has no upload time
+            as_of, mirrors = None, self._at_hand.mirrors
+        self._solver = PipSolver(downloader, plan.python, plan.glibc, as_of, mirrors)
         self._earlier = {source.name: source for source in previous.sources} if previous else {}
         # The metadata of each source that has been read so far.
         self.projects: dict[str, PackageMetadata] = {}
@@ -164,10 +172,9 @@ class PythonLocker:
                     requirements.append(str(need))
         preferred = _versions(self._previous.wheels) if self._previous else {}
         preferred |= _versions(source.sdist for source in self._earlier.values() if source.sdist)
-        from_torch_index = {}
-        if plan.torch_index:
-            build = "cu" + plan.cuda.replace(".", "") if plan.cuda else "cpu"
-            from_torch_index = self._solver.from_torch_index(plan.torch_index, build)
+        undated = [name for name, version in preferred.items() if version == NEWEST]
+        if self._previous and follows_date(self._previous, plan):
+            undated = list(preferred)
         return PipRequest(
             requirements=requirements,
             constraints=plan.constraints,
@@ -175,8 +182,37 @@ class PythonLocker:
             excluded={*built, *plan.excluded},
             overrides=plan.overrides,
             preferred=preferred,
-            given=from_torch_index,
+            undated=undated,
+            given=self._from_torch_index(),
         )
+
+    def _from_torch_index(self) -> dict[IndexFile, str]:
+        """Pin the wheels of PyTorch's index, each with its address. Offline, keep the lock's."""
+        plan = self._plan
+        if not plan.torch_index:
+            return {}
+        build = "cu" + plan.cuda.replace(".", "") if plan.cuda else "cpu"
+        if not self._downloader.offline:
+            return self._solver.from_torch_index(plan.torch_index, build)
+        locked = {wheel.name: wheel for wheel in self._previous.wheels} if self._previous else {}
+        kept = {}
+        for pin in parse_requirements(plan.torch_index):
+            wheel = locked.get(pin.name)
+            if not wheel or wheel.index != f"pytorch/{build}" or wheel.version not in pin.specifier:
+                raise NeedsNetwork(f"{pin} on PyTorch's index")
+            if not best_wheel([wheel.file], plan.python, plan.glibc):
+                raise NeedsNetwork(f"{pin} for Python {plan.python}")
+            path = self._downloader.fetch(index_file(wheel, plan.python))
+            kept[wheel] = path.absolute().as_uri()
+        return kept
+
+    def offline_advice(self) -> str:
+        """Say how to give uv what it lacks when there is no network."""
+        advice = "Offline, only the lock's wheels and those in --files DIR are seen. Put there the "
+        advice += "wheels of the package and of all that it needs."
+        if self._at_hand and self._at_hand.missing:
+            advice += f" These of the lock are lacking too: {some_of(self._at_hand.missing, 5)}."
+        return advice
 
     def _solve(self, question: PipRequest) -> list[IndexFile]:
         """Take an older wheel over compiling a newer sdist, but build pure Python at its newest."""

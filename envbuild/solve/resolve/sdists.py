@@ -23,7 +23,7 @@ from envbuild.solve.resolve.failures import NameAndVersion
 from envbuild.source.packaging.job import Job
 from envbuild.source.packaging.metadata import read_project
 from envbuild.store.downloads import Downloader
-from envbuild.store.settings import pip_mirrors
+from envbuild.store.settings import Mirrors
 from envbuild.store.sources import obtain
 
 # Later releases of these exist only to refuse installation; this one brings the real package.
@@ -71,10 +71,12 @@ class UnrunSdists:
         downloader: Downloader,
         python: str,
         find_sdist: Callable[[str, str], IndexFile | None],
+        mirrors: Mirrors,
     ) -> None:
         self._downloader = downloader
         self._python = python
         self._find_sdist = find_sdist
+        self._mirrors = mirrors
         self._needs: dict[NameAndVersion, _SdistNeeds] = {}
 
     def learn(self, release: NameAndVersion) -> bool:
@@ -97,7 +99,7 @@ class UnrunSdists:
         with cache.scratch("source") as scratch:
             top = job.stage(scratch / "source")
             project = read_project(top, sdist.name)
-            answer = ask_backend(project, top, scratch, pip_mirrors())
+            answer = ask_backend(project, top, scratch, self._mirrors)
         if answer.requires is None:
             known = build_imports()
             lacking = tuple(known[module] for module in answer.missing_modules if module in known)

@@ -12,6 +12,7 @@ from envbuild.core.errors import InputError
 from envbuild.lock.model import File, Source
 from envbuild.solve.plan.model import Plan, SourcePlan
 from envbuild.solve.plan.sources import location, with_settings
+from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.pip import PipSolver
 from envbuild.solve.resolve.ready_wheels import pin_wheel
 from envbuild.source.packaging.job import Job
@@ -48,6 +49,10 @@ def _find_commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
 def pin_source(plan: Plan, wanted: SourcePlan, solver: PipSolver, downloader: Downloader) -> Source:
     """Pin a source to a commit or to a file. A folder on disk has nothing to pin."""
     source = Source(name=wanted.name, kind=wanted.kind)
+    if downloader.offline and wanted.kind in ("git", "url", "wheels"):
+        if not wanted.commit:
+            raise NeedsNetwork(f"the source of {wanted.name}")
+        return source.model_copy(update={"commit": wanted.commit})
     if wanted.kind == "git":
         return source.model_copy(update={"commit": _find_commit(plan, wanted, downloader)})
     if wanted.kind == "sdist":

@@ -68,7 +68,7 @@ print(open("check points/o'wn.pth").read(), os.getenv("TRANSFORMERS_CACHE"))"""
 
     hub.requests.clear()
     write_files(lab.folder, {"own.pth": "later"})
-    assert "made from another lock" in lab("run", "--", "true", expect=2).stderr
+    assert "made from another lock" in lab("smoke", expect=2).stderr
     assert "has changed since it was locked" in lab("bundle", "--locked", expect=1).stderr
     lab("bundle", "--offline", "--since", old)
     delta = lab.out / f"{lab.name}.delta.tar"

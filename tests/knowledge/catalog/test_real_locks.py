@@ -5,7 +5,7 @@ import pytest
 from envbuild.knowledge.catalog.search import known_packages
 from envbuild.lock.io import read_lock
 from envbuild.lock.provided import installed_versions
-from envbuild.pipeline.commands.lock import lock_recipe
+from envbuild.pipeline.commands.lock import LockOptions, lock_recipe
 from envbuild.solve.plan.check import check_recipe
 from tests.support.common import write_recipe
 from tests.support.recipes import load_plan
@@ -43,7 +43,7 @@ def test_it_locks_or_is_refused(folder, name, torch):
     plan = load_plan(recipe)
     if plan.torch_source == "pytorch" or any(source.kind == "git" for source in plan.sources):
         pytest.skip("it needs more than pip's and conda's indexes")
-    (summary,) = lock_recipe(recipe, upgrade=False, allow_ptx=False)
+    (summary,) = lock_recipe(recipe, LockOptions())
     lock, entry = read_lock(summary.lock), known_packages()[name]
     present = {*installed_versions(lock), *(source.name for source in lock.sources)}
     if name == "pykeops":  # keopscore has C++ and no wheel, and pykeops 1 does without it
