@@ -85,10 +85,11 @@ def guessed(cause: str, where: Location, fix: str) -> Observation:
     return Observation(_finding(GUESSED, cause, where, fix))
 
 
-def may_download(call: str, where: Location) -> Observation:
-    """Report a call whose downloads the recipe cannot list."""
+def may_download(call: str, where: Location, *, is_required: bool) -> Observation:
+    """Report a call whose downloads the recipe cannot list. `make` repeats a required one."""
+    kind: FindingKind | None = "departure" if is_required else None
     fix = "Where there is no network, list its files under `assets`, or bring them along."
-    return Observation(_finding(DOWNLOAD, f"`{call}` may download something", where, fix))
+    return Observation(_finding(DOWNLOAD, f"`{call}` may download something", where, fix, kind))
 
 
 def findings_of(observations: Iterable[Observation]) -> list[Finding]:

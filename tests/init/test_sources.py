@@ -165,3 +165,36 @@ def test_an_empty_submodule_that_a_main_script_imports_stops_init(tmp_path):
     assert "git submodule update --init --recursive" in raised.value.fix
     assert str(raised.value.where) == ".gitmodules:2"
     assert not (tmp_path / "envbuild.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    "unseen",
+    [
+        {".gitmodules": '[submodule "mesh"]\n\tpath = lib/mesh'},
+        {"README.md": readme("pip install git+https://example.org/lab/boxes")},
+    ],
+)
+def test_code_that_cannot_be_read_keeps_the_libraries_that_its_authors_list(initialised, unseen):
+    files = {"requirements.txt": "torch==2.1.2\nkaolin", "train.py": "import torch, boxes"}
+    assert "kaolin" in initialised(files | unseen).packages
+
+
+def test_what_a_main_script_starts_is_needed_too(initialised):
+    sweep = """\
+        import os
+        os.system("wget %s; unzip %s" % (url, "toy.zip"))
+        command = f"SEED={seed} python -u score.py --full"
+        os.system(command)
+        # os.system("python plot.py")
+        """
+    files = {
+        "README.md": "```\npython sweep.py\n```",
+        "sweep.py": sweep,
+        "score.py": "import lpips\nif __name__ == '__main__':\n    lpips.LPIPS(net='vgg')",
+        "plot.py": "import seaborn\nif __name__ == '__main__':\n    pass",
+    }
+    result = initialised(files)
+    assert result.recipe["assets"] == [{"torchvision": "vgg16"}]
+    assert result.recipe["apt"] == ["unzip", "wget"]
+    assert "plot.py:1 (optional)" in result.text and "score.py:1 (optional)" not in result.text
+    assert [departure["at"] for departure in result.recipe["departures"]] == ["sweep.py:2"]

@@ -13,7 +13,7 @@ def choose_assets(
 ) -> tuple[list[tuple[AssetEntry, Location]], list[Observation]]:
     """Return what a main script loads by name, and a report of every other download."""
     assets: dict[object, tuple[AssetEntry, Location]] = {}
-    unlisted: list[tuple[Claim, AssetEntry | None]] = []
+    unlisted: list[tuple[Claim, DownloadingCall]] = []
     for claim in claims:
         if not isinstance(claim.value, DownloadingCall):
             continue
@@ -22,13 +22,16 @@ def choose_assets(
             first_entry, where = assets.get(_slot(entry), (entry, claim.location))
             assets[_slot(entry)] = _with_files_of_both(first_entry, entry), where
         else:
-            unlisted.append((claim, entry))
+            unlisted.append((claim, claim.value))
 
     listed = {_kind_and_source(entry) for entry, _ in assets.values()}
     observations = []
-    for claim, entry in unlisted:
+    for claim, call in unlisted:
+        entry, is_required = call.entry, call.is_required
         if not entry:
-            observations.append(may_download(claim.subject, claim.location))
+            observations.append(
+                may_download(claim.subject, claim.location, is_required=is_required)
+            )
         elif _kind_and_source(entry) not in listed:
             kind, source = _kind_and_source(entry)
             cause = f"the asset `{kind}: {source}`: no main script is sure to load it"

@@ -9,6 +9,7 @@ from envbuild.init.claims import (
     ImportedModule,
     RetiredImport,
     StartedProgram,
+    UnfetchedSubmodule,
 )
 from envbuild.init.merge.unused import drop_unused, is_compiled
 from envbuild.init.merge.working_set import WorkingSet
@@ -24,7 +25,9 @@ from envbuild.solve.recipe.dependencies import CondaSpec, Dependency
 def add_imports(main: WorkingSet, optional: WorkingSet, claims: Sequence[Claim]) -> None:
     """Bring the packages in line with what the code imports."""
     imports = _imports_in(claims)
-    dropped = _drop_retired(main, imports, claims) | drop_unused(main, imports)
+    dropped = _drop_retired(main, imports, claims)
+    lacks_code = any(isinstance(claim.value, UnfetchedSubmodule) for claim in claims)
+    dropped |= drop_unused(main, imports, lacks_code=lacks_code)
 
     built_here: set[str] = set()
     for claim in claims:

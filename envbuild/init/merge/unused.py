@@ -22,14 +22,17 @@ def is_compiled(name: str) -> bool:
     return known is not None and known.kind in ("git", "sdist")
 
 
-def drop_unused(main: WorkingSet, modules: Collection[str]) -> set[str]:
+def drop_unused(main: WorkingSet, modules: Collection[str], *, lacks_code: bool) -> set[str]:
     """Drop what must be compiled, or is large and only frozen, unless some file needs it.
 
-    `modules` are those that any file imports. With none, there is no code to judge by.
+    `modules` are those that any file imports. With none, there is no code to judge by. Code
+    that cannot be read here, in an empty submodule or at an address, may need what the authors
+    list, so then only a freeze loses packages.
     """
     if not modules:
         return set()
     used = _used_packages(main, modules)
+    lacks_code = lacks_code or any(_is_unseen(main, name) for name in used)
     pins = [pin for pin in main.dependencies.values() if pin.specifier.startswith("==")]
     pins_per_file = Counter(pin.where.file for pin in pins)
     dropped = set()
@@ -37,13 +40,19 @@ def drop_unused(main: WorkingSet, modules: Collection[str]) -> set[str]:
         is_frozen = pins_per_file[dependency.where.file] >= _PINS_OF_A_FREEZE
         is_own = dependency.origin is not None and dependency.origin.kind == "path"
         is_costly = is_compiled(name) or (is_frozen and name in policy().large)
-        if is_costly and name not in used and not is_own:
+        if is_costly and (is_frozen or not lacks_code) and name not in used and not is_own:
             del main.dependencies[name]
             main.built_locally.pop(name, None)
             dropped.add(name)
             cause = f"{name}, which is large or compiles: no file imports it or needs it"
             main.report(left_out(cause, dependency.where, "departure"))
     return dropped
+
+
+def _is_unseen(main: WorkingSet, name: str) -> bool:
+    """Return whether a package comes from an address, and the catalog does not know its needs."""
+    origin = main.dependencies[name].origin if name in main.dependencies else None
+    return origin is not None and origin.kind != "path" and not known_package(name)
 
 
 def _used_packages(main: WorkingSet, modules: Iterable[str]) -> set[str]:

@@ -19,11 +19,12 @@ from envbuild.init.usage import Need
 from envbuild.knowledge.names.python import retired_modules
 from envbuild.source.packaging.run_time_compiling import first_compiling_line
 
-# The first word of a command, which is a list of words or a line for the shell.
+# The first word of a command that is a list of words, or a whole line for the shell.
 _COMMAND = re.compile(
     r"""\[\s*["'](\w+)["']\s*,\s*["']"""
-    r"""|\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput)\(\s*f?["'](\w+) """
+    r"""|\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput)\(\s*f?(["'])(.*?)\2"""
 )
+_PROGRAM = re.compile(r"(?:^|[;&|]) *(\w+) ")
 
 
 def read_imports(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:
@@ -48,10 +49,10 @@ def read_started_programs(repository: Repository, earlier: Sequence[Claim]) -> I
             continue
         code = re.sub(r"(?m)^[ \t]*#.*", "", repository.read(file))
         for command in _COMMAND.finditer(code):
-            program = command[1] or command[2]
-            if program in policy().commands:
-                line = code.count("\n", 0, command.start()) + 1
-                yield Claim(program, StartedProgram(), Location(file, line))
+            for program in [command[1]] if command[1] else _PROGRAM.findall(command[3]):
+                if program in policy().commands:
+                    line = code.count("\n", 0, command.start()) + 1
+                    yield Claim(program, StartedProgram(), Location(file, line))
 
 
 def read_run_time_compiling(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Claim]:

@@ -51,6 +51,13 @@ _COMMAND = re.compile(r"(?i)python|torchrun|accelerate|deepspeed")
 _FILE_ARGUMENT = re.compile(r"[\w./-]*\w\.py\b")
 _MODULE_ARGUMENT = re.compile(r" -m +([\w.]+)")
 
+_STARTS_PROGRAMS = re.compile(r"\bos\.(system|popen)\(|\bsubprocess\b")
+# The script of a command that is a string or a list of words.
+_SCRIPT_IN_STRING = re.compile(
+    r"""(?:["'][^"'\n]{0,200}?\b(?:python[\d.]*|torchrun)|\bsys\.executable)\b"""
+    r"""[^\n]{0,200}?(?<![\w./-])([\w./-]+\.py)\b"""
+)
+
 _HYDRA_TARGET = re.compile(r"[ \t-]*_?target_?: *[\"']?(?P<module>[\w.]+)\.(?P<name>\w+)")
 
 
@@ -81,6 +88,23 @@ def choose_main_scripts(finder: ModuleFinder, scripts: dict[str, ScriptKind]) ->
         or of_kind(ScriptKind.DEMO)
         or list(scripts)
     )
+
+
+def with_started_scripts(finder: ModuleFinder, mains: list[str]) -> list[str]:
+    """Return the main scripts, and then those that they start, as in `os.system("python a.py")`."""
+    scripts = list(mains)
+    for script in scripts:  # the list grows
+        code = re.sub(r"(?m)^[ \t]*(#|print\().*", "", finder.read(script).decode(errors="replace"))
+        if not _STARTS_PROGRAMS.search(code):
+            continue
+        for written in _SCRIPT_IN_STRING.findall(code):
+            for start in ("", posixpath.dirname(script)):
+                file = posixpath.normpath(posixpath.join(start, written))
+                if file in finder.python_files and not _NEVER_A_SCRIPT.fullmatch(file):
+                    if file not in scripts:
+                        scripts.append(file)
+                    break
+    return scripts
 
 
 def configured_imports(finder: ModuleFinder) -> Iterator[ConfiguredImport]:

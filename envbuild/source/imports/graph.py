@@ -16,7 +16,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .entry_scripts import ScriptKind, choose_main_scripts, configured_imports, find_scripts
+from .entry_scripts import (
+    ScriptKind,
+    choose_main_scripts,
+    configured_imports,
+    find_scripts,
+    with_started_scripts,
+)
 from .frameworks import for_other_frameworks
 from .modules import ModuleFinder
 from .reasons import Reason
@@ -69,7 +75,8 @@ class ImportGraph:
                 if kind is ScriptKind.MAIN:
                     kinds[file] = ScriptKind.OTHER
         named = [posixpath.normpath(file) for file in main]
-        self._side_notes = dict.fromkeys(named or choose_main_scripts(checkout, kinds), "")
+        mains = with_started_scripts(checkout, named or choose_main_scripts(checkout, kinds))
+        self._side_notes = dict.fromkeys(mains, "")
         if not named:
             for file, framework in for_other_frameworks(checkout, list(self._side_notes)).items():
                 del self._side_notes[file]  # main scripts come first
