@@ -1,4 +1,4 @@
-"""The `activate` script: the image's variables, moved to a prefix that is known only at install."""
+"""`activate` and the module file: the image's variables, at a prefix known only at install."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ from envbuild.core.errors import InputError
 from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import PREFIX
+from envbuild.lock.model import Lock
 
 # Where an installed environment keeps its probe, lock, licences and system libraries.
 RECORDS = "share/envbuild"
@@ -25,8 +26,45 @@ SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _IMAGE_PREFIX = re.compile(rf"(?<![\w/.]){PREFIX}(?![\w.-])|(?<=://){PREFIX}(?![\w.-])")
 
 
-def activate_script(variables: Mapping[str, str]) -> str:
+def activate_script(variables: Mapping[str, str], name: str, lock: Lock) -> str:
     """Render the script that sets these variables, wherever the bundle is installed."""
+    values, cleared = _set_and_cleared(variables)
+    python = minor_version(lock.python)
+    return render(
+        "bundle/activate",
+        platform=PLATFORM,
+        records=RECORDS,
+        cleared=cleared,
+        variables={key: _shell_word(values[key]) for key in _plain_names(values)},
+        first={key: _shell_word(values.get(key, "")) for key in SEARCH_PATHS},
+        python=python,
+        # What pip compiles fits only one Python, torch and CUDA.
+        layer=f"{name}-python{python}-torch{lock.torch.version}-{lock.torch.cuda or 'cpu'}",
+    )
+
+
+def module_file(variables: Mapping[str, str], name: str, lock: Lock) -> str:
+    """Render the Lmod module file that sets the same variables as `activate`."""
+    values, cleared = _set_and_cleared(variables)
+    device = f"CUDA {lock.torch.cuda}" if lock.torch.cuda else "the CPU"
+    description = f"{name}: Python {lock.python} and torch {lock.torch.version} for {device}"
+    return render(
+        "bundle/module.lua",
+        records=RECORDS,
+        description=_lua_string(description),
+        cleared=cleared,
+        variables={key: _lua_value(values[key]) for key in _plain_names(values)},
+        first={key: _lua_value(values[key]) for key in SEARCH_PATHS if values.get(key)},
+    )
+
+
+def minor_version(version: str) -> str:
+    """Return 3.9 for 3.9.18."""
+    return ".".join(version.split(".")[:2])
+
+
+def _set_and_cleared(variables: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Return the variables that activation sets, and the names of those that it unsets."""
     values = {"CONDA_PREFIX": PREFIX, "PYTHONNOUSERSITE": "1", **variables}
     for name in values:
         if not (name.isascii() and name.isidentifier()):
@@ -36,15 +74,22 @@ def activate_script(variables: Mapping[str, str]) -> str:
     cleared = list(CLEARED_VARIABLES)
     if "HF_HUB_CACHE" in values:
         cleared += OTHER_HUB_CACHES
-    plain_names = sorted(name for name in values if name not in SEARCH_PATHS)
-    return render(
-        "bundle/activate",
-        platform=PLATFORM,
-        records=RECORDS,
-        cleared=[name for name in cleared if name not in values],
-        variables={name: _shell_word(values[name]) for name in plain_names},
-        first={name: _shell_word(values.get(name, "")) for name in SEARCH_PATHS},
-    )
+    return values, [name for name in cleared if name not in values]
+
+
+def _plain_names(values: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in values if name not in SEARCH_PATHS)
+
+
+def _lua_string(text: str) -> str:
+    """Quote text for Lua, with a decimal escape for each byte that is not plain."""
+    escaped = re.sub(rb"[^\w ./:,=+-]", lambda match: b"\\%03d" % match[0][0], text.encode())
+    return f'"{escaped.decode()}"'
+
+
+def _lua_value(value: str) -> str:
+    """Quote a value for Lua, with the real prefix wherever it names the image's."""
+    return " .. prefix .. ".join(_lua_string(part) for part in _IMAGE_PREFIX.split(value))
 
 
 def _shell_word(value: str) -> str:

@@ -16,7 +16,7 @@ from envbuild.core.resources import PACKAGE
 from envbuild.core.templates import render
 from envbuild.lock.io import dump_lock
 from envbuild.lock.model import AssetFile, CondaPackage
-from envbuild.ship.bundle.activate import RECORDS, activate_script
+from envbuild.ship.bundle.activate import RECORDS, activate_script, minor_version, module_file
 from envbuild.ship.bundle.alias import LONGEST_PREFIX
 from envbuild.ship.bundle.footprint import footprint
 from envbuild.ship.bundle.forms import folder_name
@@ -101,6 +101,7 @@ def bundle_contents(
         inflater=f"tools/{lock.inflater.file}" if lock.inflater else "",
         slim=environment.slim,
         records=RECORDS,
+        python=minor_version(lock.python),
         longest_prefix=LONGEST_PREFIX,
         needed_kb=space_needed // 1024,
         seal=seal(members),
@@ -160,7 +161,10 @@ def _installer_members(environment: Environment, cache: Cache) -> Iterator[Membe
     yield disk_member("tools/micromamba", environment.micromamba)
     for wheel in environment.lock.wheel_tools:
         yield locked_member("tools", wheel, environment.path(wheel))
-    yield text_member("tools/activate", activate_script(activation(environment, cache)))
+    variables, name, lock = activation(environment, cache), environment.name, environment.lock
+    yield text_member("tools/activate", activate_script(variables, name, lock))
+    yield text_member("tools/module.lua", module_file(variables, name, lock))
+    yield text_member("tools/versions.sh", render("bundle/versions.sh", records=RECORDS))
     for script in Path(__file__).with_name("inside").glob("*.py"):
         yield text_member(f"tools/inside/{script.name}", script.read_bytes())
     for module in SHARED_WITH_INSTALLER:

@@ -5,7 +5,7 @@ import pytest
 
 from envbuild.core.errors import InputError
 from envbuild.ship.bundle.activate import activate_script
-from tests.support.small_bundle import run
+from tests.support.small_bundle import run, small_lock
 
 SHOW = "python3 -B -c 'import json, os; print(json.dumps(dict(os.environ)))'"
 
@@ -64,8 +64,9 @@ def test_deactivate_puts_everything_back_even_after_two_activations(shell, small
 
 
 def test_only_the_images_prefix_moves():
-    script = activate_script({"A": "/opt/envbuild:/x/opt/env:/opt/env", "B": "file:///opt/env/c"})
+    variables = {"A": "/opt/envbuild:/x/opt/env:/opt/env", "B": "file:///opt/env/c"}
+    script = activate_script(variables, "small", small_lock())
     assert '_envbuild_set A /opt/envbuild:/x/opt/env:"$_envbuild_prefix"\n' in script
     assert '_envbuild_set B file://"$_envbuild_prefix"/c\n' in script
     with pytest.raises(InputError, match="cannot set"):
-        activate_script({"A; reboot": "1"})
+        activate_script({"A; reboot": "1"}, "small", small_lock())

@@ -1,8 +1,9 @@
 """Finish the environment that install.sh has staged, before it is moved to its prefix.
 
-Run as `python -m inside WORK PREFIX RECORDS CORES COMPILE INFLATER`, in the bundle's folder.
+Run as `python -m inside WORK PREFIX RECORDS CORES COMPILE INFLATER STORE EARLIER`, in the bundle.
 WORK/env holds the conda packages, already patched for PREFIX; WORK/pkgs holds them unpacked.
-INFLATER is the wheel of isal, or empty.
+INFLATER is the wheel of isal, or empty. For a site, STORE is its store of packages and EARLIER its
+newest version, if it has one. The packages that STORE already has are links in WORK/pkgs.
 """
 
 from __future__ import annotations
@@ -22,9 +23,21 @@ from envbuild.build.install.inside.stacks import clear_executable_stacks
 from .inventory import INVENTORY, inventory_of
 from .libraries import supply_libraries
 from .programs import install_programs
+from .reuse import files_in, store_entries, unpacked_folder
 from .sentinel_files import SENTINEL_LIST, sentinel_list_text
+from .sharing import (
+    clear_stacks_once,
+    keep_in_store,
+    link_if_equal,
+    make_read_only,
+    share_bytecode,
+    share_equal_files,
+)
 from .wheels import PYTHON, install_wheels, unpack_inflater
 from .workers import run_all
+
+# This empty file among the records says that all bytecode is up to date.
+_COMPILED = "compiled"
 
 
 def compile_source(staged: Path, prefix: Path, source: Path) -> None:
@@ -48,6 +61,8 @@ def keep_licences(unpacked: Path, licences: Path) -> None:
 
 def copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
+    if target.exists():  # it may be a link into a site's store
+        target.unlink()
     shutil.copyfile(source, target)
 
 
@@ -58,6 +73,34 @@ def write_activate(staged: Path, prefix: Path) -> None:
     if target.is_symlink() or target.exists():
         target.unlink()
     target.write_text(text.replace("@PREFIX@", shlex.quote(str(prefix)), 1), "utf-8")
+
+
+def write_module_file(records: Path, prefix: Path) -> None:
+    """Write the Lmod module file. install.sh allows no character in a prefix that Lua escapes."""
+    text = Path("tools/module.lua").read_text("utf-8")
+    (records / "module.lua").write_text(text.replace("@PREFIX@", str(prefix), 1), "utf-8")
+
+
+def store_conda_packages(files: list[str], work: Path, entries: dict[Path, Path]) -> bool:
+    """Move the conda packages that this run has unpacked into the store. Say if there were any."""
+    new = {}
+    for file in map(Path, files):
+        folder = unpacked_folder(work, file)
+        if not folder.is_symlink():
+            new[folder] = entries[file]
+    clear_stacks_once(list(new), work / "env")
+    for folder, entry in new.items():
+        keep_in_store(folder, entry)
+    return bool(new)
+
+
+def compile_sources(staged: Path, prefix: Path, earlier: Path | None, cores: int) -> None:
+    """Give each source file its bytecode, which is an earlier version's if that has it."""
+    files = files_in(staged / "lib" / PYTHON)
+    sources = sorted(file.path for file in files if file.name.endswith(".py"))
+    if earlier:
+        sources = share_bytecode(sources, staged, earlier)
+    run_all(partial(compile_source, staged, prefix), list(map(Path, sources)), cores, batch=64)
 
 
 def write_inventory(staged: Path, records: Path, prefix: Path) -> None:
@@ -86,13 +129,16 @@ def check_added_packages(staged: Path, prefix: Path) -> list[str]:
     return [notice]
 
 
-def install_assets(members_by_place: dict[str, str], staged: Path) -> None:
+def install_assets(members_by_place: dict[str, str], staged: Path, earlier: Path | None) -> None:
     """Copy the assets into the environment, read-only.
 
     Projects link to these files, and a `torch.save` to the same name must not change them.
     """
     for place, member in members_by_place.items():
         target = staged / place
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if earlier and link_if_equal(member, str(earlier / place), str(target)):
+            continue
         copy(Path(member), target)
         target.chmod(target.stat().st_mode & 0o444)
 
@@ -103,29 +149,40 @@ def main() -> None:
     cores = int(sys.argv[4])
     compiling = sys.argv[5] == "yes"
     inflater_wheel = sys.argv[6]
+    entries = store_entries(Path(sys.argv[7]), PYTHON) if sys.argv[7] else {}
+    earlier = Path(sys.argv[8]) if sys.argv[8] else None
     staged = work / "env"
     records = staged / records_folder
+    records.mkdir(parents=True, exist_ok=True)
     manifest = json.loads(Path("manifest.json").read_bytes())
 
     keep_licences(work / "pkgs", records / "licenses")
+    has_new_packages = not entries or store_conda_packages(manifest["conda"], work, entries)
     # Once no file has a second link there, a library is edited where it lies, with no copy.
     shutil.rmtree(work / "pkgs", ignore_errors=True)
     inflater = unpack_inflater(inflater_wheel, work / "inflater")
     wheels = [Path(wheel) for wheel in manifest["wheels"]]
-    notices = install_wheels(wheels, work, prefix, cores, inflater)
+    notices = install_wheels(wheels, work, prefix, cores, inflater, entries)
     notices += supply_libraries(manifest["system"], work, records, cores)
     notices += check_added_packages(staged, prefix)
-    clear_executable_stacks(staged)
+    # Those of the stored packages are clear already.
+    clear_executable_stacks(staged if has_new_packages else records)
     debs, programs = manifest["program_packages"], manifest["programs"]
     install_programs(debs, programs, records, prefix / records_folder, cores)
     if compiling:
-        sources = sorted((staged / "lib" / PYTHON).rglob("*.py"))
-        run_all(partial(compile_source, staged, prefix), sources, cores, batch=64)
-    install_assets(manifest["assets"], staged)
+        has_bytecode = earlier and (earlier / records_folder / _COMPILED).exists()
+        compile_sources(staged, prefix, earlier if has_bytecode else None, cores)
+        (records / _COMPILED).touch()
+    install_assets(manifest["assets"], staged, earlier)
     write_activate(staged, prefix)
+    write_module_file(records, prefix)
     for name in [*manifest["probe"], "lock.json", "sbom.cdx.json", "manifest.json", "SHA256SUMS"]:
         copy(Path(name), records / name)
+    if earlier:
+        share_equal_files(records, earlier / records_folder)
     write_inventory(staged, records, prefix)
+    if entries:
+        make_read_only(staged)
     (work / "warnings").write_text("".join(f"warning: {notice}\n" for notice in notices), "utf-8")
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import sys
 from pathlib import Path
 
@@ -15,7 +16,8 @@ _MAX_SHOWN = 5
 
 
 def _fingerprint(path: str) -> int | str:
-    return os.readlink(path) if os.path.islink(path) else os.lstat(path).st_size
+    status = os.lstat(path)
+    return os.readlink(path) if stat.S_ISLNK(status.st_mode) else status.st_size
 
 
 def inventory_of(root: Path) -> dict[str, int | str]:
@@ -24,12 +26,14 @@ def inventory_of(root: Path) -> dict[str, int | str]:
     Bytecode is left out, because Python may write or drop it at any time.
     """
     inventory = {}
-    for folder, folders, names in os.walk(root):
-        links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
-        for name in [*names, *links]:
-            if not name.endswith(".pyc"):
-                path = os.path.join(folder, name)
-                inventory[path[len(str(root)) + 1 :]] = _fingerprint(path)
+    start = len(str(root)) + 1
+    waiting = [str(root)]
+    while waiting:
+        for entry in os.scandir(waiting.pop()):
+            if entry.is_dir(follow_symlinks=False):
+                waiting.append(entry.path)
+            elif not entry.name.endswith(".pyc"):
+                inventory[entry.path[start:]] = _fingerprint(entry.path)
     return inventory
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import os
 import shutil
 import sys
@@ -9,16 +11,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from envbuild.build.install.inside.unpacking import Packed, install_wheel
 
+from .reuse import link_or_copy
+from .sharing import keep_in_store
 from .workers import run_all
 
 PYTHON = f"python{sys.version_info[0]}.{sys.version_info[1]}"
 # What kernels before 5.1 read of a script's first line.
 LONGEST_SHEBANG = 127
 THREADS_FOR_A_WHEEL = 4
+# What the scripts of a stored wheel name, since they belong to no version yet.
+_STORED_INTERPRETER = f"/envbuild/bin/{PYTHON}"
 
 
 def unpack_inflater(wheel: str, folder: Path) -> str:
@@ -34,12 +40,24 @@ def unpack_inflater(wheel: str, folder: Path) -> str:
 
 
 def install_wheels(
-    wheels: Sequence[Path], work: Path, prefix: Path, cores: int, inflater: str
+    wheels: Sequence[Path],
+    work: Path,
+    prefix: Path,
+    cores: int,
+    inflater: str,
+    store_entries: Mapping[Path, Path],
 ) -> list[str]:
-    """Put the wheels in WORK/env, and return warnings for the user."""
+    """Put the wheels in WORK/env, and return warnings for the user.
+
+    For a site, `store_entries` has each wheel's place in the store.
+    """
     interpreter = f"{prefix}/bin/{PYTHON}"
     largest_first = sorted(wheels, key=lambda wheel: -wheel.stat().st_size)
-    run_all(partial(_unpack, work / "wheels", interpreter, cores, inflater), largest_first, cores)
+    if store_entries:
+        install = partial(_link_from_store, work, store_entries, interpreter, cores, inflater)
+    else:
+        install = partial(_unpack, work / "wheels", interpreter, cores, inflater)
+    run_all(install, largest_first, cores)
     shebang = os.fsencode(f"#!{interpreter}")
     too_long = len(shebang) >= LONGEST_SHEBANG
     for wheel in wheels:
@@ -68,16 +86,64 @@ def _unpack(roots: Path, interpreter: str, cores: int, inflater: str, wheel: Pat
         list(pool.map(fill, largest_first))
 
 
+def _link_from_store(
+    work: Path,
+    store_entries: Mapping[Path, Path],
+    interpreter: str,
+    cores: int,
+    inflater: str,
+    wheel: Path,
+) -> None:
+    """Fill a wheel's folder from the site's store. Unpack it there first, if it is new."""
+    entry = store_entries[wheel]
+    if not (work / "claims" / wheel.name).exists():
+        _unpack(work / "new", _STORED_INTERPRETER, cores, inflater, wheel)
+        keep_in_store(work / "new" / wheel.name, entry)
+    root = work / "wheels" / wheel.name
+    shutil.copytree(entry / "files", root, copy_function=link_or_copy)
+    _name_interpreter(root, interpreter)
+
+
+def _name_interpreter(root: Path, interpreter: str) -> None:
+    """Give a stored wheel's scripts this version's Python, and RECORD their new hashes."""
+    placeholder = os.fsencode(f"#!{_STORED_INTERPRETER}")
+    for script in list(root.glob("bin/*")):
+        if not script.is_file():
+            continue
+        with script.open("rb") as file:
+            if file.read(len(placeholder)) != placeholder:
+                continue
+            body = file.read()
+        content = os.fsencode(f"#!{interpreter}") + body
+        _replace_content(script, content)
+        for record in root.glob(f"lib/{PYTHON}/site-packages/*.dist-info/RECORD"):
+            old, new = _record_fields(placeholder + body), _record_fields(content)
+            _replace_content(record, record.read_bytes().replace(old, new))
+
+
+def _record_fields(content: bytes) -> bytes:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
+    return b"sha256=%s,%d" % (digest, len(content))
+
+
+def _replace_content(path: Path, content: bytes) -> None:
+    """Write a new file in place of one that may be a link into the store."""
+    mode = path.stat().st_mode
+    path.unlink()
+    path.write_bytes(content)
+    path.chmod(mode)
+
+
 def _shorten_shebangs(scripts: Path, shebang: bytes) -> None:
     """Make scripts find Python on PATH, as micromamba does for conda's scripts."""
-    for script in scripts.glob("*"):
+    for script in list(scripts.glob("*")):
         if not script.is_file():
             continue
         with script.open("rb") as file:
             if file.readline(len(shebang) + 1).strip() != shebang:
                 continue
             body = file.read()
-        script.write_bytes(f"#!/usr/bin/env {PYTHON}\n".encode() + body)
+        _replace_content(script, f"#!/usr/bin/env {PYTHON}\n".encode() + body)
 
 
 def _merge(source: Path, target: Path) -> None:

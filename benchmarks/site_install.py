@@ -1,0 +1,75 @@
+"""Install a delta of one small package as a site's next version, beside a full install.
+
+Both start from an unpacked bundle, check every file, and write .pyc files.
+"""
+
+import json
+import os
+import resource
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.measure import ENVBUILD, Row, run
+
+RECIPE = "cpu-pt200"
+SMALL_PACKAGE = "plyfile==1.0.3"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    inodes: int
+    megabytes: float
+
+
+def _unpacked_bundle(scratch: Path, folder: str, pip: list[str], *options: object) -> Path:
+    """Bundle the recipe with more packages, and return the tar, which is unpacked beside it."""
+    recipe = scratch / "lab.yaml"
+    recipe.write_text(json.dumps({"extends": RECIPE, "pip": pip}))
+    command = ["bundle", recipe, "--engine=host", "--out", scratch / folder, "--json", *options]
+    tar = Path(json.loads(run(*ENVBUILD, *command)[1])["bundle"][0]["path"])
+    run("tar", "-xf", tar, "-C", tar.parent)
+    return tar
+
+
+def _sizes_by_inode(folder: Path) -> dict[int, int]:
+    sizes = {}
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            status = os.lstat(os.path.join(parent, name))
+            sizes[status.st_ino] = status.st_blocks * 512
+    return sizes
+
+
+def _cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _cost(folder: Path, *argv: object) -> Cost:
+    """Run a command, and return its times and what it has added to `folder`."""
+    before, cpu_before = _sizes_by_inode(folder), _cpu_seconds()
+    seconds, _ = run(*argv)
+    cpu_seconds = _cpu_seconds() - cpu_before
+    after = _sizes_by_inode(folder)
+    added_bytes = sum(after.values()) - sum(before.values())
+    return Cost(seconds, cpu_seconds, len(after) - len(before), added_bytes / 1e6)
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    old = _unpacked_bundle(scratch, "old", []).with_suffix("")
+    delta = _unpacked_bundle(scratch, "delta", [SMALL_PACKAGE], "--since", old).with_suffix("")
+    new, plain, site = scratch / "new", scratch / "plain", scratch / "site"
+    applying, _ = run("sh", delta / "apply.sh", old, new)
+    full = _cost(plain, "sh", new / "install.sh", plain)
+    first = _cost(site, "sh", old / "install.sh", "--site", site)
+    second = _cost(site, "sh", new / "install.sh", "--site", site)
+    run(site / "lab/2/bin/python", "-c", "import plyfile, torch")
+
+    yield Row("Apply the delta to the old bundle", applying)
+    for work, cost in (("A site's first version", first), ("The next version", second)):
+        yield Row(work, cost.seconds, "a full install", full.seconds)
+        yield Row(work, cost.cpu_seconds, "a full install", full.cpu_seconds, "CPU s")
+        yield Row(work, cost.inodes / 1000, "a full install", full.inodes / 1000, "k inodes")
+        yield Row(work, cost.megabytes, "a full install", full.megabytes, "MB")
