@@ -109,7 +109,7 @@ def run_script(commands, folder, **variables):
 def test_the_tutorial_leads_from_a_repository_to_a_job_with_no_network(tmp_path):
     text = (DOCS / "guide/tutorial.md").read_text()
     at_home, on_cluster = (blocks(part, "sh") for part in text.split("Log in to the cluster."))
-    (answer,) = blocks(text, "text")
+    answer, verdict = blocks(text, "text")
     for name in ("home", "cluster", "bin"):
         (tmp_path / name).mkdir()
     fake_programs(tmp_path / "bin", envbuild=f'HOME={Path.home()} exec {shlex.join(ENVBUILD)} "$@"')
@@ -120,7 +120,8 @@ def test_the_tutorial_leads_from_a_repository_to_a_job_with_no_network(tmp_path)
         )
     finally:
         remove_images("envbuild/my-paper")
-    assert "my-paper passed" in shown and answer in shown
+    assert "my-paper passed" in shown and answer in shown and verdict in shown
+    assert not (tmp_path / "home/my-paper/last.pth").exists()
 
     for name in ("my-paper.tar", "code.tar.gz"):
         shutil.move(tmp_path / "home/my-paper/dist" / name, tmp_path / "cluster")

@@ -20,6 +20,7 @@ from envbuild.verify.rehearsal.runner import RehearsalRoom
 from envbuild.verify.rehearsal.verdict import not_rehearsed
 from envbuild.verify.smoke.files import ENTRY
 from envbuild.verify.smoke.project import excusing
+from envbuild.verify.smoke.results import is_script_check
 from envbuild.verify.smoke.runner import run_smoke
 
 # Shell scripts that start Python: an activated environment's, and whichever an image has.
@@ -120,13 +121,17 @@ class SmokeTest:
     def _rehearse(
         self, built: Built, opened: _OpenedEnvironment, checks: Sequence[Check]
     ) -> list[Check]:
-        """Rehearse the commands in an environment in which the probe has found no fault."""
+        """Rehearse the commands, unless the probe has found the environment itself broken."""
         commands, data = self.rehearsal.commands, self.rehearsal.data
         if not commands or not self.project:
             return []
-        if any(check.status == "failed" for check in checks):
-            own = [command for command in commands if not command.source]
-            return [not_rehearsed(command, "not run, as another check failed") for command in own]
+        failed = [check for check in checks if check.status == "failed"]
+        if failed:  # only the user's own commands are still worth their time
+            commands = [command for command in commands if not command.source]
+        if not commands or not all(is_script_check(check) for check in failed):
+            return [
+                not_rehearsed(command, "not run, as another check failed") for command in commands
+            ]
 
         work = self.scratch / "rehearsal"
         work.mkdir()

@@ -21,7 +21,7 @@ _WEIGHTS = re.compile(r"\.(pth?|ckpt|safetensors|bin|pkl|onnx|model)(\.tar)?$|/r
 _FILE_IN_ADDRESS = re.compile(r"\.(?!json$|html?$|php$)[a-z]\w{0,11}$|/resolve/")
 
 # Patterns for what Python, shells and libraries print.
-_NO_MODULE = re.compile(r"(?:Error|python[\d.]*): No module named '?([\w.]+)")
+_NO_MODULE = re.compile(r"(?:Error|python[\d.]*): No module named '?([^\W\d][\w.]*)")
 _NO_LIBRARY = re.compile(r"([\w.+-]+\.so[\d.]*): cannot open shared object file")
 _NO_PROGRAM = re.compile(r"(?m)^\S+: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found$")
 _ASKS_FOR_GPU = re.compile(

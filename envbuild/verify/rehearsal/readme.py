@@ -15,6 +15,8 @@ from envbuild.source.shell import ShellCommand, commands_in
 
 MOST_COMMANDS = 3
 
+# It stands for a path, a name or a count alike.
+_DUMMY = "1"
 _README = re.compile(r"readme(\.(md|rst|txt))?", re.IGNORECASE)
 _STARTS_SCRIPT = re.compile(r"(python[\d.]*|torchrun|accelerate launch|bash|sh) ")
 _OPTIONAL_PART = re.compile(r"(?<!\S)\[[^\]]*\](?!\S)")
@@ -34,9 +36,9 @@ class Command(NamedTuple):
 def readme_commands(project: Path, main_scripts: Sequence[str]) -> list[Command]:
     """Return the first command for each of a few main scripts, those that train first."""
     by_script: dict[str, Command] = {}
-    for found in _commands_in_readme(project):
+    for found in _commands_in_readmes(project, main_scripts):
         words = _runnable_words(found)
-        started = _started_script(words, project, main_scripts)
+        started = _started_script(words, project, posixpath.dirname(found.where.file), main_scripts)
         if started is None:
             continue
         folder, script = started
@@ -52,23 +54,27 @@ def readme_commands(project: Path, main_scripts: Sequence[str]) -> list[Command]
     return commands[:MOST_COMMANDS]
 
 
-def _commands_in_readme(project: Path) -> Iterator[ShellCommand]:
-    """Yield the commands that start a script, with their continued lines joined."""
-    for file in sorted(project.iterdir()):
+def _commands_in_readmes(project: Path, main_scripts: Sequence[str]) -> Iterator[ShellCommand]:
+    """Yield the commands of the README at the root, and of those beside the main scripts."""
+    files = []
+    for folder in sorted({"", *map(posixpath.dirname, main_scripts)}):
+        files += sorted((project / folder).glob("[Rr]*"))
+    for file in files:
         if not _README.fullmatch(file.name) or file.is_symlink() or not file.is_file():
             continue
+        name = file.relative_to(project).as_posix()
         lines = enumerate(text.read(file).text.splitlines(), 1)
         for number, line in lines:
             while line.rstrip().endswith("\\"):
                 line = f"{line.rstrip()[:-1]} {next(lines, (0, ''))[1]}"
-            for command in commands_in(Text.at(line.strip(), Location(file.name, number))):
+            for command in commands_in(Text.at(line.strip(), Location(name, number))):
                 if _STARTS_SCRIPT.match(command.text) and "`" not in command.text:
                     yield command
 
 
 def _runnable_words(command: ShellCommand) -> list[str]:
     """Split a command, with one process, a dummy for each placeholder, and no redirection."""
-    line = _PLACEHOLDER.sub("0", _OPTIONAL_PART.sub(_without_options, command.text))
+    line = _PLACEHOLDER.sub(_DUMMY, _OPTIONAL_PART.sub(_without_options, command.text))
     try:
         words = shlex.split(_PROCESS_COUNT.sub(r"\g<1>1", line))
     except ValueError:  # a quote is not closed
@@ -78,17 +84,18 @@ def _runnable_words(command: ShellCommand) -> list[str]:
 
 def _without_options(part: re.Match[str]) -> str:
     """Drop `[--resume]`, and take any other `[WORD]` for a placeholder."""
-    return "" if part[0].startswith("[-") else "0"
+    return "" if part[0].startswith("[-") else _DUMMY
 
 
 def _started_script(
-    words: Sequence[str], project: Path, main_scripts: Sequence[str]
+    words: Sequence[str], project: Path, readme_folder: str, main_scripts: Sequence[str]
 ) -> tuple[str, str] | None:
     """Return the folder to start in and the main script, if the command starts one."""
     for previous, word in pairwise(words):
         path = posixpath.normpath(word.replace(".", "/") + ".py" if previous == "-m" else word)
-        if path in main_scripts:
-            return "", path
+        for folder in (readme_folder, ""):
+            if posixpath.join(folder, path) in main_scripts:
+                return folder, posixpath.join(folder, path)
         # The README may have said `cd` earlier.
         matches = [script for script in main_scripts if script.endswith(f"/{path}")]
         if len(matches) == 1:

@@ -98,6 +98,13 @@ def a_papers_kernel_stops_the_run():
     assert isinstance(stop, SystemExit) and (stop.code, stop.kernel) == (3, "splat.forward")
 
 
+def an_extension_built_for_the_cpu_computes_or_stops():
+    import splat_cpu
+
+    assert splat_cpu.forward(torch.ones(1).cuda()).is_cuda
+    assert error_of(lambda: splat_cpu.backward(torch.ones(1).cuda())).kernel == "splat_cpu.backward"
+
+
 def a_child_with_its_own_search_path_sees_the_gpu():
     argv = [sys.executable, "-c", "import torch; assert torch.ones(1).cuda().is_cuda"]
     subprocess.run(argv, env={**os.environ, "PYTHONPATH": "."}, check=True)

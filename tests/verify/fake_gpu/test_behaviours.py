@@ -21,6 +21,7 @@ BEHAVIOURS = [
     "own_point_operators_compute",
     "pytorch3d_computes",
     "a_papers_kernel_stops_the_run",
+    "an_extension_built_for_the_cpu_computes_or_stops",
     "a_child_with_its_own_search_path_sees_the_gpu",
 ]
 # A compiled module with the section in which nvcc puts kernels.
@@ -31,6 +32,18 @@ static PyObject* forward(PyObject* self, PyObject* x) { return PyLong_FromLong(4
 static PyMethodDef methods[] = {{"forward", forward, METH_O, 0}, {0}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "splat", 0, -1, methods};
 PyMODINIT_FUNC PyInit_splat(void) { return PyModule_Create(&module); }
+"""
+# One that names torch's library, has no kernels, and has a CPU path for only one function.
+CPU_EXTENSION = """\
+#include <Python.h>
+__attribute__((used)) static const char needed[] = "libc10.so";
+static PyObject* forward(PyObject* self, PyObject* x) { return PyNumber_Negative(x); }
+static PyObject* backward(PyObject* self, PyObject* x) {
+  return PyErr_Format(PyExc_RuntimeError, "x must be a CUDA tensor");
+}
+static PyMethodDef methods[] = {{"forward", forward, METH_O}, {"backward", backward, METH_O}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "splat_cpu", 0, -1, methods};
+PyMODINIT_FUNC PyInit_splat_cpu(void) { return PyModule_Create(&module); }
 """
 DISTRIBUTED = """\
 import os, torch
@@ -49,9 +62,10 @@ def python(cpu_prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fake-gpu")
     (headers,) = cpu_prefix.glob("include/python3*")
     write_files(folder / "lib" / headers.name / "site-packages", fake_gpu_site_files())
-    write_files(folder, {"splat.c": EXTENSION, "distributed.py": DISTRIBUTED})
-    compile_it = ["gcc", "-shared", "-fPIC", f"-I{headers}", "splat.c", "-o", "splat.so"]
-    subprocess.run(compile_it, cwd=folder, check=True)
+    write_files(folder, {"distributed.py": DISTRIBUTED})
+    for name, source in {"splat": EXTENSION, "splat_cpu": CPU_EXTENSION}.items():
+        gcc = ["gcc", "-shared", "-fPIC", f"-I{headers}", "-xc", "-", "-o", f"{name}.so"]
+        subprocess.run(gcc, input=source, text=True, cwd=folder, check=True)
 
     def run(*arguments, capability="9.0"):
         env = {"PYTHONUSERBASE": folder, "PYTHONPATH": folder, "ENVBUILD_FAKE_GPU": capability}

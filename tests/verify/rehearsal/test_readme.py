@@ -14,7 +14,7 @@ MAIN = ["test.py", "train.py", "tools/fit.py"]
         ("$ python train.py --lr 1 # fast", "python train.py --lr 1"),
         ("Then run `python train.py`.", "python train.py"),
         ("python train.py \\\n  --a 1 \\\n  --b 2", "python train.py --a 1 --b 2"),
-        ("python train.py -s <path to data> -n ${NAME} [--resume x]", "python train.py -s 0 -n 0"),
+        ("python train.py -s <path to data> -n ${NAME} [--resume x]", "python train.py -s 1 -n 1"),
         ("CUDA_VISIBLE_DEVICES=3 PYTHONPATH=. python train.py", "PYTHONPATH=. python train.py"),
         ("python train.py > log 2>&1 &", "python train.py"),
         ("torchrun --nproc_per_node=8 train.py", "torchrun --nproc_per_node=1 train.py"),
@@ -31,6 +31,12 @@ def test_a_command_is_made_runnable_or_passed_over(tmp_path, written, rehearsed)
     write_files(tmp_path, {"README.md": f"# Paper\n{written}\n", **scripts})
     commands = [command.text for command in readme_commands(tmp_path, MAIN)]
     assert commands == ([rehearsed] if rehearsed else [])
+
+
+def test_a_readme_beside_a_main_script_is_read_too(tmp_path):
+    write_files(tmp_path, {"torch/README.md": "python main.py"})
+    commands = readme_commands(tmp_path, ["torch/main.py", "other/main.py"])
+    assert commands == [Command("cd torch && python main.py", "torch/README.md:1")]
 
 
 def test_each_script_is_rehearsed_once_with_training_first_and_only_a_few(tmp_path):

@@ -148,7 +148,7 @@ def test_the_time_limit_ends_a_command_and_is_no_pass(rehearse):
 
 def test_endless_training_in_a_child_is_stopped_and_is_no_gpu_check(rehearse, cpu_prefix):
     files = {"train.py": TRAINING.format(move=".cuda()", caught="BaseException")}
-    check = rehearse(files, "while :; do PYTHONPATH=. python train.py; done", prefix=cpu_prefix)
+    check = rehearse(files, "PYTHONPATH=. python train.py; false", prefix=cpu_prefix, seconds=120)
     assert verdict(check) == ("passed", "trained a step", "enough steps"), check.reason
     rehearsed = rehearsed_by(check)
     assert (check.device, rehearsed.on, rehearsed.steps) == ("cpu", "fake GPU", 3)

@@ -23,6 +23,15 @@ from .hooks import after_import
 EXIT_INCOMPLETE = 3
 _NO_CPU_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the '\w*CPU' backend")
 
+# What a compiled function says to a tensor on the CPU, if it has no code for one.
+_WANTS_CUDA = re.compile(
+    r"(?i)must be (a )?CUDA|CPU (is )?not (supported|implemented)"
+    r"|not implemented (on|for) (the )?CPU|not compiled with (GPU|CUDA)"
+)
+# nvcc puts kernels into this section, and every extension of torch needs this library.
+_KERNEL_SECTION = b".nv_fatbin"
+_TORCH_LIBRARY = b"libc10.so"
+
 # Called with the kernel's name before the run stops. A rehearsal adds itself here.
 listeners: list[Callable[[str], None]] = []
 
@@ -56,10 +65,10 @@ def naming_missing_kernel() -> Iterator[None]:
         raise
 
 
-def _has_device_code(file: str) -> bool:
-    """Return whether a library names the section in which nvcc puts kernels."""
+def _holds_name(file: str, name: bytes) -> bool:
+    """Return whether a library holds a name, such as a section's or another library's."""
     with open(file, "rb") as library, mmap.mmap(library.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return data.rfind(b".nv_fatbin\0") >= 0
+        return data.rfind(name + b"\0") >= 0
 
 
 def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -70,6 +79,30 @@ def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         if any(tensor.is_cuda for tensor in places.tensors_in((args, kwargs))):
             stop_at(name)
         return function(*args, **kwargs)
+
+    return call
+
+
+def _on_cpu_path(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Wrap a compiled function so that it computes on the CPU, or stops the run if it cannot."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        arguments = places.tensors_in((args, kwargs))
+        gpus = [tensor.get_device() for tensor in arguments if tensor.is_cuda]
+        if not gpus:
+            return function(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            try:
+                result = function(*args, **kwargs)
+            except RuntimeError as error:
+                if _WANTS_CUDA.search(str(error)):
+                    stop_at(name)
+                raise
+            for tensor in places.tensors_in(result):
+                if not any(tensor is argument for argument in arguments):
+                    places.mark_storage(places.storage_of(tensor), gpus[0])
+        return result
 
     return call
 
@@ -96,12 +129,17 @@ def _change_compiled_module(module: ModuleType) -> None:
     for attribute, value in vars(module).items():
         if isinstance(value, BuiltinFunctionType):
             functions[attribute] = value
-    if name.startswith("pytorch3d."):  # each function has a CPU path, or says that it has none
-        for attribute, function in functions.items():
-            setattr(module, attribute, _as_one_operator(function))
-    elif functions and module.__file__ and _has_device_code(module.__file__):
-        for attribute, function in functions.items():
-            setattr(module, attribute, _guarded(function, f"{name}.{attribute}"))
+    if not functions or not module.__file__:
+        return
+    # Each function of PyTorch3D has a CPU path, or says that it has none.
+    if not name.startswith("pytorch3d.") and _holds_name(module.__file__, _KERNEL_SECTION):
+        wrap = _guarded
+    elif _holds_name(module.__file__, _TORCH_LIBRARY):
+        wrap = _on_cpu_path
+    else:
+        return
+    for attribute, function in functions.items():
+        setattr(module, attribute, wrap(function, f"{name}.{attribute}"))
 
 
 def _compute_own_point_operators(module: ModuleType) -> None:
