@@ -110,6 +110,13 @@ class LockedVersion:
 
 
 @dataclass(frozen=True)
+class InstalledModule:
+    """An environment shows that the subject, a top module, belongs to this package."""
+
+    package: str
+
+
+@dataclass(frozen=True)
 class NamedElsewhere:
     """A source that was set aside lists this package. It only explains an unknown import."""
 
@@ -239,6 +246,7 @@ ClaimValue: TypeAlias = (
     | VersionConstraint
     | OnceInstalled
     | LockedVersion
+    | InstalledModule
     | NamedElsewhere
     | BuiltLocally
     | UnfetchedSubmodule

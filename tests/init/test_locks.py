@@ -180,6 +180,7 @@ def test_a_venv_is_read_with_the_sources_of_what_was_built_by_hand(initialised, 
     write_files(tmp_path, {"raster/setup.py": "", "voxels/setup.py": ""})
     records = {
         "raster-1.0.dist-info/direct_url.json": direct(url=(tmp_path / "raster").as_uri()),
+        "raster-1.0.dist-info/RECORD": "splat_kernels.cpython-311-x86_64-linux-gnu.so,,",
         "voxels.egg-link": f"{tmp_path}/voxels/src\n../",
         "boxes-2.0.dist-info/direct_url.json": direct(url="https://example.org/b", vcs_info=vcs),
         "pytorch3d-0.7.6.dist-info/direct_url.json": direct(url="file:///gone/pytorch3d"),
@@ -191,7 +192,7 @@ def test_a_venv_is_read_with_the_sources_of_what_was_built_by_hand(initialised, 
     }
     write_files(site, records)
     files = {
-        "train.py": "import torch, pytorch3d, own_cuda",
+        "train.py": "import torch, pytorch3d, own_cuda, splat_kernels",
         "ops/setup.py": setup_py("own_ops", "own_cuda"),
     }
     result = initialised(files, "A100", source=venv)

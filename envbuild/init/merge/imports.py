@@ -7,6 +7,7 @@ from envbuild.init.claims import (
     BuildableProject,
     Claim,
     ImportedModule,
+    InstalledModule,
     RetiredImport,
     StartedProgram,
     UnfetchedSubmodule,
@@ -33,8 +34,15 @@ def add_imports(main: WorkingSet, optional: WorkingSet, claims: Sequence[Claim])
     for claim in claims:
         if isinstance(claim.value, BuildableProject):
             built_here |= claim.value.project.modules | claim.value.project.packages
+    installed = {c.subject: c.value.package for c in claims if isinstance(c.value, InstalledModule)}
     for module, imported in imports.items():
         if imported.use.need == Need.NONE or module in built_here or module in dropped:
+            continue
+        package = installed.get(module, "")
+        if package in main.dependencies or package in main.built_locally:
+            continue
+        if package in main.once_installed and not providers(module):
+            main.add(main.once_installed[package])
             continue
         is_listed = provider_among(module, [*main.dependencies, *main.conda])
         if not is_listed and not _has_fork(main, module):

@@ -15,6 +15,7 @@ from envbuild.core.errors import InputError, Location
 from envbuild.init.claims import (
     BuiltLocally,
     Claim,
+    InstalledModule,
     LockedVersion,
     PackageSource,
     Standing,
@@ -139,6 +140,8 @@ def pin_claims(repository: Repository, pins: Pins) -> Iterator[Claim]:
     if pins.conda:
         cause = "the conda packages of this list that nothing imports or asks for by name"
         yield reported(left_out(cause, Location(pins.conda[0].where.file)))
+    for module, owner in pins.modules.items():
+        yield Claim(module, InstalledModule(project_name(owner)), owner.where)
     for where in pins.unexplained:
         yield _unexplained_claim(where)
 

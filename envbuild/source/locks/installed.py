@@ -85,6 +85,8 @@ def _read_conda_records(prefix: Path, pins: Pins) -> Iterator[str]:
 def _read_python_record(record: Path, pins: Pins, where: Location, *, is_condas: bool) -> None:
     name, version = _name_and_version(record)
     release = Text.at(f"{name}=={version}", where)
+    for top_name in sorted(_top_names(record)):
+        pins.modules.setdefault(top_name.partition(".")[0], Text.at(name, where))
     direct = _read_json(record / "direct_url.json")
     url = str(direct.get("url", ""))
     installer = _read(record / "INSTALLER").strip()
@@ -121,9 +123,12 @@ def _name_and_version(record: Path) -> tuple[str, str]:
 
 
 def _top_names(record: Path) -> set[str]:
-    """Return the files and folders that a package put directly into site-packages."""
-    lines = _read(record / "RECORD").split("\n") + _read(record / "top_level.txt").split("\n")
-    return {re.split(r"[/,]", line)[0] for line in lines}
+    """Return a package's top modules, or its files and folders directly in site-packages."""
+    files = [record / "RECORD", record / "top_level.txt", record / "EGG-INFO/top_level.txt"]
+    if record.suffix == ".egg-link":
+        code = record.parent / _read(record).partition("\n")[0]
+        files += code.glob("*.egg-info/top_level.txt")
+    return {re.split(r"[/,]", line)[0] for file in files for line in _read(file).split("\n")}
 
 
 def _is_compiled(entry: Path) -> bool:

@@ -52,6 +52,8 @@ class Pins:
     from_conda: list[Text] = field(default_factory=list)
     hand_built: list[HandBuilt] = field(default_factory=list)
     unexplained: list[Location] = field(default_factory=list)
+    # The package of each top module.
+    modules: dict[str, Text] = field(default_factory=dict)
 
     def note_wheels(self, files: list[str]) -> None:
         """Remember which Pythons one package's files serve, if they are bound to any."""
