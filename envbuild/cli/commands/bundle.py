@@ -21,6 +21,7 @@ def command(
     wheels_only: options.WheelsOnly = False,
     compiled_only: options.CompiledOnly = False,
     with_sources: options.WithSources = False,
+    sign: options.Sign = None,
     json: options.Json = False,
 ) -> None:
     """Write and audit the offline bundle, with no image and no smoke test."""
@@ -32,9 +33,11 @@ def command(
     from envbuild.core.report import EXIT_CODES
     from envbuild.pipeline.build import Options
     from envbuild.pipeline.commands.bundle import bundle_alone
+    from envbuild.store.signatures import load_key
 
     packing = packing_of(split, since, wheels_only, compiled_only, with_sources)
-    build_options = Options(out, packing, engine, allow_ptx=allow_ptx)
+    key = load_key(sign) if sign else None
+    build_options = Options(out, packing, engine, allow_ptx=allow_ptx, sign_key=key)
     request = one_request(recipe, build_options, without, sources, locked=locked, offline=offline)
     files, gaps = bundle_alone(request)
     if json:

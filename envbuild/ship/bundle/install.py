@@ -1,5 +1,6 @@
 """Install a bundle on this machine the way its users do: with its own install.sh."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from envbuild.ship.bundle.activate import RECORDS
 from envbuild.ship.bundle.alias import installable_path
 from envbuild.ship.bundle.manifest import INSTALL, SUMS
 from envbuild.ship.bundle.reading import Bundle, BundleFolder, open_bundle
+from envbuild.store.signatures import SIGNERS
 
 # What to do instead with a kind of bundle that has no install.sh.
 _FIX_BY_KIND = {
@@ -25,7 +27,8 @@ Runner = Callable[[Sequence[str], Path], tuple[int, str]]
 
 
 def _run_unconfined(argv: Sequence[str], folder: Path) -> tuple[int, str]:
-    result = run_program(argv, merged=True)
+    # The user's own build needs no signature, and the caller checks anyone else's beforehand.
+    result = run_program(argv, env={**os.environ, SIGNERS: ""}, merged=True)
     return result.returncode, result.stdout
 
 
@@ -38,9 +41,7 @@ def install_bundle(
     """
     scratch.mkdir(parents=True, exist_ok=True)
     with open_bundle(bundle) as opened, tempfile.TemporaryDirectory(dir=scratch) as unpacked:
-        kind = opened.manifest.kind
-        if kind in _FIX_BY_KIND:
-            raise InputError(f"a {kind} has no {INSTALL}", _FIX_BY_KIND[kind], opened.where)
+        require_installer(opened)
         if isinstance(opened, BundleFolder):
             folder = opened.path.absolute()
         else:
@@ -52,6 +53,13 @@ def install_bundle(
         if exit_code:
             raise _install_error(exit_code, output, log, opened.where)
     return prefix / RECORDS
+
+
+def require_installer(bundle: Bundle) -> None:
+    """Refuse a delta or a wheelhouse, and say what to do with it."""
+    kind = bundle.manifest.kind
+    if kind in _FIX_BY_KIND:
+        raise InputError(f"a {kind} has no {INSTALL}", _FIX_BY_KIND[kind], bundle.where)
 
 
 def _install_error(exit_code: int, output: str, log: Path, where: Location) -> EnvbuildError:
