@@ -33,6 +33,7 @@ from envbuild.ship.bundle.members import (
 from envbuild.ship.bundle.requirements import required_by, requirements_text, wheels_of
 from envbuild.ship.bundle.system import apt_programs, packages_for_programs, system_packages
 from envbuild.ship.bundle.toolchain_packages import toolchain_package
+from envbuild.ship.cluster.job_script import job_script
 from envbuild.ship.image.activation import activation
 from envbuild.ship.image.sbom import sbom
 from envbuild.store.asset_downloads import plain_name
@@ -164,6 +165,7 @@ def _installer_members(environment: Environment, cache: Cache) -> Iterator[Membe
     variables, name, lock = activation(environment, cache), environment.name, environment.lock
     yield text_member("tools/activate", activate_script(variables, name, lock))
     yield text_member("tools/module.lua", module_file(variables, name, lock))
+    yield text_member("tools/job.sbatch", job_script(name, lock.torch.cuda, installed="@PREFIX@"))
     yield text_member("tools/versions.sh", render("bundle/versions.sh", records=RECORDS))
     for script in Path(__file__).with_name("inside").glob("*.py"):
         yield text_member(f"tools/inside/{script.name}", script.read_bytes())

@@ -1,31 +1,29 @@
 """Files to start from on a cluster: an sbatch script, a Kubernetes Job and a CI workflow."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import METADATA, PREFIX
-
-# Kubernetes copies a Job's name into a label, which holds no more.
-_LONGEST_NAME = 63
+from envbuild.ship.cluster.job_script import job_name, job_script
 
 
 def cluster_files(
     name: str, cuda: str | None, cells: Sequence[Mapping[str, str]]
 ) -> dict[str, str]:
     """Return the text of each file, by name. `cells` are the builds of the CI workflow."""
-    slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:_LONGEST_NAME].strip("-")
+    slug = job_name(name)
     probe = [f"{PREFIX}/bin/python", f"{METADATA}/smoke.py"]
     if cuda:
         probe.append("--require-gpu")
     quoted_cells = []
     for cell in cells:
         quoted_cells.append({key: _workflow_string(value) for key, value in cell.items()})
-    return {
+    files = {
         file: render(f"cluster/{file}", slug=slug, cuda=cuda, probe=probe, cells=quoted_cells)
-        for file in ("job.sbatch", "job.yaml", "ci.yml")
+        for file in ("job.yaml", "ci.yml")
     }
+    return {"job.sbatch": job_script(name, cuda), **files}
 
 
 def _workflow_string(text: str) -> str:

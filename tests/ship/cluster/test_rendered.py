@@ -8,6 +8,7 @@ import yaml
 
 from envbuild.ship.cluster.files import cluster_files
 from envbuild.solve.plan.ci_matrix import ci_cells
+from tests.support.common import write_files
 from tests.support.recipes import load_plan, load_plans
 from tests.support.registry import needs
 
@@ -68,6 +69,15 @@ def test_the_sbatch_script_starts_apptainer_or_pyxis(rendered):
     assert called[-2:] == ["python", "a b.py"]
 
 
+@pytest.mark.parametrize("activate", ["bin/activate", "activate"], ids=["prefix", "site"])
+def test_the_sbatch_script_activates_an_installed_bundle(rendered, activate):
+    folder = rendered(CUDA)
+    write_files(folder / "env", {activate: "CONDA_PREFIX=/lab/2"})
+    called = arguments_of("srun", ["bash", "job.sbatch"], folder, INSTALLED="env")
+    assert called[-3:] == ["python", "/lab/2/share/envbuild/smoke.py", "--require-gpu"]
+    assert subprocess.run(["env", "INSTALLED=.", "bash", "job.sbatch"]).returncode == 2
+
+
 @pytest.mark.parametrize(("text", "gpus"), [(CUDA, 1), (CPU, None)], ids=["cuda", "cpu"])
 def test_the_job_asks_for_a_gpu_only_with_cuda(rendered, text, gpus):
     folder = rendered(text, file=f"1.0_{'x' * 58}-long.yaml")
@@ -75,6 +85,10 @@ def test_the_job_asks_for_a_gpu_only_with_cuda(rendered, text, gpus):
     assert job["metadata"]["name"] == f"1-0-{'x' * 58}"
     (container,) = job["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
+    volumes = {volume["name"]: volume for volume in job["spec"]["template"]["spec"]["volumes"]}
+    mounted = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
+    assert "persistentVolumeClaim" in mounted[container["workingDir"]]
+    assert mounted["/data"]["persistentVolumeClaim"]["readOnly"]
     assert container["command"] == PROBE + ["--require-gpu"] * bool(gpus)
 
 

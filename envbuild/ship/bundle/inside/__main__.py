@@ -75,10 +75,11 @@ def write_activate(staged: Path, prefix: Path) -> None:
     target.write_text(text.replace("@PREFIX@", shlex.quote(str(prefix)), 1), "utf-8")
 
 
-def write_module_file(records: Path, prefix: Path) -> None:
-    """Write the Lmod module file. install.sh allows no character in a prefix that Lua escapes."""
-    text = Path("tools/module.lua").read_text("utf-8")
-    (records / "module.lua").write_text(text.replace("@PREFIX@", str(prefix), 1), "utf-8")
+def write_cluster_files(records: Path, prefix: Path) -> None:
+    """Write the module file and the job script. A prefix has no character that needs quotes."""
+    for name in ("module.lua", "job.sbatch"):
+        text = Path("tools", name).read_text("utf-8")
+        (records / name).write_text(text.replace("@PREFIX@", str(prefix), 1), "utf-8")
 
 
 def store_conda_packages(files: list[str], work: Path, entries: dict[Path, Path]) -> bool:
@@ -175,7 +176,7 @@ def main() -> None:
         (records / _COMPILED).touch()
     install_assets(manifest["assets"], staged, earlier)
     write_activate(staged, prefix)
-    write_module_file(records, prefix)
+    write_cluster_files(records, prefix)
     for name in [*manifest["probe"], "lock.json", "sbom.cdx.json", "manifest.json", "SHA256SUMS"]:
         copy(Path(name), records / name)
     if earlier:
