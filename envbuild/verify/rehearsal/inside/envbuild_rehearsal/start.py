@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -33,6 +34,7 @@ def main(folder: str, command: str) -> None:
     _use_as_user_site()
     os.environ["PATH"] = f"{_SITE / 'bin'}:{os.environ['PATH']}"
     os.environ["ENVBUILD_REHEARSAL_LEADER"] = str(os.getpid())
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # or the command would inherit Python's choice
     shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
     os.execv(shell, [shell, "-c", command])
 
