@@ -29,7 +29,7 @@ app = typer.Typer(
 # The modules of `commands`. `help.py` groups them, and has an example of each.
 _COMMAND_MODULES = (
     "make list_ check lock render bundle verify audit smoke run publish init scan port doctor cache"
-    " export schema add remove why"
+    " export schema add remove why download compile"
 )
 
 

@@ -13,7 +13,7 @@ _COMMAND_GROUPS = {
     "Build and use an environment": "make run list",
     "Change its packages": "add remove why",
     "Prepare a repository": "init scan port schema",
-    "Do one step of the build": "check lock bundle audit smoke",
+    "Do one step of the build": "check lock download compile bundle audit smoke",
     "Take it to other machines": "verify publish render export",
 }
 _OPTION_GROUPS = {
@@ -55,6 +55,8 @@ EXAMPLES = {
     "add": ['envbuild add . einops "timm<1"', "envbuild add . --apt libgl1"],
     "remove": ["envbuild remove . einops"],
     "why": ["envbuild why . protobuf"],
+    "download": ["envbuild download paper.yaml"],
+    "compile": ["envbuild compile paper.yaml --missing", "envbuild compile paper.yaml pytorch3d"],
     "bundle": ["envbuild bundle paper.yaml --since old/paper.tar"],
     "audit": ["envbuild audit dist/paper.tar --gpu H100 --driver 535.54"],
     "smoke": ["envbuild smoke dist/paper.tar --require-gpu"],

@@ -17,7 +17,8 @@ from envbuild.pipeline.steps.debian import renewing_debian
 from envbuild.pipeline.steps.layers import make_layers
 from envbuild.ship.cluster.devcontainer import devcontainer
 from envbuild.ship.cluster.files import cluster_files
-from envbuild.solve.plan.ci_matrix import ci_cells
+from envbuild.ship.cluster.kubernetes_build import kubernetes_build
+from envbuild.solve.plan.ci_matrix import cell_argument, ci_cells
 
 # Holds the hash of each file as it was rendered, to detect the user's edits.
 _RECORD = ".rendered.json"
@@ -44,6 +45,10 @@ def _render(request: Request, *, force: bool) -> list[Path]:
             else:
                 texts[name] = content.decode()
         texts |= cluster_files(request.name, plan.cuda, ci_cells(plan, request.without))
+        compiled = [job.name for job in build.jobs if not job.is_wheel]
+        texts["build.yaml"] = kubernetes_build(
+            request.name, cell_argument(plan), request.without, compiled
+        )
         texts["devcontainer.json"] = devcontainer(request.name, plan.cuda)
         hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
         edited = [] if force else _edited_files(folder, hashes)

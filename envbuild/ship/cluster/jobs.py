@@ -44,7 +44,7 @@ _CONTROLLER_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "S
 _USUAL_WAITS = {"None", "Priority", "Resources"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task(Generic[Result]):
     """A task is a function to run as a job, and the resources that it asks for.
 
@@ -60,6 +60,8 @@ class Task(Generic[Result]):
     gpu: bool = False
     # Whether it must run on `node` itself, and not on just any node of that partition.
     pinned: bool = False
+    # The tasks that must succeed before this one is sent. They come earlier in the list.
+    after: tuple["Task[Any]", ...] = ()
 
 
 def run_tasks(tasks: Sequence[Task[Result]], out: Path) -> list[Result | EnvbuildError]:
@@ -73,30 +75,79 @@ def run_tasks(tasks: Sequence[Task[Result]], out: Path) -> list[Result | Envbuil
         raise InputError(cause, "Give another --out.", Location(str(out)))
     logs.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=logs))
-    jobs: dict[int, submitit.Job[Any]] = {}
-    outcomes: dict[int, Result | EnvbuildError] = {}
+    batch = _Batch(tasks, folder)
     try:
-        for index, task in enumerate(tasks):
-            jobs[index] = _submit(task, folder)
-            note(f"{task.name}: job {jobs[index].job_id}, log {jobs[index].paths.stdout}")
-        queue = _SlurmQueue(folder)
-        while len(outcomes) < len(jobs):
+        batch.submit_ready()
+        while len(batch.outcomes) < len(tasks):
             time.sleep(_POLL)
-            queue.refresh()
-            for index in sorted(jobs.keys() - outcomes.keys()):
-                try:
-                    if queue.has_ended(jobs[index], tasks[index].name):
-                        outcomes[index] = _read_result(jobs[index])
-                        note(f"{tasks[index].name}: finished")
-                except EnvbuildError as error:
-                    outcomes[index] = error
-                    warn(f"{tasks[index].name}: {error.cause}")
+            batch.collect_ended()
+            batch.submit_ready()
     finally:
-        unfinished = [job.job_id for index, job in jobs.items() if index not in outcomes]
-        if unfinished:
+        batch.cancel_unfinished()
+    return [batch.outcomes[task] for task in tasks]
+
+
+class _Batch(Generic[Result]):
+    """This is the state of one `run_tasks`. A task waits, then has a job, and then an outcome."""
+
+    def __init__(self, tasks: Sequence[Task[Result]], folder: Path) -> None:
+        self._folder = folder
+        self._queue = _SlurmQueue(folder)
+        self._waiting = list(tasks)
+        self._running: dict[Task[Result], submitit.Job[Any]] = {}
+        self.outcomes: dict[Task[Result], Result | EnvbuildError] = {}
+
+    def submit_ready(self) -> None:
+        """Send each task whose earlier ones have succeeded. Give up one that needs a failed one."""
+        for task in list(self._waiting):
+            if error := self._failure_before(task):
+                self._waiting.remove(task)
+                self.outcomes[task] = error
+                note(f"{task.name}: not started, as a job that it needs has failed")
+            elif all(earlier in self.outcomes for earlier in task.after):
+                self._waiting.remove(task)
+                self._start(task)
+
+    def _failure_before(self, task: Task[Result]) -> EnvbuildError | None:
+        for earlier in task.after:
+            outcome = self.outcomes.get(earlier)
+            if isinstance(outcome, EnvbuildError):
+                return outcome
+        return None
+
+    def _start(self, task: Task[Result]) -> None:
+        """Send a task. If Slurm refuses it, that must not cancel the jobs that it has taken."""
+        try:
+            job = self._running[task] = _submit(task, self._folder)
+        except EnvbuildError as error:
+            if not self._running and not self.outcomes:
+                raise  # it would refuse the others for the same reason
+            self._fail(task, error)
+        else:
+            note(f"{task.name}: job {job.job_id}, log {job.paths.stdout}")
+
+    def collect_ended(self) -> None:
+        """Record the outcome of each job that has ended."""
+        self._queue.refresh()
+        for task, job in list(self._running.items()):
+            try:
+                if not self._queue.has_ended(job, task.name):
+                    continue
+                self.outcomes[task] = _read_result(job)
+                note(f"{task.name}: finished")
+            except EnvbuildError as error:
+                self._fail(task, error)
+            del self._running[task]
+
+    def _fail(self, task: Task[Result], error: EnvbuildError) -> None:
+        self.outcomes[task] = error
+        warn(f"{task.name}: {error.cause}")
+
+    def cancel_unfinished(self) -> None:
+        """Cancel the jobs that are still in the queue."""
+        if self._running:
             with suppress(EnvbuildError):
-                ask_slurm("scancel", *unfinished)
-    return [outcomes[index] for index in range(len(tasks))]
+                ask_slurm("scancel", *(job.job_id for job in self._running.values()))
 
 
 def _submit(task: Task[Any], folder: Path) -> "submitit.Job[Any]":
@@ -145,7 +196,9 @@ def _run_on_node(work: Callable[[], Result]) -> Result | EnvbuildError:
         with listening(log):
             return work()
     except EnvbuildError as error:
-        return error
+        # A subclass with other arguments, such as that of a failed compile, cannot be unpickled.
+        kind = InputError if isinstance(error, InputError) else EnvbuildError
+        return kind(error.cause, error.fix, error.where)
     except OSError as error:
         return EnvbuildError(
             str(error), "The nodes need the same paths as this machine, with room."

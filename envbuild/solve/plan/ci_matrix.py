@@ -16,11 +16,16 @@ from envbuild.solve.plan.planning import plan_cell
 def ci_cells(plan: Plan, without: Sequence[str]) -> list[dict[str, str]]:
     """Return the rows of the workflow's matrix. The twin's row holds the text of its recipe."""
     recipe = _as_argument(plan.file)
-    argument = f"{recipe}@{plan.cell.label}" if plan.cell.label else recipe
-    rows = [_row(plan, argument, without)]
+    rows = [_row(plan, cell_argument(plan), without)]
     if twin := _twin(plan):
         rows.append(_row(twin, f"{plan.name}-twin.yaml", without, _twin_text(twin, recipe)))
     return sorted(rows, key=lambda row: row["device"])
+
+
+def cell_argument(plan: Plan) -> str:
+    """Return the argument that names this very cell in a checkout of the current folder."""
+    recipe = _as_argument(plan.file)
+    return f"{recipe}@{plan.cell.label}" if plan.cell.label else recipe
 
 
 def _row(plan: Plan, recipe: str, without: Sequence[str], twin_text: str = "") -> dict[str, str]:

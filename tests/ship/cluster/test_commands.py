@@ -5,24 +5,21 @@ import subprocess
 import pytest
 
 from envbuild.ship.cluster.files import cluster_files
-from tests.support.common import ENVBUILD, envbuild, envbuild_json
+from tests.support.common import envbuild, envbuild_json
 from tests.support.images import variant_of_cpu_pt200
 
 MATRIX = "matrix:\n  env: [{CELL: a}, {CELL: b}]\n"
 
 
-def test_each_cells_error_comes_back_from_its_job(slurm, tmp_path):
+@pytest.mark.parametrize("option", ["--locked", "--offline"])
+def test_the_login_node_says_that_a_cell_has_no_lock(slurm, tmp_path, option):
     (tmp_path / "unlocked.yaml").write_text(f"cuda: cpu\n{MATRIX}")
-    result = subprocess.run(
-        [*ENVBUILD, "make", "unlocked.yaml", "--slurm", "--locked"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode != 0
-    for cell in "ab":
-        assert f"warning: unlocked-env-cell-{cell}: " in result.stderr
-    assert "--locked" in result.stderr and "Traceback" not in result.stderr
+    results = envbuild_json("make", "unlocked.yaml", "--slurm", option, expect=1, cwd=tmp_path)
+    assert [(result["name"], result["error"]["file"]) for result in results] == [
+        (name, str(tmp_path / f"{name}.lock.json"))
+        for name in ("unlocked-env-cell-a", "unlocked-env-cell-b")
+    ]
+    assert not (tmp_path / "dist/slurm").exists()  # no job was sent
 
 
 def test_smoke_of_a_target_that_no_node_finds_is_bad_input(slurm, tmp_path):

@@ -138,6 +138,23 @@ def test_a_job_that_slurm_refuses(slurm, tmp_path):
         run_tasks([task("greedy", os.getpid, gpu=True)], tmp_path)
 
 
+def test_a_task_waits_for_those_that_it_needs_and_a_failure_stops_no_other(slurm, tmp_path):
+    made = tmp_path / "made"
+    first = task("first", lambda: made.write_text("here"))
+    refused = task("refused", os.getpid, gpu=True)
+    needs_refused = task("needs-refused", (tmp_path / "ran").touch, after=(first, refused))
+    tasks = [
+        first,
+        refused,
+        task("second", made.read_text, after=(first,)),
+        needs_refused,
+        task("last", (tmp_path / "ran").touch, after=(needs_refused,)),
+    ]
+    _, refusal, second, *stopped = run_tasks(tasks, tmp_path)
+    assert second == "here" and isinstance(refusal, EnvbuildError)
+    assert stopped == [refusal, refusal] and not (tmp_path / "ran").exists()
+
+
 def test_a_log_folder_that_slurm_would_misread(tmp_path):
     with pytest.raises(InputError, match="cannot write logs"):
         run_tasks([], tmp_path / "100%j")

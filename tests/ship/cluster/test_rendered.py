@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from envbuild.ship.cluster.files import cluster_files
+from envbuild.ship.cluster.kubernetes_build import kubernetes_build
 from envbuild.solve.plan.ci_matrix import ci_cells
 from tests.support.common import write_files
 from tests.support.recipes import load_plan, load_plans
@@ -93,19 +94,36 @@ def test_the_job_asks_for_a_gpu_only_with_cuda(rendered, text, gpus):
 
 
 def made_by_ci(folder, gpu_runner=""):
-    """The arguments of `envbuild` in each cell of the matrix."""
-    job = yaml.safe_load((folder / "ci.yml").read_text())["jobs"]["make"]
-    (script,) = (step["run"] for step in job["steps"] if step.get("name") == "Make")
+    """The arguments of `envbuild make` in each cell of the matrix."""
+    needs("jq")
+    jobs = yaml.safe_load((folder / "ci.yml").read_text())["jobs"]
+    for step in jobs["plan"]["steps"]:
+        if "TWIN" in step.get("env", ()):  # it writes the twin's recipe
+            argv = ["bash", "-ec", step["run"]]
+            arguments_of("envbuild", argv, folder, RUNNER_TEMP=str(folder), **step["env"])
+    (script,) = (step["run"] for step in jobs["make"]["steps"] if step.get("name") == "Make")
     return {
         cell["device"]: arguments_of(
             "envbuild",
             ["bash", "-ec", script],
             folder,
+            RUNNER_TEMP=str(folder),
             REQUIRE_GPU=gpu_runner * (cell["device"] == "cuda"),
             **{key.upper(): value for key, value in cell.items()},
         )
-        for cell in job["strategy"]["matrix"]["include"]
+        for cell in jobs["make"]["strategy"]["matrix"]["include"]
     }
+
+
+def test_kubernetes_gets_a_job_for_each_wheel_and_expands_nothing():
+    text = kubernetes_build("x" * 70, "./it's $(HOME) 点云.yaml", ["big"], ["ops", "knn-cuda"])
+    jobs = list(yaml.safe_load_all(text))
+    assert [job["metadata"]["labels"]["step"] for job in jobs] == ["wheel", "wheel", "make"]
+    names = {job["metadata"]["name"] for job in jobs}
+    assert len(names) == 3 and max(map(len, names)) <= 63
+    commands = [job["spec"]["template"]["spec"]["containers"][0]["command"] for job in jobs]
+    assert commands[1][:4] == ["envbuild", "compile", "./it's $$(HOME) 点云.yaml", "knn-cuda"]
+    assert all(command[-2:] == ["--without", "big"] for command in commands)
 
 
 @pytest.mark.parametrize("text", [CUDA, CPU], ids=["cuda", "cpu"])

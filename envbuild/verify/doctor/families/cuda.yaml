@@ -1,0 +1,148 @@
+# CUDA's errors. The names and numbers are those of driver_types.h in CUDA 13, and each text is what
+# cudaGetErrorString returns. 4 to 8 are left out: before CUDA 10.1 they meant other errors.
+format: 1
+title: CUDA
+prefix: cudaError
+by_number_or_name:
+  - "CUDA error {error}"  # spacing and case are ignored, so this also finds cudaErrorAssert
+  - "CUDA error: {error}"
+  - "CUDA error code {error}"
+  - "CUDA error code: {error}"
+  - "CUDA error code={error}"
+  - "CUDA failure {error}"
+  - "cuda execution failed with error {error}"
+  - "cudaGetDeviceCount returned {error}"
+  - "cudaGetDeviceCount() ... ? Error {error}"
+by_text:
+  - "CUDA error: {text}"
+  - "CUDA driver error: {text}"
+  - "CUDA kernel failed: {text}"
+  - "cuda runtime error ({number}) : {text}"
+errors:
+  - {number: 1, name: cudaErrorInvalidValue, text: "invalid argument"}
+  - {number: 2, name: cudaErrorMemoryAllocation, text: "out of memory"}
+  - {number: 3, name: cudaErrorInitializationError, text: "initialization error"}
+  - {number: 9, name: cudaErrorInvalidConfiguration, text: "invalid configuration argument"}
+  - {number: 12, name: cudaErrorInvalidPitchValue}
+  - {number: 13, name: cudaErrorInvalidSymbol}
+  - {number: 16, name: cudaErrorInvalidHostPointer}
+  - {number: 17, name: cudaErrorInvalidDevicePointer, text: "invalid device pointer"}
+  - {number: 18, name: cudaErrorInvalidTexture}
+  - {number: 19, name: cudaErrorInvalidTextureBinding}
+  - {number: 20, name: cudaErrorInvalidChannelDescriptor}
+  - {number: 21, name: cudaErrorInvalidMemcpyDirection}
+  - {number: 22, name: cudaErrorAddressOfConstant}
+  - {number: 23, name: cudaErrorTextureFetchFailed}
+  - {number: 24, name: cudaErrorTextureNotBound}
+  - {number: 25, name: cudaErrorSynchronizationError}
+  - {number: 26, name: cudaErrorInvalidFilterSetting}
+  - {number: 27, name: cudaErrorInvalidNormSetting}
+  - {number: 28, name: cudaErrorMixedDeviceExecution}
+  - {number: 31, name: cudaErrorNotYetImplemented}
+  - {number: 32, name: cudaErrorMemoryValueTooLarge}
+  - {number: 34, name: cudaErrorStubLibrary, text: "CUDA driver is a stub library"}
+  - {number: 35, name: cudaErrorInsufficientDriver, text: "CUDA driver version is insufficient for CUDA runtime version"}
+  - {number: 36, name: cudaErrorCallRequiresNewerDriver, text: "API call is not supported in the installed CUDA driver"}
+  - {number: 37, name: cudaErrorInvalidSurface}
+  - {number: 43, name: cudaErrorDuplicateVariableName}
+  - {number: 44, name: cudaErrorDuplicateTextureName}
+  - {number: 45, name: cudaErrorDuplicateSurfaceName}
+  - {number: 46, name: cudaErrorDevicesUnavailable, text: "CUDA-capable device(s) is/are busy or unavailable"}
+  - {number: 49, name: cudaErrorIncompatibleDriverContext}
+  - {number: 52, name: cudaErrorMissingConfiguration}
+  - {number: 53, name: cudaErrorPriorLaunchFailure}
+  - {number: 65, name: cudaErrorLaunchMaxDepthExceeded}
+  - {number: 66, name: cudaErrorLaunchFileScopedTex}
+  - {number: 67, name: cudaErrorLaunchFileScopedSurf}
+  - {number: 68, name: cudaErrorSyncDepthExceeded}
+  - {number: 69, name: cudaErrorLaunchPendingCountExceeded}
+  - {number: 98, name: cudaErrorInvalidDeviceFunction, text: "invalid device function"}
+  - {number: 100, name: cudaErrorNoDevice, text: "no CUDA-capable device is detected"}
+  - {number: 101, name: cudaErrorInvalidDevice, text: "invalid device ordinal"}
+  - {number: 102, name: cudaErrorDeviceNotLicensed}
+  - {number: 103, name: cudaErrorSoftwareValidityNotEstablished}
+  - {number: 127, name: cudaErrorStartupFailure}
+  - {number: 200, name: cudaErrorInvalidKernelImage, text: "device kernel image is invalid"}
+  - {number: 201, name: cudaErrorDeviceUninitialized}
+  - {number: 205, name: cudaErrorMapBufferObjectFailed}
+  - {number: 206, name: cudaErrorUnmapBufferObjectFailed}
+  - {number: 207, name: cudaErrorArrayIsMapped}
+  - {number: 208, name: cudaErrorAlreadyMapped}
+  - {number: 209, name: cudaErrorNoKernelImageForDevice, text: "no kernel image is available for execution on the device"}
+  - {number: 210, name: cudaErrorAlreadyAcquired}
+  - {number: 211, name: cudaErrorNotMapped}
+  - {number: 212, name: cudaErrorNotMappedAsArray}
+  - {number: 213, name: cudaErrorNotMappedAsPointer}
+  - {number: 214, name: cudaErrorECCUncorrectable, text: "uncorrectable ECC error encountered"}
+  - {number: 215, name: cudaErrorUnsupportedLimit}
+  - {number: 216, name: cudaErrorDeviceAlreadyInUse}
+  - {number: 217, name: cudaErrorPeerAccessUnsupported}
+  - {number: 218, name: cudaErrorInvalidPtx, text: "a PTX JIT compilation failed"}
+  - {number: 219, name: cudaErrorInvalidGraphicsContext}
+  - {number: 220, name: cudaErrorNvlinkUncorrectable, text: "uncorrectable NVLink error detected during the execution"}
+  - {number: 221, name: cudaErrorJitCompilerNotFound, text: "PTX JIT compiler library not found"}
+  - {number: 222, name: cudaErrorUnsupportedPtxVersion, text: "the provided PTX was compiled with an unsupported toolchain"}
+  - {number: 223, name: cudaErrorJitCompilationDisabled}
+  - {number: 224, name: cudaErrorUnsupportedExecAffinity}
+  - {number: 225, name: cudaErrorUnsupportedDevSideSync}
+  - {number: 226, name: cudaErrorContained}
+  - {number: 300, name: cudaErrorInvalidSource}
+  - {number: 301, name: cudaErrorFileNotFound}
+  - {number: 302, name: cudaErrorSharedObjectSymbolNotFound}
+  - {number: 303, name: cudaErrorSharedObjectInitFailed}
+  - {number: 304, name: cudaErrorOperatingSystem, text: "OS call failed or operation not supported on this OS"}
+  - {number: 400, name: cudaErrorInvalidResourceHandle, text: "invalid resource handle"}
+  - {number: 401, name: cudaErrorIllegalState}
+  - {number: 402, name: cudaErrorLossyQuery}
+  - {number: 500, name: cudaErrorSymbolNotFound}
+  - {number: 600, name: cudaErrorNotReady}
+  - {number: 700, name: cudaErrorIllegalAddress, text: "an illegal memory access was encountered"}
+  - {number: 701, name: cudaErrorLaunchOutOfResources, text: "too many resources requested for launch"}
+  - {number: 702, name: cudaErrorLaunchTimeout, text: "the launch timed out and was terminated"}
+  - {number: 703, name: cudaErrorLaunchIncompatibleTexturing}
+  - {number: 704, name: cudaErrorPeerAccessAlreadyEnabled}
+  - {number: 705, name: cudaErrorPeerAccessNotEnabled}
+  - {number: 708, name: cudaErrorSetOnActiveProcess}
+  - {number: 709, name: cudaErrorContextIsDestroyed}
+  - {number: 710, name: cudaErrorAssert, text: "device-side assert triggered"}
+  - {number: 711, name: cudaErrorTooManyPeers}
+  - {number: 712, name: cudaErrorHostMemoryAlreadyRegistered}
+  - {number: 713, name: cudaErrorHostMemoryNotRegistered}
+  - {number: 714, name: cudaErrorHardwareStackError, text: "hardware stack error"}
+  - {number: 715, name: cudaErrorIllegalInstruction, text: "an illegal instruction was encountered"}
+  - {number: 716, name: cudaErrorMisalignedAddress, text: "misaligned address"}
+  - {number: 717, name: cudaErrorInvalidAddressSpace, text: "operation not supported on global/shared address space"}
+  - {number: 718, name: cudaErrorInvalidPc, text: "invalid program counter"}
+  - {number: 719, name: cudaErrorLaunchFailure, text: "unspecified launch failure"}
+  - {number: 720, name: cudaErrorCooperativeLaunchTooLarge}
+  - {number: 721, name: cudaErrorTensorMemoryLeak}
+  - {number: 800, name: cudaErrorNotPermitted}
+  - {number: 801, name: cudaErrorNotSupported, text: "operation not supported"}
+  - {number: 802, name: cudaErrorSystemNotReady, text: "system not yet initialized"}
+  - {number: 803, name: cudaErrorSystemDriverMismatch, text: "system has unsupported display driver / cuda driver combination"}
+  - {number: 804, name: cudaErrorCompatNotSupportedOnDevice, text: "forward compatibility was attempted on non supported HW"}
+  - {number: 805, name: cudaErrorMpsConnectionFailed, text: "MPS client failed to connect to the MPS control daemon or the MPS server"}
+  - {number: 806, name: cudaErrorMpsRpcFailure}
+  - {number: 807, name: cudaErrorMpsServerNotReady, text: "MPS server is not ready to accept new MPS client requests"}
+  - {number: 808, name: cudaErrorMpsMaxClientsReached}
+  - {number: 809, name: cudaErrorMpsMaxConnectionsReached}
+  - {number: 810, name: cudaErrorMpsClientTerminated}
+  - {number: 811, name: cudaErrorCdpNotSupported}
+  - {number: 812, name: cudaErrorCdpVersionMismatch}
+  - {number: 900, name: cudaErrorStreamCaptureUnsupported, text: "operation not permitted when stream is capturing"}
+  - {number: 901, name: cudaErrorStreamCaptureInvalidated, text: "operation failed due to a previous error during capture"}
+  - {number: 902, name: cudaErrorStreamCaptureMerge}
+  - {number: 903, name: cudaErrorStreamCaptureUnmatched}
+  - {number: 904, name: cudaErrorStreamCaptureUnjoined}
+  - {number: 905, name: cudaErrorStreamCaptureIsolation}
+  - {number: 906, name: cudaErrorStreamCaptureImplicit}
+  - {number: 907, name: cudaErrorCapturedEvent}
+  - {number: 908, name: cudaErrorStreamCaptureWrongThread}
+  - {number: 909, name: cudaErrorTimeout}
+  - {number: 910, name: cudaErrorGraphExecUpdateFailure}
+  - {number: 911, name: cudaErrorExternalDevice}
+  - {number: 912, name: cudaErrorInvalidClusterSize}
+  - {number: 913, name: cudaErrorFunctionNotLoaded}
+  - {number: 914, name: cudaErrorInvalidResourceType}
+  - {number: 915, name: cudaErrorInvalidResourceConfiguration}
+  - {number: 999, name: cudaErrorUnknown, text: "unknown error"}
