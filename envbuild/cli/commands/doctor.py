@@ -46,6 +46,11 @@ def _show_log(log: str, json: bool) -> bool:
         print_json(diagnosis)
     elif diagnosis.findings:
         print_findings(diagnosis.findings)
+        if len(diagnosis.perhaps) == len(diagnosis.findings):
+            say(
+                "\nThe log does not prove that reason. If it is wrong, start from here:\n", "yellow"
+            )
+            say(diagnosis.first_error)
     else:
         say("The cause is not known: no signature fits this log. Start from here:\n", "yellow")
         say(diagnosis.first_error)

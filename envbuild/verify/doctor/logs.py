@@ -22,6 +22,8 @@ class Diagnosis(Record):
 
     # The root cause comes first. Empty if no signature fits.
     findings: tuple[Finding, ...]
+    # The codes of the findings whose reason is only a guess.
+    perhaps: tuple[str, ...]
     first_error: str
 
 
@@ -60,7 +62,8 @@ def diagnose(argument: str) -> Diagnosis:
     if not first.text:
         fix = "Errors go to standard error; capture both streams with `2>&1`."
         raise InputError("the log is empty", fix, Location(name))
-    return Diagnosis(findings=tuple(causes.findings(name)), first_error=first.text)
+    guesses = tuple(root.signature.code for root in causes.roots() if root.signature.perhaps)
+    return Diagnosis(findings=tuple(causes.findings(name)), perhaps=guesses, first_error=first.text)
 
 
 @dataclass(frozen=True)
@@ -107,20 +110,24 @@ class _CauseFinder:
             for hit in hits:
                 claimed[hit.start : hit.end] = b"\1" * (hit.end - hit.start)
 
-    def findings(self, file: str | None) -> list[Finding]:
-        """Return a finding for each root cause. It has a line only if the log has a `file`."""
+    def roots(self) -> list[_Sighting]:
+        """Return one sighting for each root cause."""
         by_code: dict[str, _Sighting] = {}
         for _, sighting in sorted(self._sightings.items()):
             by_code.setdefault(sighting.signature.code, sighting)
+        return _root_causes(list(by_code.values()))
+
+    def findings(self, file: str | None) -> list[Finding]:
+        """Return a finding for each root cause. It has a line only if the log has a `file`."""
         findings = []
-        for sighting in _root_causes(list(by_code.values())):
+        for sighting in self.roots():
             line = sighting.line if file else None
             findings.append(sighting.signature.finding(sighting.hit.words, file, line))
         return findings
 
 
 def _root_causes(sightings: list[_Sighting]) -> list[_Sighting]:
-    """Drop what follows from another sighting. Put errors first, in the log's order."""
+    """Drop what follows from another sighting. Put the likeliest root cause first."""
     explained: set[str] = set()
     for sighting in sightings:
         explained.update(sighting.signature.explains)
@@ -131,7 +138,13 @@ def _root_causes(sightings: list[_Sighting]) -> list[_Sighting]:
     specific = [sighting for sighting in roots if not sighting.signature.fallback]
     if any(sighting.signature.severity == "error" for sighting in specific):
         roots = specific
-    return sorted(roots, key=lambda root: (root.signature.severity != "error", root.line))
+    return sorted(roots, key=_rank)
+
+
+def _rank(sighting: _Sighting) -> tuple[bool, bool, int]:
+    """Order errors before warnings, what is sure before a guess, and the rest as the log does."""
+    signature = sighting.signature
+    return signature.severity != "error", bool(signature.perhaps), sighting.line
 
 
 class _FirstErrorFinder:

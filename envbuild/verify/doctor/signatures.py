@@ -13,6 +13,7 @@ from envbuild.core.report import Finding
 from envbuild.core.secrets import redact
 from envbuild.core.tables import Row, own_files, parse_row
 from envbuild.knowledge.catalog.search import entry_files
+from envbuild.verify.doctor.error_families import TRANSLATION, ErrorSearch, searches_for
 from envbuild.verify.doctor.lookups import LOOKUPS
 from envbuild.verify.doctor.phrases import FIELD, Hit, Phrase, searchable, squeezed
 
@@ -31,7 +32,9 @@ class Signature(Row):
     section = "signatures"
     code: str = Field(pattern=r"^[\w-]+$")
     # Phrases, any one of which shows the error.
-    says: Texts = Field(min_length=1)
+    says: Texts = ()
+    # Names of errors in `families/`, such as EROFS. Any way of printing one shows the error too.
+    errors: Texts = ()
     # The pattern that each `{word}` must match. Its named groups become words too.
     where: dict[str, re.Pattern[str]] = Field(default_factory=dict)
     # The log must also hold one of `with`, and none of `unless`.
@@ -45,6 +48,8 @@ class Signature(Row):
     # A key of LOOKUPS.
     lookup: str | None = None
     cause: str
+    # For a broad rule: the likely reason, which the message does not prove. It follows "Perhaps".
+    perhaps: str = ""
     fix: str
 
     @cached_property
@@ -52,9 +57,20 @@ class Signature(Row):
         """Return the parsed phrases of `says`."""
         return tuple(map(Phrase, self.says))
 
+    @cached_property
+    def _error_searches(self) -> list[ErrorSearch]:
+        return searches_for(self.errors)
+
     @model_validator(mode="after")
     def _check_words(self) -> Self:
         """Refuse a row whose `where`, lookup, cause or fix uses a word that a phrase lacks."""
+        if not self.says and not self._error_searches:
+            raise ValueError("a signature needs `says` or `errors`")
+        used = set(FIELD.findall(self.cause + self.perhaps + self.fix))
+        if self._error_searches and used - {"error"}:
+            raise ValueError(
+                f"{{{min(used - {'error'})}}} is used, but `errors` gives only {{error}}"
+            )
         unused = set(self.where)
         for phrase in self.phrases:
             unused -= set(phrase.fields)
@@ -73,14 +89,15 @@ class Signature(Row):
                         f"the lookup needs {{{lookup.takes[0]}}}, which {text!r} lacks"
                     )
                 caught.update(lookup.gives)
-            missing = set(FIELD.findall(self.cause + self.fix)) - caught
+            missing = used - caught
             if missing:
                 raise ValueError(f"{{{min(missing)}}} is used, but {text!r} does not have it")
         return self
 
     def may_be_in(self, text_outline: bytes) -> bool:
         """Return whether the text with this outline is worth searching."""
-        return any(phrase.may_be_in(text_outline) for phrase in self.phrases)
+        phrases = [*self.phrases, *(search.phrase for search in self._error_searches)]
+        return any(phrase.may_be_in(text_outline) for phrase in phrases)
 
     def hits(self, text: str, text_outline: bytes) -> list[Hit]:
         """Return the occurrences of all its phrases in a searchable text, in their order."""
@@ -89,6 +106,9 @@ class Signature(Row):
         for phrase in self.phrases:
             if phrase.may_be_in(text_outline):
                 hits += phrase.hits(text, self.where, look_up)
+        for search in self._error_searches:
+            if search.phrase.may_be_in(text_outline):
+                hits += search.hits(text)
         return sorted(hits, key=lambda hit: hit.start)
 
     def fits_context(self, squeezed_log: str) -> bool:
@@ -99,10 +119,14 @@ class Signature(Row):
 
     def finding(self, words: Mapping[str, str], file: str | None, line: int | None) -> Finding:
         """Return its cause and fix, filled in with the words that were caught."""
+        sentences = [words.get(TRANSLATION, "")] if self.errors else []
+        sentences.append(_fill_in(self.cause, words))
+        if self.perhaps:
+            sentences.append(f"Perhaps {_fill_in(self.perhaps, words)}")
         return Finding(
             code=self.code,
             severity=self.severity,
-            cause=_fill_in(self.cause, words),
+            cause=" ".join(filter(None, sentences)),
             fix=_fill_in(self.fix, words),
             file=file,
             line=line,

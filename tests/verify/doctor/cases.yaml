@@ -202,7 +202,7 @@
   names: the source folder /home/ada/paper/meshops, which lacks the compiled module _C
   log: "ImportError: cannot import name '_C' from 'meshops' (/home/ada/paper/meshops/__init__.py)"
 - {code: folder-hides-package, log: "ModuleNotFoundError: No module named 'utils.grid'; 'utils' is not a package"}
-- {code: folder-hides-package, names: datasets, log: "ImportError: cannot import name 'Scans' from 'datasets' (unknown location)"}
+- {code: bare-folder-imported, names: datasets, log: "ImportError: cannot import name 'Scans' from 'datasets' (unknown location)"}
 - {code: compiled-part-missing, names: meshops, log: "ImportError: cannot import name '_C' from 'meshops' (/venv/site-packages/meshops/__init__.py)"}
 - {code: compiled-part-missing, names: mmcv was installed without, log: "ModuleNotFoundError: No module named 'mmcv._ext'"}
 - {code: compiled-part-missing, log: "ModuleNotFoundError: No module named 'voxel_cuda'"}
@@ -240,3 +240,61 @@
 - {code: flash-attn-gpu-too-old, log: "RuntimeError: FlashAttention only supports Ampere GPUs or newer."}
 - {code: xformers-mismatch, log: "WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions."}
 - {code: mamba-conv1d-mismatch, log: "TypeError: causal_conv1d_fwd(): incompatible function arguments."}
+
+# Reported from the field.
+- code: bare-folder-imported
+  names: knn_cuda is not installed
+  advises: under `packages:`
+  log: |
+    Traceback (most recent call last):
+      File "D:\paper\nets\group.py", line 3, in <module>
+        from knn_cuda import KNN
+    ImportError: cannot import name 'KNN' from 'knn_cuda' (unknown location)
+- {code: bare-folder-imported, log: "ImportError: cannot import name '_C' from 'meshops' (unknown location)"}
+- {code: in-place-folder-missing, advises: mkdir -p voxel_backend, log: "error: could not create 'voxel_backend/_C.cpython-39-x86_64-linux-gnu.so': No such file or directory"}
+- code: compiled-function-arguments
+  names: thin_out takes other arguments
+  advises: release of the code's day
+  log: |
+    TypeError: thin_out(): incompatible function arguments. The following argument types are supported:
+        1. (points: numpy.ndarray, radius: float) -> object
+
+    Invoked with: array([[0., 0., 1.]], dtype=float32); kwargs: count=500
+- {code: read-only-files, names: Apptainer, advises: --bind, log: "Error: [Errno 30] Read-only file system: '/work/ada/venv'"}
+- code: gpu-out-of-memory
+  names: CUDA's error 2 is cudaErrorMemoryAllocation.
+  log: |
+    RuntimeError: ops/sparse/src/pairs.cu 88
+    cuda execution failed with error 2
+- {code: index-out-of-range-on-gpu, names: 710 is cudaErrorAssert, log: "RuntimeError: ops.cu(41): CUDA error 710"}
+- {code: numpy2-integer-range, advises: np.iinfo(np.uint64).max, log: "OverflowError: Python integer -1 out of bounds for uint64"}
+- {code: scalar-tensor-indexed, advises: loss.item(), log: "IndexError: invalid index of a 0-dim tensor. Use `tensor.item()` in Python"}
+
+# The families of CUDA's and the system's errors.
+- {code: no-kernel-image, log: "RuntimeError: Cuda error: 209[cudaLaunchKernel(f, grid, block);]"}
+- {code: bad-kernel-launch, log: "RuntimeError: CUDA error: invalid configuration argument"}
+- {code: bad-cuda-argument, log: "RuntimeError: cuda runtime error (11) : invalid argument at ops.cu:40"}
+- {code: kernel-crashed, names: cudaErrorMisalignedAddress, log: "CUDA kernel failed : misaligned address"}
+- {code: kernel-timed-out, log: "RuntimeError: CUDA error: the launch timed out and was terminated"}
+- {code: gpu-faulty, log: "RuntimeError: CUDA error: uncorrectable ECC error encountered"}
+- {code: gpu-busy, log: "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"}
+- {code: gpu-service-down, log: "Unexpected error from cudaGetDeviceCount(). Did you run some cuda functions before? Error 802: system not yet initialized"}
+- {code: driver-stub-loaded, log: "cudaGetDeviceCount returned 34"}
+- {code: gpu-code-not-loaded, log: "RuntimeError: CUDA driver error: a PTX JIT compilation failed"}
+- {code: cuda-does-not-start, log: "RuntimeError: CUDA error: initialization error"}
+- {code: cuda-graph-capture, log: "CUDARuntimeError: cudaErrorStreamCaptureUnjoined: capturing stream has unjoined work"}
+- {code: cuda-error, names: cudaErrorPeerAccessUnsupported, log: "include/alloc.h:50 NCCL WARN Cuda failure 217"}
+- {code: permission-denied, log: "PermissionError: [Errno 13] Permission denied: '/home/author'"}
+- {code: file-missing, log: "FileNotFoundError: [Errno 2] No such file or directory: 'data/train.txt'"}
+- {code: wrong-kind-of-file, log: "NotADirectoryError: [Errno 20] Not a directory: 'scans/.DS_Store/a.ply'"}
+- {code: file-in-the-way, names: NFS, log: "OSError: [Errno 16] Device or resource busy: '.nfs00000001'"}
+- {code: two-file-systems, log: "error: failed to rename: Invalid cross-device link (os error 18)"}
+- {code: file-system-limit, names: ENAMETOOLONG, log: "OSError: [Errno 36] File name too long: 'runs/a'"}
+- {code: file-system-lacks-feature, log: "OSError: unable to lock file, errno = 37, error message = 'No locks available'"}
+- {code: storage-fault, log: "OSError: [Errno 116] Stale file handle"}
+- {code: resource-limit, log: "BlockingIOError: [Errno 11] Resource temporarily unavailable"}
+- {code: not-a-program, log: "OSError: [Errno 8] Exec format error: './sampler'"}
+- {code: no-network, log: "urllib.error.URLError: <urlopen error [Errno -3] Temporary failure in name resolution>"}
+- {code: connection-refused, log: "ConnectionRefusedError: [Errno 61] Connection refused"}
+- {code: address-not-available, log: "OSError: [Errno 99] Cannot assign requested address"}
+- {code: other-process-ended, log: "BrokenPipeError: [Errno 32] Broken pipe"}

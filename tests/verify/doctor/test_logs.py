@@ -275,7 +275,7 @@ def test_a_closed_standard_input_is_bad_input(monkeypatch):
 def test_the_command_says_when_it_does_not_know():
     assert "not known" in envbuild("doctor", "-", input="KeyError: 1", expect=1).stdout
     result = envbuild_json("doctor", "-", input="a\nKeyError: 1", expect=1)
-    assert result == {"findings": [], "first_error": "KeyError: 1"}
+    assert result == {"findings": [], "perhaps": [], "first_error": "KeyError: 1"}
 
 
 @pytest.mark.parametrize(
@@ -296,7 +296,7 @@ def own_rows(tmp_path, monkeypatch, rows):
 
 @pytest.mark.parametrize(
     ("row", "fix"),
-    [("say: a", "Did you mean `says`?"), ("says: a, bad: 1", "code, says, where, with, unless")],
+    [("say: a", "Did you mean `says`?"), ("says: a, bad: 1", "code, says, errors, where")],
 )
 def test_a_misspelt_key_gets_the_advice_of_any_table(tmp_path, monkeypatch, row, fix):
     own_rows(tmp_path, monkeypatch, f"- {{code: mine, cause: b, fix: c, {row}}}")

@@ -48,8 +48,8 @@ signatures:
     says:
       - "no kernel image is available for execution"
       - "invalid device function"
-      - "cudaErrorNoKernelImageForDevice"
       - "CUDA_ERROR_NO_BINARY_FOR_GPU"
+    errors: [cudaErrorNoKernelImageForDevice, cudaErrorInvalidDeviceFunction]
     cause: torch or one of its extensions has no code for this GPU. The log does not show which.
     fix: >-
       `envbuild audit PREFIX --gpu NAME` names the package. Add the GPU to `gpus:` in the recipe and
@@ -58,8 +58,8 @@ signatures:
   - code: ptx-newer-than-driver
     says:
       - "PTX was compiled with an unsupported toolchain"
-      - "cudaErrorUnsupportedPtxVersion"
       - "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
+    errors: [cudaErrorUnsupportedPtxVersion]
     cause: >-
       A binary has only PTX for this GPU, and the driver cannot compile it because it is older than
       the nvcc that wrote it.
@@ -128,8 +128,8 @@ signatures:
     says:
       - "driver on your system is too old"
       - "driver version is insufficient for CUDA runtime version"
-      - "cudaErrorInsufficientDriver"
       - "unsatisfied condition: cuda>="
+    errors: [cudaErrorInsufficientDriver, cudaErrorCallRequiresNewerDriver]
     explains: *no-gpu
     cause: The NVIDIA driver is older than this CUDA needs, or is absent.
     fix: *older-cuda
@@ -139,6 +139,7 @@ signatures:
       - "Driver/library version mismatch"
       - "system has unsupported display driver / cuda driver combination"
       - "forward compatibility was attempted on non supported HW"
+    errors: [cudaErrorSystemDriverMismatch, cudaErrorCompatNotSupportedOnDevice]
     explains: *no-gpu
     cause: >-
       The driver's libraries and its kernel module are different versions: the driver was updated
@@ -177,9 +178,11 @@ signatures:
       - "no CUDA-capable device is detected"
       - "invalid device ordinal"
       - "AssertionError: Invalid device id"
-    cause: >-
-      The process does not see the GPU that it asks for. If nvidia-smi shows one, the code most
-      likely sets CUDA_VISIBLE_DEVICES or a device index for its author's machine.
+    errors: [cudaErrorNoDevice, cudaErrorInvalidDevice]
+    cause: The process does not see the GPU that it asks for.
+    perhaps: >-
+      the job was given no GPU, or the code sets CUDA_VISIBLE_DEVICES or a device index for its
+      author's machine.
     fix: >-
       `envbuild scan DIR` finds a fixed CUDA_VISIBLE_DEVICES; delete it. If there is none, check the
       host with `envbuild doctor`.
@@ -192,9 +195,11 @@ signatures:
     with: &in-extension ["= _C.", "return _C.", "_ext.", "_backend.", "_cuda.forward", "rasterize_gaussians"]
     explains: [gpu-out-of-memory]
     cause: &garbage-size >-
-      An extension asks for far more memory than any GPU has, so the size is garbage. Most often the
-      extension was compiled for another GPU: its kernels failed unnoticed, and it read their
-      unwritten result. Smaller batches cannot help.
+      An extension asks for far more memory than any GPU has, so the size is garbage. Smaller
+      batches cannot help.
+    perhaps: &for-another-gpu >-
+      the extension was compiled for another GPU: its kernels failed unnoticed, and it read their
+      unwritten result.
     fix: &rebuild-for-gpu >-
       Delete the extension's build folder and compile it for this GPU: list the GPU under `gpus:`
       and run `envbuild make RECIPE`. `envbuild audit PREFIX --gpu NAME` shows what it was built for.
@@ -203,29 +208,32 @@ signatures:
     says: ["numel: integer multiplication overflow", "Storage size calculation overflowed"]
     with: *in-extension
     cause: *garbage-size
+    perhaps: *for-another-gpu
     fix: *rebuild-for-gpu
 
   - code: absurd-allocation
     says: *absurd
     where: *absurd-size
     explains: [gpu-out-of-memory]
-    cause: >-
-      One tensor would take far more memory than any GPU has. Either the code compares all points
-      with all points or makes a grid with far too many cells, or the size came from an extension
-      that was compiled for another GPU.
+    cause: One tensor would take far more memory than any GPU has.
+    perhaps: >-
+      the code compares all points with all points or makes a grid with far too many cells, or the
+      size came from an extension that was compiled for another GPU.
     fix: >-
       Print the shapes at the traceback's last line, and check the units of the coordinates. If the
       shapes are garbage, run `envbuild audit PREFIX --gpu NAME`.
 
   - code: gpu-out-of-memory
     says: ["CUDA out of memory", "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"]
+    errors: [cudaErrorMemoryAllocation]
     cause: The GPU's memory ran out.
     fix: >-
       Use smaller batches or fewer points, and see with nvidia-smi what else runs there. If use
       grows with each step, a result is kept with its graph: detach it, or use torch.no_grad().
 
   - code: index-out-of-range-on-gpu
-    says: ["device-side assert triggered", "cudaErrorAssert"]
+    says: ["device-side assert triggered"]
+    errors: [cudaErrorAssert]
     explains: [cuda-library-fails, illegal-memory-access]
     cause: >-
       A kernel found an index or a label out of range, such as a class number that is not below the
@@ -233,13 +241,14 @@ signatures:
     fix: Run with CUDA_LAUNCH_BLOCKING=1 to see the right line, and check the range of its indices.
 
   - code: illegal-memory-access
-    says: ["an illegal memory access was encountered", "cudaErrorIllegalAddress", "Cuda error: 700"]
+    says: ["an illegal memory access was encountered"]
+    errors: [cudaErrorIllegalAddress]
     fallback: true
     explains: [cuda-library-fails]
-    cause: >-
-      A kernel read or wrote outside its memory. With an extension, the usual reasons are a tensor
-      that is on the CPU or on another GPU than the current one, an index out of range, and a build
-      for another GPU.
+    cause: A kernel read or wrote outside its memory.
+    perhaps: >-
+      an extension got a tensor that is on the CPU or on another GPU than the current one, or an
+      index out of range, or it was built for another GPU.
     fix: >-
       Run with CUDA_LAUNCH_BLOCKING=1 to see the right line. Choose the GPU with
       CUDA_VISIBLE_DEVICES, and check the build with `envbuild audit PREFIX --gpu NAME`.
@@ -256,10 +265,10 @@ signatures:
       - "Unable to find a valid cuDNN algorithm"
       - "was unable to find an engine to execute this computation"
     fallback: true
-    cause: >-
-      One of NVIDIA's libraries failed on the GPU. If that happens at the first step, torch's CUDA is
-      probably older than the GPU, or a system CUDA is mixed in. Later on, the GPU's memory is
-      probably full.
+    cause: One of NVIDIA's libraries failed on the GPU.
+    perhaps: >-
+      torch's CUDA is older than the GPU, or a system CUDA is mixed in. If the first steps worked,
+      the GPU's memory is more likely full.
     fix: >-
       Run `envbuild check RECIPE --gpu NAME` for the first reason, `envbuild doctor` for the second,
       and nvidia-smi for the third.
@@ -317,9 +326,10 @@ signatures:
       - "should be a positive integer value, but got num_samples=0"
       - "should be a positive integeral value, but got num_samples=0"
       - "need at least one array to"
-    cause: >-
-      There was nothing to join or to sample, most often because the data set is empty: a wrong
-      path, a folder that is not mounted, or links that lead outside the mount.
+    cause: There was nothing to join or to sample.
+    perhaps: >-
+      the data set is empty: a wrong path, a folder that is not mounted, or links that lead outside
+      the mount.
     fix: Check the data's path. `envbuild run RECIPE --data DIR` tests the folder from the inside first.
 
   - code: jit-stale-lock
@@ -353,9 +363,8 @@ signatures:
 
   - code: qt-plugin
     says: ["Could not load the Qt platform plugin"]
-    cause: >-
-      Qt cannot start its window plugin. Either opencv-python's own copy of Qt clashes with PyQt's,
-      or the display or its X libraries are missing.
+    cause: Qt cannot start its window plugin.
+    perhaps: opencv-python's own copy of Qt clashes with PyQt's, or the display or its X libraries are missing.
     fix: Use opencv-python-headless in place of opencv-python. With no display, set QT_QPA_PLATFORM=offscreen.
 
   - code: no-opengl
@@ -374,9 +383,8 @@ signatures:
       - "Could not create GL context"
       - "GLX: Failed to create context"
       - "cannot import name OSMesaCreateContextAttribs"
-    cause: >-
-      OpenGL could not start. Its libraries are missing, or the container or node was given only the
-      computing part of NVIDIA's driver.
+    cause: OpenGL could not start.
+    perhaps: its libraries are missing, or the container or node was given only the computing part of NVIDIA's driver.
     fix: >-
       Add `apt: [libegl1, libgl1]`, and start Docker with NVIDIA_DRIVER_CAPABILITIES=all. To draw on
       the CPU, add libosmesa6 and set PYOPENGL_PLATFORM=osmesa. nvdiffrast's RasterizeCudaContext

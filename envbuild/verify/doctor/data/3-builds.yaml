@@ -36,6 +36,16 @@ signatures:
       `envbuild cache prune` frees space, and ENVBUILD_CACHE and TMPDIR move the large files
       elsewhere. `envbuild doctor` shows what is free.
 
+  - code: in-place-folder-missing
+    says: ["could not create {file}: No such file or directory"]
+    where: {file: '(?P<folder>.+)/[^/]+\.(so|pyd)'}
+    cause: >-
+      An editable or in-place build copies the compiled module into the folder {folder} of the
+      sources, and there is no such folder.
+    fix: >-
+      Create it beside setup.py with `mkdir -p {folder}`, or install without `-e`, `develop` or
+      `--inplace`.
+
   - code: empty-arch-list
     says: ["in _get_cuda_arch_flags ... IndexError", "arch_list[-1] += +PTX ... IndexError"]
     cause: >-

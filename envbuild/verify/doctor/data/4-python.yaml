@@ -1,6 +1,27 @@
 # Python does not find a module or a name, or cannot load a file of weights.
 format: 1
 signatures:
+  # A folder with no __init__.py loses to a package that is installed in the usual way.
+  - code: bare-folder-imported
+    says: &bare ["cannot import name {name} from {module} (unknown location)"]
+    where: {module: '\w+'}
+    lookup: catalog
+    cause: &only-a-folder >-
+      {module} is not installed for the Python that ran. Python imported a bare folder of that name
+      in its place, which has no __init__.py and so no {name}.
+    fix: >-
+      Add {package} to the recipe, under `packages:`; envbuild knows where to get it. If you did
+      install it with `-e`, run from another folder.
+
+  - code: bare-folder-imported
+    says: *bare
+    where: {module: '[\w.]+'}
+    cause: *only-a-folder
+    fix: >-
+      Add the package that provides {module} to the recipe, under `pip:`, or put the folder of its
+      setup.py under `packages:`. `{module}.__path__` shows the bare folder; if it is empty, fetch
+      the repository's submodules. If you did install it with `-e`, run from another folder.
+
   - code: folder-hides-package
     says:
       - "cannot import name {part} from {package} ({path})"
@@ -69,13 +90,11 @@ signatures:
   - code: folder-hides-package
     says:
       - "; {package} is not a package"
-      - "from {package} (unknown location)"
       - "partially initialized module {package} has no attribute"
     fallback: true
     explains: [missing-module, other-version]
-    cause: >-
-      The {package} that Python imported is probably not the one that was meant. A file or folder of
-      that name, beside the script or in the current folder, hides the real one.
+    cause: The {package} that Python imported lacks what the code asks of it.
+    perhaps: a file or folder of that name, beside the script or in the current folder, hides the real one.
     fix: >-
       Print `{package}.__spec__` to see what was imported. Rename that file or folder, or run from
       another folder. If it is the right one, it is incomplete or two modules import each other.
@@ -84,6 +103,33 @@ signatures:
     says: ["No module named numpy._core"]
     cause: The file or package was made with NumPy 2, and a NumPy before 1.26.1 is installed.
     fix: 'Install "numpy>=1.26.1", which can read it, or save the file again with your own NumPy.'
+
+  - code: numpy2-integer-range
+    says: ["Python integer {number} out of bounds for {type}"]
+    cause: >-
+      The code puts {number} into NumPy's {type}, which cannot hold it. NumPy 1 wrapped such a number
+      around or chose a wider type, and NumPy 2 raises an error.
+    fix: >-
+      Write the value that was meant, such as np.iinfo(np.{type}).max for -1 in an unsigned type, or
+      use a wider type. `envbuild port DIR --write` mends literals. Or install "numpy<2".
+
+  - code: scalar-tensor-indexed
+    says: ["invalid index of a 0-dim tensor"]
+    cause: >-
+      The code indexes a tensor that has no dimensions, as `loss.data[0]` does. That was how to get
+      a number before torch 0.4.
+    fix: Write `loss.item()`. `envbuild port DIR --write` does that where it can tell that the tensor is a loss.
+
+  - code: compiled-function-arguments
+    says: ["{function}(): incompatible function arguments", "{function}(): incompatible constructor arguments"]
+    cause: The installed build of {function} takes other arguments than the code passes.
+    perhaps: >-
+      the code was written for another release of that package, or for a fork of it, or the
+      extension was not compiled again after its source changed.
+    fix: >-
+      Compare the listed signatures with what follows "Invoked with", keywords and types included.
+      Pin the release of the code's day (`as_of:` in the recipe), or rebuild the repository's own
+      extension with `envbuild make RECIPE`.
 
   - code: python-too-old
     says:
@@ -123,9 +169,10 @@ signatures:
 
   - code: checkpoint-mismatch
     says: ["Error(s) in loading state_dict for {model}"]
-    cause: >-
-      The checkpoint's names or shapes are not those of {model}. It was saved with other settings,
-      by another version of the code or of a library, or from a model wrapped in DataParallel.
+    cause: The checkpoint's names or shapes are not those of {model}.
+    perhaps: >-
+      it was saved with other settings, by another version of the code or of a library, or from a
+      model wrapped in DataParallel.
     fix: Use the settings and versions that go with the checkpoint. If its keys start with "module.", remove that.
 
   - code: weights-not-offline
@@ -167,7 +214,8 @@ signatures:
     says: *no-module
     where: {module: '_ext|\w+_(cuda|ext|cpp|gpu)'}
     fallback: true
-    cause: "{module} is a compiled extension by its name, and was not built for the Python that ran."
+    cause: Python does not find {module}.
+    perhaps: it is a compiled extension, as its name suggests, and was not built for the Python that ran.
     fix: Put the folder of its setup.py under `packages:`; `envbuild init DIR` finds such folders.
 
   - code: missing-module
@@ -183,9 +231,8 @@ signatures:
     says: *no-module
     where: {module: '(?P<package>\w+)\.[\w.]+'}
     fallback: true
-    cause: >-
-      The {package} that Python found has no module {module}. It is another version than the code
-      was written for, or that module is a compiled one and was never built.
+    cause: The {package} that Python found has no module {module}.
+    perhaps: it is another version than the code was written for, or that module is a compiled one and was never built.
     fix: &pin-it >-
       Pin the version of {package} that the authors used; `{package}.__file__` shows which copy was
       found. If {package} has a setup.py in the repository, put that folder under `packages:`.
@@ -194,7 +241,6 @@ signatures:
     says: ["cannot import name {name} from {module}", "module {module} has no attribute {name}"]
     where: {module: '(?!partially$)(?P<package>\w+)[\w.]*'}
     fallback: true
-    cause: >-
-      The {module} that Python found has no {name}. It is another version than the code was written
-      for, or an unrelated module or source folder of the same name.
+    cause: The {module} that Python found has no {name}.
+    perhaps: it is another version than the code was written for, or an unrelated module or source folder of the same name.
     fix: *pin-it
