@@ -80,6 +80,19 @@ breaks:
     since: 1.0
     gone:
       torch.utils.ffi: Write the binding in C++ with torch/extension.h, and build it with torch.utils.cpp_extension.
+    calls:
+      - name: torch.Tensor.data
+        values: scalar-indexed
+        text: .data[0]
+        to: .item()
+        cause: from torch 1.0, a loss or another tensor with no dimensions cannot be indexed with `.data[0]`
+        fix: Write .item() in its place.
+      - name: torch.Tensor.data
+        values: loss-indexed
+        text: .data[0]
+        severity: warning
+        cause: from torch 1.0, `.data[0]` fails if this loss is a single number
+        fix: If it is, write .item() in its place.
   - package: torch
     since: 1.4
     renamed: {torch.hub._download_url_to_file: torch.hub.download_url_to_file}
@@ -248,6 +261,19 @@ breaks:
       numpy.AxisError: Import it from numpy.exceptions.
       numpy.lib.function_base: Import the function from numpy itself.
       numpy.lib.arraysetops: Import the function from numpy itself.
+    calls:
+      - &out-of-range
+        name: numpy.uint8
+        values: integer-out-of-range
+        to: the wrapped number
+        cause: from numpy 2.0, a number that $0 cannot hold raises OverflowError, and is not wrapped around
+        fix: Write the number that NumPy 1 made of it. For -1 in an unsigned type, that is the type's largest.
+      - {<<: *out-of-range, name: numpy.uint16}
+      - {<<: *out-of-range, name: numpy.uint32}
+      - {<<: *out-of-range, name: numpy.uint64}
+      - {<<: *out-of-range, name: numpy.int8}
+      - {<<: *out-of-range, name: numpy.int16}
+      - {<<: *out-of-range, name: numpy.int32}
   - package: numpy
     since: 2.4
     renamed:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envbuild.port.api_breaks.calls import call_edits, call_of, is_suitable_call
 from envbuild.port.api_breaks.table import Break
 from envbuild.port.api_breaks.uses import BreakSite
+from envbuild.port.api_breaks.values import value_edits
 from envbuild.source.draft import Edit
 from envbuild.source.python import editing, syntax
 from envbuild.source.python.file import PythonFile
@@ -38,8 +39,10 @@ def write_successors(
             continue
         if isinstance(site.node, syntax.Call):
             site_edits = call_edits(file, site.node, site.row)
-        else:
+        elif isinstance(site.node, syntax.Attribute):
             site_edits = _attribute_edits(file, site.node, site.row)
+        else:
+            site_edits = value_edits(file, site.node, site.row)
         if site_edits:
             edits += site_edits
             fixed.append(site)

@@ -51,13 +51,17 @@ class Break(NameRule):
     position: int | None = None
     # The argument is not needed if the call's result goes straight to a method of this name.
     unless_passed_to: str | None = None
+    # The kind of expression that the row is about, where no name is gone. values.py finds them.
+    values: Literal["integer-out-of-range", "scalar-indexed", "loss-indexed"] | None = None
+    # What a file must contain for the row to matter, in place of the name's words.
+    text: str = ""
     # What the edit gives up. Such an edit is made only on request.
     risk: str = ""
 
     @cached_property
     def words(self) -> frozenset[str]:
         """Collect the words that a file must contain if it uses the name."""
-        return frozenset(re.findall(r"\w+", f"{self.name} {self.keyword or ''}"))
+        return frozenset(re.findall(r"\w+", self.text or f"{self.name} {self.keyword or ''}"))
 
     @property
     def is_about_option(self) -> bool:
@@ -65,7 +69,7 @@ class Break(NameRule):
 
     @property
     def is_about_calls(self) -> bool:
-        return bool(self.keyword or self.lacks) or self.is_about_option
+        return bool(self.keyword or self.lacks or self.values) or self.is_about_option
 
     def applies(self, versions: Mapping[str, Version]) -> bool:
         """Return whether the package's version is known, and has this break."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envbuild.port.api_breaks.guards import MissingNameGuards
 from envbuild.port.api_breaks.table import Break
+from envbuild.port.api_breaks.values import broken_expressions
 from envbuild.source.python import syntax
 from envbuild.source.python.file import PythonFile, try_parse_python
 
@@ -17,8 +18,8 @@ _WORD = re.compile(r"\w+")
 class BreakSite:
     """This is a node of a file that a row of the table of breaks is about."""
 
-    # One name of an import, a chain of attributes, or a call.
-    node: syntax.alias | syntax.Attribute | syntax.Call
+    # One name of an import, a chain of attributes, a call, or a value.
+    node: syntax.alias | syntax.expr
     # What the node stands for: the row's name, or something inside it.
     name: str
     row: Break
@@ -32,7 +33,9 @@ def candidate_rows(text: str, path: Path, top: Path, rows: Sequence[Break]) -> l
     words = set(_WORD.findall(text))
     candidates = []
     for row in rows:
-        if row.words <= words and not _is_own_module(row.name.partition(".")[0], path, top):
+        if not (row.words <= words and row.text in text):
+            continue
+        if not _is_own_module(row.name.partition(".")[0], path, top):
             candidates.append(row)
     return candidates
 
@@ -89,8 +92,11 @@ def find_sites(file: PythonFile, rows: Sequence[Break]) -> list[BreakSite]:
     sites = [
         *_import_sites(file, name_rows),
         *_attribute_sites(file, name_rows),
-        *_call_sites(file, [row for row in rows if row.is_about_calls]),
+        *_call_sites(file, [row for row in rows if row.is_about_calls and not row.values]),
     ]
+    for row in rows:
+        if row.values:
+            sites += [BreakSite(node, row.name, row) for node in broken_expressions(file, row)]
     unguarded = _without_guarded(file, sites)
     return sorted(unguarded, key=lambda site: (site.node.lineno, site.node.col_offset))
 

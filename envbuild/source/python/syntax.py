@@ -76,6 +76,7 @@ from ast import Subscript as Subscript
 from ast import Try as Try
 from ast import Tuple as Tuple
 from ast import UnaryOp as UnaryOp
+from ast import USub as USub
 from ast import While as While
 from ast import With as With
 from ast import alias as alias
