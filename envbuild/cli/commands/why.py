@@ -30,6 +30,8 @@ def command(
         return
     name = explanation.package
     say(f"{name} {explanation.packages[name].version}", "bold")
+    for bound in explanation.packages[name].bounds:
+        say(f"  envbuild holds it to {bound}")
     for line in _reasons(explanation, name, {name}):
         say(line)
 
@@ -38,6 +40,8 @@ def _reasons(explanation: "Explanation", name: str, shown: set[str]) -> list[str
     """Return the indented lines for a package. Those of one in `shown` are not repeated."""
     package = explanation.packages[name]
     lines = list(package.asked)
+    if lines and name != explanation.package:  # the way up has reached the recipe
+        return [f"  {line}" for line in lines]
     # All of them count as shown at once, so that each is explained at the shallowest place.
     new = package.needed_by.keys() - shown
     shown |= new

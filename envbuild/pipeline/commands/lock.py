@@ -18,7 +18,7 @@ from envbuild.pipeline.steps.plan import require_possible
 from envbuild.solve.plan.locks import Planned, lock_path, plan_with_lock
 from envbuild.solve.plan.planning import plan_cell
 from envbuild.solve.recipe.loader import Cell, load_cells
-from envbuild.solve.resolve.upgrading import dates_question, with_upgrades
+from envbuild.solve.resolve.upgrading import before_edit, with_upgrades
 from envbuild.store import settings
 from envbuild.store.cache import Cache, open_cache
 from envbuild.store.downloads import Downloader
@@ -73,9 +73,7 @@ def lock_recipe(
 
 def lock_after_edit(before: Cell, planned: Planned, options: LockOptions) -> Lock:
     """Solve a recipe whose packages have changed since `before`, and move as little as can be."""
-    start = planned.stored
-    if start and start.recipe == before.recipe.meaning:  # an older lock does not record `as_of`
-        start = start.model_copy(update={"asked": start.asked | dates_question(planned.plan)})
+    start = planned.stored and before_edit(planned.stored, before.recipe.meaning, planned.plan)
     with open_cache() as cache:
         solvers = _solvers(planned, options, cache)
         return solvers.new_lock({}, start, upgrade=False, keep_debian=has_own_lock(planned))

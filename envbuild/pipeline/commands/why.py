@@ -32,6 +32,8 @@ class Reasons:
     asked: list[str]
     # The packages that need it, each with its requirement.
     needed_by: dict[str, str]
+    # The versions that envbuild holds it to, such as "numpy<2".
+    bounds: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,11 @@ def explain(argument: str, package: str, *, offline: bool, files: Sequence[Path]
     for dependent in sorted(needs):
         for needed, requirement in needs[dependent].items():
             needed_by[needed][dependent] = requirement
-    packages = {}
+    packages, bounds = {}, parse_requirements(plan.constraints)
     for reached in sorted(reachable([name], needed_by)):
-        packages[reached] = Reasons(versions[reached], _asked(reached, plan), needed_by[reached])
+        asked = _asked(reached, plan)
+        own_bounds = [str(bound) for bound in bounds if bound.name == index_name(reached)]
+        packages[reached] = Reasons(versions[reached], asked, needed_by[reached], own_bounds)
     return Explanation(plan.name, name, packages, reader.unread)
 
 
@@ -88,7 +92,7 @@ def _name_in_lock(package: str, lock: Lock) -> str:
 
 
 def _asked(name: str, plan: Plan) -> list[str]:
-    """List who asks for a package other than the lock's packages, and the bounds that it has."""
+    """List who asks for a package other than the lock's packages."""
     recipe, on_index = plan.cell.recipe, index_name(name)
     asked = [
         f"{entry.where} asks for {entry.requirement}"
@@ -103,9 +107,6 @@ def _asked(name: str, plan: Plan) -> list[str]:
         asked.append("every environment has it")
     elif not asked and on_index in planned:
         asked.append("envbuild adds it for the recipe's libraries or compilers")
-    for bound in parse_requirements(plan.constraints):
-        if bound.name == on_index:
-            asked.append(f"envbuild holds it to {bound}")
     return asked
 
 

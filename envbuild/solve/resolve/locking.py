@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, warn
 from envbuild.core.files import key_of
+from envbuild.knowledge.compat.builds import ReadyBuild
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.model import CondaPackage, DebianPackage, Dev, Lock, Source, Toolchain, Torch
 from envbuild.lock.provided import provided_by
@@ -20,7 +21,7 @@ from envbuild.solve.resolve.conda import CondaSolver
 from envbuild.solve.resolve.debian import BASE, SECURITY_SUITE, SUITE, DebianSuite
 from envbuild.solve.resolve.implied import with_needs_of_sources, with_needs_of_wheels
 from envbuild.solve.resolve.python import PythonLocker, PythonPins
-from envbuild.solve.resolve.upgrading import NEWEST, dates_question
+from envbuild.solve.resolve.upgrading import KEEP_CONDA, NEWEST, dates_question
 from envbuild.store.downloads import Downloader
 from envbuild.store.uv import Unresolved
 
@@ -176,7 +177,7 @@ class _PlanLocker:
         conda = previous.conda if previous else ()
         locked_files = {package.file for package in conda}
         if not conda or any(build.file not in locked_files for build in ready_builds):
-            conda = self._conda.solve(micromamba, specs, bounds)
+            conda = self._solve_conda(micromamba, specs, bounds)
         elif any(package.version == NEWEST for package in conda):
             kept = [f"{one.name} =={one.version}" for one in conda if one.version != NEWEST]
             conda = self._conda.solve(micromamba, specs, [*bounds, *kept])
@@ -194,6 +195,22 @@ class _PlanLocker:
                 raise
             conda = self._conda.solve(micromamba, specs, [*bounds, *unmet])
             return conda, self._python.lock(pins, conda)
+
+    def _solve_conda(
+        self, micromamba: CondaPackage, specs: list[str], bounds: list[str]
+    ) -> tuple[CondaPackage, ...]:
+        """Solve conda's packages. After `add` or `remove`, first try to move none of the others."""
+        previous = self._previous
+        if previous and KEEP_CONDA in previous.asked:
+            listed = self._plan.cell.recipe.conda
+            kept = [
+                ReadyBuild.of_file(package.file).spec
+                for package in previous.conda
+                if package.name not in listed or not listed[package.name].version
+            ]
+            with suppress(Unresolved):
+                return self._conda.solve(micromamba, specs, [*bounds, *kept])
+        return self._conda.solve(micromamba, specs, bounds)
 
     def _with_needs_of(self, python: PythonPins) -> Plan | None:
         """Return a wider plan if what uv chose needs a library of the catalog, or nvcc."""

@@ -10,6 +10,8 @@ from envbuild.solve.plan.model import Plan
 
 # Stands for the version of a package that is to move. No index has it, so uv takes the newest.
 NEWEST = "0+newest"
+# In the `asked` of a lock to start from: keep its conda packages even if the question is new.
+KEEP_CONDA = "keep conda"
 
 AnyFile = TypeVar("AnyFile", bound=File)
 
@@ -28,6 +30,14 @@ def dates_question(plan: Plan) -> dict[str, str]:
 def follows_date(lock: Lock, plan: Plan) -> bool:
     """Return whether the lock was made under the plan's `as_of`, so that its versions stay."""
     return lock.recipe == plan.meaning or dates_question(plan).items() <= lock.asked.items()
+
+
+def before_edit(lock: Lock, meaning: str, plan: Plan) -> Lock:
+    """Return the lock to start from after `add` or `remove`. `meaning` is the unedited recipe's."""
+    asked = lock.asked | {KEEP_CONDA: lock.recipe}
+    if lock.recipe == meaning:  # a lock need not record its `as_of`
+        asked |= dates_question(plan)
+    return lock.model_copy(update={"asked": asked})
 
 
 def with_upgrades(lock: Lock, names: Collection[str], plan: Plan) -> Lock:
