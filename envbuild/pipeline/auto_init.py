@@ -7,7 +7,13 @@ from envbuild.core.errors import InputError, Location
 from envbuild.core.events import note, step, warn
 from envbuild.init.observations import FROM_MARK, GUESSED, NOT_PLACED, location_of
 from envbuild.init.recipe_file import RecipeFile
-from envbuild.solve.recipe.loader import FOLDER_FILES, Cell, lacks_recipe, load_cells
+from envbuild.solve.recipe.loader import (
+    FOLDER_FILES,
+    Cell,
+    lacks_recipe,
+    load_cells,
+    shipped_recipes,
+)
 from envbuild.source.checkout import Checkout
 
 # The rest of `init` is imported only where it runs, to keep an up-to-date `make` quick.
@@ -36,6 +42,10 @@ def ensure_recipe(
         if not (writes and is_from_init):
             cause = "the recipe is for other GPUs or another driver than the command names"
             fix = "Leave out --gpu and --driver, or set `gpus` and `driver` in the recipe."
+            if cell.file in (path.resolve() for path in shipped_recipes().values()):
+                fix = (
+                    f"Write a recipe with `extends: {cell.file.stem}`, and your `gpus` or `driver`."
+                )
             raise InputError(cause, fix, Location(str(cell.file)))
         if f"\n{FROM_MARK}" in RecipeFile.read(cell.file).text:
             cause = "`init --from` wrote this recipe for other GPUs or another driver"

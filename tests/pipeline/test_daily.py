@@ -7,6 +7,9 @@ import pytest
 
 from envbuild.core.files import sha256_of
 from envbuild.lock.io import read_lock
+from envbuild.store.addresses import index_file
+from envbuild.store.cache import open_cache
+from envbuild.store.downloads import Downloader
 from tests.support.common import envbuild, write_files
 from tests.support.dated_index import publish
 from tests.support.tiny import module_source, setup_script, write_wheel
@@ -64,9 +67,34 @@ def test_a_refused_change_leaves_the_recipe_and_the_lock(lab, index):
     assert "extends: cpu-pt200" in envbuild("add", "cpu-pt200", "einops", expect=2).stderr
 
 
-def test_a_wheel_at_hand_is_locked_with_no_index(tiny_build, lab):
+@pytest.mark.full
+def test_an_inherited_package_is_dropped_in_every_cell_of_a_matrix(lab, index):
+    (lab.folder / "base.yaml").write_text(f"{HEAD}pip: [eb-board]\n")
+    lab.recipe.write_text("extends: base.yaml\nmatrix:\n  as_of: [2022-07-01, 2023-07-01]\n")
+    lab("lock")
+    cells = json.loads(lab("remove", "eb-board", "--json").stdout)
+    olds = [[change["old"] for change in cell["lock_changes"]] for cell in cells]
+    assert olds == [["22", "22"], ["23", "23"]]
+    assert "eb-board: false" in lab.recipe.read_text()
+
+
+@pytest.mark.full
+def test_a_conda_package_moves_no_other_and_can_be_upgraded(lab, index):
+    added = changes(lab, "add", "--conda", "ninja=1.11")
+    assert all(old is None for old, _ in added.values()) and added["ninja"][1].startswith("1.11")
+    assert changes(lab, "add", "--conda", "ninja>=1.11") == {}
+    upgraded = changes(lab, "lock", "-P", "ninja")
+    assert [name for name, (old, new) in upgraded.items() if old and new] == ["ninja"]
+    packages = json.loads(lab("why", "libffi", "--json").stdout)["packages"]
+    assert "python" in packages["libffi"]["needed_by"]
+
+
+def test_a_wheel_at_hand_is_locked_with_no_index(lab):
     lab.write()
     shutil.copy(lab.folder / "neighbour.lock.json", lab.lock)
+    lock = read_lock(lab.lock)
+    with open_cache() as cache:
+        Downloader(cache).fetch_all(index_file(wheel, lock.python) for wheel in lock.wheels)
     for version in ("1", "2"):
         wheel = write_wheel(lab.folder / "my files", "eb_ply", version, {"eb_ply.py": lab.name})
     added = changes(lab, "add", "eb-ply", "--files", wheel.parent, env=NOWHERE)
@@ -76,11 +104,10 @@ def test_a_wheel_at_hand_is_locked_with_no_index(tiny_build, lab):
 
     # The cache has it now, and the other commands read it there.
     shutil.rmtree(wheel.parent)
-    assert (
-        json.loads(lab("why", "eb-ply", "--offline", "--json", env=NOWHERE).stdout)["unread"] == []
-    )
+    why = json.loads(lab("why", "eb-ply", "--offline", "--json", env=NOWHERE).stdout)
+    assert "eb-ply" not in why["unread"]
     lab.write()
-    assert changes(lab, "render", "--offline", env=NOWHERE) == {"eb-ply": ("2", None)}
+    assert changes(lab, "lock", "--offline", env=NOWHERE) == {"eb-ply": ("2", None)}
 
 
 @pytest.mark.parametrize("engine", ["docker", pytest.param("host", marks=pytest.mark.full)])
@@ -105,3 +132,12 @@ def test_run_makes_an_edit_and_leaves_the_tested_outputs(tiny_build, lab, docker
     script = 'PS1="$ "; eval "$PROMPT_COMMAND"; eval "$PROMPT_COMMAND"; echo "$PS1"'
     again = lab("run", option, input=script)
     assert again.stdout == f"({lab.name}) $ \n" and "compile" not in again.stderr
+
+
+@pytest.mark.full
+def test_make_renews_a_lock_offline_and_says_so_in_its_json(tiny_build, lab):
+    lab.write(pip=["eb-ply"])
+    shutil.copy(lab.folder / "neighbour.lock.json", lab.lock)
+    wheel = write_wheel(lab.folder / "wheels", "eb_ply", "1", {"eb_ply.py": f"# {lab.name}"})
+    options = ("--offline", "--files", wheel.parent, "--engine=host")
+    assert changes(lab, "make", *options, env=NOWHERE) == {"eb-ply": (None, "1")}

@@ -77,6 +77,7 @@ def _editing(argument: str) -> Iterator["_Editor"]:
         except BaseException:
             if cell.file.read_bytes() != original:
                 text.replace_file(cell.file, original)
+                note(f"the edit of {cell.file} is taken back")
             raise
 
 

@@ -1,6 +1,7 @@
 """Get a current lock. The steps after this one no longer read the recipe."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +43,8 @@ class Solvers:
     def settle_plan(self) -> None:
         """Replace the plan's guesses about conda-forge's builds by what the channel offers."""
         if self.planned.plan.torch_source == "conda-forge":
-            with step("ask conda-forge"):
+            # Offline, only the stored lock can answer.
+            with nullcontext() if self._downloader.offline else step("ask conda-forge"):
                 self.planned = replace(self.planned, plan=self._channel.settle(self.planned.plan))
 
     def new_lock(

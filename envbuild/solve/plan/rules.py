@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion
 
 from envbuild.core.report import Severity
 from envbuild.knowledge.catalog.search import known_package
@@ -20,8 +21,12 @@ from envbuild.solve.plan.compilers import gcc_of, nvcc_of
 from envbuild.solve.plan.model import Plan, SourcePlan
 from envbuild.solve.plan.planning import query_of
 from envbuild.solve.plan.requirements import active_bounds
+from envbuild.solve.plan.wheel_labels import fitness
 from envbuild.solve.recipe.dependencies import Dependency
+from envbuild.source.packaging.wheel_tags import best_wheel
 
+# Locking may still raise the plan's glibc, so that is no reason to refuse a wheel yet.
+_ANY_GLIBC = "2.99"
 _CORRECT_THE_PATH = "Correct the path. It is relative to the file that names it."
 
 
@@ -194,11 +199,29 @@ def source_problems(plan: Plan, dependencies: dict[str, Dependency]) -> Iterator
             if not os.path.exists(path):
                 cause = f"{name} needs {os.path.normpath(path)}, which is missing"
                 yield PlanProblem(name, "source-missing", "error", cause, _CORRECT_THE_PATH)
+        if source.kind == "path" and source.address.endswith(".whl"):
+            yield from _wheel_problems(name, os.path.basename(source.address), plan)
         entry = known_package(name)
         if entry and entry.is_gone(source.address):
             cause = f"this release of {name} has been taken down"
             fix = f'Write `{name}: "{entry.releases[0].version}"` under `packages`.'
             yield PlanProblem(name, "upstream-file-gone", "error", cause, fix)
+
+
+def _wheel_problems(name: str, file: str, plan: Plan) -> Iterator[PlanProblem]:
+    """Check a wheel on disk by its name. Only the audit can be sure of its torch and CUDA."""
+    try:
+        _, version, _, _ = parse_wheel_filename(file)
+    except (InvalidWheelFilename, InvalidVersion):
+        return  # locking says what is wrong with it
+    if not best_wheel([file], plan.python, _ANY_GLIBC):
+        cause = f"{file} is not for Python {plan.python} on this kind of machine"
+        fix = "Name a wheel that fits, or set `python` to the wheel's."
+        yield PlanProblem(name, "wheel-for-other-python", "error", cause, fix)
+    elif fitness(version.local or "", plan) is None:
+        cause = f"the name of {file} says that it is for another build than {plan.choice.build}"
+        fix = "Name a wheel that fits, or set `torch` and `cuda` to the wheel's."
+        yield PlanProblem(name, "wheel-for-other-torch", "warning", cause, fix)
 
 
 def slim_problems(plan: Plan, gpus: Sequence[Gpu]) -> Iterator[PlanProblem]:

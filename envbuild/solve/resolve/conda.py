@@ -10,12 +10,14 @@ from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 import yaml
+from rattler import BuildString, MatchSpec, PackageRecord
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of
 from envbuild.core.graphs import reachable
 from envbuild.core.platform import PLATFORM
 from envbuild.core.processes import run_program
+from envbuild.knowledge.compat.builds import ReadyBuild
 from envbuild.lock.model import CondaPackage
 from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.failures import SolverFailure, SolverReport, read_solver_output
@@ -49,6 +51,13 @@ def _in_install_order(needs: Mapping[str, set[str]]) -> list[str]:
             # Python must precede what is installed into it, so its edge is the one to cut.
             cut = cycle.index("python", 1) if "python" in cycle else 1
             graph[cycle[cut]].remove(cycle[cut - 1])
+
+
+def fits(package: CondaPackage, spec: str) -> bool:
+    """Return whether a locked package meets a match spec."""
+    build = BuildString(ReadyBuild.of_file(package.file).build_string)
+    record = PackageRecord(package.name, package.version, build, 0, package.subdir)
+    return MatchSpec(spec).matches(record)
 
 
 def _solver_output(stderr: str) -> str:

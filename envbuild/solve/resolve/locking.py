@@ -17,7 +17,7 @@ from envbuild.solve.plan.model import Plan
 from envbuild.solve.plan.sources import sources_question
 from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.channel import Channel, all_compiled, conda_bounds
-from envbuild.solve.resolve.conda import CondaSolver
+from envbuild.solve.resolve.conda import CondaSolver, fits
 from envbuild.solve.resolve.debian import BASE, SECURITY_SUITE, SUITE, DebianSuite
 from envbuild.solve.resolve.implied import with_needs_of_sources, with_needs_of_wheels
 from envbuild.solve.resolve.python import PythonLocker, PythonPins
@@ -202,12 +202,10 @@ class _PlanLocker:
         """Solve conda's packages. After `add` or `remove`, first try to move none of the others."""
         previous = self._previous
         if previous and KEEP_CONDA in previous.asked:
-            listed = self._plan.cell.recipe.conda
-            kept = [
-                ReadyBuild.of_file(package.file).spec
-                for package in previous.conda
-                if package.name not in listed or not listed[package.name].version
-            ]
+            listed, kept = self._plan.cell.recipe.conda, []
+            for package in previous.conda:
+                if package.name not in listed or fits(package, str(listed[package.name])):
+                    kept.append(ReadyBuild.of_file(package.file).spec)
             with suppress(Unresolved):
                 return self._conda.solve(micromamba, specs, [*bounds, *kept])
         return self._conda.solve(micromamba, specs, bounds)

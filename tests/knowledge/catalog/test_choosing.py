@@ -8,7 +8,7 @@ import pytest
 from envbuild.knowledge.catalog.entries import KnownPackage
 from envbuild.knowledge.catalog.releases import CatalogRelease, Variant
 from envbuild.knowledge.catalog.search import known_packages
-from envbuild.solve.resolve.ready_wheels import fitness
+from envbuild.solve.plan.wheel_labels import fitness
 from tests.support.common import ROOT, envbuild, envbuild_json
 from tests.support.recipes import codes, plan, verdict
 

@@ -97,6 +97,20 @@ def test_what_only_the_channel_can_tell_is_left_to_locking(text):
     assert {"channel-not-asked", "not-in-tables"} & {finding.code for finding in found.findings}
 
 
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("a-1-cp310-cp310-linux_x86_64.whl", [("wheel-for-other-python", "error")]),
+        ("a-1+pt2.1.0cu118-cp311-cp311-linux_x86_64.whl", [("wheel-for-other-torch", "warning")]),
+        ("a-1+pt2.3.1cu121-cp311-cp311-manylinux_2_28_x86_64.whl", []),
+    ],
+)
+def test_a_wheel_on_disk_is_checked_by_its_name(tmp_path, file, expected):
+    (tmp_path / file).touch()
+    found = verdict(f"python: 3.11\ntorch: 2.3.1\ncuda: 12.1\npackages: {{a: {tmp_path / file}}}")
+    assert codes(found) == expected
+
+
 def test_cuda_10_needs_a_toolchain_image_only_to_compile():
     assert codes(verdict("torch: 1.9.0\nknn_cuda:")) == []
     found = verdict("torch: 1.9.0\ngpus: T4\npointnet2_ops:\ntoolchain: example.com/cuda:10.2")
