@@ -21,6 +21,7 @@ from envbuild.store.settings import Mirrors, timeout, torch_mirror
 # These are the only settings of uv that are taken from the environment.
 _KEPT_VARIABLES = ("UV_HTTP_", "UV_CONCURRENT_", "UV_KEYRING_")
 _NETWORK_FAULT = re.compile("Failed to (fetch|download|read)|Request failed|timed out")
+_REFUSES_TORCH = re.compile(r"all versions of ([\w.-]+) depend on torch[<>=]")
 _MOST_ERROR_LINES = 25
 
 
@@ -36,6 +37,11 @@ def _failure(complaint: str) -> EnvbuildError:
     cause = f"the pip packages cannot be locked:\n  {complaint}"
     if "Failed to build" in complaint:
         fix = "List a package that compiles under `packages`, as NAME: {sdist: VERSION}."
+    elif refusing := _REFUSES_TORCH.search(" ".join(complaint.split())):
+        fix = (
+            f"No release of {refusing[1]} accepts this torch. To build one without that bound, "
+            f"list it under `packages`, as {refusing[1]}: {{sdist: VERSION}}."
+        )
     elif "No solution found" in complaint:
         fix = "Correct the name, or loosen the versions, in the recipe."
     else:

@@ -148,3 +148,10 @@ def test_a_package_that_a_main_script_may_reach_is_never_left_out(paper, mirror)
     envbuild("lock", recipe)
     assert wheels(recipe) == {"halves": "1", "numpy": "2.0"}
     assert "halves==1" in recipe.read_text() and not load_cells(str(recipe))[0].recipe.gaps
+
+
+def test_a_needed_package_that_refuses_this_torch_is_told_how_to_be_built(paper, mirror):
+    for version in ("1", "2"):
+        publish(mirror, "roads", version, "2020-01-01", "torch<2")
+    error = envbuild_json("lock", paper("roads", "import roads"), expect=1)["error"]
+    assert "roads: {sdist: VERSION}" in error["fix"]

@@ -5,7 +5,9 @@ import subprocess
 import pytest
 
 from envbuild.core.errors import EnvbuildError
+from envbuild.init.recipe_file import RecipeFile
 from envbuild.init.run import init
+from envbuild.pipeline.auto_init import ensure_recipe
 from envbuild.solve.plan.check import check_recipe
 from tests.init.repositories import setup_py
 from tests.support.common import commit_all, write_files, write_recipe
@@ -198,3 +200,12 @@ def test_what_a_main_script_starts_is_needed_too(initialised):
     assert result.recipe["apt"] == ["unzip", "wget"]
     assert "plot.py:1 (optional)" in result.text and "score.py:1 (optional)" not in result.text
     assert [departure["at"] for departure in result.recipe["departures"]] == ["sweep.py:2"]
+
+
+def test_a_recipe_that_is_written_for_another_gpu_keeps_its_rehearsal(initialised):
+    file = initialised({"requirements.txt": "torch==2.3.1"}, "A100").written.file
+    RecipeFile.read(file).with_list("rehearse", ["python train.py"], "kept").save()
+    ensure_recipe(str(file.parent), ["H100"], None, writes=True, offline=True)
+    again = RecipeFile.read(file)
+    assert [gpu.name for gpu in again.recipe.gpus] == ["H100"]
+    assert again.recipe.rehearse == ("python train.py",) and again.is_unedited()
