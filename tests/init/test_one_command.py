@@ -48,8 +48,8 @@ def initialise(lab, files, requirements=""):
 
 
 def with_extensions(lab, good, broken):
-    """A project that imports `good` and also carries `broken`."""
-    files = {"train.py": f"import {good}"}
+    """A project that imports `good` and also carries `broken`, for a file that nothing reaches."""
+    files = {"train.py": f"import {good}", "old/nets.py": "import near, far"}
     for name in ("near", "far"):
         arguments = f"name='{name}', version='1', ext_modules=[Extension('{name}', ['a.c'])]"
         files[f"{name}_op/setup.py"] = setup_script(arguments)

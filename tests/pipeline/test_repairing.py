@@ -116,3 +116,23 @@ def test_a_package_is_bounded_to_its_last_release_with_the_name(lab, offer):
     assert settings(lab).dependencies["own-meshes"][0].specifier == "<=1.1"
     missing = [one["subject"] for one in report["findings"] if one["code"] == "name-missing"]
     assert missing == ["math.gone"]
+
+
+@pytest.mark.full
+def test_what_a_rehearsal_misses_is_added_until_the_command_runs(lab, mirror):
+    mirror.files["/weights.bin"] = b"learnt"
+    script = f"""\
+import importlib, os, urllib.request
+def main():
+    importlib.import_module("".join(["s", "ix"]))
+    if not os.path.exists("weights.bin"):
+        urllib.request.urlretrieve("/".join([{mirror.url!r}, "weights.bin"]), "weights.bin")
+    assert open("weights.bin").read() == "learnt"
+if __name__ == "__main__":
+    main()
+"""
+    initialise(lab, {"train.py": script})
+    assert not settings(lab).assets and "six" not in settings(lab).dependencies
+    assert lab.make(*CHEAP, "--", "python", "train.py")["status"] == "passed"
+    assert "six" in settings(lab).dependencies
+    assert [asset.name for asset in settings(lab).assets] == ["weights.bin"]
