@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError, Location
-from envbuild.core.events import step, warn
+from envbuild.core.events import note, step, warn
 from envbuild.core.report import Check, Finding
 from envbuild.init.recipe_file import RecipeFile
 from envbuild.init.repair.diagnoses import Diagnosis, MissingModule, MissingModules
@@ -40,6 +40,9 @@ class Checkpoints:
         """Try the project's imports, and stop if a module is missing that no compile will give."""
         build, project = uncompiled.build, uncompiled.build.target.project
         if project is None or not self._is_trial_worth_while(uncompiled):
+            return
+        if not self.trial.has_room(uncompiled):
+            note("the disk has no room to try the imports before the build")
             return
         with ExitStack() as stack:
             with step("try the imports"):

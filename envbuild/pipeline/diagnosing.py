@@ -98,7 +98,8 @@ def modules_missed_by(checks: Sequence[Check]) -> list[MissingModule]:
             for problem in check.data.get(key, ()):
                 if problem["status"] == "failed" and problem["missing"]:
                     place = f"{problem['file']}:{problem['line']}"
-                    missed.append(MissingModule(problem["missing"], place, key == "problems"))
+                    is_required, is_own = key == "problems", problem["is_own"]
+                    missed.append(MissingModule(problem["missing"], place, is_required, is_own))
         for one in missed_by(check):
             if one.kind == "module":
                 missed.append(MissingModule(one.name, one.needed_by))

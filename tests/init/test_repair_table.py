@@ -105,6 +105,12 @@ def test_the_checkouts_own_extension_or_folder_is_taken(repaired):
     assert recipe.env == {"PYTHONPATH": "src:tools/shared"}
 
 
+def test_a_part_that_the_checkout_lacks_is_neither_a_package_nor_a_folder(repaired):
+    files = {"datasets/__init__.py": "", "ops/movers/kernel.cu": "", "ops/movers/notes.py": ""}
+    recipe = repaired(missing("datasets.shapes", "movers"), files=files)
+    assert not recipe.dependencies and not recipe.env
+
+
 @pytest.mark.parametrize(
     ("entry", "specifier", "headers"),
     [

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
@@ -102,22 +103,31 @@ def _extend_search_path(
 def add_modules(missing: MissingModules, recipe: RecipeUnderRepair) -> list[Remedy]:
     """Add, for each module, the checkout's extension or folder that has it, or else its package."""
     remedies = []
-    repository = recipe.repository
     for module in missing.modules:
-        why = f"{module.needed_by} needs the module {module.name}"
-        if not module.is_required and not _is_worth_adding(module, recipe):
-            continue
-        # A known package comes before a folder, which may have its name by chance.
-        addition = _own_extension(module, why, recipe) or _known_package(module, why, recipe)
-        if addition is None and not providers(module.name.partition(".")[0]):
-            folders = _folders_with(module.name, repository)
-            if len(folders) == 1 and module.is_required:
-                remedies += _extend_search_path(folders, why, recipe)
-            elif not folders:
-                addition = _namesake(module, why, recipe)
-        if addition and not recipe.has_decided_on(addition.key.name):
-            remedies.append(Remedy((addition,)))
+        if module.is_required or _is_worth_adding(module, recipe):
+            remedies += _add_module(module, recipe)
     return remedies
+
+
+def _add_module(module: MissingModule, recipe: RecipeUnderRepair) -> list[Remedy]:
+    why = f"{module.needed_by} needs the module {module.name}"
+    top = module.name.partition(".")[0]
+    own_files = _files_named(top, recipe.repository)
+    # For a dotted name, Python has found the top package, and that may be the checkout's.
+    is_own = module.is_own or (module.name != top and bool(own_files))
+    addition = _own_extension(module, why, recipe)
+    if addition is None and not is_own:
+        # A known package comes before a folder, which may have its name by chance.
+        if providers(top):
+            addition = _known_package(module, why, recipe)
+        elif not own_files:
+            addition = _namesake(module, why, recipe)
+    if addition:
+        return [] if recipe.has_decided_on(addition.key.name) else [Remedy((addition,))]
+    folders = _folders_to_import_from(module.name, own_files)
+    if len(folders) == 1 and module.is_required and not providers(top):
+        return _extend_search_path(folders, why, recipe)
+    return []
 
 
 def _is_worth_adding(module: MissingModule, recipe: RecipeUnderRepair) -> bool:
@@ -163,17 +173,27 @@ def _known_package(module: MissingModule, why: str, recipe: RecipeUnderRepair) -
     return _package_entry(names[0], build_imports().get(top, names[0]), why)
 
 
-def _folders_with(module: str, repository: Repository | None) -> tuple[str, ...]:
-    """Return the checkout's folders that hold a module's top package, or a file of that name."""
+def _files_named(top: str, repository: Repository | None) -> list[str]:
+    """Return the checkout's code that has a module's name, or lies in a folder of that name."""
     if repository is None:
-        return ()
-    top = module.partition(".")[0]
-    pattern = re.compile(rf"(?:(.*?)/)??{re.escape(top)}(?:\.py|\.pyx|/.+)")
+        return []
+    files = repository.checkout.names({".py", ".pyx", ".cpp", ".cu"})
+    return [file for file in files if top in PurePosixPath(file).with_suffix("").parts]
+
+
+def _folders_to_import_from(module: str, files: list[str]) -> tuple[str, ...]:
+    """Return the folders from which a top module could be imported.
+
+    A folder with no __init__.py does not count: Python would import it, and find nothing there.
+    """
     folders = []
-    for file in repository.checkout.names({".py", ".pyx", ".cpp", ".cu"}):
-        if match := pattern.fullmatch(file):
-            folders.append(match[1] or ".")
-    return tuple(dict.fromkeys(folders))
+    for file in files:
+        path = PurePosixPath(file)
+        if path.name == f"{module}.py":
+            folders.append(str(path.parent))
+        elif path.name == "__init__.py" and path.parent.name == module:
+            folders.append(str(path.parent.parent))
+    return tuple(folders)
 
 
 def _namesake(module: MissingModule, why: str, recipe: RecipeUnderRepair) -> Amendment | None:

@@ -131,6 +131,8 @@ class MissingModule(NamedTuple):
     needed_by: str
     # False if only a function, a condition or a side script imports it.
     is_required: bool = True
+    # Whether its top package is known to be the project's own.
+    is_own: bool = False
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,9 @@ plain: [absl-py, accelerate, addict, aiohttp, albumentations, anytree, av, av2, 
   sharedarray, shortuuid, simplejson, six, smplx, spacy, strictyaml, submitit, sympy, tabulate,
   tensorboard, tensorboard-logger, tensorboardx, tensorflow, tensorpack, termcolor, terminaltables,
   thop, tifffile, tokenizers, toml, torch-ema, torchdiffeq, torchinfo, torchmetrics, torchnet,
-  torchsummary, tqdm, traitlets, transformations, transformers, transforms3d, trimesh, typeguard,
-  typer, typing-extensions, tyro, visdom, viser, vtk, wandb, webdataset, wget, xatlas, yacs, yapf,
-  zarr]
+  torchstat, torchsummary, tqdm, traitlets, transformations, transformers, transforms3d, trimesh,
+  typeguard, typer, typing-extensions, tyro, visdom, viser, vtk, wandb, webdataset, wget, xatlas,
+  yacs, yapf, zarr]
 
 # Modules whose package on pip's index has another name.
 modules:

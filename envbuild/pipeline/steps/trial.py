@@ -20,7 +20,7 @@ from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, run_all
 from envbuild.core.report import Check
 from envbuild.core.tars import extract_tar
-from envbuild.engine.confinement import may_run_foreign_code
+from envbuild.engine.confinement import find_confinement
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import SharedFolders
@@ -92,6 +92,14 @@ class ImportTrial:
         self._cleanup.close()
         self._core_layers = []
 
+    def has_room(self, uncompiled: Uncompiled) -> bool:
+        """Return whether the cache's disk can hold the unpacked layers, and as much again."""
+        maker = uncompiled.layers
+        core, others = maker.packages(core=True), maker.packages(core=False)
+        to_unpack = others if core == self._core_layers else [*core, *others]
+        free = shutil.disk_usage(uncompiled.build.cache.staging).free
+        return free > 2 * sum(layer.size for layer in to_unpack)
+
     @contextmanager
     def open(self, uncompiled: Uncompiled, project: Path) -> Iterator[TrialEnvironment]:
         """Yield the environment of the ready-made packages."""
@@ -101,7 +109,7 @@ class ImportTrial:
             work = scratch / "work"
             work.mkdir()
             sandbox: Sandbox
-            if may_run_foreign_code():
+            if find_confinement() or not build.engine.holds_images:
                 root = scratch / "root"
                 shutil.copytree(self._unpacked(core), root, symlinks=True, copy_function=os.link)
                 _unpack(others, root)
