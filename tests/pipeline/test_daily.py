@@ -127,7 +127,7 @@ def test_run_makes_an_edit_and_leaves_the_tested_outputs(tiny_build, lab, docker
     write_files(lab.folder, {"ops/a.c": module_source("ops", "2")})
     assert lab.python("import ops; print(ops.value)", option) == "2"
     assert tested() == before
-    lab("smoke", option, expect=2)
+    assert "other sources of ops" in lab("smoke", expect=2).stderr
 
     script = 'PS1="$ "; eval "$PROMPT_COMMAND"; eval "$PROMPT_COMMAND"; echo "$PS1"'
     again = lab("run", option, input=script)

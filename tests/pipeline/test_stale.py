@@ -72,7 +72,7 @@ def test_a_namesake_or_an_older_build_is_never_run(ops, tmp_path_factory):
 
     write_files(ops.folder, {"ops/inc/v.h": "#define VAL 3"})
     ops.make("--no-bundle")
-    assert "other sources of ops" in ops("smoke", "--engine=host", expect=2).stderr
+    assert ops.python(VALUE, "--engine=host") == "3"
 
 
 @pytest.mark.full
@@ -82,7 +82,7 @@ def test_a_recipe_and_its_bundle_run_without_sources_lock_or_docker(ops):
     ops.lock.unlink()
     assert ops.python(VALUE, "--engine=host") == "1"
     ops.write(packages=PACKAGES, env={"NEW": "1"})
-    assert "another recipe" in ops("smoke", "--engine=host", expect=2).stderr
+    assert "another recipe" in ops("smoke", expect=2).stderr
 
 
 def test_only_a_proven_build_replaces_a_proven_one(ops, docker_client):
