@@ -156,6 +156,13 @@ def _claim(root: Path) -> None:
     envbuild deletes from its cache, so it never adopts someone's folder.
     """
     root.mkdir(parents=True, exist_ok=True)
+    if not os.access(root, os.W_OK):
+        raise InputError(
+            "the cache's folder is read-only, and every build writes to its cache",
+            "Set ENVBUILD_CACHE to a folder of your own. To use what another person has compiled, "
+            "name their store in ENVBUILD_WHEEL_STORES, and their downloads with --files.",
+            Location(str(root)),
+        )
     names = {path.name for path in root.iterdir()} - {"lost+found"}
     if TAG in names:
         return

@@ -105,4 +105,7 @@ def _ssh_keygen(operation: str, *arguments: str | Path, content: bytes = b"") ->
         raise EnvbuildError("signatures need ssh-keygen", _INSTALL_OPENSSH) from None
     if "usage: ssh-keygen" in result.stderr:
         raise EnvbuildError("this ssh-keygen is too old for signatures", _INSTALL_OPENSSH)
+    if "No user exists" in result.stderr:  # as in a container that runs under an arbitrary uid
+        cause = f"ssh-keygen does not run, because the user {os.getuid()} has no account"
+        raise EnvbuildError(cause, "Run as a user who is listed in /etc/passwd.")
     return result

@@ -15,7 +15,7 @@ from tests.support.keys import allow, make_key
 from tests.support.registry import running_registry
 from tests.support.small_bundle import flip
 from tests.support.tiny import module_source, setup_script
-from tests.support.users import as_plain_user, require_confinement
+from tests.support.users import USER, as_plain_user, require_confinement
 
 QUICK = ("--engine", "host")
 SMOKE = ["python -c 'import answer; assert answer.value == 42'"]
@@ -61,17 +61,15 @@ def test_the_second_user_takes_from_a_registry(variant, lab, answer, tmp_path_fa
 
 
 @pytest.mark.full
-def test_two_accounts_with_empty_caches(lab, answer, tmp_path_factory):
-    """They differ in user, home, folder, umask, language and number of cores."""
+def test_another_account_with_an_empty_cache(tiny_build, lab, answer, tmp_path_factory):
+    """The two differ in user, home, folder, umask, language and number of cores."""
     require_confinement("bubblewrap")
     lab.write(project=".", packages={"answer": {"path": "answer"}}, smoke=SMOKE)
     server, home = tmp_path_factory.mktemp("server"), tmp_path_factory.mktemp("student")
     key = make_key(server / "lab")
     with running_registry(server / "registry") as registry:
         store = f"oci://{registry.host}/lab/wheels"
-        env = registry.login() | {"ENVBUILD_CACHE": server / "cache"}
-        first = lab.make(*QUICK, "--push-wheels", store, "--sign", key, env=env)
-        assert compiled(first) == {"answer"}
+        lab.make(*QUICK, "--push-wheels", store, "--sign", key, env=registry.login())
 
         recipe = copy_of_project(lab, home / "thesis")
         index = Path(os.environ["ENVBUILD_TORCH_INDEX"].removeprefix("file://"))
@@ -87,7 +85,9 @@ def test_two_accounts_with_empty_caches(lab, answer, tmp_path_factory):
             "ENVBUILD_SIGNERS": str(shutil.copy(allow(key), home)),
         }
         one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-        argv = [*one_core, *as_plain_user(home), *ENVBUILD, "make", recipe, *QUICK, "--json"]
+        (server / "passwd").write_text(f"student:x:{os.getuid() or USER}:{USER}::{home}:/bin/sh\n")
+        student = as_plain_user(home, mounted={"/etc/passwd": server / "passwd"})
+        argv = [*one_core, *student, *ENVBUILD, "make", recipe, *QUICK, "--json"]
         result = subprocess.run(argv, cwd=home, env=kept | theirs, capture_output=True, umask=0o77)
     assert result.returncode == 0, result.stderr.decode()
     second = json.loads(result.stdout)

@@ -1,5 +1,6 @@
 """The command `envbuild publish`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,9 @@ Destination = Annotated[
 
 
 def command(
-    recipe: options.Recipe,
+    recipe: Annotated[
+        str, typer.Argument(metavar="RECIPE", help="A recipe, a checkout, or a bundle.")
+    ],
     destination: Destination,
     out: options.Out = Path("dist"),
     engine: options.Engine = None,
@@ -38,17 +41,27 @@ def command(
     """Send a tested image to a registry, or write it as a tar, a SIF or a squashfs."""
     from envbuild.cli.output import print_json, say
     from envbuild.cli.requests import one_request, require_linux
+    from envbuild.core.errors import InputError
     from envbuild.core.files import human_size
 
     require_linux()
     from envbuild.pipeline.build import Options
-    from envbuild.pipeline.commands.publish import publish
+    from envbuild.pipeline.commands.publish import publish, publish_bundle
+    from envbuild.pipeline.find_built import on_disk
+    from envbuild.pipeline.steps.smoke import BundleUnderTest
 
     build_options = Options(out, engine=engine, require_gpu=require_gpu, allow_ptx=allow_ptx)
-    request = one_request(
-        recipe, build_options, without, sources, locked=locked, offline=offline, files=files
-    )
-    published = publish(request, destination, force=force)
+    named = on_disk(Path(os.path.expanduser(recipe)))
+    if isinstance(named, BundleUnderTest) and _looks_like_bundle(named.path):
+        if without or sources:
+            cause = "--without and --source change a build, and a bundle is built already"
+            raise InputError(cause, "Drop them, or name the recipe.")
+        published = publish_bundle(named.path, destination, build_options, force=force)
+    else:
+        request = one_request(
+            recipe, build_options, without, sources, locked=locked, offline=offline, files=files
+        )
+        published = publish(request, destination, force=force)
     if as_json:
         print_json(published)
         return
@@ -61,4 +74,13 @@ def command(
     elif published.gpu_checks:
         say(f"GPU checks: {published.gpu_checks}")
     say(f"digest: {published.digest}")
+    if published.sbom:
+        say(f"SBOM: {published.sbom}")
     say(f"report: {published.report}")
+
+
+def _looks_like_bundle(path: Path) -> bool:
+    """Return whether a path is named as bundles are. Any other file may be a recipe."""
+    from envbuild.ship.bundle.volumes import whole_of
+
+    return path.is_dir() or whole_of(path).suffix == ".tar"

@@ -29,4 +29,5 @@ def pack(build: Build, environment: Environment, folder: Path) -> tuple[Output, 
             form=packing.form,
             extra=sources,
             key=build.options.sign_key,
+            target=build.target,
         )

@@ -13,6 +13,7 @@ from envbuild.core.events import warn
 from envbuild.core.parallel import cores, run_all
 from envbuild.core.platform import PLATFORM
 from envbuild.core.resources import PACKAGE
+from envbuild.core.target import Target
 from envbuild.core.templates import render
 from envbuild.lock.io import dump_lock
 from envbuild.lock.model import AssetFile, CondaPackage
@@ -20,6 +21,7 @@ from envbuild.ship.bundle.activate import RECORDS, activate_script, minor_versio
 from envbuild.ship.bundle.alias import LONGEST_PREFIX
 from envbuild.ship.bundle.footprint import footprint
 from envbuild.ship.bundle.forms import folder_name
+from envbuild.ship.bundle.image_files import with_image_files
 from envbuild.ship.bundle.manifest import INSTALL, MANIFEST, SUMS, Kind, Manifest, is_member_name
 from envbuild.ship.bundle.members import (
     BundleContents,
@@ -53,11 +55,15 @@ SHARED_WITH_INSTALLER = (
 
 
 def bundle_contents(
-    environment: Environment, cache: Cache, extra: Mapping[str, Path] | None
+    environment: Environment,
+    cache: Cache,
+    extra: Mapping[str, Path] | None,
+    target: Target | None = None,
 ) -> BundleContents:
     """Gather a whole bundle: every package, the tools that install them, and install.sh.
 
     With `extra`, it also holds those files, and every package exactly as it was published.
+    With `target`, it also holds all that `envbuild publish` needs to make the image.
     """
     lock = environment.lock
     conda = _conda_packages(environment, cache, repack=extra is None)
@@ -83,6 +89,8 @@ def bundle_contents(
         members.append(locked_member("system", deb, environment.path(deb)))
     members += _installer_members(environment, cache)
     members += set(assets.values())
+    if target:
+        members = with_image_files(members, environment, [one for one, _ in conda], target)
     if extra is not None:
         members = _with_sources(members, environment, extra)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envbuild.build.install.environment import Environment
 from envbuild.core.report import Output
+from envbuild.core.target import Target
 from envbuild.ship.bundle.archive import ChangedFileError, write_tar, write_volumes
 from envbuild.ship.bundle.compiled.contents import compiled_contents
 from envbuild.ship.bundle.contents import bundle_contents, wheelhouse_contents
@@ -25,11 +26,13 @@ def write_bundle(
     since: Path | None = None,
     extra: Mapping[str, Path] | None = None,
     key: SigningKey | None = None,
+    target: Target | None = None,
 ) -> tuple[Output, ...]:
     """Write OUT/NAME[.wheels|.compiled][.delta].tar, or its volumes and their join script.
 
     `split` is the size of a volume, and `since` the bundle that a delta starts from.
     `extra` adds files by their path in a whole bundle, and keeps every locked file byte for byte.
+    `key` signs it. With `target`, an image can later be made from a whole bundle alone.
     """
     with cache.scratch("pack") as scratch:
         if form == "compiled":
@@ -37,7 +40,7 @@ def write_bundle(
         elif form == "wheels":
             contents = wheelhouse_contents(environment)
         else:
-            contents = bundle_contents(environment, cache, extra)
+            contents = bundle_contents(environment, cache, extra, target)
         contents = signed(contents, key)
         if since:
             contents = signed(delta_contents(contents, since), key)

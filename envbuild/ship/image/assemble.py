@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shlex
+import tarfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -22,20 +23,29 @@ from envbuild.ship.image.layers import LayerMaker
 from envbuild.ship.image.sbom import sbom
 from envbuild.store.cache import Cache
 
+SBOM = "sbom.cdx.json"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Kubernetes' device plugins may only mount the driver here, and leave finding it to the image.
 _DRIVER = "/usr/local/nvidia"
 
 
 def assemble(
-    environment: Environment, cache: Cache, more_labels: Mapping[str, str] | None = None
+    environment: Environment,
+    cache: Cache,
+    more_labels: Mapping[str, str] | None = None,
+    records: Mapping[str, bytes] | None = None,
 ) -> Image:
-    """Return the environment's image, and make the layers that the cache lacks."""
+    """Return the environment's image, and make the layers that the cache lacks.
+
+    `records` are a lock and an SBOM, by file name, to take in place of the environment's own.
+    """
     lock = environment.lock
     base = lock.base_image
     layers = _content_layers(environment, cache)
     env = variables(lock.torch.cuda) | activation_of(layers, environment)
-    layers.append(_metadata_layer(environment, cache, env["PATH"]))
+    if records is None:
+        records = {"lock.json": dump_lock(environment.locked).encode(), SBOM: sbom(environment)}
+    layers.append(_metadata_layer({**environment.probe, **records}, cache, env["PATH"]))
     if base and lock.apt:
         warn(f"Debian's packages do not go on top of {base}: it must hold those of `apt` itself")
     _warn_of_clashes(layers)
@@ -87,19 +97,23 @@ def _content_layers(environment: Environment, cache: Cache) -> list[Layer]:
     return layers
 
 
-def _metadata_layer(environment: Environment, cache: Cache, search_path: str) -> Layer:
+def _metadata_layer(records: Mapping[str, bytes], cache: Cache, search_path: str) -> Layer:
     """Return the top layer: the smoke test, the lock, the SBOM and the script for login shells."""
-    records = {
-        **environment.probe,
-        "lock.json": dump_lock(environment.locked).encode(),
-        "sbom.cdx.json": sbom(environment),
-    }
     files = {f"{METADATA[1:]}/{name}": data for name, data in records.items()}
     files["etc/profile.d/envbuild.sh"] = _login_script(search_path)
     nodes = {name: tree.Content(data) for name, data in files.items()}
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     key = key_of(tars.FORMAT, hashes)
     return tars.cached_layer(cache, key, "metadata", (), partial(tars.write_layer, nodes))
+
+
+def sbom_in(image: Image) -> bytes | None:
+    """Return the SBOM that an image holds in its top layer."""
+    with tarfile.open(image.layers[-1].path) as layer:
+        for member in layer:
+            if member.name == f"{METADATA[1:]}/{SBOM}" and (file := layer.extractfile(member)):
+                return file.read()
+    return None
 
 
 def _login_script(search_path: str) -> bytes:
@@ -125,7 +139,7 @@ def _labels(environment: Environment) -> dict[str, str]:
     return labels | {
         VERSION_LABEL: __version__,
         "envbuild.lock": f"{METADATA}/lock.json",
-        "envbuild.sbom": f"{METADATA}/sbom.cdx.json",
+        "envbuild.sbom": f"{METADATA}/{SBOM}",
         "envbuild.gpus": json.dumps(environment.gpus),
     }
 

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from envbuild.core.events import step
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.events import step, warn
 from envbuild.core.files import sha256_of
+from envbuild.core.oci import Blob
 from envbuild.core.report import Record
 from envbuild.engine.image import Image
+from envbuild.ship.image.assemble import sbom_in
+from envbuild.ship.publish.artifacts import attach_sbom
 from envbuild.ship.publish.checksum import write_checksum
 from envbuild.ship.publish.connection import Connection
 from envbuild.ship.publish.destination import FileKind, ImageFile, Reference
@@ -35,6 +40,8 @@ class Published(Record):
     report: str | None = None
     # None for an image that was built for the CPU.
     gpu_checks: GpuChecks | None = None
+    # The name of the SBOM that is attached to the image in a registry.
+    sbom: str | None = None
 
 
 Sender = Callable[[Image, Cache], Published]
@@ -68,7 +75,21 @@ def _to_registry(connection: Connection, image: Image, cache: Cache) -> Publishe
         digest=compressed.manifest.digest,
         bytes_sent=sent,
         bytes_total=compressed.size,
+        sbom=_attach_sbom(image, compressed.manifest, connection, cache),
     )
+
+
+def _attach_sbom(image: Image, manifest: Blob, connection: Connection, cache: Cache) -> str | None:
+    """Attach the image's SBOM, and return its name. Some registries take nothing but images."""
+    sbom = sbom_in(image)
+    if sbom is None:
+        return None
+    try:
+        tag = attach_sbom(sbom, manifest, connection, cache)
+    except EnvbuildError as error:
+        warn(f"the image is published, but its SBOM is not attached: {error.cause}")
+        return None
+    return str(replace(connection.reference, tag=tag))
 
 
 def _to_archive(file: ImageFile, image: Image, cache: Cache) -> Published:

@@ -1,5 +1,7 @@
 import hashlib
+import io
 import json
+import tarfile
 import zipfile
 from dataclasses import replace
 
@@ -11,11 +13,30 @@ from packageurl import PackageURL
 from envbuild.build.install.environment import Environment
 from envbuild.lock.model import CondaPackage, DebianPackage, File, IndexFile, Lock, Source
 from envbuild.ship.image.sbom import sbom
+from envbuild.store.cache import open_cache
+from tests.support.small_bundle import (
+    make_conda_package,
+    make_wheel,
+    small_environment,
+    with_conda,
+    with_wheel,
+)
 
 
 def pinned(kind, name, version, file, **fields):
     sha256 = hashlib.sha256(file.encode()).hexdigest()
     return kind(name=name, version=version, file=file, size=1, sha256=sha256, **fields)
+
+
+def write_deb(path, control):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        member = tarfile.TarInfo("./control")
+        member.size = len(control)
+        tar.addfile(member, io.BytesIO(control.encode()))
+    header = f"{'control.tar':16}{0:<12}{0:<6}{0:<6}{644:<8}{archive.tell():<10}`\n"
+    path.write_bytes(f"!<arch>\n{header}".encode() + archive.getvalue())
+    return path
 
 
 def environment(folder, metadata="License-Expression: MIT"):
@@ -55,7 +76,9 @@ def environment(folder, metadata="License-Expression: MIT"):
     with zipfile.ZipFile(folder / "any.whl", "w") as wheel:
         wheel.writestr("a/vendored.dist-info/METADATA", "License: not this one")
         wheel.writestr("a.dist-info/METADATA", f"Name: a\n{metadata}\n\nLicense: nor this")
-    paths = {file.sha256: folder / "any.whl" for file in (conda, torch, *built, base)}
+    paths = {file.sha256: folder / "any.whl" for file in (torch, *built)}
+    paths[conda.sha256] = make_conda_package(folder, "x264", {})[1]
+    paths[base.sha256] = write_deb(folder / base.file, "Package: libc6\n")
     return Environment("demo", lock, built, paths, folder, {}, (), None, {})
 
 
@@ -111,3 +134,37 @@ def test_the_bytes_follow_from_the_packages_alone(tmp_path):
 def test_a_wheels_licence_comes_from_its_metadata(tmp_path, metadata, licence):
     found = components(environment(tmp_path, metadata))["torch"].get("licenses")
     assert found == (licence and [{"license": {"name": licence}}])
+
+
+@pytest.mark.heavy
+def test_real_packages_get_edges_and_the_names_that_scanners_match(tmp_path):
+    files = {
+        "site-packages/Imaging_Kit-9.1.dist-info/METADATA": b"",
+        "site-packages/imaging/vendored-1.0.dist-info/METADATA": b"",
+    }
+    requires = ["imaging-kit>=9", "absent", "tabulate; extra == 'tables'"]
+    with open_cache() as cache:
+        small = small_environment(cache, tmp_path)
+        small = with_conda(small, *make_conda_package(tmp_path, "py-imaging", files))
+        text = sbom(with_wheel(small, make_wheel(tmp_path, "viewer", {}, requires=requires)))
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text.decode()) is None
+
+    document = json.loads(text)
+    listed = {component["bom-ref"]: component for component in document["components"]}
+    edges = {entry["ref"]: entry["dependsOn"] for entry in document["dependencies"]}
+
+    def needs(start):
+        (reference,) = [one for one in edges if one.startswith(start)]
+        return {listed[needed]["name"] for needed in edges[reference]}
+
+    assert {"openssl", "libzlib"} <= needs("pkg:conda/python@")
+    assert needs("pkg:generic/viewer@") == {"py-imaging"}
+    assert needs("pkg:conda/py-imaging@") == {"imaging-kit"}
+    assert "pkg:pypi/imaging-kit@9.1" in listed
+    assert needs("pkg:generic/later@") == {"tabulate"}
+    assert "libbsd0" in needs("pkg:deb/debian/libxdmcp6@") & needs("debian@")
+    assert {"viewer", "debian"} <= needs("environment") and "tabulate" not in needs("environment")
+    assert {needed for one in edges.values() for needed in one} == listed.keys()
+    with_cpe = {one["name"]: one for one in listed.values() if "cpe" in one}
+    assert with_cpe["python"]["cpe"].startswith(f"cpe:2.3:a:python:python:{small.lock.python}:")
+    assert all(one["purl"].startswith("pkg:conda/") for one in with_cpe.values())
