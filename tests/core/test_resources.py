@@ -42,3 +42,9 @@ def test_code_and_the_text_of_strings_count(code):
 
 def test_a_blank_line_in_a_string_counts():
     assert without_prose(SOURCE.replace(">\n\n", ">\n")) != without_prose(SOURCE)
+
+
+def test_what_is_left_out_does_not_count():
+    both = ("core/files.py", "core/errors.py")
+    assert code_digest(*both, without=("core/errors.py",)) == code_digest("core/files.py")
+    assert code_digest(*both) != code_digest("core/files.py")
