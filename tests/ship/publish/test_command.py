@@ -189,7 +189,8 @@ def test_cpu_pt200_is_pushed_pulled_back_and_runs_as_anyone(cpu_build, docker_cl
     argv = ["publish", "cpu-pt200", f"{name}:v1", "--out", cpu_build.out]
     result = envbuild(*argv, "--json", env=registry.login())
     published = json.loads(result.stdout)
-    assert published["bytes_sent"] == published["bytes_total"] == registry.stored_bytes()
+    assert published["bytes_sent"] == published["bytes_total"]
+    assert 0 < registry.stored_bytes() - published["bytes_total"] < 1 << 20  # the SBOM
     again = envbuild(*argv, env=registry.login())
     assert "sent 0 B of" in again.stdout and published["digest"] in again.stdout
     shown = result.stdout + result.stderr + again.stdout + again.stderr
