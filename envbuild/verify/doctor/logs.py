@@ -142,9 +142,10 @@ def _root_causes(sightings: list[_Sighting]) -> list[_Sighting]:
 
 
 def _rank(sighting: _Sighting) -> tuple[bool, bool, int]:
-    """Order errors before warnings, what is sure before a guess, and the rest as the log does."""
+    """Order errors before warnings, a last guess after the others, and the rest as the log does."""
     signature = sighting.signature
-    return signature.severity != "error", bool(signature.perhaps), sighting.line
+    is_last_guess = signature.fallback and bool(signature.perhaps)
+    return signature.severity != "error", is_last_guess, sighting.line
 
 
 class _FirstErrorFinder:

@@ -15,8 +15,10 @@ signatures:
     says: *undefined
     where: {symbol: '(__nvJitLink|nvrtc[A-Z]|nccl[A-Z]|cublasLt|cupti[A-Z]|cudnn::).*|(free_)?gemm_?[sS]elect.*'}
     cause: >-
-      {symbol} is missing because an older copy of one of NVIDIA's libraries was loaded ahead of
-      the environment's own, typically from a system CUDA on LD_LIBRARY_PATH.
+      {symbol} is missing from the copy of one of NVIDIA's libraries that was loaded.
+    perhaps: >-
+      an older one, from a system CUDA on LD_LIBRARY_PATH, was loaded ahead of the environment's
+      own.
     fix: &clear-library-path >-
       Run `envbuild doctor` to see what LD_LIBRARY_PATH and LD_PRELOAD bring in, and take it off.
       `envbuild run RECIPE -- CMD` and a bundle's `activate` keep the system's CUDA out.
@@ -102,9 +104,8 @@ signatures:
   - code: other-cuda
     says: ["undefined symbol: {symbol}"]
     where: {symbol: '(__)?cuda[A-Z]\w+'}
-    cause: >-
-      The library needs {symbol}, which the loaded CUDA runtime lacks; it was built with another
-      CUDA than torch's.
+    cause: The library needs {symbol}, which the loaded CUDA runtime lacks.
+    perhaps: it was built with another CUDA than torch's.
     fix: Rebuild it with the nvcc of torch's CUDA, as `envbuild make RECIPE` does.
 
   - code: libstdcxx-too-old
@@ -173,7 +174,9 @@ signatures:
   - code: torch-not-imported
     says: *not-loaded
     where: {library: 'lib(c10|torch|torch_cpu|torch_python)\.so'}
-    cause: The extension needs torch's {library}, which is found only after torch has been imported.
+    cause: The extension needs torch's {library}, and the loader does not find it.
+    perhaps: >-
+      torch was not imported first: only then is that library found.
     fix: Put `import torch` before the import of the extension.
 
   - code: unversioned-library-missing
@@ -293,16 +296,19 @@ signatures:
 
   - code: library-cannot-be-mapped
     says: ["{library}: failed to map segment from shared object"]
-    cause: >-
-      The system refuses to load {library}. Either its disk is mounted with `noexec`, as external
-      and shared disks often are, or the process has reached its limit of virtual memory.
+    cause: The system refuses to load {library}.
+    perhaps: >-
+      its disk is mounted with `noexec`, as external and shared disks often are, or the process has
+      reached its limit of virtual memory.
     fix: See `findmnt -T FILE` and `ulimit -v`. Move the environment and the checkout to another disk.
 
   - code: library-damaged
     says: ["{library}: invalid ELF header", "{library}: file too short", "{library}: wrong ELF class"]
     cause: >-
-      {library} is no library for this system. It was cut short, is a Git LFS pointer or a link that
-      became a text file, or was built for another platform.
+      {library} is no library for this system.
+    perhaps: >-
+      it was cut short, is a Git LFS pointer or a link that became a text file, or was built for
+      another platform.
     fix: Delete the file and install or build it again. `envbuild audit PREFIX` checks every binary.
 
   - code: two-openmp-runtimes
@@ -314,9 +320,8 @@ signatures:
 
   - code: cpu-too-old
     says: ["Illegal instruction (core dumped)", "Fatal Python error: Illegal instruction", "signal SIGILL"]
-    cause: >-
-      A binary uses instructions that this processor lacks. It was compiled with -march=native on
-      another machine, or is a wheel that needs AVX.
+    cause: A binary ran an instruction that this processor does not accept.
+    perhaps: it was compiled with -march=native on another machine, or is a wheel that needs AVX.
     fix: >-
       Find the module with `python -X faulthandler`. If you compile it, remove -march=native;
       `envbuild port DIR` shows where that flag is set.
@@ -344,7 +349,10 @@ signatures:
     with: [open3d]
     severity: warning
     fallback: true
-    cause: open3d before 0.19 imports beside NumPy 2, then crashes when it converts an array.
+    cause: The process crashed, and its log mentions open3d.
+    perhaps: >-
+      that is an open3d before 0.19, which imports beside NumPy 2 and then crashes when it converts
+      an array.
     fix: *numpy1
 
   - code: host-python-leaks-in

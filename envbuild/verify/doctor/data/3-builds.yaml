@@ -317,9 +317,10 @@ signatures:
   - code: missing-header
     says: *header-not-found
     where: {header: '(torch|ATen|c10)/.+'}
-    cause: >-
-      The compiler does not find torch's {header}. The code was written for another version of
-      torch, or is compiled without torch's extension builder.
+    cause: The compiler does not find torch's {header}.
+    perhaps: >-
+      the code was written for another version of torch, or is compiled without torch's extension
+      builder.
     fix: Try `envbuild port DIR`, and otherwise set `torch:` to the version that the authors name.
 
   - code: gcc-too-old
@@ -331,9 +332,10 @@ signatures:
   - code: missing-header
     says: *header-not-found
     where: {header: '[\w./+-]+\.(h|hh|hpp|hxx|cuh|inl)|[\w.-]+(/[\w.-]+)+(?<!\.[cod])(?<!\.cu)(?<!\.cpp)'}
-    cause: >-
-      The compiler does not find {header}. It belongs to a library that is not installed or to an
-      empty git submodule, or setup.py names its folder by a relative path, which ninja does not follow.
+    cause: The compiler does not find {header}.
+    perhaps: >-
+      it belongs to a library that is not installed or to an empty git submodule, or setup.py names
+      its folder by a relative path, which ninja does not follow.
     fix: >-
       Run `git submodule update --init --recursive`. If the file is in the repository,
       `envbuild make RECIPE` resolves relative paths. If not, name its library's conda-forge package
@@ -441,9 +443,8 @@ signatures:
       - "{path} does not appear to be a Python project"
       - "The source directory {path} does not contain a CMakeLists.txt"
       - "{path}, needed by ... missing and no known rule to make it"
-    cause: >-
-      The build needs {path}, which is missing or empty. As a rule it is a git submodule, which a
-      plain clone or a ZIP file leaves out.
+    cause: The build needs {path}, which is missing or empty.
+    perhaps: it is a git submodule, which a plain clone or a ZIP file leaves out.
     fix: Run `git submodule update --init --recursive` in a clone. If there is no submodule, check the path.
 
   - code: jit-needs-ninja
