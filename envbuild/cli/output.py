@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Event, LockChanged
@@ -50,35 +50,33 @@ def counted(number: int, noun: str) -> str:
 
 
 def json_text(value: object) -> str:
-    """Return the JSON text of records, dataclasses, paths and plain values."""
+    """Return a command's result as JSON, with what the command changed in each lock."""
     from pydantic_core import to_jsonable_python
 
-    return json.dumps(to_jsonable_python(value), indent=2) + "\n"
+    plain = to_jsonable_python(value)
+    if _lock_changes:
+        _add_lock_changes(plain)
+    return json.dumps(plain, indent=2) + "\n"
 
 
 def print_json(value: object) -> None:
-    """Print a command's result, with what the command changed in each lock."""
-    print(json_text(_with_lock_changes(value) if _lock_changes else value), end="")
+    print(json_text(value), end="")
 
 
 def remember_lock_changes(event: Event) -> None:
-    """Listen for the changes of locks, for `print_json`."""
+    """Listen for the changes of locks, for `json_text`."""
     if isinstance(event, LockChanged):
         _lock_changes.append(event)
 
 
-def _with_lock_changes(value: object) -> object:
+def _add_lock_changes(plain: Any) -> None:
     """Add `lock_changes` to a result. In a list, each result gets those of its own name."""
-    from pydantic_core import to_jsonable_python
-
-    plain = to_jsonable_python(value)
     for result in plain if isinstance(plain, list) else [plain]:
         name = str(result.get("name", ""))
         for event in _lock_changes:
             is_own = f"{name}-without-".startswith(f"{event.environment}-without-")
             if is_own or result is plain:
                 result.setdefault("lock_changes", []).extend(event.changes)
-    return plain
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
