@@ -19,7 +19,7 @@ PROBE = ROOT / "envbuild" / "verify" / "smoke" / "probe"
 
 
 def build_variables(rehearse: bool) -> dict:
-    """What the build adds to the environment. Exits if this machine cannot do the work."""
+    """Return the variables that the build adds, or exit if this machine cannot do the work."""
     for module in "torch", "numpy", "setuptools":
         if importlib.util.find_spec(module) is None:
             sys.exit(f"{sys.executable} has no {module}. Use the Python of your torch environment.")
@@ -57,7 +57,7 @@ def build(package: str, work: Path, site: Path, variables: dict) -> None:
 
 
 def copy_probe(folder: Path) -> Path:
-    """With the checks of the two packages."""
+    """Copy the probe with the checks of the two packages, and return its script."""
     shutil.copytree(PROBE, folder)
     (folder / "libraries").mkdir()
     for package in PACKAGES:
@@ -76,12 +76,12 @@ def passes(title: str, arguments: list, site: Path) -> bool:
 
 
 def binary_runs(variables: dict, rehearse: bool) -> dict:
-    """The runs that use envbuild's own reading of device code."""
+    """List the runs that use envbuild's own reading of device code."""
     runs = {"the audit's verdicts": "gpu_launches.py", "a slim torch": "gpu_slim.py"}
     if sys.version_info < (3, 11) or variables["FORCE_CUDA"] == "0":
         print(f"Skipped {' and '.join(runs)}: they need Python 3.11 and a torch with CUDA.")
         return {}
-    flags = ["--rehearse"] * rehearse
+    flags = ["--rehearse"] if rehearse else []
     return {title: [ROOT / "scripts" / script, *flags] for title, script in runs.items()}
 
 
@@ -93,6 +93,7 @@ def main() -> None:
     parser.add_argument("--bench", action="store_true", help="time the operators instead")
     asked = parser.parse_args()
     rehearse = asked.rehearse
+    flags = ["--rehearse"] if rehearse else []
     variables = build_variables(rehearse)
     with tempfile.TemporaryDirectory(prefix="envbuild-test-gpu-") as folder:
         probe, tests = copy_probe(Path(folder, "probe")), ROOT / "extensions" / "tests"
@@ -102,8 +103,9 @@ def main() -> None:
         }
         if not asked.bench:
             runs.update(binary_runs(variables, rehearse))
+            runs["the fake GPU"] = [ROOT / "scripts/gpu_fake.py", *flags]
         else:
-            runs = {"the benchmark": [ROOT / "benchmarks/gpu_ops.py", *["--rehearse"] * rehearse]}
+            runs = {"the benchmark": [ROOT / "benchmarks/gpu_ops.py", *flags]}
         site = Path(folder, "site")
         site.mkdir()
         for package in PACKAGES:

@@ -1,7 +1,7 @@
 """Small programs that must end alike on a real GPU and on the fake one.
 
-`python cases.py` prints each one's outcome as JSON. `on_a_gpu.json` holds what a real GPU gave, and
-`make test-gpu` checks that file again. This runs inside an environment, so it needs only torch.
+`python cases.py` prints each one's outcome as JSON, and `make test-gpu` compares the two. This runs
+inside an environment, so it needs only torch.
 """
 
 import copy
