@@ -16,6 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = ("knn_cuda", "pointnet2_ops")
 PROBE = ROOT / "envbuild" / "verify" / "smoke" / "probe"
+# As in verify/smoke/files.py, which an old Python cannot import.
+CARRIED_BY_PROBE = (
+    ROOT / "envbuild/source/imports",
+    ROOT / "envbuild/verify/fake_gpu/inside/envbuild_fake_gpu",
+)
 
 
 def build_variables(rehearse: bool) -> dict:
@@ -59,6 +64,8 @@ def build(package: str, work: Path, site: Path, variables: dict) -> None:
 def copy_probe(folder: Path) -> Path:
     """Copy the probe with the checks of the two packages, and return its script."""
     shutil.copytree(PROBE, folder)
+    for carried in CARRIED_BY_PROBE:
+        shutil.copytree(carried, folder / "envbuild_probe" / carried.name)
     (folder / "libraries").mkdir()
     for package in PACKAGES:
         check = ROOT / "catalog" / package.replace("_", "-") / "check.py"
