@@ -20,7 +20,7 @@ class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     inodes: int
-    megabytes: float
+    gigabytes: float
 
 
 def _unpacked_bundle(scratch: Path, folder: str, pip: list[str], *options: object) -> Path:
@@ -54,7 +54,7 @@ def _cost(folder: Path, *argv: object) -> Cost:
     cpu_seconds = _cpu_seconds() - cpu_before
     after = _sizes_by_inode(folder)
     added_bytes = sum(after.values()) - sum(before.values())
-    return Cost(seconds, cpu_seconds, len(after) - len(before), added_bytes / 1e6)
+    return Cost(seconds, cpu_seconds, len(after) - len(before), added_bytes / 1e9)
 
 
 def rows(scratch: Path) -> Iterator[Row]:
@@ -72,4 +72,4 @@ def rows(scratch: Path) -> Iterator[Row]:
         yield Row(work, cost.seconds, "a full install", full.seconds)
         yield Row(work, cost.cpu_seconds, "a full install", full.cpu_seconds, "CPU s")
         yield Row(work, cost.inodes / 1000, "a full install", full.inodes / 1000, "k inodes")
-        yield Row(work, cost.megabytes, "a full install", full.megabytes, "MB")
+        yield Row(work, cost.gigabytes, "a full install", full.gigabytes, "GB")

@@ -34,8 +34,8 @@ print(shared.WINNER, child.strip(), importlib.util.find_spec("newcomer"), shared
 """
 
 
-def install(bundle, site, *options, **more):
-    return run("sh", bundle / "install.sh", "--site", *options, site, **more)
+def install(bundle, site, *options, user=(), **more):
+    return run(*user, "sh", bundle / "install.sh", "--site", *options, site, **more)
 
 
 def versions(site, *words, **more):
@@ -145,15 +145,20 @@ def test_versions_share_nearly_all_files_and_none_can_be_written(site):
     assert in_default(site, f"python -c '{code}'").startswith(str(second))
 
 
+@pytest.mark.full
 def test_a_forced_edit_stays_out_of_the_next_version_and_removing_frees_packages(
     small_folder, upgrade, tmp_path
 ):
-    install(upgrade, tmp_path, "--no-compile")
+    # Root could write to read-only files, and so would hide a fault.
+    small_folder = shutil.copytree(small_folder, tmp_path / "old")
+    upgrade = shutil.copytree(upgrade, tmp_path / "new")
+    owner = as_plain_user(tmp_path)
+    install(upgrade, tmp_path, "--no-compile", user=owner)
     edited = [f"{SITE_PACKAGES}/kernels.py", "lib/python3.9/this.py"]
     for name in edited:
         (tmp_path / "small/1" / name).chmod(0o644)
         (tmp_path / "small/1" / name).write_text("edited")
-    said = install(small_folder, tmp_path, "--no-compile", "--no-default")
+    said = install(small_folder, tmp_path, "--no-compile", "--no-default", user=owner)
     assert "kernels-1.0" in said and "python-3.9" in said
     assert all((tmp_path / "small/2" / name).read_text() != "edited" for name in edited)
     assert default_of(tmp_path) == "1"
@@ -161,7 +166,7 @@ def test_a_forced_edit_stays_out_of_the_next_version_and_removing_frees_packages
     versions(tmp_path, "remove", "1", expect=2)
     versions(tmp_path, "default", "2")
     stored = set(tmp_path.glob(".packages-1/*"))
-    versions(tmp_path, "remove", "1")
+    assert run(*owner, "sh", tmp_path / "small/versions.sh", "remove", "1").count("\n") == 1
     assert len(stored - set(tmp_path.glob(".packages-1/*"))) == 2
     assert sorted(os.listdir(tmp_path / "modules/small")) == ["2.lua", "default"]
     assert "kernels ran" in in_default(tmp_path, "kernels")
