@@ -177,7 +177,8 @@ def test_the_default_goes_back_and_the_same_bundle_adds_no_version(site, upgrade
     assert [line.split()[::2] for line in versions(site).splitlines()] == [["1"], ["2", "default"]]
     for wrong in (["default", "3"], ["remove", ".."], ["remove", ""], ["upgrade"]):
         versions(site, *wrong, expect=2)
-    versions(site, "rollback")
+    versions(site, "rollback", umask=0o077)
+    assert (site / "modules/small/default").stat().st_mode & 0o004
     assert default_of(site) == "1"
     versions(site, "rollback", expect=2)
     install(upgrade, site)
