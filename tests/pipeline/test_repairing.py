@@ -1,6 +1,7 @@
 """`make` corrects a generated recipe from what its builds miss, and never an edited one."""
 
 import json
+import os
 
 import pytest
 
@@ -119,14 +120,17 @@ def test_a_package_is_bounded_to_its_last_release_with_the_name(lab, offer):
 
 
 @pytest.mark.full
-def test_what_a_rehearsal_misses_is_added_until_the_command_runs(lab, mirror):
+def test_what_a_rehearsal_misses_is_added_until_the_command_runs(lab, mirror, monkeypatch):
+    # A rehearsal takes 127.0.0.1 for the project's own server, so the mirror goes by a short form.
+    server = mirror.url.replace("127.0.0.1", "127.1")
+    monkeypatch.setenv("no_proxy", f"127.1,{os.environ['no_proxy']}")
     mirror.files["/weights.bin"] = b"learnt"
     script = f"""\
 import importlib, os, urllib.request
 def main():
     importlib.import_module("".join(["s", "ix"]))
     if not os.path.exists("weights.bin"):
-        urllib.request.urlretrieve("/".join([{mirror.url!r}, "weights.bin"]), "weights.bin")
+        urllib.request.urlretrieve("/".join([{server!r}, "weights.bin"]), "weights.bin")
     assert open("weights.bin").read() == "learnt"
 if __name__ == "__main__":
     main()
