@@ -27,6 +27,7 @@ def air_gap(folder):
     return proxies | upper | {"ENVBUILD_CACHE": folder / "empty cache"}
 
 
+@pytest.mark.full
 def test_a_bundle_gives_the_image_of_its_recipe_with_the_sbom_attached(lab, registry):
     lab.write(env={"GREETING": "it's $HOME"}, apt=["libxdmcp6"])
     lab.make("--engine", "host")
