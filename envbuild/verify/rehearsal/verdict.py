@@ -77,7 +77,10 @@ def _reason_lines(rehearsed: Rehearsed, evidence: Evidence, *, with_fix: bool) -
         lines.append(f"it misses the {_NOUNS[missed.kind]} {missed.name}")
     if not with_fix:
         return lines
-    findings = explain(evidence.failure) if rehearsed.ending in ("missed", "error") else []
+    # After a missing program or download, the error is often only a consequence.
+    is_root_cause = all(missed.kind in ("module", "library") for missed in rehearsed.missed)
+    has_failed = rehearsed.ending in ("missed", "error")
+    findings = explain(evidence.failure) if has_failed and is_root_cause else []
     fix = (
         findings[0].fix
         if findings
