@@ -23,6 +23,7 @@ BUNDLE = {
     "base": None,
     "files": 18,
     "size": 40522,
+    "signer": None,  # a later addition
 }
 DELTA = BUNDLE | {
     "kind": "delta",

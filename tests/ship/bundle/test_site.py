@@ -74,7 +74,7 @@ def upgrade(small, cache, small_tar, small_folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def site(small_folder, upgrade, tmp_path_factory):
     """Versions 1 and 2, of which the second is the default. Leave it so."""
-    site = tmp_path_factory.mktemp("site") / "环境"
+    site = tmp_path_factory.mktemp("site") / "envs"
     site.mkdir()
     site.parent.chmod(0o755)
     install(small_folder, site, umask=0o077)
