@@ -42,8 +42,14 @@ _SETTINGS = (
     # A connection string's password=value, and JSON's "token": "value".
     re.compile(r"(?i)(?<![^\s;'\"])(?P<name>password|passwd|pwd)=(?P<value>[^\s'\"`;&|()]+)"),
     re.compile(r'"(?P<name>[\w.-]+)": *"(?P<value>[^"]+)"'),
+    # The same as Python prints it, and an option in a list of arguments: "--name", "value".
+    re.compile(r"'(?P<name>[\w.-]+)': *'(?P<value>[^']+)'"),
+    re.compile(
+        r"['\"]--(?P<name>\w[\w-]*)['\"],\s*(?P<quote>['\"])(?!-)(?P<value>(?:\\.|[^\\])*?)(?P=quote)"
+    ),
     re.compile(r"(?P<name>Authorization): *(?:\w+ +)?(?P<value>[^\s'\"]+)", re.IGNORECASE),
 )
+_LOGGED_SETTING = re.compile(r"(?<![\w.-])(?P<name>[\w.-]+)=(?P<value>[^\s'\"`;&|(),=]+)")
 # As curl takes a login. A user's and a group's number, as in `-u 1000:1000`, are none.
 _USER_OPTION = re.compile(r"(?<!\S)((?:-u|--user)[ =]+['\"]?[A-Za-z][\w.@-]*:)[^\s'\"$][^\s'\"]*")
 _ARGUMENT = re.compile(r"\A(?:-D|-*)(?P<name>[\w.-]+)=(?P<value>.+)", re.DOTALL)
@@ -60,6 +66,12 @@ _path_tokens: dict[str, set[str]] = {}
 def redact(text: str) -> str:
     """Mask the secrets in a message, and every value of a query, since any may be a token."""
     return _QUERY.sub(lambda query: _PARAMETER.sub(r"\g<start>***", query[0]), mask_urls(text))
+
+
+def redact_log(text: str) -> str:
+    """Mask the secrets in another program's output, which may quote commands and settings."""
+    text = mask_command(redact(text))
+    return _LOGGED_SETTING.sub(lambda setting: _masked_setting(setting, ()), text)
 
 
 def mask_urls(text: str) -> str:

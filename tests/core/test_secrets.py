@@ -81,6 +81,8 @@ def test_a_harmless_variable_is_not_taken_for_one(setting):
         "HF_TOKEN=hush python a.py; export GH_PAT='hush hush'",
         "curl -u bob:hush -d '{\"token\": \"hush\"}'; psql 'host=db password=hush'",
         "wandb --api-key hush --password=hush -v",
+        'run(["login","--password","hush", "--user", "bob", "--token", "--verbose"])',
+        "run(['login', '--api-key', 'hush hush', 'WANDB_API_KEY=hush'], {'token': 'hush'})",
         "python -c \"login(token='hush')\"",
         "curl -H 'Authorization: Bearer hush' https://me:hush@a.invalid/?auth=hush",
     ],

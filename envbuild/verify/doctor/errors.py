@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from envbuild.core.secrets import redact
+from envbuild.core.secrets import redact_log
 from envbuild.verify.doctor.phrases import demangled
 
 _COLON = r"\s?[:\uff1a]"
@@ -110,7 +110,7 @@ def printable(lines: Sequence[str]) -> str:
     shown = []
     for line in lines:
         # Secrets are masked before the line is cut, since half of one would not be recognised.
-        text = redact(line[indent : indent + 10 * _SHOWN_WIDTH])
+        text = redact_log(line[indent : indent + 10 * _SHOWN_WIDTH])
         text = _MANGLED.sub(lambda symbol: demangled(symbol[0]) or symbol[0], text)
         if len(text) > _SHOWN_WIDTH:
             text = text[:_SHOWN_WIDTH] + "..."

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from envbuild.core.document import read_document
 from envbuild.core.report import Finding
-from envbuild.core.secrets import redact
+from envbuild.core.secrets import redact_log
 from envbuild.core.tables import Row, own_files, parse_row
 from envbuild.knowledge.catalog.search import entry_files
 from envbuild.verify.doctor.error_families import TRANSLATION, ErrorSearch, searches_for
@@ -141,7 +141,7 @@ def _fill_in(template: str, words: Mapping[str, str]) -> str:
     """Replace each `{word}`. It comes from the log, so it may be a secret, or be very long."""
 
     def replacement(field: re.Match[str]) -> str:
-        word = redact(words[field[1]])
+        word = redact_log(words[field[1]])
         return word if len(word) <= _LONGEST_SHOWN else word[:_LONGEST_SHOWN] + "..."
 
     return FIELD.sub(replacement, template)

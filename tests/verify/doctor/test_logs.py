@@ -155,6 +155,15 @@ def test_a_wrapped_symbol_is_joined_and_the_next_line_is_not():
     assert "needs c10::cuda::SetDevice(int)," in finding.cause
 
 
+@pytest.mark.parametrize(
+    "setting", ["password=hush", "api_key=hush", "['--api-key','hush']", "WANDB_API_KEY=hush"]
+)
+def test_a_secret_setting_in_a_log_is_masked(tmp_path, setting):
+    write_files(tmp_path, {"a.log": f"RuntimeError: login failed {setting}\n"})
+    shown = envbuild("doctor", tmp_path / "a.log", "--json", expect=1).stdout
+    assert setting.replace("hush", "***") in shown and "hush" not in shown
+
+
 def test_secrets_in_a_log_are_not_repeated():
     log = "ERROR: HTTP error 404 while getting https://ada:hunter2@example.com/a.whl"
     assert "hunter2" not in explain(log)[0].cause + first_error(log)
