@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from envbuild.core.errors import Location
 from envbuild.core.report import Finding, FindingKind
-from envbuild.core.secrets import redact
+from envbuild.core.secrets import mask_command, redact
 from envbuild.solve.recipe.repository import Remark
 
 CHANGED = "changed"
@@ -40,7 +40,8 @@ def location_of(finding: Finding) -> Location:
 def _finding(
     code: str, cause: str, where: Location, fix: str = "", kind: FindingKind | None = None
 ) -> Finding:
-    cause = redact(cause)  # before it is cut, because half an address no longer looks like one
+    # Before it is cut, because half an address no longer looks like one.
+    cause = redact(mask_command(cause))
     if len(cause) >= _LONGEST_CAUSE:
         cause = f"{cause[:_LONGEST_CAUSE]}..."
     return Finding(

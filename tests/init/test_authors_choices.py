@@ -174,7 +174,7 @@ def test_other_spellings_of_an_install_command_are_read(initialised, command):
     "files",
     [
         {"install.sh": "for p in $(cat names); do pip install $p; done"},
-        {"Dockerfile": 'RUN ["pip","install","toolz==0.11.0"]'},
+        {"Dockerfile": 'RUN ["pip","install","toolz==0.11.0"'},
         {"Dockerfile": 'RUN PIP_INSTALL="pip install" && $PIP_INSTALL toolz==0.11.0'},
         {"pdm.lock": "[packages]\nsix = '==1.15.0'"},
     ],

@@ -7,7 +7,7 @@ from typing import Self
 
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
-from envbuild.core.secrets import public_index
+from envbuild.core.secrets import is_secret, public_index
 from envbuild.init.claims import (
     BuiltLocally,
     Claim,
@@ -230,7 +230,7 @@ class WorkingSet:
 
     def _add_variable(self, name: str, value: Text) -> None:
         """Keep a Dockerfile's variable that is known to matter. Another may hold a secret."""
-        if name in policy().run_variables:
+        if name in policy().run_variables and not is_secret(name, value):
             self.variables.setdefault(name, value)
         elif not is_only_for_building(name):
             cause = f"the variable {name}: if the code needs it, set it under `env`"

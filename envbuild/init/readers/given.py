@@ -1,5 +1,6 @@
 """Read the file or the environment that `init --from` names."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from envbuild.init.claims import Claim, LockedVersion, OnceInstalled, StatedVers
 from envbuild.init.observations import Observation
 from envbuild.init.readers.files_read import FilesRead
 from envbuild.init.readers.install_commands import script_claims
-from envbuild.init.readers.locks import lock_claims, pin_claims
+from envbuild.init.readers.locks import NAMED_AS_LOCK, lock_claims, pin_claims
 from envbuild.init.readers.package_files import (
     conda_file_claims,
     manifest_claims,
@@ -49,7 +50,7 @@ def given_claims(repository: Repository, path: Path) -> list[Claim]:
 def _file_claims(repository: Repository, name: str) -> Iterator[Claim]:
     files_read = FilesRead.by(())
     basename = Path(name).name
-    if is_lock(repository.read(name)):
+    if re.fullmatch(NAMED_AS_LOCK, basename.lower()) or is_lock(repository.read(name)):
         yield files_read.add(name)
         yield from lock_claims(repository, name)
     elif basename in ("pyproject.toml", "setup.cfg"):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError, Location
-from envbuild.core.secrets import redact
+from envbuild.core.secrets import mask_argument, mask_command
 from envbuild.init.claims import (
     BuildSettings,
     Claim,
@@ -25,6 +25,7 @@ from envbuild.init.observations import not_placed
 from envbuild.init.readers.conda import conda_claims
 from envbuild.init.readers.documents import Topic, documents_of
 from envbuild.init.readers.files_read import FilesRead
+from envbuild.init.readers.install_order import ScriptInstalls, code_before_prose
 from envbuild.init.readers.package_files import conda_file_claims
 from envbuild.init.readers.requirements import (
     FILE_OPTIONS,
@@ -41,14 +42,8 @@ from envbuild.init.repository import Repository
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.solve.recipe import origins
 from envbuild.solve.recipe.dependencies import Dependency
-from envbuild.source.shell import (
-    ShellCommand,
-    arguments,
-    commands_in,
-    commands_of_dockerfile,
-    commands_of_script,
-    docker_variables,
-)
+from envbuild.source.dockerfile import commands_of_dockerfile, docker_variables
+from envbuild.source.shell import ShellCommand, arguments, commands_in, commands_of_script
 
 _INSTALL_SCRIPTS = r"(scripts?/|docker/)?(dockerfile|(install|setup|env|requirements)[\w-]*\.sh)"
 # A script that a command runs is followed only if its name has one of these.
@@ -75,6 +70,13 @@ _COMMON_WORD = re.compile(
     r"(?i)\s(a|an|and|are|be|before|can|first|for|from|if|in|is|it|of|on|or|the|then|this|to|will"
     r"|with|you|your|all)(?=[\s,.:]|$)"
 )
+# A command that a sentence warns against.
+_WARNED_AGAINST = re.compile(
+    r"(?i)(?:\b(?:do|should|must)[ *_]*n[o'\u2019]t|\bnever|\bavoid|\bno need to|\binstead of"
+    r"|\brather than)[ *_]*(?:(?:just|simply|directly) +)?"
+    r"(?:(?:run|running|use|using|do|call|execute|install (?:it )?(?:with|via|by))[ *_:]*)?`[^`]+`"
+)
+_INSTALLS_NOTHING = re.compile(r"\s(?:--dry-run|--help|-h)(?!\S)")
 
 _BUILD_OPTIONS = (
     "--install-option",
@@ -108,10 +110,15 @@ def read_commands_of_documents(repository: Repository, earlier: Sequence[Claim])
     files_read = FilesRead.by(earlier)
     for document in documents:
         reader = _CommandReader(ShellState(repository), files_read)
+        claims = []
         for line in document.lines:
             trust = Trust.MAIN if line.topic in main_topics else Trust.OPTIONAL
-            for command in commands_in(line.text):
-                yield from reader.read(command, trust, is_code=line.is_code)
+            for command in commands_in(
+                Text.at(_WARNED_AGAINST.sub("", line.text), line.text.where)
+            ):
+                for claim in reader.read(command, trust, is_code=line.is_code):
+                    claims.append((claim, line.is_code))
+        yield from code_before_prose(claims)
         yield from reader.uninstalled_clones()
 
 
@@ -123,16 +130,20 @@ def read_install_scripts(repository: Repository, earlier: Sequence[Claim]) -> It
             yield from script_claims(name, ShellState(repository), files_read)
 
 
-def script_claims(name: str, shell: ShellState, files_read: FilesRead) -> Iterator[Claim]:
+def script_claims(
+    name: str, shell: ShellState, files_read: FilesRead, *, is_sourced: bool = False
+) -> Iterator[Claim]:
     """Read a script or a Dockerfile, without its branches for other systems."""
+    text = shell.repository.read(name)
     if name.lower().endswith(".sh"):
-        commands = commands_of_script(name, shell.repository.read(name))
+        commands = commands_of_script(name, text, is_sourced=is_sourced)
     else:
-        commands = commands_of_dockerfile(shell.repository.lines(name))
-    reader = _CommandReader(shell, files_read)
+        commands = commands_of_dockerfile(name, text)
+    reader, installs = _CommandReader(shell, files_read), ScriptInstalls()
     for command in commands:
         if not any(_tests_for_other_system(condition) for condition in command.conditions):
-            yield from reader.read(command, files_read.trust, is_code=True)
+            installs.add(command, list(reader.read(command, files_read.trust, is_code=True)))
+    yield from installs.claims()
     yield from reader.uninstalled_clones()
 
 
@@ -154,6 +165,12 @@ def _runs_into_sentence(text: str) -> bool:
     """
     without_quotes_and_names = re.sub(r"""(["']).*?\1|\s(-n|--name) +\S+""", "", text)
     return _COMMON_WORD.search(without_quotes_and_names) is not None
+
+
+def _without_secrets(options: str) -> str:
+    """Mask the secrets in a build's options. `--token X` becomes the one word `--token=***`."""
+    words = [mask_argument(word) for word in mask_command(options).split()]
+    return " ".join(words).replace(" ***", "=***")
 
 
 def _clone_claim(clone: Clone, subdir: str | None, build: BuildSettings | None = None) -> Claim:
@@ -202,6 +219,8 @@ class _CommandReader:
         text, where = command.text, command.where
         pip, conda = _PIP.match(text), _CONDA.match(text)
         install = pip or conda
+        if (install or _CONDA_FILE.match(text)) and _INSTALLS_NOTHING.search(text):
+            return
         if install and _runs_into_sentence(install[1]):
             cause = "this install line runs into a sentence, so its packages are unclear"
             yield reported(not_placed(cause, where, "Add those that it means under `pip`."))
@@ -215,7 +234,7 @@ class _CommandReader:
             words = [word for option, word in arguments(conda[1], _CONDA_OPTIONS) if not option]
             yield from conda_claims(Text.at(word, where) for word in words)
         elif setup := _SETUP_PY.match(text):
-            options = re.findall(r"(?<!\S)--[^\s`]+", setup[2])
+            options = re.findall(r"(?<!\S)--[^\s`]+", _without_secrets(setup[2]))
             build = self._build_settings(command, options)
             yield from self._install_path(Text.at(setup[1] or ".", where), build)
         elif setting := _PIP_CONFIG.match(text):
@@ -225,7 +244,8 @@ class _CommandReader:
             packages = tuple(word.partition("=")[0] for _, word in arguments(apt[1], ()))
             yield Claim("apt", WantedFromApt(packages), where)
         elif script := _RUNS_SCRIPT.match(text):
-            yield from self._script(self._shell.resolve(script[1], where.file))
+            path = self._shell.resolve(script[1], where.file)
+            yield from self._script(path, is_sourced=text.startswith(("source ", ". ")))
         elif image := _CUDA_IMAGE.match(text):
             yield Claim("cuda", StatedVersion(image["cuda"]), where)
             if image["torch"]:
@@ -233,7 +253,7 @@ class _CommandReader:
         elif image := _PYTHON_IMAGE.match(text):
             yield version_claim("python", Text.at(image[1], where))
         elif is_code and _looks_like_install(text):
-            cause = f"this install command cannot be read: {redact(text)}"
+            cause = f"this install command cannot be read: {text}"
             yield reported(not_placed(cause, where, "Add the packages that it means under `pip`."))
 
     def _build_settings(self, command: ShellCommand, options: list[str]) -> BuildSettings:
@@ -251,7 +271,7 @@ class _CommandReader:
         for option, value in given:
             if option in _BUILD_OPTIONS:
                 build_options += re.sub(r"^--(build|global)-option=", "", value).split()
-        build = self._build_settings(command, build_options)
+        build = self._build_settings(command, _without_secrets(" ".join(build_options)).split())
 
         for option, value in given:
             word = Text.at(value, command.where)
@@ -315,7 +335,7 @@ class _CommandReader:
         else:
             yield reported(not_placed(f"{path} is not in the folder", where))
 
-    def _script(self, path: str) -> Iterator[Claim]:
+    def _script(self, path: str, *, is_sourced: bool) -> Iterator[Claim]:
         """Follow a command into the install script that it runs."""
         repository, files_read = self._repository, self._files_read
         if path not in repository.files or path in files_read:
@@ -324,4 +344,5 @@ class _CommandReader:
             return
         if _INSTALLING_NAME.search(posixpath.basename(path)):
             yield files_read.add(path)
-            yield from script_claims(path, ShellState(repository, self._shell.folder), files_read)
+            shell = ShellState(repository, self._shell.folder)
+            yield from script_claims(path, shell, files_read, is_sourced=is_sourced)

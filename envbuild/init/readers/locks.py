@@ -54,7 +54,7 @@ _MAY_BE_LOCK = (
     r"((envs?|environments?|requirements|conda|docker|locks?)/)?"
     r"([\w.-]+\.(txt|lock|freeze)|[\w-]+|pylock[\w.-]*\.toml|[\w.-]*lock[\w.-]*\.ya?ml)"
 )
-_NAMED_AS_LOCK = r"(uv|poetry|pdm|pixi|pipfile)\.lock|pylock\.toml|conda-lock\.ya?ml"
+NAMED_AS_LOCK = r"(uv|poetry|pdm|pixi|pipfile)\.lock|pylock\.toml|conda-lock\.ya?ml"
 _NAMED_AS_FREEZE = re.compile(r"(?i)freeze|frozen|lock|pinned")
 _NEWEST_PYTHON = 20
 
@@ -66,7 +66,7 @@ def read_locks(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Cla
     names = sorted(
         (name for name in repository.matching(_MAY_BE_LOCK) if name not in apart), key=len
     )
-    named_as_locks = repository.matching(_NAMED_AS_LOCK)
+    named_as_locks = repository.matching(NAMED_AS_LOCK)
     locks = [name for name in names if name in named_as_locks or is_lock(repository.read(name))]
     for name in locks:
         yield files_read.add(name)

@@ -12,18 +12,13 @@ from envbuild.source.locks.model import Pins
 from envbuild.source.locks.pip_locks import MarkerTest
 
 # Each reader, by a pattern that only its files match.
-_FOR_SEVERAL_PYTHONS = {
-    r'(?m)^lock-version = "\d.*\n(?:.*\n){0,9}?created-by': pip_locks.read_pylock,
-    r"(?m)^content-hash = ": pip_locks.read_poetry_lock,
-    r"(?m)\Aversion = \d+\n(revision|requires-python) = ": pip_locks.read_uv_lock,
-    r'"pipfile-spec":': pip_locks.read_pipfile_lock,
-}
 _FOR_ONE_PYTHON = {
     r"(?m)^@EXPLICIT\b": conda_locks.read_explicit_list,
-    r"(?m)\Aversion: \d+\n(platforms|environments):": conda_locks.read_pixi_lock,
+    r"\A(#.*\n|---\n|\n)*version: +\d+\s*\n(platforms|environments):": conda_locks.read_pixi_lock,
     r"(?m)^metadata:\n +content_hash:": conda_locks.read_conda_lock,
     r"(?m)^(# Name +Version +Build|Package +Version\b.*\n---)": conda_locks.read_table,
 }
+_TABLE_OF_A_PACKAGE = re.compile(r"(?m)^\[\[ *packages? *\]\]")
 _PIN = re.compile(r"(-e +)?(?P<name>[\w.-]+)(\[[^]]*\])? *(===? *\d|@ )|-e ")
 _CONDA_PIN = re.compile(r"(?P<name>[\w.+-]+)=\d[^=]*=\S+$")
 # A list of this many pins is a freeze even without torch.
@@ -32,7 +27,33 @@ _PINS_OF_A_FREEZE = 30
 
 def is_lock(content: str) -> bool:
     """Return whether `read_lock` knows this text's format."""
-    return any(re.search(mark, content) for mark in (*_FOR_SEVERAL_PYTHONS, *_FOR_ONE_PYTHON))
+    try:
+        return _reader_of(content, holds=bool) is not None
+    except (ValueError, RecursionError):  # it is a damaged one, and `read_lock` says where
+        return True
+
+
+def _reader_of(content: str, holds: MarkerTest) -> Callable[[str, str], Pins] | None:
+    """Choose the reader of a text. A lock in TOML is known by its keys."""
+    for mark, read in _FOR_ONE_PYTHON.items():
+        if re.search(mark, content):
+            return read
+    if re.search(r'"pipfile-spec"\s*:', content):
+        return partial(pip_locks.read_pipfile_lock, holds=holds)
+    try:
+        document = pip_locks.parse_toml(content)
+    except (ValueError, RecursionError):
+        if _TABLE_OF_A_PACKAGE.search(content):
+            raise
+        return None
+    metadata = document.get("metadata")
+    if "lock-version" in document:
+        return partial(pip_locks.read_pylock, holds=holds)
+    if isinstance(metadata, dict) and "content-hash" in metadata:
+        return partial(pip_locks.read_poetry_lock, holds=holds)
+    if "version" in document and "requires-python" in document:
+        return partial(pip_locks.read_uv_lock, holds=holds)
+    return None
 
 
 def is_freeze(content: str) -> bool:
@@ -49,14 +70,10 @@ def is_freeze(content: str) -> bool:
 
 def read_lock(file: str, content: str, holds: MarkerTest) -> Pins:
     """Read a lock for the Python and the system that `holds` judges markers for."""
-    readers: dict[str, Callable[[str, str], Pins]] = dict(_FOR_ONE_PYTHON)
-    for mark, reader in _FOR_SEVERAL_PYTHONS.items():
-        readers[mark] = partial(reader, holds=holds)
     fix = "Write it again with the tool that made it."
     try:
-        for mark, read in readers.items():
-            if re.search(mark, content):
-                return read(file, content)
+        if read := _reader_of(content, holds):
+            return read(file, content)
     except (ValueError, yaml.YAMLError) as error:
         cause = " ".join(str(error).split("\n")[0].split())
         raise InputError(f"it cannot be read: {cause}", fix, Location(file)) from None

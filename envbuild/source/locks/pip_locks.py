@@ -21,7 +21,8 @@ _Table: TypeAlias = dict[str, Any]
 
 
 @lru_cache(maxsize=1)  # a lock is read once for each Python that may suit it
-def _parse(content: str) -> _Table:
+def parse_toml(content: str) -> _Table:
+    """Return the tables of a lock."""
     return tomllib.loads(content)
 
 
@@ -30,6 +31,8 @@ def _place(package: _Table, content: str, file: str) -> Location:
     if "version" in package:
         heading += f'\nversion = "{package["version"]}"'
     where = location_of(heading, content, file)
+    if not where.line:
+        where = location_of(heading.replace(" = ", "="), content, file)
     return Location(file, where.line + 1) if where.line else where
 
 
@@ -59,7 +62,7 @@ def git_requirement_of_uv(name: str, address: str) -> str:
 
 def read_uv_lock(file: str, content: str, holds: MarkerTest) -> Pins:
     """Read what the project needs without its development groups."""
-    document = _parse(content)
+    document = parse_toml(content)
     _require_format(document["version"], ("1",))
     pins = Pins(python=_python(document.get("requires-python", ""), content, file))
     for package in _uv_closure(document.get("package", []), holds):
@@ -88,6 +91,7 @@ def _uv_closure(packages: list[_Table], holds: MarkerTest) -> list[_Table]:
         by_name.setdefault(package["name"], []).append(index)
     roots = [package for package in packages if "." in package["source"].values()]
     roots = roots or [package for package in packages if "editable" in package["source"]]
+    roots = roots or packages  # with no project, nothing tells what is only for development
     waiting = [{"name": root["name"], "extra": _extra_with_torch(root)} for root in roots]
     reached: set[tuple[int, str]] = set()
     while waiting:
@@ -124,7 +128,7 @@ def _extra_with_torch(project: _Table) -> list[str]:
 
 def read_pylock(file: str, content: str, holds: MarkerTest) -> Pins:
     """Read the standard lock of PEP 751."""
-    document = _parse(content)
+    document = parse_toml(content)
     _require_format(document["lock-version"], ("1",))
     pins = Pins(python=_python(document.get("requires-python", ""), content, file))
     for package in document["packages"]:
@@ -150,7 +154,7 @@ def read_pylock(file: str, content: str, holds: MarkerTest) -> Pins:
 
 def read_poetry_lock(file: str, content: str, holds: MarkerTest) -> Pins:
     """Read Poetry's main group. The locks of Poetry 1.5 to 1.8 name no groups and no markers."""
-    document = _parse(content)
+    document = parse_toml(content)
     metadata = document["metadata"]
     _require_format(metadata.get("lock-version", "1"), ("1", "2"))
     python = metadata.get("python-versions", "")
