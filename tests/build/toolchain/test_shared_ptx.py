@@ -81,7 +81,11 @@ def test_ccache_keeps_plain_and_quick_objects_apart(toolchain, settings, tmp_pat
     nvcc, *arguments = nvcc_command(toolchain, settings, source, APART)
     arguments += ["-gencode=arch=compute_86,code=compute_86", "-Xfatbin=-compress=false"]
     file, ccache = tmp_path / "settings.json", f"{toolchain}/bin/ccache"
-    file.write_text(json.dumps({"commands": {"nvcc": [ccache, nvcc]}, "shortcuts": settings}))
+    file.write_text(
+        json.dumps(
+            {"commands": {"nvcc": [ccache, nvcc]}, "shortcuts": settings, "ported_standard": None}
+        )
+    )
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "objects"))
     monkeypatch.setenv("CCACHE_NODIRECT", "1")
 

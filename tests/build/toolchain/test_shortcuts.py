@@ -79,6 +79,7 @@ def write_settings(shortcuts, compiler):
         "true": ["/bin/true"],
     }
     plain = {"top": top, "prefix": top, "flags": [], "allowed": None, "commands": commands}
+    plain["ported_standard"] = None
     Path(top, "settings.json").write_text(json.dumps(plain | {"shortcuts": shortcuts}))
 
 
