@@ -81,7 +81,7 @@ class _Header(NamedTuple):
 
 
 class Elf:
-    """This is an open ELF file.
+    """An open ELF file.
 
     Every method raises DamagedError, and nothing else, on bytes that make no sense.
     """

@@ -13,7 +13,7 @@ class DamagedError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class FileRange:
-    """This is a run of bytes in an open file, such as a member of a tar or a section of a library.
+    """A run of bytes in an open file, such as a member of a tar or a section of a library.
 
     Offsets count from its start. `what` names the thing being read, for the message of a
     DamagedError. It reads with pread, because a mapping would count gigabytes as memory, and

@@ -73,7 +73,7 @@ Row = tuple[str, str]
 
 
 class GroupedCommands(TyperGroup):
-    """This is the program itself. Its help lists the commands by what they are for."""
+    """The program itself. Its help lists the commands by what they are for."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """Write all of the help that follows the description."""
@@ -87,7 +87,7 @@ class GroupedCommands(TyperGroup):
 
 
 class GroupedOptions(TyperCommand):
-    """This is one command. If it has many options, its help lists them by what they are for."""
+    """One command. If it has many options, its help lists them by what they are for."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(_argument_name(argument) for argument in self._arguments())]

@@ -74,7 +74,7 @@ class Display:
 
 
 class _Bar(NamedTuple):
-    """This is what one progress bar shows."""
+    """What one progress bar shows."""
 
     name: str
     done: int

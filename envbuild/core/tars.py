@@ -163,7 +163,7 @@ def _write_file(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -
 
 
 class _ExtractionFolder:
-    """This is the folder being filled. Every path that it returns is inside it, free of links."""
+    """The folder being filled. Every path that it returns is inside it, free of links."""
 
     def __init__(self, root: Path) -> None:
         self._root = root

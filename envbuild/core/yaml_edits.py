@@ -20,8 +20,8 @@ _LINE_END = re.compile(r"\r*\n|\r")
 
 
 @dataclass(frozen=True)
-class Entry:
-    """This is an item of a list, or a key of a mapping with its value, by its place in the text."""
+class YamlEntry:
+    """An item of a list, or a key of a mapping with its value, by its place in the text."""
 
     parent: Collection
     start: int
@@ -30,12 +30,14 @@ class Entry:
     key: Node | None = None
 
 
-def entries_of(parent: Collection) -> list[Entry]:
+def entries_of(parent: Collection) -> list[YamlEntry]:
     """List the entries of a list or a mapping."""
     if isinstance(parent, SequenceNode):
-        return [Entry(parent, item.start_mark.index, end_of(item), item) for item in parent.value]
+        return [
+            YamlEntry(parent, item.start_mark.index, end_of(item), item) for item in parent.value
+        ]
     return [
-        Entry(parent, key.start_mark.index, end_of(value), value, key)
+        YamlEntry(parent, key.start_mark.index, end_of(value), value, key)
         for key, value in parent.value
     ]
 
@@ -52,7 +54,7 @@ def end_of(node: Node) -> int:
 
 @dataclass(frozen=True)
 class YamlText:
-    """This is the text of a YAML mapping. Each edit returns a new one, with new entries."""
+    """The text of a YAML mapping. Each edit returns a new one, with new entries."""
 
     text: str
     newline: str = "\n"
@@ -90,7 +92,7 @@ class YamlText:
         longer = self.replace(line_end, line_end, f"\n{before}{entry}")
         return longer.replace(last.end, last.end, ",")
 
-    def delete(self, entry: Entry) -> "YamlText":
+    def delete(self, entry: YamlEntry) -> "YamlText":
         """Take an entry out. If it has lines of its own, they go with the comment at their end."""
         line_start, line_end = self._line_start(entry.start), self.line_end(entry.end)
         before, after = self.text[line_start : entry.start], self.text[entry.end : line_end]

@@ -25,7 +25,7 @@ from envbuild.engine.watchdog import TIMED_OUT, RunningCommands, watched
 
 @dataclass(frozen=True)
 class GpuAccess:
-    """This is one way to ask for every GPU, both as a `docker run` option and for the API."""
+    """One way to ask for every GPU, both as a `docker run` option and for the API."""
 
     flag: str
     # For `create_host_config`. None means that only Podman's own API can ask in this way.

@@ -44,7 +44,7 @@ _LOCAL_DAEMON = "http+docker://localhost"
 
 @dataclass(frozen=True)
 class DockerImage:
-    """This is an image that Docker holds, from which containers can be started."""
+    """An image that Docker holds, from which containers can be started."""
 
     client: DockerClient
     id: str

@@ -20,7 +20,7 @@ _ROW = re.compile(
 
 @dataclass(frozen=True)
 class LocalGpu:
-    """This is a GPU of this machine, as nvidia-smi lists it."""
+    """A GPU of this machine, as nvidia-smi lists it."""
 
     name: str
     driver: str

@@ -10,7 +10,7 @@ from yaml import MappingNode, Node, SequenceNode
 
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError, Location
-from envbuild.core.yaml_edits import Collection, Entry, YamlText, entries_of
+from envbuild.core.yaml_edits import Collection, YamlEntry, YamlText, entries_of
 from envbuild.init.recipe_file import scalar
 from envbuild.solve.recipe import values
 from envbuild.solve.recipe.dependencies import read_conda, read_dependencies
@@ -41,7 +41,7 @@ def _names_in(text: str, manager: Manager) -> list[str]:
         return []
 
 
-def _section(recipe: YamlText, key: str) -> Entry | None:
+def _section(recipe: YamlText, key: str) -> YamlEntry | None:
     for entry in entries_of(recipe.root):
         name = values.key_name(_text(entry.key.value if entry.key else ""))
         if ALIASES.get(name, name) == key:
@@ -49,12 +49,12 @@ def _section(recipe: YamlText, key: str) -> Entry | None:
     return None
 
 
-def _entries_in(section: Entry) -> Iterator[Entry]:
+def _entries_in(section: YamlEntry) -> Iterator[YamlEntry]:
     """Yield a section's entries. If its value is one text, that is the section's own entry."""
     if not isinstance(section.value, Collection):
         yield replace(section, key=None)
         return
-    entries: list[Entry] = []
+    entries: list[YamlEntry] = []
     for entry in entries_of(section.value):
         value = entry.value
         if entry.key is None and isinstance(value, MappingNode):
@@ -72,9 +72,9 @@ def _entries_in(section: Entry) -> Iterator[Entry]:
     yield from entries
 
 
-def _find(recipe: YamlText, name: str, manager: Manager) -> Entry | None:
+def _find(recipe: YamlText, name: str, manager: Manager) -> YamlEntry | None:
     """Return the first entry that lists a package."""
-    candidates: list[Entry] = []
+    candidates: list[YamlEntry] = []
     for key in _SECTIONS[manager]:
         if section := _section(recipe, key):
             candidates += _entries_in(section)
@@ -87,7 +87,7 @@ def _find(recipe: YamlText, name: str, manager: Manager) -> Entry | None:
     return None
 
 
-def _holds_several(entry: Entry, manager: Manager) -> bool:
+def _holds_several(entry: YamlEntry, manager: Manager) -> bool:
     return entry.key is None and len(_names_in(str(entry.value.value), manager)) > 1
 
 
@@ -110,7 +110,7 @@ def without_package(recipe: YamlText, name: str, manager: Manager) -> YamlText:
     return recipe
 
 
-def _is_blank(section: Entry | None) -> bool:
+def _is_blank(section: YamlEntry | None) -> bool:
     return section is None or section.value.value == ""
 
 

@@ -11,7 +11,7 @@ _SHORT_HASH = 10
 
 
 class Change(Record):
-    """This is one package that differs between two locks. A side that lacks it is None."""
+    """One package that differs between two locks. A side that lacks it is None."""
 
     name: str
     kind: Kind

@@ -44,13 +44,13 @@ def _require_inside_source(path: str) -> str:
 
 
 class Locked(Record):
-    """This is a part of a lock. An unknown field in it is an error."""
+    """A part of a lock. An unknown field in it is an error."""
 
     model_config = ConfigDict(extra="forbid")
 
 
 class File(Locked):
-    """This is a package's file, pinned by its size and hash."""
+    """A package's file, pinned by its size and hash."""
 
     name: Word
     version: Word
@@ -60,7 +60,7 @@ class File(Locked):
 
 
 class CondaPackage(File):
-    """This is a file of a conda channel."""
+    """A file of a conda channel."""
 
     channel: Word
     subdir: Literal["linux-64", "noarch"]
@@ -70,7 +70,7 @@ class CondaPackage(File):
 
 
 class IndexFile(File):
-    """This is a wheel or an sdist on a package index."""
+    """A wheel or an sdist on a package index."""
 
     # "pypi" is the user's pip indexes; "pytorch/cu118" is one build of PyTorch's index.
     index: Annotated[str, StringConstraints(pattern=r"^(pypi|pytorch/\w+)$")]
@@ -88,7 +88,7 @@ def is_compiled_against(package: CondaPackage | IndexFile) -> bool:
 
 
 class DebianPackage(File):
-    """This is a file in Debian's pool."""
+    """A file in Debian's pool."""
 
     folder: PoolPath
     # When the index that lists it was published, if that is not the lock's `debian_time`.
@@ -96,7 +96,7 @@ class DebianPackage(File):
 
 
 class Patch(Locked):
-    """This is a patch that is applied to a source before its build."""
+    """A patch that is applied to a source before its build."""
 
     name: str
     # One character for each byte, because a patch may be in any encoding, or in several.
@@ -113,7 +113,7 @@ class Patch(Locked):
 
 
 class Source(Locked):
-    """This is a package to build, with all that its build needs.
+    """A package to build, with all that its build needs.
 
     A folder on disk has no pin and no address: the recipe says where it is on each machine, and it
     is hashed at each build.
@@ -177,7 +177,7 @@ class Dev(Locked):
 
 
 class AssetFile(Locked):
-    """This is one file of an asset."""
+    """One file of an asset."""
 
     # Within the model, or else where the code looks for it.
     path: Annotated[str, AfterValidator(_require_plain_path)]
@@ -186,7 +186,7 @@ class AssetFile(Locked):
 
 
 class Asset(Locked):
-    """This is a set of weights or other files. The place of one on disk is only in the recipe."""
+    """A set of weights or other files. The place of one on disk is only in the recipe."""
 
     kind: Literal["hf", "torch_hub", "url", "path"]
     name: Annotated[str, AfterValidator(_require_plain_path)]

@@ -41,7 +41,7 @@ _IMAGE_NAME = re.compile(
 
 
 class _Candidate(NamedTuple):
-    """This is an image or a bundle that bears a recipe's name."""
+    """An image or a bundle that bears a recipe's name."""
 
     built: LoadedImage | BundleUnderTest
     # Its tag or its path, for messages.

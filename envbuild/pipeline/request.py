@@ -18,7 +18,7 @@ CHANNEL = "conda-forge"
 
 @dataclass(frozen=True)
 class Request:
-    """This is one environment to build: a recipe's plan, and the command line's options."""
+    """One environment to build: a recipe's plan, and the command line's options."""
 
     planned: Planned
     # The recipe as the user named it, for commands that they can paste.

@@ -42,7 +42,7 @@ def names_a_bundle(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class BundleFile:
-    """This is a whole bundle, with what it says of itself."""
+    """A whole bundle, with what it says of itself."""
 
     path: Path
     manifest: Manifest

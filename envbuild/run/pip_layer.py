@@ -23,7 +23,7 @@ _MOST_NAMED = 6
 
 @dataclass(frozen=True)
 class LayerPackage:
-    """This is a package that the user has added with pip."""
+    """A package that the user has added with pip."""
 
     name: str
     version: str
@@ -34,7 +34,7 @@ class LayerPackage:
 
 
 class PipLayer:
-    """This is a user site that lies on top of the environment, and outlasts each container."""
+    """A user site that lies on top of the environment, and outlasts each container."""
 
     def __init__(self, folder: Path, lock: Lock | None) -> None:
         self.folder = folder

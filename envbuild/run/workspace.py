@@ -27,7 +27,7 @@ _MOST_NAMED = 3
 
 
 class About(Record):
-    """This is the content of a workspace's about.json."""
+    """The content of a workspace's about.json."""
 
     format: int = FORMAT
     recipe: str | None = None
@@ -48,7 +48,7 @@ def private_folder(folder: Path) -> Path:
 
 
 class Workspace:
-    """This is one recipe's folder under `runs`."""
+    """One recipe's folder under `runs`."""
 
     def __init__(self, key: str) -> None:
         self.folder = data_root() / "runs" / key

@@ -75,7 +75,7 @@ def is_code(name: str) -> bool:
 
 
 class FolderEntry(NamedTuple):
-    """This is one item of a folder. For a link, the flags describe what it leads to."""
+    """One item of a folder. For a link, the flags describe what it leads to."""
 
     name: str
     basename: str
@@ -86,7 +86,7 @@ class FolderEntry(NamedTuple):
 
 
 class Checkout:
-    """This is a user's folder, or a single file of theirs. It is read lazily, and only once."""
+    """A user's folder, or a single file of theirs. It is read lazily, and only once."""
 
     def __init__(self, root: Path, *, obeys_git: bool = True) -> None:
         """Read nothing yet. Turn `obeys_git` off for a staged copy, all of which gets built."""

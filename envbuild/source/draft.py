@@ -51,7 +51,7 @@ class _Round(NamedTuple):
 
 
 class Draft:
-    """This is a text that is edited in rounds, with findings that keep their places in it."""
+    """A text that is edited in rounds, with findings that keep their places in it."""
 
     def __init__(self, text: str, newline: str) -> None:
         self.original = self.text = text

@@ -45,7 +45,7 @@ def is_running(staging: Path) -> bool:
 
 
 class Cache:
-    """This is one run's view of the cache. Get it from `open_cache`; threads may share it."""
+    """One run's view of the cache. Get it from `open_cache`; threads may share it."""
 
     def __init__(self, root: Path, staging: Path, lease: IO[str]) -> None:
         self.root = root

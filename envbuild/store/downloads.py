@@ -23,7 +23,7 @@ Address = tuple[str, Transport]
 
 @dataclass(frozen=True)
 class Download:
-    """This is a file whose hash is known, and the way to find it."""
+    """A file whose hash is known, and the way to find it."""
 
     file: str
     size: int

@@ -22,7 +22,7 @@ class HubUnreachable(EnvbuildError):
 
 @dataclass(frozen=True)
 class HubFile:
-    """This is what the hub says of one file of a model."""
+    """What the hub says of one file of a model."""
 
     size: int
     # The hub states it only for large files. Of the others it states git's hash.
@@ -32,7 +32,7 @@ class HubFile:
 
 @dataclass(frozen=True)
 class Model:
-    """This is one commit of a model on the hub."""
+    """One commit of a model on the hub."""
 
     commit: str
     license: str | None

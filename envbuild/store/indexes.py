@@ -60,7 +60,7 @@ def _is_version(written: str | None, version: Version) -> bool:
 
 @dataclass(frozen=True)
 class ListedFile:
-    """This is what an index's page says of one file."""
+    """What an index's page says of one file."""
 
     name: str
     # The day of its upload, such as 2023-09-08. Empty if the index does not say.
@@ -86,7 +86,7 @@ def _json_file(file: dict[str, Any]) -> ListedFile:
 
 @dataclass(frozen=True)
 class Page:
-    """This is a project's page, in HTML or in JSON. It has no text if the index lacks it."""
+    """A project's page, in HTML or in JSON. It has no text if the index lacks it."""
 
     index: str
     project: str

@@ -39,7 +39,7 @@ def timeout(default: float = 60.0) -> float:
 
 @dataclass(frozen=True)
 class Transport:
-    """This is what one tool's settings add to the environment's proxy and CA variables."""
+    """What one tool's settings add to the environment's proxy and CA variables."""
 
     # A CA bundle's path, or whether to verify at all.
     verify: str | bool = True

@@ -30,7 +30,7 @@ class UnknownSigner(EnvbuildError):
 
 @dataclass(frozen=True)
 class SigningKey:
-    """This is a key that has been seen to sign. Get it from `load_key`."""
+    """A key that has been seen to sign. Get it from `load_key`."""
 
     path: Path
     # The hash of the key's file. With it, a build is out of date once that file holds a new key.

@@ -32,7 +32,7 @@ def _validator(response: requests.Response) -> str:
 
 @dataclass(frozen=True)
 class Transfer:
-    """This is the download of one file into `partial`. Setting `stop` interrupts it."""
+    """The download of one file into `partial`. Setting `stop` interrupts it."""
 
     name: str
     partial: Path

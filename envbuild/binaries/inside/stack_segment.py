@@ -32,7 +32,7 @@ class BytePatch(NamedTuple):
 
 
 class _Segment(NamedTuple):
-    """This is a row of the table of segments, with its own offset in the file."""
+    """A row of the table of segments, with its own offset in the file."""
 
     offset: int
     kind: int

@@ -10,7 +10,7 @@ from envbuild.lock.model import File, Lock
 
 @dataclass(frozen=True)
 class Piece:
-    """This is a part of the toolchain that stays in the environment: one layer or bundle file."""
+    """A part of the toolchain that stays in the environment: one layer or bundle file."""
 
     name: str
     # A hash of the nodes.
@@ -38,7 +38,7 @@ class Slim:
 
 @dataclass(frozen=True)
 class Environment:
-    """This is a lock with all its files on disk, ready to be made into an image or a bundle."""
+    """A lock with all its files on disk, ready to be made into an image or a bundle."""
 
     name: str
     lock: Lock

@@ -52,7 +52,7 @@ _COPIED_INTO_WHEELS = ("finder.py", "jit_loader.py")
 
 @dataclass(frozen=True)
 class Staged:
-    """This is a patched and ported copy of a source. The user's own files never change."""
+    """A patched and ported copy of a source. The user's own files never change."""
 
     job: Job
     # Holds the copy, as `source`, and all else of its build.

@@ -36,7 +36,7 @@ _NOT_IMPORTED = re.compile(r"(?:^|/)(?:tests?|examples?|benchmarks?|setup\.py|__
 
 @dataclass(frozen=True)
 class _ImportOutcome:
-    """This is what `inside/jit_build.py` reports. The defaults stand for a crash."""
+    """What `inside/jit_build.py` reports. The defaults stand for a crash."""
 
     # The wheel's tag for the environment's Python.
     tag: str = ""

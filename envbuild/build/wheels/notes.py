@@ -18,7 +18,7 @@ _FILE = "envbuild.json"
 
 
 class Notes(Record):
-    """This is a wheel's envbuild.json.
+    """A wheel's envbuild.json.
 
     Its paths are those that the package's own setup code used, and count from the source's root.
     """

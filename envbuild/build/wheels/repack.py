@@ -16,7 +16,7 @@ _UNKNOWN_FOLDER = re.compile(r"(?i)^unknown(?=-[^/]+\.(dist-info|data)/)")
 
 
 class WheelMember(NamedTuple):
-    """This is one file of a wheel."""
+    """One file of a wheel."""
 
     content: bytes
     executable: bool = False

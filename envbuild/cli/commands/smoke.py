@@ -62,14 +62,14 @@ def _rehearsal_of(arguments: list[str], data: list[Path], seconds: int | None) -
     from envbuild.core.secrets import mask_command
     from envbuild.pipeline.steps.rehearsal import Rehearsal
     from envbuild.run.folders import data_folders
-    from envbuild.verify.rehearsal.readme import Command
+    from envbuild.verify.rehearsal.readme import RehearsedCommand
 
     targets, command = split_command(arguments)
     if len(targets) > 1:
         raise InputError("smoke tests one environment", "Put `--` before a command to rehearse.")
     if not command and (data or seconds):
         raise InputError("--data and --time-limit are for a rehearsal", "Add `-- COMMAND`.")
-    commands = [Command(mask_command(command))] if command else []
+    commands = [RehearsedCommand(mask_command(command))] if command else []
     return Rehearsal(commands, data_folders(data), seconds)
 
 

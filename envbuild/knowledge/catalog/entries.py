@@ -42,7 +42,7 @@ class LaterGlibc(Row):
 
 
 class KnownPackage(Row):
-    """This is one library's entry: its package.yaml, and the files beside that."""
+    """One library's entry: its package.yaml, and the files beside that."""
 
     section = "packages"
     name: Name
@@ -209,7 +209,7 @@ class KnownPackage(Row):
 
 
 class Bound(Row):
-    """This is a limit on a version, which a package needs and does not declare."""
+    """A limit on a version, which a package needs and does not declare."""
 
     section = "bounds"
     bound: Required

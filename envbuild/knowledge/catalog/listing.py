@@ -25,7 +25,7 @@ _PROOFS: dict[Proof, str] = {
 
 @dataclass(frozen=True)
 class ListedLibrary:
-    """This is one row of `envbuild catalog`."""
+    """One row of `envbuild catalog`."""
 
     name: str
     origin: str

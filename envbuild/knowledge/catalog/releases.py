@@ -43,7 +43,7 @@ class Form(Row):
 
 
 class CatalogRelease(Form):
-    """This is a release whose source envbuild compiles."""
+    """A release whose source envbuild compiles."""
 
     version: Version
     # With a `rev` it comes from the entry's repository, even if the others are sdists.

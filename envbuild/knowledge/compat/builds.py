@@ -72,7 +72,7 @@ class BuildRow(Row):
 
 @dataclass(frozen=True)
 class ReadyBuild:
-    """This is a library's file on conda-forge, which is taken in place of compiling it."""
+    """A library's file on conda-forge, which is taken in place of compiling it."""
 
     file: str
     name: str
@@ -101,7 +101,7 @@ class ReadyBuild:
 
 @dataclass(frozen=True)
 class TorchBuild:
-    """This is one release of torch, for one CUDA or the CPU, from one source."""
+    """One release of torch, for one CUDA or the CPU, from one source."""
 
     torch: str
     source: TorchSource

@@ -10,7 +10,7 @@ from envbuild.knowledge.compat.versions import EVERY, Dotted, VersionRanges, num
 
 
 class Toolkit(Row):
-    """This is one release of the CUDA toolkit."""
+    """One release of the CUDA toolkit."""
 
     section = "cuda"
     version: Dotted

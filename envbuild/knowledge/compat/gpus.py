@@ -40,7 +40,7 @@ class GpuRow(Row):
 
 @dataclass(frozen=True)
 class Gpu:
-    """This is a model of GPU. `sm` is its compute capability, such as 86 for 8.6."""
+    """A model of GPU. `sm` is its compute capability, such as 86 for 8.6."""
 
     name: str
     sm: int

@@ -19,7 +19,7 @@ from envbuild.pipeline.steps.shared_wheels import pushing_wheels, take_from_stor
 
 @dataclass(frozen=True)
 class MissingWheel:
-    """This is a wheel that neither the cache nor a wheel store has."""
+    """A wheel that neither the cache nor a wheel store has."""
 
     package: str
     # Two builds need the very same wheel if they give it the same key.
@@ -30,7 +30,7 @@ class MissingWheel:
 
 @dataclass(frozen=True)
 class CompiledWheel:
-    """This is a wheel in the cache."""
+    """A wheel in the cache."""
 
     package: str
     key: str

@@ -16,7 +16,7 @@ from envbuild.store.downloads import Download
 
 @dataclass(frozen=True)
 class DownloadSummary:
-    """This is what `download` prints of each environment. Sizes are in bytes."""
+    """What `download` prints of each environment. Sizes are in bytes."""
 
     name: str
     # The packages, compilers and assets that the cache now holds for it.

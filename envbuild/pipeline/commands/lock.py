@@ -37,7 +37,7 @@ class LockOptions:
 
 @dataclass(frozen=True)
 class LockSummary:
-    """This is what `lock` prints of each lock that it wrote."""
+    """What `lock` prints of each lock that it wrote."""
 
     name: str
     lock: Path

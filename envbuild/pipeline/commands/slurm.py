@@ -31,7 +31,7 @@ from envbuild.store.cache import open_cache
 
 @dataclass(frozen=True)
 class _LockedCell:
-    """This is a request whose lock is current, and the wheels that must be compiled for it."""
+    """A request whose lock is current, and the wheels that must be compiled for it."""
 
     request: Request
     wheels: Sequence[MissingWheel]

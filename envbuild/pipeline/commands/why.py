@@ -38,7 +38,7 @@ class Reasons:
 
 @dataclass(frozen=True)
 class Explanation:
-    """This is the answer of `why`."""
+    """The answer of `why`."""
 
     name: str
     package: str

@@ -37,7 +37,7 @@ from envbuild.verify.smoke.files import probe_files
 
 
 class Uncompiled(NamedTuple):
-    """This is what a build has at hand before it compiles anything."""
+    """What a build has at hand before it compiles anything."""
 
     build: Build
     layers: LayerMaker

@@ -9,7 +9,7 @@ from envbuild.core.report import Finding, Record
 
 
 class _JournalEntry(Record):
-    """This is one edit, with a hash that shows whether the checkout still has it."""
+    """One edit, with a hash that shows whether the checkout still has it."""
 
     finding: Finding
     # The hash of the edited line, or of the whole file if the edit left no line to look for.

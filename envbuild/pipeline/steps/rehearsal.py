@@ -7,14 +7,14 @@ from pathlib import Path
 from envbuild.core.report import Check
 from envbuild.core.target import Target
 from envbuild.source.imports.graph import import_graph
-from envbuild.verify.rehearsal.readme import Command, readme_commands
+from envbuild.verify.rehearsal.readme import RehearsedCommand, readme_commands
 
 
 @dataclass(frozen=True)
 class Rehearsal:
     """These are the commands that a smoke test rehearses at its end, and what they are given."""
 
-    commands: Sequence[Command] = ()
+    commands: Sequence[RehearsedCommand] = ()
     data: Sequence[Path] = ()
     # The time limit for each command. None: the usual ones.
     seconds: int | None = None
@@ -25,7 +25,7 @@ class Rehearsal:
 def rehearsal_for(target: Target) -> Rehearsal:
     """Return the rehearsal of the target's own commands, or else of its project's README."""
     if target.rehearse is not None or target.project is None:
-        commands = [Command(text) for text in target.rehearse or ()]
+        commands = [RehearsedCommand(text) for text in target.rehearse or ()]
     else:
         scripts = import_graph(target.project, main=target.scripts).scripts
         main_scripts = [script.file for script in scripts if script.is_main]

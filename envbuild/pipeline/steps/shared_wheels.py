@@ -77,7 +77,7 @@ def _push_all(build: Build, store: "WritableStore", store_name: str) -> None:
     from envbuild.build.wheels.notes import is_for_one_processor
     from envbuild.pipeline.steps.compile import cached_wheel, wheel_keys
     from envbuild.pipeline.steps.environment import make_environment
-    from envbuild.ship.wheel_stores.statement import Statement, sign_statement
+    from envbuild.ship.wheel_stores.statement import WheelStatement, sign_statement
 
     assert build.options.sign_key
     keys = wheel_keys(build)
@@ -98,7 +98,7 @@ def _push_all(build: Build, store: "WritableStore", store_name: str) -> None:
             elif is_for_one_processor(wheel):
                 warn(f"{package} is not pushed: -march=native ties it to this machine's processor")
             else:
-                statement = Statement.of(key, wheel)
+                statement = WheelStatement.of(key, wheel)
                 signed = sign_statement(statement, build.options.sign_key)
                 was_missing = store.put(statement, signed, wheel)
                 note(f"{wheel.name} is {'now' if was_missing else 'already'} in {store_name}")

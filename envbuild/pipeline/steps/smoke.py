@@ -32,14 +32,14 @@ _SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 
 @dataclass(frozen=True)
 class Prefix:
-    """This is an installed environment: a folder with bin/python."""
+    """An installed environment: a folder with bin/python."""
 
     path: Path
 
 
 @dataclass(frozen=True)
 class BundleUnderTest:
-    """This is a bundle that is not installed: its tar, one of its volumes, or its folder."""
+    """A bundle that is not installed: its tar, one of its volumes, or its folder."""
 
     path: Path
 
@@ -48,7 +48,7 @@ Built = Prefix | BundleUnderTest | LoadedImage
 
 
 class _OpenedEnvironment(NamedTuple):
-    """This is an environment in a sandbox, ready for the probe."""
+    """An environment in a sandbox, ready for the probe."""
 
     sandbox: Sandbox
     # The folder of the environment's smoke.py; empty if it has none.

@@ -39,7 +39,7 @@ _BUILD_SCRIPTS = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "
 
 @dataclass(frozen=True)
 class TrialEnvironment:
-    """This is an environment without its compiled packages, in a sandbox."""
+    """An environment without its compiled packages, in a sandbox."""
 
     build: Build
     sandbox: Sandbox

@@ -24,7 +24,7 @@ _READMES = "[Rr][Ee][Aa][Dd][Mm][Ee]*"
 
 @dataclass(frozen=True)
 class Made:
-    """This is the result of a build: its report, and its image as layers in the cache."""
+    """The result of a build: its report, and its image as layers in the cache."""
 
     report: Report
     image: Image
@@ -40,7 +40,7 @@ class _StoredRecord(Record):
 
 
 class BuildRecord:
-    """This is what the cache remembers of the last build with this name and output folder."""
+    """What the cache remembers of the last build with this name and output folder."""
 
     def __init__(self, build: Build, findings: list[Finding]) -> None:
         self._build = build

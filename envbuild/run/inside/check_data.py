@@ -22,7 +22,7 @@ OUTSIDE = "outside"
 
 
 class DataProblem(NamedTuple):
-    """This is a reason why a job could not read its data."""
+    """A reason why a job could not read its data."""
 
     kind: str
     path: str

@@ -23,7 +23,7 @@ _MAKE_AGAIN = "Make the bundle again with this release, or publish its recipe."
 
 
 class ImageFacts(Record):
-    """This is a bundle's image.json: what an image needs beside the lock."""
+    """A bundle's image.json: what an image needs beside the lock."""
 
     format: Literal[1] = 1
     name: Word
@@ -42,7 +42,7 @@ class ImageFacts(Record):
 
 
 class Unpacked(NamedTuple):
-    """This is a bundle as the input of an image."""
+    """A bundle as the input of an image."""
 
     environment: Environment
     target: Target

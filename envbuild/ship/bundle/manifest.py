@@ -27,7 +27,7 @@ _SUM_LINE = re.compile(r"([0-9a-f]{64})  (.+)")
 
 
 class SystemPackage(Record):
-    """This is a .deb with shared libraries, each under the two names that `shlibs` may mean."""
+    """A .deb with shared libraries, each under the two names that `shlibs` may mean."""
 
     file: str
     libraries: tuple[tuple[str, str], ...]
@@ -36,7 +36,7 @@ class SystemPackage(Record):
 
 
 class RequiredTorch(Record):
-    """This is the build of torch that compiled wheels need on the target."""
+    """The build of torch that compiled wheels need on the target."""
 
     # The minor version, such as 3.11.
     python: str

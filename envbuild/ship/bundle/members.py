@@ -31,7 +31,7 @@ class Member:
 
 @dataclass(frozen=True)
 class BundleContents:
-    """This is a bundle to write. SHA256SUMS and the manifest lead, so readers meet them first."""
+    """A bundle to write. SHA256SUMS and the manifest lead, so readers meet them first."""
 
     folder: str
     manifest: Manifest

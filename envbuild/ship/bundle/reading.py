@@ -37,7 +37,7 @@ _NAME_A_BUNDLE = "Name a bundle's tar, one of its volumes, or its unpacked folde
 
 
 class Bundle(ABC):
-    """This is an open bundle. SHA256SUMS and the manifest are checked before they are given out."""
+    """An open bundle. SHA256SUMS and the manifest are checked before they are given out."""
 
     def __init__(self, path: Path) -> None:
         self.where = Location(str(path))
@@ -102,7 +102,7 @@ class Bundle(ABC):
 
 
 class BundleFolder(Bundle):
-    """This is a bundle that has been unpacked."""
+    """A bundle that has been unpacked."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -114,7 +114,7 @@ class BundleFolder(Bundle):
 
 
 class BundleTar(Bundle):
-    """This is a bundle as a tar, whole or joined from its volumes.
+    """A bundle as a tar, whole or joined from its volumes.
 
     Only plain files under one folder are accepted, so that unpacking is safe with any tar.
     """

@@ -15,7 +15,7 @@ from envbuild.source.packaging.wheel_metadata import read_metadata
 
 
 class Required(NamedTuple):
-    """This is what some wheels need beside themselves."""
+    """What some wheels need beside themselves."""
 
     wheels: list[File]
     # The names of the requirements that no wheel of the environment meets.

@@ -19,7 +19,7 @@ _PROGRAM = re.compile(r"(usr/)?s?bin/[^/]+")
 
 
 class _DebControl(NamedTuple):
-    """This is what the control archive of a .deb says about the package's files."""
+    """What the control archive of a .deb says about the package's files."""
 
     # For each shared library, the two file names that its line in `shlibs` may stand for.
     libraries: tuple[tuple[str, str], ...]

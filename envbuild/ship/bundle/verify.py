@@ -20,7 +20,7 @@ from envbuild.ship.bundle.volumes import listed_volumes, whole_of
 
 
 class Verification(Record):
-    """This is the result of `envbuild verify`, and its JSON output.
+    """The result of `envbuild verify`, and its JSON output.
 
     `identity` is the sha256 of SHA256SUMS, the same for a bundle's tar, volumes and folder.
     """

@@ -88,7 +88,7 @@ def run_tasks(tasks: Sequence[Task[Result]], out: Path) -> list[Result | Envbuil
 
 
 class _Batch(Generic[Result]):
-    """This is the state of one `run_tasks`. A task waits, then has a job, and then an outcome."""
+    """The state of one `run_tasks`. A task waits, then has a job, and then an outcome."""
 
     def __init__(self, tasks: Sequence[Task[Result]], folder: Path) -> None:
         self._folder = folder

@@ -15,7 +15,7 @@ _TIME_LIMIT = re.compile(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+")
 
 @dataclass(frozen=True)
 class SlurmNode:
-    """This is a Slurm node, as a member of one partition."""
+    """A Slurm node, as a member of one partition."""
 
     name: str
     partition: str

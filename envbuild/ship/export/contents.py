@@ -30,7 +30,7 @@ def public_address(download: Download) -> str:
 
 @dataclass(frozen=True)
 class ExportedWheel:
-    """This is a wheel that other tools can download."""
+    """A wheel that other tools can download."""
 
     file: File
     download: Download

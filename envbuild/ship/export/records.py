@@ -17,7 +17,7 @@ from envbuild.store.downloads import Downloader
 
 
 class CondaRecord(NamedTuple):
-    """This is the part of a package's repodata that conda-lock.yml repeats."""
+    """The part of a package's repodata that conda-lock.yml repeats."""
 
     md5: str
     # Match specs, such as "python >=3.9".

@@ -45,7 +45,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """This is a file to write the image to."""
+    """A file to write the image to."""
 
     kind: FileKind
     path: Path

@@ -16,7 +16,7 @@ from envbuild.core.tars import TarMember, folder_member, tar_chunks
 
 @dataclass(eq=False)
 class _MergedEntry:
-    """This is a file, link or folder of the merged tree. Hard links share one entry."""
+    """A file, link or folder of the merged tree. Hard links share one entry."""
 
     header: tarfile.TarInfo = field(default_factory=lambda: folder_member("").header)
     # The layer that holds a file's content.
@@ -49,7 +49,7 @@ class _MergedEntry:
 
 @dataclass(frozen=True)
 class FlattenedLayers:
-    """This is the tree of files that a stack of layers gives."""
+    """The tree of files that a stack of layers gives."""
 
     _root: _MergedEntry
 

@@ -28,7 +28,7 @@ GpuChecks = Literal["passed", "partly skipped", "skipped"]
 
 
 class Published(Record):
-    """This is the result of `envbuild publish`, and its JSON output."""
+    """The result of `envbuild publish`, and its JSON output."""
 
     format: Literal[1] = 1
     destination: str

@@ -27,7 +27,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Cloud:
-    """This is the picture of a point cloud, with the check that computed it."""
+    """The picture of a point cloud, with the check that computed it."""
 
     check: Check
     # From back to front, the order in which they are painted.

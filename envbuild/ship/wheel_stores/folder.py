@@ -19,13 +19,13 @@ from envbuild.ship.wheel_stores.statement import (
     SIGNATURE,
     STATEMENT,
     Signed,
-    Statement,
+    WheelStatement,
 )
 
 
 @dataclass(frozen=True)
 class FolderStore:
-    """This is a store on a disk."""
+    """A store on a disk."""
 
     root: Path
 
@@ -48,7 +48,7 @@ class FolderStore:
         except OSError as error:
             raise EntryUnreadable(f"its statement cannot be read: {error.strerror}") from None
 
-    def download(self, statement: Statement, target: Path) -> None:
+    def download(self, statement: WheelStatement, target: Path) -> None:
         # A copy, not a link: the store's owner could change a linked file after it was checked.
         try:
             with (self.root / statement.key / statement.file).open("rb") as file:
@@ -56,7 +56,7 @@ class FolderStore:
         except OSError as error:
             raise EntryUnreadable(f"it cannot be copied: {error.strerror}") from None
 
-    def put(self, statement: Statement, signed: Signed, wheel: Path) -> bool:
+    def put(self, statement: WheelStatement, signed: Signed, wheel: Path) -> bool:
         entry = self.root / statement.key
         entry.mkdir(exist_ok=True)
         with locked(entry / ".pushing"):

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Progress, emit
-from envbuild.ship.wheel_stores.statement import Signed, Statement
+from envbuild.ship.wheel_stores.statement import Signed, WheelStatement
 
 
 class EntryUnreadable(EnvbuildError):
@@ -19,18 +19,18 @@ class Store(Protocol):
     def statement(self, key: str) -> Signed | None:
         """Return the signed statement for a build key, or None if the store has none."""
 
-    def download(self, statement: Statement, target: Path) -> None:
+    def download(self, statement: WheelStatement, target: Path) -> None:
         """Write the wheel that a statement names to `target`."""
 
 
 class WritableStore(Store, Protocol):
     """This store can also be filled."""
 
-    def put(self, statement: Statement, signed: Signed, wheel: Path) -> bool:
+    def put(self, statement: WheelStatement, signed: Signed, wheel: Path) -> bool:
         """Store a wheel in place of any earlier one for its key. Return False if it was there."""
 
 
-def receive(blocks: Iterable[bytes], statement: Statement, target: Path) -> None:
+def receive(blocks: Iterable[bytes], statement: WheelStatement, target: Path) -> None:
     """Write a wheel to `target`. Stop past its stated size, or a store could fill the disk."""
     done = 0
     try:

@@ -19,7 +19,7 @@ from envbuild.ship.wheel_stores.statement import (
     SIGNATURE,
     STATEMENT,
     Signed,
-    Statement,
+    WheelStatement,
 )
 from envbuild.store.cache import Cache
 from envbuild.store.http import read_at_most
@@ -33,7 +33,7 @@ _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class RegistryStore:
-    """This is a store behind an open connection to a registry."""
+    """A store behind an open connection to a registry."""
 
     connection: Connection
     cache: Cache
@@ -52,14 +52,14 @@ class RegistryStore:
             raise EntryUnreadable(f"the tag {_tag_of(key)} is not that of a signed wheel")
         return Signed(self._document(text), self._document(signature))
 
-    def download(self, statement: Statement, target: Path) -> None:
+    def download(self, statement: WheelStatement, target: Path) -> None:
         # Asked for by the signed hash, whatever the manifest says.
         self.connection.fetch(
             f"blobs/sha256:{statement.sha256}",
             lambda response: receive(response.iter_content(CHUNK), statement, target),
         )
 
-    def put(self, statement: Statement, signed: Signed, wheel: Path) -> bool:
+    def put(self, statement: WheelStatement, signed: Signed, wheel: Path) -> bool:
         files = [
             Blob.from_bytes(STATEMENT, _STATEMENT_TYPE, signed.text),
             Blob.from_bytes(SIGNATURE, _SIGNATURE_TYPE, signed.signature),

@@ -22,7 +22,7 @@ class WrongStatement(EnvbuildError):
     """A statement is well signed, but does not describe the wheel that was asked for."""
 
 
-class Statement(Record):
+class WheelStatement(Record):
     """This says that the build whose inputs hash to `key` gives this file."""
 
     format: Literal[1] = 1
@@ -32,7 +32,7 @@ class Statement(Record):
     sha256: Sha256
 
     @classmethod
-    def of(cls, key: str, wheel: Path) -> "Statement":
+    def of(cls, key: str, wheel: Path) -> "WheelStatement":
         return cls(key=key, file=wheel.name, size=wheel.stat().st_size, sha256=sha256_of(wheel))
 
     def describes(self, wheel: Path) -> bool:
@@ -41,22 +41,22 @@ class Statement(Record):
 
 
 class Signed(NamedTuple):
-    """This is a statement's text and its signature, as a store holds them."""
+    """A statement's text and its signature, as a store holds them."""
 
     text: bytes
     signature: bytes
 
 
-def sign_statement(statement: Statement, key: SigningKey) -> Signed:
+def sign_statement(statement: WheelStatement, key: SigningKey) -> Signed:
     text = json.dumps(statement.model_dump(), indent=1).encode() + b"\n"
     return Signed(text, sign(text, key, "envbuild-wheel"))
 
 
-def read_statement(signed: Signed, key: str, signers: Path) -> tuple[Statement, str]:
+def read_statement(signed: Signed, key: str, signers: Path) -> tuple[WheelStatement, str]:
     """Return the statement for this build key, and its signer. Nothing unsigned is parsed."""
     signer = signer_of(signed.text, signed.signature, signers, "envbuild-wheel")
     try:
-        statement = Statement.model_validate_json(signed.text)
+        statement = WheelStatement.model_validate_json(signed.text)
     except ValidationError:
         raise WrongStatement("its statement has a format that this envbuild cannot read") from None
     # Otherwise any signed wheel could be copied into the place of any other.

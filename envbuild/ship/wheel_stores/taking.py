@@ -30,7 +30,7 @@ _REFUSALS = {
 
 @dataclass(frozen=True)
 class Taken:
-    """This is a wheel from a store. Its signature and hash are checked, but it is not audited."""
+    """A wheel from a store. Its signature and hash are checked, but it is not audited."""
 
     wheel: Path
     store: str

@@ -14,7 +14,7 @@ from envbuild.ship.wheel_stores.statement import (
     SIGNATURE,
     STATEMENT,
     Signed,
-    Statement,
+    WheelStatement,
 )
 from envbuild.store import http
 from envbuild.store.settings import Transport
@@ -22,7 +22,7 @@ from envbuild.store.settings import Transport
 
 @dataclass(frozen=True)
 class WebStore:
-    """This is a store that can only be read. Its `url` has no final slash."""
+    """A store that can only be read. Its `url` has no final slash."""
 
     url: str
 
@@ -30,7 +30,7 @@ class WebStore:
         text = self._document(key, STATEMENT)
         return Signed(text, self._document(key, SIGNATURE)) if text else None
 
-    def download(self, statement: Statement, target: Path) -> None:
+    def download(self, statement: WheelStatement, target: Path) -> None:
         def attempt() -> None:
             with self._get(statement.key, statement.file) as response:
                 receive(response.iter_content(CHUNK), statement, target)

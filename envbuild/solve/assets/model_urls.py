@@ -20,7 +20,7 @@ _HELPER_DEPTH = 4
 
 @dataclass(frozen=True)
 class Weights:
-    """This is an address for torch's hub, or a model on Hugging Face's, or one file of such."""
+    """An address for torch's hub, or a model on Hugging Face's, or one file of such."""
 
     url: str = ""
     hub: str = ""

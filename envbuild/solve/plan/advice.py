@@ -23,7 +23,7 @@ from envbuild.solve.plan.choice import (
 
 @dataclass(frozen=True)
 class Obstacle:
-    """This is the reason why no build meets a query."""
+    """The reason why no build meets a query."""
 
     code: str
     # The recipe's key or package that it is about.

@@ -79,7 +79,7 @@ def check_plan(
 
 @dataclass(frozen=True)
 class Verdict:
-    """This is the result of checking one environment. An impossible one has no versions."""
+    """The result of checking one environment. An impossible one has no versions."""
 
     name: str
     ok: bool

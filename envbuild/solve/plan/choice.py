@@ -46,7 +46,7 @@ USUAL_PYTHON = "3.12"
 
 @dataclass(frozen=True)
 class BuildQuery:
-    """This is what a choice must meet. An empty field leaves that part open."""
+    """What a choice must meet. An empty field leaves that part open."""
 
     # "cpu", a version, or a major version. Open means any CUDA.
     cuda: str | None = None
@@ -64,7 +64,7 @@ class BuildQuery:
 
 @dataclass(frozen=True)
 class Choice:
-    """This is a build of torch, a Python, and a version of each package that is tied to torch."""
+    """A build of torch, a Python, and a version of each package that is tied to torch."""
 
     build: TorchBuild
     python: str

@@ -42,7 +42,7 @@ def locks_nearby(cell: Cell) -> Iterator[Lock]:
 
 @dataclass(frozen=True)
 class Planned:
-    """This is a recipe's plan and its lock. The plan follows a lock for the same packages."""
+    """A recipe's plan and its lock. The plan follows a lock for the same packages."""
 
     plan: Plan
     # As it is on disk, in any format.
@@ -105,7 +105,7 @@ def plan_with_lock(cell: Cell) -> Planned:
 
 @dataclass(frozen=True)
 class RecipeListing:
-    """This is one row of `envbuild list`."""
+    """One row of `envbuild list`."""
 
     name: str
     python: str

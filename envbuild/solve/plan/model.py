@@ -13,7 +13,7 @@ from envbuild.solve.recipe.loader import Cell
 
 @dataclass(frozen=True)
 class SourcePlan:
-    """This is a package that envbuild builds into a wheel."""
+    """A package that envbuild builds into a wheel."""
 
     name: str
     kind: SourceKind

@@ -31,7 +31,7 @@ _CORRECT_THE_PATH = "Correct the path. It is relative to the file that names it.
 
 
 class PlanProblem(NamedTuple):
-    """This is a finding that has yet to be given its line in the recipe."""
+    """A finding that has yet to be given its line in the recipe."""
 
     # The recipe's key or package that it is about.
     subject: str

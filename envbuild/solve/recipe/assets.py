@@ -30,7 +30,7 @@ MAX_ASSETS = 500
 
 @dataclass(frozen=True)
 class AssetRequest:
-    """This is one entry of a recipe's `assets`."""
+    """One entry of a recipe's `assets`."""
 
     kind: Kind
     # A model's name, an address with its credentials, or a path from the file that holds it.

@@ -33,7 +33,7 @@ _MAX_BRACKETS = 8
 
 @dataclass(frozen=True)
 class Dependency:
-    """This is one entry for a Python package, with any settings for its build."""
+    """One entry for a Python package, with any settings for its build."""
 
     name: str
     where: Location
@@ -68,7 +68,7 @@ class Dependency:
 
 @dataclass(frozen=True)
 class CondaSpec:
-    """This is one entry for a conda package. As a string, it is a match spec."""
+    """One entry for a conda package. As a string, it is a match spec."""
 
     name: str
     where: Location

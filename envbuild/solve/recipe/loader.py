@@ -33,7 +33,7 @@ _NAME = re.compile(r"[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*")
 
 @dataclass(frozen=True)
 class Cell:
-    """This is one environment: a whole recipe, or one cell of its matrix."""
+    """One environment: a whole recipe, or one cell of its matrix."""
 
     name: str
     file: Path
@@ -45,7 +45,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class _LoadedFile:
-    """This is one file of a recipe, before `extends` and `matrix` are applied."""
+    """One file of a recipe, before `extends` and `matrix` are applied."""
 
     path: Path
     # How many values it holds, for the limit on a matrix's size.

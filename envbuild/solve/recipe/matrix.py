@@ -21,7 +21,7 @@ _SIGNS = {">=": "-ge-", "<=": "-le-", "!=": "-ne-", ">": "-gt-", "<": "-lt-"}
 
 @dataclass(frozen=True)
 class Setting:
-    """This is one value that a matrix gives to one key. A cell is a tuple of settings."""
+    """One value that a matrix gives to one key. A cell is a tuple of settings."""
 
     key: Text
     value: Node

@@ -85,7 +85,7 @@ NOT_FOR_CONDA = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """This is what one file or one cell of a matrix says, or several of them merged."""
+    """What one file or one cell of a matrix says, or several of them merged."""
 
     python: str | None = None
     cuda: str | None = None

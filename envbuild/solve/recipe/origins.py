@@ -21,7 +21,7 @@ HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
 
 @dataclass(frozen=True)
 class Origin:
-    """This is the source that a recipe names for a package."""
+    """The source that a recipe names for a package."""
 
     kind: SourceKind
     # A path is relative to the file that holds it.

@@ -23,7 +23,7 @@ HASH = f"({'|'.join(HASHES)}):[0-9a-f]+"
 
 @dataclass(frozen=True)
 class Remark:
-    """This is one entry of `gaps` or `departures`."""
+    """One entry of `gaps` or `departures`."""
 
     what: str
     # The line of the repository that it concerns, if there is one.
@@ -36,7 +36,7 @@ class Remark:
 
 @dataclass(frozen=True)
 class AuthorsIndex:
-    """This is a package index that the repository's own files name."""
+    """A package index that the repository's own files name."""
 
     kind: str
     # An address, or a folder from the recipe's own.

@@ -32,7 +32,7 @@ def _index_files(lock: Lock) -> Iterator[IndexFile]:
 
 
 class FilesAtHand:
-    """This is an index in a folder, of an earlier lock's files and of the wheels in --files."""
+    """An index in a folder, of an earlier lock's files and of the wheels in --files."""
 
     def __init__(self, downloader: Downloader, previous: Lock | None) -> None:
         # The earlier lock's files that are here, and the names of those that are not.

@@ -21,7 +21,7 @@ _TIMEOUT_SECONDS = 600
 
 @dataclass(frozen=True)
 class BackendAnswer:
-    """This is what came of running a build backend."""
+    """What came of running a build backend."""
 
     # None if the backend failed, or was not run.
     requires: tuple[str, ...] | None

@@ -10,7 +10,7 @@ from envbuild.store.uv import Unresolved
 
 @dataclass(frozen=True)
 class Blamed:
-    """This is one line of a recipe that takes part in a conflict."""
+    """One line of a recipe that takes part in a conflict."""
 
     name: str
     # The requirement as the recipe has it.

@@ -38,7 +38,7 @@ _PACKAGES = TypeAdapter(Packages)
 
 @dataclass(frozen=True, slots=True)
 class _IndexEntry:
-    """This is one package in one of Debian's indexes."""
+    """One package in one of Debian's indexes."""
 
     fields: dict[str, str]
     release: DebianRelease

@@ -26,7 +26,7 @@ _OWN_KEYRING = "ENVBUILD_DEBIAN_KEYRING"
 
 @dataclass(frozen=True)
 class DebianRelease:
-    """This is what the signed release file of one suite says."""
+    """What the signed release file of one suite says."""
 
     codename: str
     # The mirror that gave it, followed by those that were not tried.

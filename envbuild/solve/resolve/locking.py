@@ -110,7 +110,7 @@ class _DebianPins(NamedTuple):
 
 
 class _PlanLocker:
-    """This is one pass through the solvers."""
+    """One pass through the solvers."""
 
     def __init__(
         self, plan: Plan, downloader: Downloader, previous: Lock | None, given: Mapping[str, Path]

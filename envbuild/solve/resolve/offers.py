@@ -29,7 +29,7 @@ _CUDA_NAMES = (*_CUDA_RELEASES, "cuda-cudart")
 
 @dataclass(frozen=True)
 class TorchFile:
-    """This is one file of the conda package `pytorch`."""
+    """One file of the conda package `pytorch`."""
 
     version: str
     build_string: str

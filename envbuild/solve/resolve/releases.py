@@ -17,7 +17,7 @@ _SDISTS = (".tar.gz", ".zip")
 
 @dataclass(frozen=True)
 class IndexRelease:
-    """This is one version of a project on pip's index."""
+    """One version of a project on pip's index."""
 
     version: Version
     # The upload date of its first file, as 2023-09-08. Empty if the index does not say.

@@ -213,7 +213,7 @@ def _blank_out(match: re.Match[str]) -> str:
 
 
 class _Brackets:
-    """This is the nesting of a file's brackets. Each bracket is known by its offset."""
+    """The nesting of a file's brackets. Each bracket is known by its offset."""
 
     def __init__(self, mask: str, directives: list[Directive]) -> None:
         """Pair up the brackets of the code between the directives, and of each directive."""

@@ -19,7 +19,7 @@ _DEFINITION = r"""
 
 
 class _IncludeSite(NamedTuple):
-    """This is an `#include` directive, with the file that it is in."""
+    """An `#include` directive, with the file that it is in."""
 
     path: Path
     directive: Directive

@@ -35,7 +35,7 @@ _STANDARD = {*getattr(sys, "stdlib_module_names", ()), *OTHER_STANDARD}
 
 @dataclass(frozen=True)
 class EntryScript:
-    """This is a file that users start. Paths count from the project's root.
+    """A file that users start. Paths count from the project's root.
 
     `imports` and `files` leave out what an earlier script with the same `sys.path` has led to.
     So all scripts together hold everything, but one may not: see `ImportGraph.follow_alone`.

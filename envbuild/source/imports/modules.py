@@ -33,7 +33,7 @@ _GENERATED_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "envbuild_probe"
 
 
 class Module(NamedTuple):
-    """This is a module or a package in the checkout."""
+    """A module or a package in the checkout."""
 
     # Empty for a namespace package, which is a folder with no __init__.py.
     file: str
@@ -42,7 +42,7 @@ class Module(NamedTuple):
 
 
 class _Listing(NamedTuple):
-    """This is what was found in a folder and below it."""
+    """What was found in a folder and below it."""
 
     files: list[str]
     entries_seen: int

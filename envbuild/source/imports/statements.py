@@ -48,7 +48,7 @@ class When(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """This is an import as it is written."""
+    """An import as it is written."""
 
     # A relative module starts with dots. It holds UNKNOWN where a part is chosen at run time.
     module: str

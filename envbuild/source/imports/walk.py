@@ -28,7 +28,7 @@ OTHER_STANDARD = {
 
 
 class Import(NamedTuple):
-    """This is one import statement, as one script meets it."""
+    """One import statement, as one script meets it."""
 
     # Never relative.
     module: str
@@ -61,7 +61,7 @@ class Import(NamedTuple):
 
 
 class SearchPath(NamedTuple):
-    """This is what is known of `sys.path` at one moment."""
+    """What is known of `sys.path` at one moment."""
 
     # The checkout's folders on it.
     folders: tuple[str, ...]

@@ -13,7 +13,7 @@ _PYTHON_OF_WHEEL = re.compile(r"-cp3(\d+)-cp3\w+-[^-]*linux[^-]*x86_64[^-]*\.whl
 
 
 class CondaPin(NamedTuple):
-    """This is one conda package of a lock."""
+    """One conda package of a lock."""
 
     name: str
     version: str
@@ -24,7 +24,7 @@ class CondaPin(NamedTuple):
 
 
 class HandBuilt(NamedTuple):
-    """This is a package that was installed from a folder or a file on its user's machine."""
+    """A package that was installed from a folder or a file on its user's machine."""
 
     name: str
     version: str

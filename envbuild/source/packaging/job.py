@@ -18,7 +18,7 @@ _PATCHES_PYTHON = re.compile(r"(?m)^\+\+\+ \S+(?<![/ ]setup)\.py\b")
 
 @dataclass(frozen=True)
 class Job:
-    """This is one source package of a lock, with the files from which its wheel is built."""
+    """One source package of a lock, with the files from which its wheel is built."""
 
     source: Source
     # A folder, an archive or a wheel.

@@ -9,7 +9,7 @@ from envbuild.source.packaging.declarations import locate
 from envbuild.source.packaging.pyproject import as_requirement, table_at
 
 
-class Manifest(NamedTuple):
+class ProjectManifest(NamedTuple):
     """These are the packages of a project's default environment."""
 
     # As conda's specs, and as pip's requirements.
@@ -18,7 +18,7 @@ class Manifest(NamedTuple):
     indexes: list[Text]
 
 
-def read_manifest(file: str, content: str) -> Manifest:
+def read_manifest(file: str, content: str) -> ProjectManifest:
     """Read pixi.toml, pixi's tables in pyproject.toml, or a Pipfile."""
     try:
         document = tomllib.loads(content)
@@ -31,7 +31,7 @@ def read_manifest(file: str, content: str) -> Manifest:
     def at(name: str, line: str) -> Text:
         return Text.at(line, locate(name, content, file).where)
 
-    manifest = Manifest([], [], [])
+    manifest = ProjectManifest([], [], [])
     for table in _default_tables(document):
         for name, value in table_at(table, "dependencies").items():
             version = table_at(value).get("version", "*") if isinstance(value, dict) else value

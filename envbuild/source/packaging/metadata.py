@@ -31,7 +31,7 @@ _CUDA_ABOVE_IN_CMAKE = re.compile(rb"(?m)^[^#\n]*\.\./\S*\.cu\b")
 
 @dataclass(frozen=True)
 class PackageMetadata:
-    """This is what solving and building need to know of a package, from all its setup files."""
+    """What solving and building need to know of a package, from all its setup files."""
 
     backend: str
     backend_path: tuple[str, ...]

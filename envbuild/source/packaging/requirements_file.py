@@ -25,7 +25,7 @@ _HASH = re.compile(r"\s--hash[ =]+(\S+)")
 
 
 class RequirementEntry(NamedTuple):
-    """This is what a line asks for: a requirement, a path or an address. It is not validated."""
+    """What a line asks for: a requirement, a path or an address. It is not validated."""
 
     text: Text
     # As written, such as "sha256:8abb...".
@@ -33,7 +33,7 @@ class RequirementEntry(NamedTuple):
 
 
 class PipOption(NamedTuple):
-    """This is one of pip's options, such as `-r` or `--index-url`, with its value."""
+    """One of pip's options, such as `-r` or `--index-url`, with its value."""
 
     name: str
     value: Text

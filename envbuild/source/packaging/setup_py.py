@@ -24,7 +24,7 @@ def read_setup_py(file: str, read_file: ReadFile) -> Declarations:
 
 
 class _SetupScript:
-    """This is a parsed setup.py. Scopes are ignored, since values often pass through functions."""
+    """A parsed setup.py. Scopes are ignored, since values often pass through functions."""
 
     def __init__(self, script: PythonFile, file: str, read_file: ReadFile) -> None:
         self._script = script

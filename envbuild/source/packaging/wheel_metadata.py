@@ -12,7 +12,7 @@ from envbuild.core.errors import InputError, Location
 
 @dataclass(frozen=True)
 class Metadata:
-    """This is what a built wheel says of itself. The name is normalised."""
+    """What a built wheel says of itself. The name is normalised."""
 
     name: str
     version: str

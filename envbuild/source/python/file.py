@@ -35,7 +35,7 @@ class SourceRange(NamedTuple):
 
 
 class ImportBinding(NamedTuple):
-    """This is what an imported name stands for, and the statement that imports it."""
+    """What an imported name stands for, and the statement that imports it."""
 
     meaning: str
     statement: syntax.AnyImport

@@ -29,14 +29,14 @@ _MOST_MAGICS_IN_CELL = 300
 
 
 class Place(Record):
-    """This is a place in a notebook as Jupyter shows it. Both numbers count from 1."""
+    """A place in a notebook as Jupyter shows it. Both numbers count from 1."""
 
     cell: int
     line: int
 
 
 class FilePlace(NamedTuple):
-    """This is a place in a stored file. The line counts from 1, and the column from 0."""
+    """A place in a stored file. The line counts from 1, and the column from 0."""
 
     line: int
     column: int
@@ -44,7 +44,7 @@ class FilePlace(NamedTuple):
 
 
 class BrokenCell(NamedTuple):
-    """This is a cell of code that cannot be parsed."""
+    """A cell of code that cannot be parsed."""
 
     source: str
     problem: str
@@ -61,7 +61,7 @@ class _Cell:
 
 
 class Notebook:
-    """This is a notebook whose cells are joined into `code`, which is valid Python.
+    """A notebook whose cells are joined into `code`, which is valid Python.
 
     Cells that are not valid are left out, and listed in `broken_cells`. The constructor raises
     SyntaxError if the text is no notebook.

@@ -24,7 +24,7 @@ _LOADER_FOLDERS = (
 
 @dataclass(frozen=True)
 class InstalledTorch:
-    """This is the torch of an environment. `module` is the path of its `_C` extension."""
+    """The torch of an environment. `module` is the path of its `_C` extension."""
 
     folder: str
     module: str
@@ -34,7 +34,7 @@ class InstalledTorch:
 
 @dataclass(frozen=True)
 class AuditedEnvironment:
-    """This is a tree of files, with what is known of the Python in it and of what is out of sight.
+    """A tree of files, with what is known of the Python in it and of what is out of sight.
 
     Its properties are cached, so make a new one with `replace` after adding to the tree.
     """

@@ -7,7 +7,7 @@ from envbuild.core.report import Coverage, Finding
 
 @dataclass(frozen=True)
 class AuditTarget:
-    """This is the machine that the files are meant for. What is left out is not judged."""
+    """The machine that the files are meant for. What is left out is not judged."""
 
     gpus: tuple[str, ...] = ()
     driver: str | None = None
@@ -19,7 +19,7 @@ class AuditTarget:
 
 @dataclass(frozen=True)
 class Audit:
-    """This is the result of an audit."""
+    """The result of an audit."""
 
     findings: tuple[Finding, ...] = ()
     coverage: tuple[Coverage, ...] = ()

@@ -16,21 +16,21 @@ from envbuild.knowledge.compat.versions import EVERY, Dotted, VersionRanges, wit
 
 
 class CudaLibrary(Row):
-    """This is one of NVIDIA's libraries. torch fails on a GPU that an `essential` one lacks."""
+    """One of NVIDIA's libraries. torch fails on a GPU that an `essential` one lacks."""
 
     name: str
     essential: bool = False
 
 
 class OpenedLibrary(Row):
-    """This is a library that another one, `by`, opens from its own folder at first use."""
+    """A library that another one, `by`, opens from its own folder at first use."""
 
     by: str
     library: str
 
 
 class PreloadedLibrary(Row):
-    """This is a library that the Python code of the package `by` opens when it is imported."""
+    """A library that the Python code of the package `by` opens when it is imported."""
 
     by: str
     library: str
@@ -38,7 +38,7 @@ class PreloadedLibrary(Row):
 
 
 class UnversionedLibrary(Row):
-    """This is a library that another one, `by`, opens by a name with no version."""
+    """A library that another one, `by`, opens by a name with no version."""
 
     by: str
     library: str
@@ -49,7 +49,7 @@ class UnversionedLibrary(Row):
 
 
 class KnownSymbol(Row):
-    """This is an undefined symbol whose cause is known."""
+    """An undefined symbol whose cause is known."""
 
     symbol: str
     code: str
@@ -58,14 +58,14 @@ class KnownSymbol(Row):
 
 
 class DriverFunction(Row):
-    """This is a function of the driver, with the CUDA release whose driver first has it."""
+    """A function of the driver, with the CUDA release whose driver first has it."""
 
     symbol: str
     cuda: Dotted
 
 
 class PtxVersion(Row):
-    """This is a version of PTX, with the CUDA release that writes it."""
+    """A version of PTX, with the CUDA release that writes it."""
 
     isa: int
     cuda: Dotted

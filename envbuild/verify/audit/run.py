@@ -78,7 +78,7 @@ def _checked(target: AuditTarget) -> AuditTarget:
 
 
 class _VersionOption(NamedTuple):
-    """This is an option that takes a version, which users copy from a program's output."""
+    """An option that takes a version, which users copy from a program's output."""
 
     name: str
     pattern: str

@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 
 
 class FileTree:
-    """This is the part of a file system that an audit looks at. Its paths are absolute.
+    """The part of a file system that an audit looks at. Its paths are absolute.
 
     On a `live` tree, what no listing holds is read from this machine.
     """

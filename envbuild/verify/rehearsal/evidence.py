@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from envbuild.core.report import Record
 from envbuild.engine.watchdog import TIMED_OUT
 from envbuild.verify.rehearsal.inside.envbuild_rehearsal import journal
-from envbuild.verify.rehearsal.readme import Command
+from envbuild.verify.rehearsal.readme import RehearsedCommand
 from envbuild.verify.rehearsal.results import Ending, Hardware, Missed, Rehearsed, Stage
 from envbuild.verify.smoke.probe.envbuild_probe.model import NEEDS_GPU
 
@@ -36,8 +36,8 @@ _NO_SCRIPT = re.compile(r"(?m)can't open file|^\S*sh: .*No such file")
 _FRAME = re.compile(r'File "([^"/<][^"]*)", line (\d+)')
 
 
-class Entry(Record):
-    """This is one line of the journal."""
+class JournalEntry(Record):
+    """One line of the journal."""
 
     kind: str
     subject: str
@@ -48,9 +48,9 @@ class Entry(Record):
 class Evidence:
     """This is all that a command left. Paths in the project count from the project's root."""
 
-    command: Command
+    command: RehearsedCommand
     exit_code: int
-    entries: Sequence[Entry]
+    entries: Sequence[JournalEntry]
     # The end of what it printed.
     output: str
 

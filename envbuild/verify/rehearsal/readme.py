@@ -25,17 +25,17 @@ _PROCESS_COUNT = re.compile(r"(--(?:nproc[-_]per[-_]node|num[-_]processes)[ =])\
 _SHELL_OPERATOR = re.compile(r"\d?[>|&].*")
 
 
-class Command(NamedTuple):
-    """This is a shell command to rehearse in the project's folder."""
+class RehearsedCommand(NamedTuple):
+    """A shell command to rehearse in the project's folder."""
 
     text: str
     # The README's line, as FILE:LINE. Empty for the user's own command.
     source: str = ""
 
 
-def readme_commands(project: Path, main_scripts: Sequence[str]) -> list[Command]:
+def readme_commands(project: Path, main_scripts: Sequence[str]) -> list[RehearsedCommand]:
     """Return the first command for each of a few main scripts, those that train first."""
-    by_script: dict[str, Command] = {}
+    by_script: dict[str, RehearsedCommand] = {}
     for found in _commands_in_readmes(project, main_scripts):
         words = _runnable_words(found)
         started = _started_script(words, project, posixpath.dirname(found.where.file), main_scripts)
@@ -49,7 +49,7 @@ def readme_commands(project: Path, main_scripts: Sequence[str]) -> list[Command]
                 line = f"{name}={shlex.quote(value)} {line}"
         if folder:
             line = f"cd {shlex.quote(folder)} && {line}"
-        by_script.setdefault(script, Command(line, str(found.where)))
+        by_script.setdefault(script, RehearsedCommand(line, str(found.where)))
     commands = sorted(by_script.values(), key=lambda command: "train" not in command.text.lower())
     return commands[:MOST_COMMANDS]
 

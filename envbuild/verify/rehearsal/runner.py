@@ -16,9 +16,9 @@ from envbuild.core.text import decode
 from envbuild.engine.sandbox import Sandbox
 from envbuild.verify.fake_gpu.files import fake_gpu_files
 from envbuild.verify.fake_gpu.inside.envbuild_fake_gpu import VARIABLE as FAKE_GPU
-from envbuild.verify.rehearsal.evidence import Entry, Evidence, judge
+from envbuild.verify.rehearsal.evidence import Evidence, JournalEntry, judge
 from envbuild.verify.rehearsal.inside.envbuild_rehearsal import journal
-from envbuild.verify.rehearsal.readme import Command
+from envbuild.verify.rehearsal.readme import RehearsedCommand
 from envbuild.verify.rehearsal.verdict import check_of
 from envbuild.verify.rehearsal.working_copy import WorkingCopy
 
@@ -46,7 +46,7 @@ _UNATTENDED = {
 
 @dataclass(frozen=True)
 class RehearsalRoom:
-    """This is an environment in a sandbox that reads `project` and `data` at their own paths."""
+    """An environment in a sandbox that reads `project` and `data` at their own paths."""
 
     sandbox: Sandbox
     # The command that starts the environment's Python, activated.
@@ -60,7 +60,9 @@ class RehearsalRoom:
     # The packages that --without left out.
     without: Sequence[str] = ()
 
-    def rehearse(self, commands: Sequence[Command], log: Path, seconds: int | None) -> list[Check]:
+    def rehearse(
+        self, commands: Sequence[RehearsedCommand], log: Path, seconds: int | None
+    ) -> list[Check]:
         """Run the commands in turn. Each finds the files that the earlier ones wrote."""
         self._write_site()
         self._copy.create()
@@ -96,7 +98,9 @@ class RehearsalRoom:
             path.write_bytes(content)
             path.chmod(0o755)
 
-    def _run(self, command: Command, journal_file: Path, log: Path, limit: int) -> Evidence:
+    def _run(
+        self, command: RehearsedCommand, journal_file: Path, log: Path, limit: int
+    ) -> Evidence:
         """Run one command, and collect what it left."""
         env = {
             **_UNATTENDED,
@@ -132,14 +136,16 @@ class RehearsalRoom:
         """Mask secrets, and name files as the user knows them: the project's from its root."""
         return redact(text.replace(f"{self._seen_project}/", "").replace(self._seen_top, ""))
 
-    def _read_journal(self, file: Path) -> list[Entry]:
+    def _read_journal(self, file: Path) -> list[JournalEntry]:
         """Read the journal. The command could write to it too, so any line may be nonsense."""
         if file.is_symlink() or not file.is_file():
             return []
         entries = []
         for line in file.read_bytes().splitlines():
             with suppress(ValidationError):
-                entry = Entry.model_validate_json(line)
+                entry = JournalEntry.model_validate_json(line)
                 subject, destination = map(self._for_user, (entry.subject, entry.destination))
-                entries.append(Entry(kind=entry.kind, subject=subject, destination=destination))
+                entries.append(
+                    JournalEntry(kind=entry.kind, subject=subject, destination=destination)
+                )
         return entries

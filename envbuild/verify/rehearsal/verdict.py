@@ -3,7 +3,7 @@
 from envbuild.core.report import Check, Status
 from envbuild.verify.doctor.logs import explain
 from envbuild.verify.rehearsal.evidence import Evidence
-from envbuild.verify.rehearsal.readme import Command
+from envbuild.verify.rehearsal.readme import RehearsedCommand
 from envbuild.verify.rehearsal.results import PREFIX, Ending, Rehearsed, Stage
 
 _STAGES: dict[Stage, str] = {
@@ -33,7 +33,7 @@ _NOUNS = {"module": "module", "program": "program", "library": "library", "downl
 _LONGEST_ERROR = 300
 
 
-def not_rehearsed(command: Command, reason: str, *, gap: bool = False) -> Check:
+def not_rehearsed(command: RehearsedCommand, reason: str, *, gap: bool = False) -> Check:
     """Return the check of a command that could not be started."""
     name = PREFIX + command.text
     return Check(name=name, device="cpu", status="skipped", reason=reason, gap=gap)

@@ -24,7 +24,7 @@ _MARKS_OF_TOOLS = frozenset({"HEAD", "conda-meta", "pyvenv.cfg", "CACHEDIR.TAG"}
 
 
 class WorkingCopy:
-    """This is a writable stand-in for some folders, below `top`."""
+    """A writable stand-in for some folders, below `top`."""
 
     def __init__(self, top: Path, folders: Sequence[Path]) -> None:
         self.top = top

@@ -21,7 +21,7 @@ LAST_RESORT_SECONDS = 4 * 3600
 
 
 class _ProbeResults(Record):
-    """This is the file that the probe's `--json` writes."""
+    """The file that the probe's `--json` writes."""
 
     format: Literal[1]
     checks: tuple[Check, ...]

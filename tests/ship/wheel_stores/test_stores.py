@@ -14,7 +14,7 @@ from envbuild.core.errors import InputError
 from envbuild.core.events import Found, Notice, listening
 from envbuild.core.files import key_of
 from envbuild.ship.wheel_stores.addresses import open_to_write, parse_address
-from envbuild.ship.wheel_stores.statement import Signed, Statement, sign_statement
+from envbuild.ship.wheel_stores.statement import Signed, WheelStatement, sign_statement
 from envbuild.ship.wheel_stores.taking import take_wheels
 from envbuild.store.cache import Cache
 from envbuild.store.signatures import load_key, sign
@@ -48,7 +48,7 @@ class Shelf:
 
     @property
     def statement(self):
-        return Statement.of(key_of(str(self.wheel)), self.wheel)
+        return WheelStatement.of(key_of(str(self.wheel)), self.wheel)
 
     def put(self, signed):
         with open_to_write(parse_address(self.write_to), self.cache) as store:

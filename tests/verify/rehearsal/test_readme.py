@@ -2,7 +2,7 @@
 
 import pytest
 
-from envbuild.verify.rehearsal.readme import MOST_COMMANDS, Command, readme_commands
+from envbuild.verify.rehearsal.readme import MOST_COMMANDS, RehearsedCommand, readme_commands
 from tests.support.common import write_files
 
 MAIN = ["test.py", "train.py", "tools/fit.py"]
@@ -36,7 +36,7 @@ def test_a_command_is_made_runnable_or_passed_over(tmp_path, written, rehearsed)
 def test_a_readme_beside_a_main_script_is_read_too(tmp_path):
     write_files(tmp_path, {"torch/README.md": "python main.py"})
     commands = readme_commands(tmp_path, ["torch/main.py", "other/main.py"])
-    assert commands == [Command("cd torch && python main.py", "torch/README.md:1")]
+    assert commands == [RehearsedCommand("cd torch && python main.py", "torch/README.md:1")]
 
 
 def test_each_script_is_rehearsed_once_with_training_first_and_only_a_few(tmp_path):
@@ -44,5 +44,5 @@ def test_each_script_is_rehearsed_once_with_training_first_and_only_a_few(tmp_pa
     lines = [f"python {script} --seed {seed}" for script in scripts for seed in (1, 2)]
     write_files(tmp_path, {"README.md": "\n".join(lines)})
     commands = readme_commands(tmp_path, scripts)
-    assert commands[0] == Command("python train.py --seed 1", "README.md:11")
+    assert commands[0] == RehearsedCommand("python train.py --seed 1", "README.md:11")
     assert len(commands) == MOST_COMMANDS

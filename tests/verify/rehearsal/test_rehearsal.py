@@ -7,7 +7,7 @@ import pytest
 
 from envbuild.engine.confinement import find_confinement
 from envbuild.engine.host import HostSandbox
-from envbuild.verify.rehearsal.readme import Command
+from envbuild.verify.rehearsal.readme import RehearsedCommand
 from envbuild.verify.rehearsal.results import missed_by, rehearsed_by
 from envbuild.verify.rehearsal.runner import RehearsalRoom
 from tests.support.common import write_files
@@ -41,7 +41,7 @@ def rehearse(tmp_path):
         sandbox = HostSandbox(prefix, read_only=[project, data])
         python = [f"{prefix}/bin/python"]
         room = RehearsalRoom(sandbox, python, work, project, [data], "9.0", without)
-        asked = [Command(text, source) for text in commands or ["python train.py"]]
+        asked = [RehearsedCommand(text, source) for text in commands or ["python train.py"]]
         checks = room.rehearse(asked, tmp_path / "log", seconds)
         return checks if len(checks) > 1 else checks[0]
 

@@ -16,7 +16,7 @@ _RECORD = re.compile(
 
 
 class Added(NamedTuple):
-    """This is an installed Python package."""
+    """An installed Python package."""
 
     name: str
     version: str

@@ -33,7 +33,7 @@ _ENCRYPTED = 1
 
 
 class Packed(NamedTuple):
-    """This is a large file whose content is still in its wheel."""
+    """A large file whose content is still in its wheel."""
 
     wheel: Path
     member: zipfile.ZipInfo

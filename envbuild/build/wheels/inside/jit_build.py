@@ -27,7 +27,7 @@ SITE = os.getcwd()
 
 
 class CompileError(RuntimeError):
-    """This is a RuntimeError like torch's own, so a package can still fall back on plain code."""
+    """A RuntimeError like torch's own, so a package can still fall back on plain code."""
 
 
 class Recorder:

@@ -83,7 +83,7 @@ def find_stored(work: Path, store: Path, python: str) -> None:
 
 
 class _CondaPackage:
-    """This is an unpacked conda package, as its `info` folder describes it."""
+    """An unpacked conda package, as its `info` folder describes it."""
 
     def __init__(self, folder: Path, site_packages: str) -> None:
         self.folder = folder

@@ -21,7 +21,7 @@ from envbuild.verify.audit.rules import rules
 
 
 class _DriverNeed(NamedTuple):
-    """This is the oldest driver with which a binary works."""
+    """The oldest driver with which a binary works."""
 
     driver: str
     # Completes "it ...".

@@ -15,7 +15,7 @@ _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
 
 @dataclass(eq=False)
 class LoadedBinary:
-    """This is a binary in the simulated process, with the libraries that were found for it."""
+    """A binary in the simulated process, with the libraries that were found for it."""
 
     path: str
     binary: Binary
@@ -30,7 +30,7 @@ class LoadedBinary:
 
 @dataclass(frozen=True)
 class LoadResult:
-    """This is the result of one dlopen."""
+    """The result of one dlopen."""
 
     root: LoadedBinary
     # The binaries that were not in the process before.
@@ -48,7 +48,7 @@ class LoadResult:
 
 
 class SimulatedProcess:
-    """This is a process into which binaries are loaded, though nothing is run."""
+    """A process into which binaries are loaded, though nothing is run."""
 
     def __init__(self, environment: AuditedEnvironment) -> None:
         self._environment = environment

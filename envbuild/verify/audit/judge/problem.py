@@ -19,7 +19,7 @@ class ProblemKind(Enum):
 
 @dataclass(frozen=True)
 class AuditProblem:
-    """This is one fault of one binary. Alike problems of a package become one finding."""
+    """One fault of one binary. Alike problems of a package become one finding."""
 
     code: str
     path: str

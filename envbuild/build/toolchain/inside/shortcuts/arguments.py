@@ -17,7 +17,7 @@ _OUTPUT_SWITCHES = ("-c", "-MD", "-MMD", "-MP", "--generate-dependencies-with-co
 
 
 class SearchFolder(NamedTuple):
-    """This is a folder to search for headers or libraries, with the flag that names it."""
+    """A folder to search for headers or libraries, with the flag that names it."""
 
     flag: str
     path: str

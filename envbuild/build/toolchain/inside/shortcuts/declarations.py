@@ -18,7 +18,7 @@ _NO_DECLARATION = re.compile(r"(?m)\[\[.*?\]\]|^#pragma .*")
 
 
 class Declaration(NamedTuple):
-    """This is a name that is declared in a namespace."""
+    """A name that is declared in a namespace."""
 
     namespaces: tuple[str, ...]
     name: str
@@ -26,7 +26,7 @@ class Declaration(NamedTuple):
 
 
 class FoundByType(NamedTuple):
-    """This is an operator or a specialisation. Code can depend on one without naming it."""
+    """An operator or a specialisation. Code can depend on one without naming it."""
 
     namespaces: tuple[str, ...]
     # The name of the template that it specialises, or "operator".

@@ -30,7 +30,7 @@ class PreprocessedText(NamedTuple):
 
 
 class TranslationUnit(NamedTuple):
-    """This is one translation unit, as the compiler proper reads it."""
+    """One translation unit, as the compiler proper reads it."""
 
     pieces: tuple[PreprocessedText, ...]
     # Also those that leave no text, such as a header that only includes others.

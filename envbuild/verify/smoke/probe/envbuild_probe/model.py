@@ -39,7 +39,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class ProbeCheck:
-    """This is one check on one device. `run` takes the device, and passes by returning."""
+    """One check on one device. `run` takes the device, and passes by returning."""
 
     name: str
     device: str

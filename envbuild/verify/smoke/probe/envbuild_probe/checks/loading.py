@@ -27,7 +27,7 @@ def _cloud_size(index: int) -> int:
 
 
 class _Clouds:
-    """This is a data set in which each cloud has its own size, and is filled with its index."""
+    """A data set in which each cloud has its own size, and is filled with its index."""
 
     def __len__(self) -> int:
         return CLOUDS

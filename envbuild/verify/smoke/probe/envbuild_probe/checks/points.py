@@ -17,7 +17,7 @@ SAMPLES = 128
 
 @dataclass(frozen=True)
 class Knn:
-    """This is a library's search for neighbours, as `call(points, queries, k)`."""
+    """A library's search for neighbours, as `call(points, queries, k)`."""
 
     call: Callable[[Any, Any, int], tuple[Any, Any]]
     k: int = 16
@@ -28,7 +28,7 @@ class Knn:
 
 @dataclass(frozen=True)
 class Fps:
-    """This is a library's farthest-point sampling, as `call(points, count)`."""
+    """A library's farthest-point sampling, as `call(points, count)`."""
 
     call: Callable[[Any, int], Any]
     devices: tuple[str, ...] = (CPU, CUDA)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class ScriptResult:
-    """This is what trying the imports of one script showed."""
+    """What trying the imports of one script showed."""
 
     problems: list[ImportProblem] = field(default_factory=list)
     # The problems of the imports that the script can do without.
