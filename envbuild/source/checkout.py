@@ -158,7 +158,8 @@ class Checkout:
     ) -> list[Path]:
         """Return the paths of the files of `names`, or the root itself if that is a file.
 
-        Each file comes once, under its own name rather than that of a link, so it is edited once.
+        These may be edited. So each comes once, under its own name, and a link counts only if it
+        leads to one of the user's own files, and not to one that git ignores or a build wrote.
         """
         if self.root.is_file():
             is_wanted = suffixes is None or suffix_of(self.root.name) in suffixes
@@ -167,7 +168,8 @@ class Checkout:
         for entry in self._own_files(suffixes, limit):
             path = self.root / entry.name
             if entry.is_link:
-                by_target.setdefault(path.resolve(), path)
+                if self._is_own_file(path.resolve()):
+                    by_target.setdefault(path.resolve(), path)
             else:
                 by_target[self._real_root / entry.name] = path
         return list(by_target.values())
@@ -187,6 +189,17 @@ class Checkout:
     @cached_property
     def _real_root(self) -> Path:
         return self.root.resolve()
+
+    def _is_own_file(self, real_path: Path) -> bool:
+        if not self._obeys_git:  # all of a staged copy gets built
+            return True
+        name = real_path.relative_to(self._real_root).as_posix()
+        entry = self._candidates_by_name.get(name)
+        return entry is not None and not self._is_hidden_by_git(entry)
+
+    @cached_property
+    def _candidates_by_name(self) -> dict[str, FolderEntry]:
+        return {entry.name: entry for entry in self._candidates}
 
     def _own_files(self, suffixes: Collection[str] | None, limit: int) -> Iterator[FolderEntry]:
         for entry in self._candidates:

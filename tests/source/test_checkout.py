@@ -8,7 +8,7 @@ import pytest
 from envbuild.core.errors import InputError
 from envbuild.core.events import listening
 from envbuild.source.checkout import Checkout
-from tests.support.common import write_files
+from tests.support.common import commit_all, write_files
 
 IGNORING = {
     ".gitignore": "logs/\ndata/\nconfigs/\n*.txt\nlocal.py\n",
@@ -83,3 +83,11 @@ def test_the_outermost_other_project_is_the_vendored_one(tmp_path):
     checkout = Checkout(write_files(tmp_path, dict.fromkeys([*files, "lib/README.md"], "")))
     assert checkout.vendored_in("lib/a/b/x.py") == "lib/a"
     assert checkout.vendored_in("lib/x.py") is None
+
+
+def test_a_link_offers_no_ignored_or_built_file_for_editing(tmp_path):
+    write_files(tmp_path, {".gitignore": "local.py", "local.py": "", "build/a.py": "", "b.in": ""})
+    for name, target in {"cfg.py": "local.py", "a.py": "build/a.py", "b.py": "b.in"}.items():
+        (tmp_path / name).symlink_to(target)
+    commit_all(tmp_path, "v1")
+    assert Checkout(tmp_path).files({".py"}) == [tmp_path / "b.py"]
