@@ -11,6 +11,10 @@ from envbuild.source.python.file import PythonFile
 # NumPy's functions that take values and a dtype: where each has the values, and where the dtype.
 _ARRAY_MAKERS = {"numpy.array": (0, 1), "numpy.asarray": (0, 1), "numpy.full": (1, 2)}
 _LOSS_FUNCTION = re.compile(r"torch\.nn\.functional\.(\w+_loss|\w*cross_entropy\w*|kl_div)")
+# The losses that take more than two tensors.
+_TENSORS_OF_LOSS = dict.fromkeys(
+    ("cosine_embedding_loss", "margin_ranking_loss", "triplet_margin_loss"), 3
+)
 _LOSS_CLASS = re.compile(r"torch\.nn\.\w+Loss")
 _LOSS_NAME = re.compile(r"loss(?!es)", re.IGNORECASE)
 
@@ -132,7 +136,7 @@ def _is_reduction(file: PythonFile, value: syntax.expr | None) -> bool:
     if isinstance(value.func, syntax.Attribute) and value.func.attr in ("mean", "sum"):
         return not value.args and not value.keywords
     if _LOSS_FUNCTION.fullmatch(file.qualified_name(value.func)):
-        return _reduces(value)
+        return _reduces(value, _TENSORS_OF_LOSS.get(syntax.last_name(value.func), 2))
     criteria = file.possible_values(value.func)
     return bool(criteria) and all(_is_reducing_loss_module(file, module) for module in criteria)
 
@@ -142,11 +146,14 @@ def _is_reducing_loss_module(file: PythonFile, module: syntax.expr | None) -> bo
         module = module.func.value if isinstance(module.func, syntax.Attribute) else None
     if not isinstance(module, syntax.Call):
         return False
-    return bool(_LOSS_CLASS.fullmatch(file.qualified_name(module.func))) and _reduces(module)
+    return bool(_LOSS_CLASS.fullmatch(file.qualified_name(module.func))) and _reduces(module, 0)
 
 
-def _reduces(call: syntax.Call) -> bool:
-    """Return whether a loss is sure to give one number, and not one for each sample."""
+def _reduces(call: syntax.Call, tensors: int) -> bool:
+    """Return whether a loss of this many tensors is sure to give one number, not one per sample."""
+    # `reduce` and `reduction` may come by position, but never as the first option.
+    if len(call.args) > tensors + 1 or any(isinstance(each, syntax.Starred) for each in call.args):
+        return False
     for keyword in call.keywords:
         if keyword.arg in (None, "reduce"):
             return False
