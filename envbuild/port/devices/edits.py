@@ -41,8 +41,9 @@ def edit_for(
     if site.code in _CODES_THAT_MOVE_TENSORS and (move := scanned.sharing.unsafe_move(node)):
         shown = f"`{syntax.unparse(move)[:60]}`"
         return (
-            f"{shown} or its source is changed in place, so it matters whether that call copies:"
-            " choose the device by hand, and add .clone() where it copied."
+            f"{shown} or its source may be changed in place, so it matters whether that call"
+            " copies: choose the device by hand, and add .clone() where it copied. To run the line"
+            " as it is, use the fake GPU of a rehearsal."
         )
     if change.form == "or_copy" and not _can_add_copy_function(file, node):
         return f"Choose the device by hand: the name `{COPY_FUNCTION}` cannot be added here."

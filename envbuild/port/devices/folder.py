@@ -23,10 +23,11 @@ from envbuild.port.devices.sites import SiteFinder
 from envbuild.port.devices.visibility import Visibility
 from envbuild.source.checkout import Checkout
 from envbuild.source.python import syntax
-from envbuild.source.python.file import PythonFile
+from envbuild.source.python.file import PythonFile, try_parse_python
 from envbuild.source.python.notebook import FilePlace
 
 _IGNORE_COMMENT = re.compile(r"#.*envbuild: *ignore")
+_NOT_REWRITTEN = "This could not be rewritten safely: choose the device by hand."
 _WEAK_TEST_ADVICE = (
     f"`envbuild scan --fix` tests {IS_BUILT} here, because {VISIBLE_DEVICES} may be set later."
     " Without a GPU, use a CPU build of torch."
@@ -75,6 +76,8 @@ def _scan_file(path: Path, project: DeviceFacts, fix: bool) -> list[ScanFinding]
     except RecursionError:
         return [_not_parsed(path, "nested too deeply", FilePlace(1, 0))]
 
+    if fix:
+        remedies = _without_broken_edits(scanned.python, remedies)
     edits = [remedy for _, remedy in remedies if isinstance(remedy, DeviceEdit)]
     failure = _write_edits(scanned, edits) if fix and edits else None
     findings = []
@@ -104,6 +107,17 @@ def _find_remedies(
     return remedies
 
 
+def _without_broken_edits(
+    file: PythonFile, remedies: list[tuple[CudaSite, DeviceEdit | str]]
+) -> list[tuple[CudaSite, DeviceEdit | str]]:
+    """Put advice in place of each edit whose result is no Python, so that the others are made."""
+    edits = [remedy for _, remedy in remedies if isinstance(remedy, DeviceEdit)]
+    if not edits or try_parse_python(rewrite(file, edits)):
+        return remedies
+    broken = [edit for edit in edits if not try_parse_python(rewrite(file, [edit]))]
+    return [(site, _NOT_REWRITTEN if remedy in broken else remedy) for site, remedy in remedies]
+
+
 def _where_to_point(file: PythonFile, node: syntax.expr | syntax.stmt) -> tuple[int, int]:
     """Return a finding's line and column: for a method, its dot, not the start of a long chain."""
     match node:
@@ -121,7 +135,7 @@ def _write_edits(scanned: ScannedFile, edits: Sequence[DeviceEdit]) -> str | Non
         PythonFile(code)
         scanned.write(code)
     except SyntaxError:
-        return "This could not be rewritten safely: choose the device by hand."
+        return _NOT_REWRITTEN
     except OSError as error:
         return f"The file cannot be written: {error.strerror}."
     return None

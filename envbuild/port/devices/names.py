@@ -108,9 +108,22 @@ def _has_run_before(file: PythonFile, alias: syntax.alias, at: syntax.expr) -> b
     """Return whether an import has surely run by the time that `at` does."""
     block = file.parents[file.parents[alias]]
     if block is file.tree:
-        return alias.lineno < at.lineno or not file.runs_at_import(at)
+        return alias.lineno < at.lineno or not _may_run_above(file, at, alias.lineno)
     is_unconditional = isinstance(block, syntax.Function) and block in file.ancestors(at)
     return is_unconditional and alias.lineno < at.lineno
+
+
+def _may_run_above(file: PythonFile, at: syntax.expr, line: int) -> bool:
+    """Return whether `at` may run before its module has got to this line."""
+    function = file.enclosing_function(at)
+    if function is None or getattr(file.top_statement(at), "decorator_list", None):
+        return True
+    for node in file.nodes:
+        if isinstance(node, syntax.Name) and node.lineno <= line and file.runs_at_import(node):
+            definitions = syntax.AnyFunctionDef | syntax.ClassDef
+            if any(isinstance(binding, definitions) for binding in file.bindings_of(node)):
+                return True
+    return False
 
 
 def can_import_torch(file: PythonFile, at: syntax.AST) -> bool:

@@ -61,6 +61,7 @@ from ast import Mod as Mod
 from ast import Module as Module
 from ast import Name as Name
 from ast import NamedExpr as NamedExpr
+from ast import Nonlocal as Nonlocal
 from ast import Not as Not
 from ast import NotEq as NotEq
 from ast import NotIn as NotIn
@@ -79,6 +80,8 @@ from ast import UnaryOp as UnaryOp
 from ast import USub as USub
 from ast import While as While
 from ast import With as With
+from ast import Yield as Yield
+from ast import YieldFrom as YieldFrom
 from ast import alias as alias
 from ast import arg as arg
 from ast import arguments as arguments

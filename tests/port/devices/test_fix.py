@@ -116,6 +116,11 @@ def test_all_that_is_found_of_these_kinds_is_fixed(fixed, code):
             "import os\nos.putenv(a, b)\nimport torch.nn as nn\n\nx.cuda()",
             "import os\nos.putenv(a, b)\nimport torch.nn as nn\nimport torch\n\nMOVED(torch)",
         ),
+        ("def f():\n    x.cuda()\nimport torch", "def f():\n    MOVED(torch)\nimport torch"),
+        (
+            "def f():\n    x.cuda()\nf()\nimport torch",
+            "import torch\ndef f():\n    MOVED(torch)\nf()\nimport torch",
+        ),
         ("x.cuda()\nimport torch", "import torch\nMOVED(torch)\nimport torch"),
         (
             "def f():\n    import torch\nx.cuda()",
@@ -151,6 +156,11 @@ def test_what_cannot_be_rewritten_safely_is_left_with_advice(scan, tmp_path, sou
     assert (finding.fixable, finding.fixed) == (False, False)
     assert advice in finding.fix
     assert (tmp_path / "script.py").read_text() == source
+
+
+def test_a_line_that_cannot_be_rewritten_holds_back_no_other(scan):
+    findings = scan("import torch\ny = x.cuda()\ntorch.load(p for p in paths)\n", fix=True)
+    assert [finding.fixed for finding in findings] == [True, False]
 
 
 def test_cuda_is_not_started_before_the_gpus_are_chosen(fixed, tmp_path):

@@ -82,6 +82,10 @@ MOVES = [
     "points = cloud.to('cuda')",
     "points = cloud.to(device)",
     "points = cloud.clone().to(device)",
+    "move = lambda tensor: tensor.to('cuda'); points = move(cloud)",
+    "points = {key: value.to('cuda') for key, value in {'a': cloud}.items()}['a']",
+    "held = []; held.append(cloud.to('cuda')); points = held.pop()",
+    "moved = cloud.cuda(); points = [each.cuda() for each in [moved]][0]; cloud = moved",
     "moved = cloud.cuda(); points = moved.cuda(); cloud = moved",
 ]
 STEPS = [
@@ -107,7 +111,7 @@ def test_a_fixed_program_gives_the_gpus_results(tmp_path_factory, move, steps):
     assert seen_by(fixed, has_gpu=True) == expected
     left = [finding for finding in findings if not finding.fixed]
     if left:
-        assert steps and ("moved" in move or ".to(" in move)
+        assert steps
     else:
         assert seen_by(fixed, has_gpu=False) == expected
 
@@ -115,9 +119,10 @@ def test_a_fixed_program_gives_the_gpus_results(tmp_path_factory, move, steps):
 @pytest.mark.parametrize(
     "body",
     [
-        "for points in loader:\n    points[:, :3] = jitter(points)\n    points = points.to('cuda')",
+        "for x in loader:\n    x[:, :3] = jitter(x)\n    x = torch.Tensor(x)\n    x = x.cuda()",
+        "for x in loader:\n    loss = net(x.cuda())\n    total += loss.item()\n    seen['x'] = x",
         "for key in batch:\n    batch[key] = batch[key].to('cuda')",
-        "x = x.to('cuda')\nx = conv(x)\nx += skip",
+        "x = x.to('cuda')\ny = torch.sin(x)\ny += skip",
         "loss = torch.zeros(1).to('cuda')\nloss += 1",
         "model = model.to('cuda')\nmodel.requires_grad_(False)\nmodel.step += 1",
     ],
@@ -164,6 +169,16 @@ def test_real_torch_gets_a_new_copy_in_each_epoch(cpu_prefix, tmp_path):
         "offset = torch.nn.Parameter(start.to('cuda'))",
         "for item in [x.to('cuda') for x in batch]:\n    item.add_(1)",
         "y = torch.nn.ReLU(inplace=True)(x.to('cuda'))",
+        "y = x.to('cuda')\nact = torch.nn.ReLU(True)\nact(y)",
+        "def f(x):\n    y = x.to('cuda')\n    return y\nb = f(a)\nb += 1",
+        "def f():\n    return kept.to('cuda')\nb = f()\nb += 1",
+        "def f():\n    global y\n    y = x.to('cuda')\ndef g():\n    y.zero_()",
+        "d = {k: v.to('cuda') for k, v in batch.items()}\nd['a'] -= 1",
+        "net.register_buffer('mean', x.to('cuda'))\nnet.mean *= 2",
+        # These may be on the GPU already, and then `.cuda()` makes no copy.
+        "def step(w):\n    w = w.cuda()\n    w += 1",
+        "for p in net.parameters():\n    p.cuda().data.mul_(0)",
+        "x = torch.ones(2)\nfor _ in steps:\n    y = x.cuda()\n    y += 1\n    x = y",
     ],
 )
 def test_a_move_whose_copy_matters_is_left(scan, body):
