@@ -122,4 +122,5 @@ def _require_allowed_signer(path: Path) -> None:
         return
     for finding in verify_bundle(path).findings:
         if finding.severity == "error":
-            raise EnvbuildError(finding.cause, finding.fix, Location(str(path)))
+            where = Location(f"{path}: {finding.file}" if finding.file else str(path))
+            raise EnvbuildError(finding.cause, finding.fix, where)

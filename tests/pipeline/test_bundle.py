@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.common import statuses
+from tests.support.common import envbuild_json, statuses
+from tests.support.keys import allow, make_key
 from tests.support.tiny import write_wheel
 
 
@@ -62,3 +63,12 @@ def test_a_bundle_with_an_open_gap_is_written_and_incomplete(lab):
     assert [gap["package"] for gap in printed["gaps"]] == ["emd"]
     assert (lab.out / f"{lab.name}.tar").is_file()
     assert json.loads(lab("bundle", "--json", "--without", "emd").stdout)["gaps"] == []
+
+
+def test_sign_gives_a_bundle_that_names_its_signer(lab, tmp_path):
+    key = make_key(tmp_path / "ours")
+    lab.write()
+    lab("bundle", "--sign", tmp_path / "absent", expect=2)
+    lab("bundle", "--sign", key)
+    trust = {"ENVBUILD_SIGNERS": allow(key)}
+    assert envbuild_json("verify", lab.out / f"{lab.name}.tar", env=trust)["signer"] == "ours"

@@ -1,7 +1,7 @@
 """Check every file of a bundle against its list, without unpacking or running anything."""
 
 import hashlib
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.files import CHUNK, sha256_of
@@ -9,7 +9,6 @@ from envbuild.core.report import Finding, Record
 from envbuild.ship.bundle.manifest import (
     CHANGED,
     COPY_AGAIN,
-    PACKAGE_FOLDERS,
     SUMS,
     Kind,
     identity_of,
@@ -17,6 +16,7 @@ from envbuild.ship.bundle.manifest import (
 from envbuild.ship.bundle.reading import Bundle, BundleFolder, BundleTar, open_bundle, volumes_at
 from envbuild.ship.bundle.signature import SIGNATURE, check_signature
 from envbuild.ship.bundle.volumes import listed_volumes, whole_of
+from envbuild.store.signatures import signers_file
 
 
 class Verification(Record):
@@ -106,21 +106,38 @@ def _check_files(bundle: Bundle, sums: dict[str, str]) -> tuple[list[Finding], i
 def _find_unlisted_files(bundle: Bundle) -> list[Finding]:
     """Report the files that SHA256SUMS does not list.
 
-    People keep notes in an unpacked bundle, so there only the packages' folders are searched.
+    People keep notes in an unpacked bundle, so there they count only if a signature is asked for.
     """
     code = "bundle-file-unlisted"
     cause = f"the file is not in {SUMS}"
+    listed = {*bundle.sums, SUMS, SIGNATURE}
     if isinstance(bundle, BundleTar):
-        unlisted = bundle.members.keys() - bundle.sums.keys() - {SUMS, SIGNATURE}
-        return [_error(code, name, cause) for name in sorted(unlisted)]
+        return [_error(code, name, cause) for name in sorted(bundle.members.keys() - listed)]
     assert isinstance(bundle, BundleFolder)
-    present: set[str] = set()
-    for folder in PACKAGE_FOLDERS:
-        present.update(folder + path.name for path in (bundle.path / folder).glob("*"))
-    return [
-        Finding(code=code, severity="warning", cause=f"{cause}, and is not installed", file=name)
-        for name in sorted(present - bundle.sums.keys())
-    ]
+    folders = {str(folder) for name in listed for folder in PurePosixPath(name).parents}
+    is_strict = signers_file() is not None
+    findings = []
+    for folder in sorted(folders):
+        if not (bundle.path / folder).is_dir():
+            continue
+        for path in sorted((bundle.path / folder).iterdir()):
+            name = path.relative_to(bundle.path).as_posix()
+            is_known = name in listed or (name in folders and path.is_dir())
+            if is_strict and (path.is_symlink() or not is_known):
+                uncovered = "the signature does not cover this file, folder or link"
+                fix = "Move it out of the bundle's folder, or unpack the bundle anew."
+                findings.append(_error(code, name, uncovered, fix))
+            elif not is_known and not _is_litter(name):
+                findings.append(Finding(code=code, severity="warning", cause=cause, file=name))
+    return findings
+
+
+def _is_litter(name: str) -> bool:
+    """Return whether an unlisted path is a note, or something that using or copying leaves."""
+    path = PurePosixPath(name)
+    if path.name.startswith(".") or path.name in ("__pycache__", "Thumbs.db", "desktop.ini"):
+        return True
+    return "/" not in name and path.suffix not in (".py", ".pyc", ".so")
 
 
 def _check_base(delta: Bundle, path: Path) -> list[Finding]:

@@ -68,14 +68,58 @@ def test_verify_and_the_installer_refuse_alike(folder_copy, key, tmp_path, fault
     assert not (tmp_path / "env").exists()
 
 
+@pytest.mark.parametrize("stray", ["json.py", "tools/json.py", "tools/link", "smoke.py", "conda"])
+def test_nothing_unlisted_passes_for_signed(folder_copy, key, tmp_path, stray):
+    sums = (folder_copy / "SHA256SUMS").read_bytes()
+    (folder_copy / "SHA256SUMS.sig").write_bytes(sign(sums, load_key(key), "envbuild-bundle"))
+    path = folder_copy / stray
+    if path.exists():  # a link in place of what is listed
+        path.symlink_to(path.rename(tmp_path / "moved"))
+    elif path.suffix:
+        path.touch()
+    else:
+        path.symlink_to("nowhere")
+    trust = {"ENVBUILD_SIGNERS": allow(key)}
+
+    (finding,) = envbuild_json("verify", folder_copy, env=trust, expect=1)["findings"]
+    assert (finding["code"], finding["file"]) == ("bundle-file-unlisted", stray)
+    shown = run("sh", folder_copy / "install.sh", tmp_path / "env", env=trust, expect=1)
+    assert f"./{stray}\n" in shown
+    assert not (tmp_path / "env").exists()
+
+
+def test_nothing_unlisted_runs_in_an_unsigned_install(folder_copy, tmp_path):
+    modules = ["json.py", "tools/json.py", "tools/sitecustomize.py", "tools/envbuild/__init__.py"]
+    for name in [*modules, "tools/inside/wheels/__init__.py"]:
+        (folder_copy / name).parent.mkdir(exist_ok=True)
+        (folder_copy / name).write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (folder_copy / "cp").write_text(f"#!/bin/sh\n: >{tmp_path}/ran")
+    (folder_copy / "cp").chmod(0o755)
+    (folder_copy / "tools/.DS_Store").touch()
+    (folder_copy / "tools/inside/__pycache__").mkdir()
+
+    warned = {finding.file for finding in verify_bundle(folder_copy).findings}
+    assert warned == {*modules, "tools/inside/wheels"}
+    path = {"PATH": ".:/usr/bin:/bin"}
+    run("sh", folder_copy / "install.sh", "--no-compile", tmp_path / "env", env=path)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_delta_gives_a_signed_bundle(small, cache, small_folder, key, tmp_path, monkeypatch):
     changed = replace(small, variables={"NEW": "1"})
     (delta,) = write_bundle(changed, cache, tmp_path, since=small_folder, key=load_key(key))
     monkeypatch.setenv("ENVBUILD_SIGNERS", str(allow(key)))
-    run("sh", untar(delta.path, tmp_path) / "apply.sh", small_folder, tmp_path / "new")
+    script = untar(delta.path, tmp_path) / "apply.sh"
+    run("sh", script, small_folder, tmp_path / "new")
     for bundle in (Path(delta.path), tmp_path / "new"):
         result = verify_bundle(bundle)
         assert (result.signer, result.findings) == ("lab", ())
+
+    (script.parent / "changed/SHA256SUMS.py").touch()
+    assert "SHA256SUMS.py" in run("sh", script, small_folder, tmp_path / "other", expect=1)
+    monkeypatch.delenv("ENVBUILD_SIGNERS")
+    run("sh", script, small_folder, tmp_path / "other")
+    assert not (tmp_path / "other/SHA256SUMS.py").exists()
 
 
 def test_a_key_that_cannot_sign_is_bad_input(key, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """Finish the environment that install.sh has staged, before it is moved to its prefix.
 
-Run as `python -m inside WORK PREFIX RECORDS CORES COMPILE INFLATER STORE EARLIER`, in the bundle.
+It runs in the bundle, with the arguments WORK PREFIX RECORDS CORES COMPILE INFLATER STORE EARLIER.
 WORK/env holds the conda packages, already patched for PREFIX; WORK/pkgs holds them unpacked.
 INFLATER is the wheel of isal, or empty. For a site, STORE is its store of packages and EARLIER its
 newest version, if it has one. The packages that STORE already has are links in WORK/pkgs.

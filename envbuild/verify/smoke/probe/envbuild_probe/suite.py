@@ -58,7 +58,7 @@ def build_suite(
 ) -> Suite:
     """Make the suite. `outcomes` fills as it runs, so that later checks can read earlier ones."""
     libraries = {}
-    for file in sorted(library_checks.glob("*.py")):
+    for file in _check_files(library_checks):
         if is_present(file.stem):
             libraries[file.stem] = _load_check_file(file)
     command_checks = []
@@ -128,6 +128,16 @@ def _work_checks(libraries: Libraries) -> list[ProbeCheck]:
     if is_present("tensorrt"):
         checks += _on_devices("tensorrt", (CUDA,), export.check_tensorrt)
     return checks
+
+
+def _check_files(folder: Path) -> list[Path]:
+    """Return the libraries' check files. In a bundle, only those that it lists count."""
+    files = sorted(folder.glob("*.py"))
+    sums = folder.parent / "SHA256SUMS"
+    if not sums.is_file():
+        return files
+    listed = sums.read_text("utf-8")
+    return [file for file in files if f"  {folder.name}/{file.name}\n" in listed]
 
 
 def _library_checks(libraries: Libraries) -> list[ProbeCheck]:
