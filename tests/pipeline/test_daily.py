@@ -68,6 +68,25 @@ def test_a_refused_change_leaves_the_recipe_and_the_lock(lab, index):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(
+    ("key", "arguments"), [("pip", ["idna==3.3"]), ("conda", ["--conda", "idna=3.3"])]
+)
+def test_a_cells_own_entry_is_not_passed_over(tmp_path, key, arguments):
+    recipe = tmp_path / "cells.yaml"
+    text = f"{HEAD}matrix: [{{{key}: [idna==2.10]}}, {{pip: [toml]}}]\n".encode()
+    recipe.write_bytes(text)
+    said = envbuild("add", recipe, *arguments, env=NOWHERE, expect=2).stderr
+    assert "cells.yaml:6" in said or "cells.yaml:7" in said
+    assert recipe.read_bytes() == text
+
+
+def test_a_path_needs_no_dot(lab, index, monkeypatch):
+    wheel = write_wheel(lab.folder / "w", "eb_near", "1.0", {"eb_near.py": b""})
+    monkeypatch.chdir(lab.folder)
+    assert "eb-near" in changes(lab, "add", f"w/{wheel.name}")
+    assert f"./w/{wheel.name}" in lab.recipe.read_text()
+
+
 def test_an_inherited_package_is_dropped_in_every_cell_of_a_matrix(lab, index):
     (lab.folder / "base.yaml").write_text(f"{HEAD}pip: [eb-board]\n")
     lab.recipe.write_text("extends: base.yaml\nmatrix:\n  as_of: [2022-07-01, 2023-07-01]\n")

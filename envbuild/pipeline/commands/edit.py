@@ -33,6 +33,7 @@ from envbuild.store.cache import open_cache
 _COMMAND_LINE = Location("the command line")
 # The start of `name @ address`.
 _NAMED_ADDRESS = re.compile(r"[\w.-]+(\[[^]]*\])? *@ *([\w+]+://|git\+|[./])")
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
 
 
 def add_packages(
@@ -100,6 +101,10 @@ class _Editor:
 
     def add_python_package(self, line: Text) -> None:
         """List a requirement, a path or an address under `pip` or `packages`."""
+        # A recipe's paths start with ./, but a shell completes them without it.
+        is_path = ("/" in line or line.endswith(_ARCHIVES)) and os.path.exists(line)
+        if is_path and not line.startswith((".", "/")):
+            line = Text.at(f"./{line}", line.where)
         wanted = requirement(line)
         if wanted.name == "torch":
             raise InputError(
@@ -119,6 +124,12 @@ class _Editor:
         section = "packages" if is_built else "pip"
         item, pair = self._spellings(line, wanted)
         self._add(wanted.name, "pip", section, item, pair)
+        if is_bare:
+            return
+        for cell in self._cells:
+            entries = cell.recipe.dependencies[wanted.name]
+            if cell.label and not any(_asks_the_same(entry, wanted) for entry in entries):
+                raise _overridden(wanted.name, cell, entries[0].where)
 
     def _spellings(self, line: Text, wanted: Dependency) -> tuple[str, tuple[str, str]]:
         """Return a package as a list writes it, and as a mapping does."""
@@ -145,6 +156,10 @@ class _Editor:
             return
         version = str(spec).removeprefix(spec.name).strip()
         self._add(spec.name, manager, manager, line, (spec.name, version))
+        for cell in self._cells:
+            entry = cell.recipe.conda[spec.name]
+            if cell.label and spec.version and str(entry) != str(spec):
+                raise _overridden(spec.name, cell, entry.where)
 
     def _add(
         self, name: str, manager: Manager, section: str, item: str, pair: tuple[str, str]
@@ -234,6 +249,25 @@ class _Editor:
             fix = f"Did you mean {similar}? {fix}"
         cause = f"the recipe does not list {shown(name)}"
         return InputError(cause, fix, Location(str(self._file.path)))
+
+
+def _asks_the_same(entry: Dependency, wanted: Dependency) -> bool:
+    """Return whether a recipe's entry is what the command line asked for."""
+    if entry.requirement != wanted.requirement:
+        return False
+    if entry.origin is None or wanted.origin is None:
+        return entry.origin is wanted.origin
+    if entry.origin.kind == wanted.origin.kind == "path":
+        # The user counts from the current folder, and the recipe from its own.
+        listed = Path(entry.where.file).parent / os.path.expanduser(entry.origin.address)
+        asked = os.path.expanduser(wanted.origin.address)
+        return os.path.realpath(listed) == os.path.realpath(asked)
+    return entry.origin == wanted.origin
+
+
+def _overridden(name: str, cell: Cell, where: Location) -> InputError:
+    cause = f"{cell.name} has its own entry for {name}, which would win over the new one"
+    return InputError(cause, "Change it there, or take it out first.", where)
 
 
 def _all_but(name: str, cells: Sequence[Cell]) -> list[tuple[str, str]]:
