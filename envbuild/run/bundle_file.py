@@ -25,10 +25,9 @@ from envbuild.run.workspace import Workspace
 from envbuild.ship.bundle.install import require_installer
 from envbuild.ship.bundle.manifest import COPY_AGAIN, SUMS, Manifest
 from envbuild.ship.bundle.reading import open_bundle
-from envbuild.ship.bundle.verify import verify_bundle
+from envbuild.ship.bundle.verify import require_allowed_signer
 from envbuild.ship.bundle.volumes import volume_path
 from envbuild.store.cache import open_cache
-from envbuild.store.signatures import signers_file
 
 
 def names_a_bundle(path: Path) -> bool:
@@ -91,7 +90,7 @@ def run_in_bundle(bundle: BundleFile, asked: Invocation, output: IO[str]) -> int
     given = given_variables(asked.variables)
     if list(asked.command) in ([], ["bash"]):
         given = {**prompt_variables(bundle.manifest.name), **given}
-    _require_allowed_signer(bundle.path)
+    require_allowed_signer(bundle.path)
     lock, workspace, roots = bundle.lock, bundle.workspace, project_roots()
     workspace.create()
     bundle.pip_layer.prepare()
@@ -114,13 +113,3 @@ def run_in_bundle(bundle: BundleFile, asked: Invocation, output: IO[str]) -> int
         if lock.assets:
             launch = replace(launch, inherited=without_other_caches(launch.inherited, lock))
         return execute(launch, asked.command or ["bash"], output)
-
-
-def _require_allowed_signer(path: Path) -> None:
-    """With ENVBUILD_SIGNERS set, check the signature and every file before any of them runs."""
-    if signers_file() is None:
-        return
-    for finding in verify_bundle(path).findings:
-        if finding.severity == "error":
-            where = Location(f"{path}: {finding.file}" if finding.file else str(path))
-            raise EnvbuildError(finding.cause, finding.fix, where)

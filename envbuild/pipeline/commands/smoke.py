@@ -11,6 +11,7 @@ from envbuild.knowledge.catalog.search import known_packages, library_checks
 from envbuild.pipeline.find_built import find_named, on_disk
 from envbuild.pipeline.steps.rehearsal import Rehearsal
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix, SmokeTest
+from envbuild.ship.bundle.verify import require_allowed_signer
 from envbuild.store.cache import open_cache
 from envbuild.verify.rehearsal.results import is_rehearsal
 from envbuild.verify.smoke.files import probe_files
@@ -33,6 +34,8 @@ def smoke_target(
         raise InputError("this is not a folder", fix, Location(str(project)))
     with open_cache() as cache, cache.scratch("smoke") as scratch:
         built: Built | None = on_disk(Path(os.path.expanduser(target))) if target else None
+        if isinstance(built, BundleUnderTest):
+            require_allowed_signer(built.path)
         recipe_project = None
         if built is None:
             engine, _ = choose_engine(None, scratch)

@@ -65,6 +65,16 @@ def verify_bundle(path: Path, base: Path | None = None) -> Verification:
         )
 
 
+def require_allowed_signer(path: Path) -> None:
+    """With ENVBUILD_SIGNERS set, check the signature and every file before any of them runs."""
+    if signers_file() is None:
+        return
+    for finding in verify_bundle(path).findings:
+        if finding.severity == "error":
+            where = Location(f"{path}: {finding.file}" if finding.file else str(path))
+            raise EnvbuildError(finding.cause, finding.fix, where)
+
+
 def _error(code: str, file: str, cause: str, fix: str = COPY_AGAIN) -> Finding:
     return Finding(code=code, severity="error", cause=cause, fix=fix, file=file)
 

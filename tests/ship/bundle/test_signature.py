@@ -8,7 +8,7 @@ from envbuild.core.errors import InputError
 from envbuild.ship.bundle.pack import write_bundle
 from envbuild.ship.bundle.verify import verify_bundle
 from envbuild.store.signatures import load_key, sign
-from tests.support.common import envbuild_json
+from tests.support.common import envbuild, envbuild_json
 from tests.support.keys import allow, make_key
 from tests.support.small_bundle import fake_programs, run, untar
 
@@ -103,6 +103,11 @@ def test_nothing_unlisted_runs_in_an_unsigned_install(folder_copy, tmp_path):
     path = {"PATH": ".:/usr/bin:/bin"}
     run("sh", folder_copy / "install.sh", "--no-compile", tmp_path / "env", env=path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_smoke_runs_nothing_of_an_unsigned_bundle(small_tar, key):
+    said = envbuild("smoke", small_tar, env={"ENVBUILD_SIGNERS": allow(key)}, expect=1).stderr
+    assert "ENVBUILD_SIGNERS" in said
 
 
 def test_a_delta_gives_a_signed_bundle(small, cache, small_folder, key, tmp_path, monkeypatch):
