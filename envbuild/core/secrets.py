@@ -33,12 +33,25 @@ _KNOWN_TOKEN = re.compile(
 )
 # Over ssh, a lone name before the host is an account.
 _SSH_ACCOUNT = re.compile(r"ssh://[\w.-]+@")
+# A whole word of eight or more characters with a digit, which is no option, path or Python.
+_LONG_VALUE = r"(?![-/.])(?=[^\s'\"]*\d)(?P<value>[^\s'\"`;&|()<>\[,]{8,})(?![^\s'\";&|])"
 # Settings in a command: NAME=value, -DNAME=value, --name=value, --name value and name='value'.
-# Lower-case names count only as options or with quotes, as `key=len` may be Python.
+# A lower-case name alone does not count, as `key=len` may be Python.
 _SETTINGS = (
     re.compile(r"(?:(?<![\w-])|(?<=-D))(?P<name>[A-Z][A-Z0-9_]*)=(?P<value>[^\s'\"`;&|()]+)"),
     re.compile(r"(?<![\w-])--(?P<name>\w[\w-]*)(?:=| +(?!-))(?P<value>[^\s'\"`;&|()<>]+)"),
     re.compile(r"(?<![\w.-])(?P<name>[\w.-]+)=(?P<quote>['\"])(?P<value>[^'\"]+)(?P=quote)"),
+    # An option with quotes: --name 'value' and '--name=value'.
+    re.compile(r"(?<![\w-])--(?P<name>\w[\w-]*) +(?P<quote>['\"])(?P<value>[^'\"]+)(?P=quote)"),
+    re.compile(r"(?P<quote>['\"])--(?P<name>\w[\w-]*)=(?P<value>[^'\"]+)(?P=quote)"),
+    # Overrides of a configuration: group.name=value for Hydra, and GROUP.NAME value for yacs.
+    # Many of their keys are no secrets, so the name or the value must leave little doubt.
+    re.compile(rf"(?<![^\s'\"])\+*(?P<name>[\w.]+)={_LONG_VALUE}"),
+    re.compile(rf"(?<!\S)(?P<name>[A-Z][A-Z0-9]*[._][A-Z0-9._]+) +{_LONG_VALUE}"),
+    re.compile(
+        r"(?<![^\s'\"])\+*(?P<name>[\w.]*(?:api_?key|password|secret))="
+        r"(?P<value>[^\s'\"`;&|()\[,.]+)(?![^\s'\";&|])"
+    ),
     # A connection string's password=value, and JSON's "token": "value".
     re.compile(r"(?i)(?<![^\s;'\"])(?P<name>password|passwd|pwd)=(?P<value>[^\s'\"`;&|()]+)"),
     re.compile(r'"(?P<name>[\w.-]+)": *"(?P<value>[^"]+)"'),
@@ -52,6 +65,9 @@ _SETTINGS = (
 _LOGGED_SETTING = re.compile(r"(?<![\w.-])(?P<name>[\w.-]+)=(?P<value>[^\s'\"`;&|(),=]+)")
 # As curl takes a login. A user's and a group's number, as in `-u 1000:1000`, are none.
 _USER_OPTION = re.compile(r"(?<!\S)((?:-u|--user)[ =]+['\"]?[A-Za-z][\w.@-]*:)[^\s'\"$][^\s'\"]*")
+_WANDB_LOGIN = re.compile(r"(\bwandb +login +(?:--\S+ +)*['\"]?)\w[\w-]{19,}")
+# A mask, or else a quoted or escaped part of a command, in which a mask is harmless.
+_MASK_OR_QUOTED = re.compile(r"""\*\*\*|'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _ARGUMENT = re.compile(r"\A(?:-D|-*)(?P<name>[\w.-]+)=(?P<value>.+)", re.DOTALL)
 # These name files by hashes and by people's account names, and have no tokens in their paths.
 _PUBLIC_HOST = re.compile(
@@ -120,8 +136,14 @@ def mask_command(command: str, not_secret: Collection[str] = ()) -> str:
     """Mask the secrets in a shell command. A reference such as $HF_TOKEN is none."""
     for pattern in _SETTINGS:
         command = pattern.sub(lambda setting: _masked_setting(setting, not_secret), command)
-    command = _USER_OPTION.sub(rf"\1{_MASK}", command)
+    for pattern in (_USER_OPTION, _WANDB_LOGIN):
+        command = pattern.sub(rf"\1{_MASK}", command)
     return re.sub(r"\S+", lambda word: _masked_word(word[0], not_secret), command)
+
+
+def quote_masks(command: str) -> str:
+    """Quote each mask in a shell command, because the shell would take it for all files' names."""
+    return _MASK_OR_QUOTED.sub(lambda part: f"'{_MASK}'" if part[0] == _MASK else part[0], command)
 
 
 def mask_argument(argument: str, not_secret: Collection[str] = ()) -> str:

@@ -81,6 +81,7 @@ def test_a_harmless_variable_is_not_taken_for_one(setting):
         "HF_TOKEN=hush python a.py; export GH_PAT='hush hush'",
         "curl -u bob:hush -d '{\"token\": \"hush\"}'; psql 'host=db password=hush'",
         "wandb --api-key hush --password=hush -v",
+        "train --password 'hush hush' '--token=hush hush' wandb.api_key=hush +db.password=hush",
         'run(["login","--password","hush", "--user", "bob", "--token", "--verbose"])',
         "run(['login', '--api-key', 'hush hush', 'WANDB_API_KEY=hush'], {'token': 'hush'})",
         "python -c \"login(token='hush')\"",
@@ -97,11 +98,20 @@ def test_a_commands_secrets_are_masked_and_nothing_else(command):
     [
         "python -c 'print(sorted(a, key=len), f(a, token=t), g(key=\"xyz\"))'",
         'HF_TOKEN=$MINE train --token "$MINE" --max-tokens 4096 --key xyz https://me:$PW@a.invalid',
+        "train model.first_stage_key=image --opts MODEL.KEY ema HF_TOKEN --seed 12345678",
+        "python -c 'f(a, api_key=os.environ[name], secret=args.secret)'; wandb login --relogin",
         "cat data/t/scans/a.ply; HASH_KEY_BITS=4096 OWN_KEY=a run",
     ],
 )
 def test_a_command_without_one_stays_whole(command):
     assert mask_command(command, not_secret=["OWN_KEY"]) == command
+
+
+@pytest.mark.parametrize(
+    "start", ["train hub.token=", "train --opts AUTH_TOKEN ", "wandb login --relogin "]
+)
+def test_a_long_value_is_masked_in_overrides_and_logins(start):
+    assert mask_command(f"{start}{'0a' * 20} && ls") == f"{start}*** && ls"
 
 
 def test_a_builds_argument_is_masked_by_its_name():

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.core.events import note
+from envbuild.core.events import note, warn
 from envbuild.core.report import Check
 from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX, may_run_foreign_code
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.nvidia import local_gpus
 from envbuild.engine.protocol import LoadedImage, SharedFolders
 from envbuild.engine.sandbox import METADATA, Sandbox
+from envbuild.lock.model import MASK
 from envbuild.pipeline.steps.rehearsal import Rehearsal, has_working_gpu
 from envbuild.ship.bundle.activate import RECORDS
 from envbuild.ship.bundle.alias import installable_path
@@ -149,6 +150,11 @@ class SmokeTest:
         fake_gpu = None if gpus else self.rehearsal.capability
         room = RehearsalRoom(sandbox, python, work, self.project, data, fake_gpu, self.without)
         note(f"rehearsing {'; '.join(command.text for command in commands)}")
+        if any(MASK in command.text for command in commands):
+            warn(
+                f"a rehearsal gets {MASK} in place of what looks like a secret. "
+                "If it is no secret, list its name under `not_secret`."
+            )
         return room.rehearse(commands, self.log, self.rehearsal.seconds)
 
     @property

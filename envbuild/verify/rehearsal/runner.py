@@ -19,6 +19,7 @@ from envbuild.verify.fake_gpu.inside.envbuild_fake_gpu import VARIABLE as FAKE_G
 from envbuild.verify.rehearsal.evidence import Evidence, JournalEntry, judge
 from envbuild.verify.rehearsal.inside.envbuild_rehearsal import journal
 from envbuild.verify.rehearsal.readme import RehearsedCommand
+from envbuild.verify.rehearsal.shell_line import script_for
 from envbuild.verify.rehearsal.verdict import check_of
 from envbuild.verify.rehearsal.working_copy import WorkingCopy
 
@@ -111,7 +112,8 @@ class RehearsalRoom:
         if self.fake_gpu:
             env[FAKE_GPU] = self.fake_gpu
         start = self.sandbox.seen(self.work / "site/envbuild_rehearsal/start.py")
-        argv = [*self.python, "-I", start, self._seen_project, self._into_copy(command.text)]
+        script = script_for(self._into_copy(command.text))
+        argv = [*self.python, "-I", start, self._seen_project, script]
         with log.open("ab") as file:
             file.write(f"\n$ {command.text}\n".encode(errors="replace"))
             log_start = file.tell()

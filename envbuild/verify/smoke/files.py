@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuild.core.resources import PACKAGE
+from envbuild.core.secrets import quote_masks
 from envbuild.verify.fake_gpu.files import fake_gpu_files
 from envbuild.verify.smoke.probe.envbuild_probe.spec import LIBRARIES, SPEC_FILE, Spec
 
@@ -43,7 +44,7 @@ def probe_files(
     spec = Spec(
         imports=_as_lists(imports),
         cuda=cuda,
-        commands=list(commands),
+        commands=[quote_masks(command) for command in commands],
         if_present=_as_lists(if_present or {}),
         gpu_modules=list(gpu_modules),
         slim_for=[f"sm_{sm}" for sm in slim_for],

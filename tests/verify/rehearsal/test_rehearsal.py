@@ -181,3 +181,23 @@ def test_torch_hubs_weights_are_missed(rehearse, cpu_prefix):
     (download,) = missed_by(rehearse({"train.py": script}, prefix=cpu_prefix))
     assert download.name == "https://files.invalid/vgg.pth"
     assert download.destination.endswith("/hub/checkpoints/vgg.pth")
+
+
+def test_neither_a_pipe_nor_the_background_hides_a_failure(rehearse):
+    files = {"bad.py": "raise SystemExit(1)\n", "good.py": ""}
+    bad = [
+        "python bad.py 2>&1 | tee log",
+        "python typo.py | tee log && python good.py",
+        "nohup python bad.py > log 2>&1 &",
+        "python bad.py & echo $! > pid; disown",
+        "python bad.py & sleep 1; python good.py & wait",
+    ]
+    good = ["yes | python good.py | tee log", "python good.py &", "sleep 600 & python good.py"]
+    good += ["set -eu; sleep 600 & kill $!; python good.py & wait", "python good.py & wait $!"]
+    statuses = [check.status for check in rehearse(files, *bad, *good, seconds=60)]
+    assert statuses == ["failed"] * len(bad) + ["passed"] * len(good)
+
+
+def test_a_masked_secret_stays_one_word(rehearse):
+    files = {"train.py": "import sys\nassert sys.argv[1:] == ['--token', '***', 'a ***']\n"}
+    assert rehearse(files, "python train.py --token *** 'a ***'").status == "passed"
