@@ -60,10 +60,11 @@ class Outdated(InputError):
 
 def on_disk(path: Path) -> Prefix | BundleUnderTest | None:
     """Return the installed environment or the bundle at a path, if that is what lies there."""
-    if os.path.lexists(path / "bin/python"):
-        return Prefix(path.absolute())
+    # A bundle comes first, so that a stray bin/python in it is not run.
     if os.path.isfile(path / MANIFEST) and os.path.isfile(path / INSTALL):
         return BundleUnderTest(path)
+    if os.path.lexists(path / "bin/python"):
+        return Prefix(path.absolute())
     if os.path.isfile(path):
         is_recipe = path.suffix.lower() in (".yaml", ".yml")
         return None if is_recipe else BundleUnderTest(path)

@@ -105,9 +105,12 @@ def test_nothing_unlisted_runs_in_an_unsigned_install(folder_copy, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_smoke_runs_nothing_of_an_unsigned_bundle(small_tar, key):
-    said = envbuild("smoke", small_tar, env={"ENVBUILD_SIGNERS": allow(key)}, expect=1).stderr
-    assert "ENVBUILD_SIGNERS" in said
+def test_smoke_runs_nothing_of_an_unsigned_bundle(small_tar, folder_copy, key):
+    (folder_copy / "bin").mkdir()
+    (folder_copy / "bin/python").touch()
+    for bundle in (small_tar, folder_copy):
+        said = envbuild("smoke", bundle, env={"ENVBUILD_SIGNERS": allow(key)}, expect=1).stderr
+        assert "ENVBUILD_SIGNERS" in said
 
 
 def test_a_delta_gives_a_signed_bundle(small, cache, small_folder, key, tmp_path, monkeypatch):
