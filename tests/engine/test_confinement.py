@@ -25,8 +25,8 @@ kind, top, image, *argv = sys.argv[1:]
 work, checkout = Path(top, "work"), Path(top, "home/my paper")
 if kind == "docker":
     from envbuild.engine.choice import choose_engine
-    from envbuild.engine.protocol import Shared
-    shared = Shared({work: "/envbuild/work"}, {checkout: "/envbuild/project"})
+    from envbuild.engine.protocol import SharedFolders
+    shared = SharedFolders({work: "/envbuild/work"}, {checkout: "/envbuild/project"})
     sandbox = choose_engine("docker", work)[0].find(image).sandbox(shared, gpus=False)
 else:
     from envbuild.engine.host import HostSandbox
