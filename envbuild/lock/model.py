@@ -246,6 +246,8 @@ class Lock(Locked):
     toolchain: Toolchain
     dev: Dev = Dev()
     assets: tuple[Asset, ...] = ()
+    # The `asked` of each asset that is not pinned, because its server could not be reached.
+    unreached_assets: tuple[Sha256, ...] = ()
     debian_suite: Word
     # When the suite was published, as Debian's snapshot archive writes times.
     debian_time: Word

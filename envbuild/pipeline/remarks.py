@@ -6,6 +6,7 @@ from envbuild.core.report import Finding, FindingKind
 from envbuild.core.secrets import redact
 from envbuild.init.fingerprints import fingerprint
 from envbuild.init.recipe_file import RecipeFile, gap_name_of
+from envbuild.lock.model import Lock
 from envbuild.pipeline.request import Request
 from envbuild.solve.recipe.repository import Remark
 
@@ -60,9 +61,23 @@ def _changed_files(request: Request) -> Iterator[Finding]:
             )
 
 
-def recorded_findings(request: Request) -> list[Finding]:
+def _unreached_assets(request: Request, lock: Lock) -> Iterator[Finding]:
+    """Yield a gap for each asset that the lock goes without, unless --without accepts that."""
+    for asset in request.plan.cell.recipe.assets or ():
+        name = gap_name_of(asset)
+        if asset.meaning in lock.unreached_assets and name not in request.without:
+            what = f"the weights {asset.name} are missing: they could not be downloaded"
+            fix = (
+                "Run this again where they can be. To do without them, delete their line under "
+                f"`assets` in {request.plan.file.name}, or pass --without {name}."
+            )
+            yield _finding(Remark(what, name=name), "gap", fix)
+
+
+def recorded_findings(request: Request, lock: Lock) -> list[Finding]:
     """Return the recipe's departures, and the gaps that need no smoke test to confirm them."""
     findings = [_gap_finding(gap, request) for gap in _open_gaps(request) if not gap.module]
+    findings += _unreached_assets(request, lock)
     for departure in request.plan.cell.recipe.departures or ():
         findings.append(_finding(departure, "departure"))
     return [*findings, *_changed_files(request)]

@@ -3,8 +3,9 @@
 import pytest
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.lock.io import read_lock
+from envbuild.lock.io import dump_lock, read_lock
 from envbuild.pipeline.steps.assets import pin_assets
+from envbuild.solve.plan.locks import lock_path
 from envbuild.solve.plan.sources import settings_key
 from envbuild.solve.recipe.loader import load_cells
 from envbuild.store.downloads import Downloader
@@ -98,6 +99,29 @@ def test_a_failure_of_the_network_never_edits_the_recipe(initialised, mirror, em
     call = f"torch.hub.load_state_dict_from_url('{mirror.url}/net.pth')"
     result = initialised({"train.py": f"import torch\n{call}"})
     cell = load_cells(str(result.written.file))[0]
-    with pytest.raises(EnvbuildError, match="delete its line"):
-        pin_assets(read_lock(LOCK), cell, Downloader(empty_cache), None)
+    lock = pin_assets(read_lock(LOCK), cell, Downloader(empty_cache), None)
+    assert (lock.assets, lock.unreached_assets) == ((), (cell.recipe.assets[0].meaning,))
     assert cell.file.read_text() == result.text
+
+
+@pytest.fixture
+def one_asset(initialised, mirror):
+    """An unedited recipe with an asset, whose server answers."""
+    mirror.files["/net.pth"] = b"weights"
+    call = f"torch.hub.load_state_dict_from_url('{mirror.url}/net.pth')"
+    return load_cells(str(initialised({"train.py": f"import torch\n{call}"}).written.file))[0]
+
+
+def test_an_upgrade_never_loses_a_pin_to_a_server_that_is_down(one_asset, mirror, empty_cache):
+    lock = pin_assets(read_lock(LOCK), one_asset, Downloader(empty_cache), None)
+    lock_path(one_asset).write_text(dump_lock(lock))
+    mirror.files["/net.pth"] = 403
+    with pytest.raises(EnvbuildError, match="delete its line"):
+        pin_assets(read_lock(LOCK), one_asset, Downloader(empty_cache), None)
+
+
+def test_an_asset_of_an_edited_recipe_must_be_reached(one_asset, mirror, empty_cache):
+    one_asset.file.write_text(one_asset.file.read_text() + "# mine\n")
+    mirror.files["/net.pth"] = 403
+    with pytest.raises(EnvbuildError, match="HTTP 403"):
+        pin_assets(read_lock(LOCK), one_asset, Downloader(empty_cache), None)

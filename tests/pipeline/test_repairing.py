@@ -120,6 +120,22 @@ def test_a_package_is_bounded_to_its_last_release_with_the_name(lab, offer):
 
 
 @pytest.mark.full
+def test_weights_out_of_reach_leave_the_build_incomplete_until_their_server_answers(lab, mirror):
+    mirror.files["/net.pth"] = 403
+    call = f"torch.hub.load_state_dict_from_url('{mirror.url}/net.pth')"
+    initialise(lab, {"train.py": f"import torch\ndef main():\n    {call}"})
+    recipe = lab.recipe.read_text()
+    for options in ((), ("--locked",), ("--offline",)):
+        report = lab.make(*CHEAP, *options, expect=3)
+        assert [one["package"] for one in report["findings"] if one["kind"] == "gap"] == ["net-pth"]
+    assert lab.make(*CHEAP, "--without", "net-pth")["status"] == "passed"
+    mirror.files["/net.pth"] = b"weights"
+    report = lab.make(*CHEAP)
+    assert report["status"] == "passed" and "assets" in " ".join(statuses(report))
+    assert lab.recipe.read_text() == recipe
+
+
+@pytest.mark.full
 def test_what_a_rehearsal_misses_is_added_until_the_command_runs(lab, mirror, monkeypatch):
     # A rehearsal takes 127.0.0.1 for the project's own server, so the mirror goes by a short form.
     server = mirror.url.replace("127.0.0.1", "127.1")

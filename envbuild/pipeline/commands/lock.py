@@ -1,7 +1,6 @@
 """`lock`: run the solvers, and write a recipe's lock even if it has a current one."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,13 +8,12 @@ from envbuild.core.document import shown, suggest
 from envbuild.core.errors import InputError
 from envbuild.core.events import note
 from envbuild.lock.changes import package_versions
-from envbuild.lock.io import read_lock
 from envbuild.lock.model import Lock
 from envbuild.lock.provided import index_name
 from envbuild.pipeline.steps.debian import has_own_lock
 from envbuild.pipeline.steps.lock import Solvers, save_if_changed
 from envbuild.pipeline.steps.plan import require_possible
-from envbuild.solve.plan.locks import Planned, lock_path, plan_with_lock
+from envbuild.solve.plan.locks import Planned, lock_path, plan_with_lock, readable_lock
 from envbuild.solve.plan.planning import plan_cell
 from envbuild.solve.recipe.loader import Cell, load_cells
 from envbuild.solve.resolve.upgrading import before_edit, with_upgrades
@@ -65,7 +63,7 @@ def lock_recipe(
             keep_debian = bool(names) and has_own_lock(planned)
             lock = solvers.new_lock({}, start, upgrade=upgrade, keep_debian=keep_debian)
             if upgrade:
-                planned = replace(planned, stored=_readable_lock(planned.plan.cell))
+                planned = replace(planned, stored=readable_lock(planned.plan.cell))
             summaries.append(save_lock(lock, planned))
             _explain_what_stayed(planned, lock, names, upgrade=upgrade)
     return summaries
@@ -107,12 +105,6 @@ def _plan(cell: Cell, *, upgrade: bool) -> Planned:
     if upgrade:
         return Planned(plan_cell(cell), None, "it is upgraded")
     return plan_with_lock(cell)
-
-
-def _readable_lock(cell: Cell) -> Lock | None:
-    with suppress(InputError, OSError):
-        return read_lock(lock_path(cell))
-    return None
 
 
 def _versions(lock: Lock | None) -> dict[str, str]:

@@ -225,9 +225,10 @@ def _downloader_for(request: Request, cache: Cache) -> Iterator[Downloader]:
 
 def _recipe_findings(request: Request, lock: Lock) -> list[Finding]:
     """Return the recipe's gaps and departures."""
-    if request.planned.stale and RecipeFile.read(request.plan.file).is_unedited():
+    was_locked_again = request.planned.stale or request.planned.lock != lock
+    if was_locked_again and RecipeFile.read(request.plan.file).is_unedited():
         request = _read_again(request)  # locking may have amended it
-    return [*recorded_findings(request), *unchecked_hashes(request.plan, lock)]
+    return [*recorded_findings(request, lock), *unchecked_hashes(request.plan, lock)]
 
 
 def _gaps_among(findings: list[Finding]) -> tuple[tuple[str, str], ...]:

@@ -133,13 +133,13 @@ class Locking:
         if planned.lock:
             for finding in outdated_masks(planned.stored, plan):
                 warn(f"{finding.cause}; {finding.fix}")
-            return self._with_assets_on_disk(planned.lock)
+            return self._with_unreached_assets(self._with_assets_on_disk(planned.lock))
         if not planned.keeps_its_files or self.request.locked:
             return None
         from envbuild.pipeline.steps.assets import pin_assets
 
         lock = completed(planned.stored, plan)
-        lock = pin_assets(lock, plan.cell, self._downloader, lock)
+        lock = pin_assets(lock, plan.cell, self._downloader, lock, self.request.without)
         save_if_changed(lock, planned)
         return lock
 
@@ -155,6 +155,18 @@ class Locking:
             fix = f"Restore it, or run `envbuild lock {plan.file}`."
             raise EnvbuildError(cause, fix, Location(str(lock_path(plan.cell))))
         save_if_changed(updated, self.request.planned)
+        return updated
+
+    def _with_unreached_assets(self, lock: Lock) -> Lock:
+        """Try again to pin the assets whose servers did not answer last time."""
+        request = self.request
+        if not lock.unreached_assets or request.locked:
+            return lock
+        from envbuild.pipeline.steps.assets import pin_assets
+
+        updated = pin_assets(lock, request.plan.cell, self._downloader, lock, request.without)
+        if updated != lock:
+            save_if_changed(updated, request.planned)
         return updated
 
     def _fetch_pinned_commits(self) -> None:

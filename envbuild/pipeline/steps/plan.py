@@ -4,6 +4,7 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.files import holds_home
 from envbuild.core.report import Finding
+from envbuild.init.recipe_file import gap_name_of
 from envbuild.pipeline.request import Request
 from envbuild.solve.plan.check import check_plan
 from envbuild.solve.plan.model import Plan
@@ -36,6 +37,10 @@ def check_names(request: Request) -> None:
     packages = {*plan.declared, *(source.name for source in plan.sources)}
     choices = sorted(packages - {"torch", "numpy"})
     gaps = {gap.name for gap in plan.cell.recipe.gaps or ()}
+    for asset in plan.cell.recipe.assets or ():
+        stored = request.planned.stored
+        if stored and asset.meaning in stored.unreached_assets:
+            gaps.add(gap_name_of(asset))
     replaced = (*request.replaced_files, *request.mirrors)
     for name in (*request.without, *replaced):
         if name in gaps and name not in replaced:  # --without also accepts a gap

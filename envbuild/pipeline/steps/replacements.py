@@ -173,7 +173,10 @@ def _with_assets_and_debian_of(original: Lock, amended: Lock) -> Lock:
 
     `make` renews only the recipe's lock when Debian deletes a file, so this one must follow it.
     """
-    kept: dict[str, object] = {"assets": original.assets}
+    kept: dict[str, object] = {
+        "assets": original.assets,
+        "unreached_assets": original.unreached_assets,
+    }
     if [package.name for package in amended.apt] == [package.name for package in original.apt]:
         kept |= {"base": original.base, "apt": original.apt, "debian_time": original.debian_time}
     both_use_debian = amended.toolchain.debian and original.toolchain.debian

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -42,6 +42,10 @@ _LFS_POINTER = b"version https://git-lfs"
 
 class WebPage(InputError):
     """A server sent a page, such as a login form, in place of a file."""
+
+
+class Untrustworthy(EnvbuildError):
+    """A server sent other bytes than a hash promises."""
 
 
 def _refuse_stand_in(file: Path, place: str, request: AssetRequest) -> None:
@@ -169,7 +173,7 @@ class _AssetPinner:
         _refuse_stand_in(file, request.name, request)
         if request.sha256 not in (None, sha256):
             cause = f"{shown(request.source)} has the sha256 {sha256}, and not the one given"
-            raise EnvbuildError(
+            raise Untrustworthy(
                 cause, "Find out which is right, then correct `sha256` or the address."
             )
         return Asset(
@@ -200,7 +204,7 @@ class _AssetPinner:
                 file, sha256 = self._downloader.fetch_unpinned(*address, plain_name(path))
                 if not _is_blob(file, listed.blob):
                     cause = f"the hub sent other bytes for {path} of {name} than it lists"
-                    raise EnvbuildError(cause, "Check HF_ENDPOINT and the proxy, and run again.")
+                    raise Untrustworthy(cause, "Check HF_ENDPOINT and the proxy, and run again.")
             return AssetFile(path=path, size=listed.size, sha256=sha256)
 
         return Asset(
@@ -286,25 +290,37 @@ def _refuse_clashes(pairs: Sequence[tuple[AssetRequest, Asset]]) -> None:
                 raise InputError(cause, fix, request.where)
 
 
-def with_assets(lock: Lock, cell: Cell, downloader: Downloader, earlier: Lock | None) -> Lock:
-    """Return the lock with the recipe's assets pinned.
+def with_assets(
+    lock: Lock,
+    cell: Cell,
+    downloader: Downloader,
+    earlier: Lock | None,
+    unreached: Collection[str] = (),
+) -> Lock:
+    """Return the lock with the recipe's assets pinned, but for those whose hash is in `unreached`.
 
     Each pin of `earlier` that the recipe still asks for is kept. A file on disk is read anew.
     """
     pins = {asset.asked: asset for asset in earlier.assets} if earlier else {}
-    pinner, requests = _AssetPinner(lock, cell, downloader), cell.recipe.assets or ()
-    pairs = [(request, pinner.pin(request, pins.get(request.meaning))) for request in requests]
+    pinner = _AssetPinner(lock, cell, downloader)
+    pairs, left_out = [], set()
+    for request in cell.recipe.assets or ():
+        if request.meaning in unreached:
+            left_out.add(request.meaning)
+        else:
+            pairs.append((request, pinner.pin(request, pins.get(request.meaning))))
     _refuse_clashes(pairs)
     assets = [asset for _, asset in pairs]
     assets.sort(key=lambda asset: (asset.kind, asset.name, asset.asked))
-    return lock.model_copy(update={"assets": tuple(assets)})
+    update = {"assets": tuple(assets), "unreached_assets": tuple(sorted(left_out))}
+    return lock.model_copy(update=update)
 
 
 def as_on_disk(lock: Lock, cell: Cell, cache: Cache) -> Lock:
     """Return a current lock, with the hashes that its assets on disk have now."""
     if not any(asset.kind == "path" for asset in lock.assets):
         return lock
-    return with_assets(lock, cell, Downloader(cache, offline=True), lock)
+    return with_assets(lock, cell, Downloader(cache, offline=True), lock, lock.unreached_assets)
 
 
 def locations_of(cell: Cell) -> dict[tuple[str, str], str]:

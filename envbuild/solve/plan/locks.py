@@ -32,6 +32,13 @@ def lock_path(cell: Cell, *, writing: bool = False) -> Path:
     return own if INSTALLED and (writing or own.exists()) else shipped("lockfiles") / name
 
 
+def readable_lock(cell: Cell) -> Lock | None:
+    """Return the recipe's lock as it is stored, or None if it is missing or damaged."""
+    with suppress(InputError, OSError):
+        return read_lock(lock_path(cell))
+    return None
+
+
 def locks_nearby(cell: Cell) -> Iterator[Lock]:
     """Yield the locks in the folder of the recipe's own, and then the shipped ones."""
     for folder in dict.fromkeys((lock_path(cell).parent, shipped("lockfiles"))):
@@ -92,7 +99,7 @@ def plan_with_lock(cell: Cell) -> Planned:
         reason = "one of your catalog entries or bounds has changed since locking"
         return Planned(plan, stored, reason)
     asked_assets = {request.meaning for request in cell.recipe.assets or ()}
-    if {asset.asked for asset in lock.assets} != asked_assets:
+    if {*(asset.asked for asset in lock.assets), *lock.unreached_assets} != asked_assets:
         if lock.format == 1:
             return Planned(plan, stored, _NEW_RECIPE)
         reason = "the recipe's assets have changed since it was locked"

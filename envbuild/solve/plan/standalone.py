@@ -97,7 +97,8 @@ def write_standalone(
     lock: Lock, target: Target, archives: Mapping[str, Path], folder: Path
 ) -> list[Path]:
     """Write the recipe, its patches and its lock. The caller puts `archives` beside them."""
-    lock = lock.model_copy(update={"assets": _merged(lock.assets)})
+    # The new recipe has an asset that could not be reached only among its gaps.
+    lock = lock.model_copy(update={"assets": _merged(lock.assets), "unreached_assets": ()})
     files: dict[str, bytes] = {}
     for source in lock.sources:
         files |= _patch_files(source)
