@@ -59,6 +59,12 @@ class Evidence:
         return [entry.subject for entry in self.entries if entry.kind in kinds]
 
     @property
+    def failed_with(self) -> int:
+        """Return the command's exit code, or that of a script whose failure a shell has dropped."""
+        dropped = [int(code) for code in self.subjects(journal.EXIT) if code.isdecimal()]
+        return self.exit_code or [*dropped, 0][0]
+
+    @property
     def failure(self) -> str:
         """Return the first traceback that ended a Python, or else the output."""
         return [*self.subjects(journal.IMPORT_ERROR, journal.ERROR), self.output][0]
@@ -103,7 +109,7 @@ def _ending_without_failure(evidence: Evidence) -> Ending | None:
         return None
     if evidence.exit_code == TIMED_OUT:
         return "time limit"
-    return None if evidence.exit_code else "finished"
+    return None if evidence.failed_with else "finished"
 
 
 def _kind_of_failure(
@@ -129,7 +135,8 @@ def _stage_before_training(evidence: Evidence) -> Stage:
     unfinished = len(evidence.subjects(journal.IMPORTING)) - len(
         evidence.subjects(journal.IMPORTED)
     )
-    never_ran = evidence.exit_code != 0 and not evidence.entries
+    kinds = {entry.kind for entry in evidence.entries}
+    never_ran = evidence.failed_with != 0 and kinds <= {journal.EXIT}
     if evidence.subjects(journal.IMPORT_ERROR) or unfinished or never_ran:
         return "imports"
     return "model built" if evidence.subjects(journal.MODEL) else "started"

@@ -93,7 +93,7 @@ def _last_error(evidence: Evidence) -> str:
     """Return the failure's last line that is no part of a stack, after its place in the project."""
     lines = [line for line in evidence.failure.splitlines() if line[:1].strip()]
     errors = [line for line in lines if "error" in line.partition(": ")[0].lower()] or lines
-    if not errors or (evidence.exit_code > 128 and evidence.failure is evidence.output):
-        return f"it ended with exit code {evidence.exit_code}"
+    if not errors or (evidence.failed_with > 128 and evidence.failure is evidence.output):
+        return f"it ended with exit code {evidence.failed_with}"
     error = errors[-1][:_LONGEST_ERROR]
     return f"{evidence.place}: {error}" if evidence.place else error

@@ -198,6 +198,30 @@ def test_neither_a_pipe_nor_the_background_hides_a_failure(rehearse):
     assert statuses == ["failed"] * len(bad) + ["passed"] * len(good)
 
 
+def test_the_projects_own_shell_script_hides_no_failure(rehearse):
+    bad = {
+        "exit.sh": "python bad.py | tee log",
+        "crash.sh": "python crash.py; echo done",
+        "typo.sh": "python typo.py 2>&1 | tee log",
+    }
+    good = {
+        "question.sh": "python -c 'exit(1)' || python good.py | tee log",
+        "helper.sh": "python slow.py & sleep 1; kill $!; wait; python good.py",
+        "handled.sh": "python starts.py",
+    }
+    files = {
+        "bad.py": "raise SystemExit(2)\n",
+        "crash.py": "import os\nos.abort()\n",
+        "good.py": "",
+        "slow.py": "import time\ntime.sleep(600)\n",
+        "starts.py": "import subprocess\nassert subprocess.call(['python', 'bad.py']) == 2\n",
+    }
+    commands = [f"sh {name}" for name in (*bad, *good)]
+    checks = rehearse(files | bad | good, *commands, seconds=60)
+    assert [check.status for check in checks] == ["failed"] * len(bad) + ["passed"] * len(good)
+    assert "exit code 2" in checks[0].reason
+
+
 def test_a_masked_secret_stays_one_word(rehearse):
     files = {"train.py": "import sys\nassert sys.argv[1:] == ['--token', '***', 'a ***']\n"}
     assert rehearse(files, "python train.py --token *** 'a ***'").status == "passed"

@@ -23,6 +23,7 @@ DOWNLOAD = "download"
 NO_PROGRAM = "no program"
 IMPORT_ERROR = "import error"
 ERROR = "error"
+EXIT = "exit"
 
 # Read once, because a script may clear its variables.
 _path = os.environ.get(JOURNAL, os.devnull)

@@ -10,7 +10,7 @@ import sys
 from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
-from . import downloads, journal, training, writes
+from . import downloads, exits, journal, training, writes
 from .wrapping import after_import
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _MARK = "envbuild_raised_by_import"
 
 def watch() -> None:
     """Watch this process, and give it the fake GPU if the rehearsal has no real one."""
+    exits.watch()
     if envbuild_fake_gpu.VARIABLE in os.environ:
         envbuild_fake_gpu.activate(strict=False)
     _watch_imports_of_script()
