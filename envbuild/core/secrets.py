@@ -35,6 +35,8 @@ _KNOWN_TOKEN = re.compile(
 _SSH_ACCOUNT = re.compile(r"ssh://[\w.-]+@")
 # A whole word of eight or more characters with a digit, which is no option, path or Python.
 _LONG_VALUE = r"(?![-/.])(?=[^\s'\"]*\d)(?P<value>[^\s'\"`;&|()<>\[,]{8,})(?![^\s'\";&|])"
+# An override with one of these names leaves no doubt, however short its value is.
+_CERTAIN_NAME = r"[\w.]*(?:api_?key|password|secret|(?:auth|access|api|hf|hub)[._]token)"
 # Settings in a command: NAME=value, -DNAME=value, --name=value, --name value and name='value'.
 # A lower-case name alone does not count, as `key=len` may be Python.
 _SETTINGS = (
@@ -49,8 +51,13 @@ _SETTINGS = (
     re.compile(rf"(?<![^\s'\"])\+*(?P<name>[\w.]+)={_LONG_VALUE}"),
     re.compile(rf"(?<!\S)(?P<name>[A-Z][A-Z0-9]*[._][A-Z0-9._]+) +{_LONG_VALUE}"),
     re.compile(
-        r"(?<![^\s'\"])\+*(?P<name>[\w.]*(?:api_?key|password|secret))="
+        rf"(?<![^\s'\"])\+*(?P<name>{_CERTAIN_NAME})="
         r"(?P<value>[^\s'\"`;&|()\[,.]+)(?![^\s'\";&|])"
+    ),
+    # After `export` and the like, the next word is another name, and no value.
+    re.compile(
+        r"(?<!\S)(?<!export )(?<!unset )(?<!-e )(?<!--env )(?=[A-Z0-9._]+ )"
+        rf"(?P<name>(?i:{_CERTAIN_NAME})) +(?P<value>\w[^\s'\"`;&|()<>]*)"
     ),
     # A connection string's password=value, and JSON's "token": "value".
     re.compile(r"(?i)(?<![^\s;'\"])(?P<name>password|passwd|pwd)=(?P<value>[^\s'\"`;&|()]+)"),

@@ -114,6 +114,14 @@ def test_a_long_value_is_masked_in_overrides_and_logins(start):
     assert mask_command(f"{start}{'0a' * 20} && ls") == f"{start}*** && ls"
 
 
+@pytest.mark.parametrize(
+    "start", ["train hub.token=", "train --opts AUTH_TOKEN ", "train c.yaml LR 1 DB.PASSWORD "]
+)
+def test_a_short_value_is_masked_under_a_name_that_leaves_no_doubt(start):
+    assert mask_command(f"{start}abc && ls") == f"{start}*** && ls"
+    assert mask_command("export HF_TOKEN OTHER") == "export HF_TOKEN OTHER"
+
+
 def test_a_builds_argument_is_masked_by_its_name():
     arguments = ("token=hush", "-DAPI_KEY=hush", "cmake.define.GH_PAT=hush", "--blas=openblas")
     for argument in arguments:
