@@ -6,6 +6,7 @@ from envbuild.port.devices.files import ScannedFile
 from envbuild.port.devices.model import COPY_FUNCTION, CudaSite, DeviceEdit
 from envbuild.port.devices.names import can_import_torch, imported_packages, name_of_torch
 from envbuild.port.devices.project import DeviceFacts
+from envbuild.port.devices.sharing import Sharing
 from envbuild.port.devices.visibility import Visibility
 from envbuild.source.python import syntax
 from envbuild.source.python.file import PythonFile
@@ -26,7 +27,11 @@ _PRINTED_EXPRESSION = re.compile(r"=\s*[}!:]")
 
 
 def edit_for(
-    site: CudaSite, scanned: ScannedFile, visibility: Visibility, project: DeviceFacts
+    site: CudaSite,
+    scanned: ScannedFile,
+    visibility: Visibility,
+    sharing: Sharing,
+    project: DeviceFacts,
 ) -> DeviceEdit | str:
     """Return the edit that fixes a site, or else advice for a person."""
     file, change = scanned.python, site.change
@@ -38,7 +43,7 @@ def edit_for(
             f"TorchScript, which {compiling_file.name} uses, may compile this and cannot test for"
             " a GPU: take the device from an input tensor."
         )
-    if site.code in _CODES_THAT_MOVE_TENSORS and (move := scanned.sharing.unsafe_move(node)):
+    if site.code in _CODES_THAT_MOVE_TENSORS and (move := sharing.unsafe_move(node)):
         shown = f"`{syntax.unparse(move)[:60]}`"
         return (
             f"{shown} or its source may be changed in place, so it matters whether that call"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.text import MAX_BYTES, TextFile, read
-from envbuild.port.devices.sharing import Sharing
 from envbuild.source.python.file import PythonFile, parse_python
 from envbuild.source.python.notebook import Notebook
 
@@ -21,10 +20,6 @@ class ScannedFile:
     stored: TextFile
     notebook: Notebook | None
     python: PythonFile
-
-    @cached_property
-    def sharing(self) -> Sharing:
-        return Sharing(self.python)
 
     @cached_property
     def usual_quote(self) -> str:

@@ -19,6 +19,7 @@ from envbuild.port.devices.neighbours import neighbours
 from envbuild.port.devices.project import DeviceFacts
 from envbuild.port.devices.rewrite import rewrite
 from envbuild.port.devices.rules import CODES, VISIBLE_DEVICES, may_need_cuda
+from envbuild.port.devices.sharing import Sharing
 from envbuild.port.devices.sites import SiteFinder
 from envbuild.port.devices.visibility import Visibility
 from envbuild.source.checkout import Checkout
@@ -99,11 +100,12 @@ def _find_remedies(
     file = scanned.python
     is_set_elsewhere = project.sets_visible_devices_outside(scanned.path)
     visibility = Visibility(file, is_set_elsewhere=is_set_elsewhere)
+    sharing = Sharing(file, lambda: project.changes_in_place)
     remedies = []
     for site in (*SiteFinder(file).sites(), *visibility.sites()):
         line, _ = _where_to_point(file, site.node)
         if not _IGNORE_COMMENT.search(file.lines[line - 1]):
-            remedies.append((site, edit_for(site, scanned, visibility, project)))
+            remedies.append((site, edit_for(site, scanned, visibility, sharing, project)))
     return remedies
 
 

@@ -6,6 +6,7 @@ known to be computed anew. The order of the lines plays no part, so no path can 
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from envbuild.core.graphs import reachable
 from envbuild.port.devices.names import label, resolve
@@ -41,6 +42,14 @@ _CONTAINER_TYPES = ("dict", "list", "OrderedDict", "defaultdict")
 # What can hold a tensor: a variable (its first binding), a call, or else a name such as ".weight"
 # for every attribute of that name, or "load()" for what every function of that name returns.
 Holder = syntax.AST | str
+
+
+class ChangesByName(NamedTuple):
+    """These are the changes in place that cross from one file to another, by functions' names."""
+
+    # The functions that change an argument, and those whose result a caller changes.
+    arguments_of: frozenset[str] = frozenset()
+    results_of: frozenset[str] = frozenset()
 
 
 def may_share(function: str, arguments: list[syntax.expr]) -> bool:
@@ -87,8 +96,9 @@ def computes(call: syntax.Call) -> bool:
 class Memory:
     """This is the graph from each holder in a file to those whose memory it may have."""
 
-    def __init__(self, file: PythonFile) -> None:
+    def __init__(self, file: PythonFile, elsewhere: ChangesByName) -> None:
         self._file = file
+        self._elsewhere = elsewhere
         self._sources: dict[Holder, set[Holder]] = defaultdict(set)
         self._written: list[syntax.expr] = []
         # Each container, with a value that is put into it.
@@ -101,13 +111,42 @@ class Memory:
             for holder in self._origins(container):  # every other name of it has the value too
                 self._sources[holder].update(self._holders(value))
         self._add_calls_of_layers_in_place()
-        self._changed: set[Holder] = set()
+        results = [f"{name}()" for name in self._functions if name in elsewhere.results_of]
+        self._changed: set[Holder] = reachable(results, self._sources)
         for value in self._written:
             self._changed |= self._origins(value)
 
     def may_be_changed(self, value: syntax.expr) -> bool:
         """Return whether the file may change, in place, any memory that this value may have."""
         return not self._changed.isdisjoint(self._origins(value))
+
+    def changes_for_others(self) -> ChangesByName:
+        """Return what this file changes of the values that other files pass to it, or return."""
+        arguments_of, results_of = set(), set()
+        for node in self._file.nodes:
+            if node not in self._changed:
+                continue
+            if isinstance(node, syntax.Call) and not self._is_of_library(node):
+                results_of.add(self._imported_name(node))
+            elif isinstance(node, syntax.arg) and self._keeps_its_argument(node):
+                arguments_of.add(getattr(self._file.enclosing_function(node), "name", ""))
+        return ChangesByName(frozenset(arguments_of - {""}), frozenset(results_of - {""}))
+
+    def _keeps_its_argument(self, parameter: syntax.arg) -> bool:
+        """Return whether a parameter is never given another value, as `x` is in most layers."""
+        function = self._file.enclosing_function(parameter)
+        for binding in self._file.bindings(parameter.arg, function.body[0]) if function else ():
+            is_update = isinstance(self._file.parent(binding), syntax.AugAssign)
+            if binding is not parameter and not is_update:
+                return False
+        return True
+
+    def _is_of_library(self, call: syntax.Call) -> bool:
+        return resolve(self._file, call.func).partition(".")[0] in _LIBRARIES
+
+    def _imported_name(self, call: syntax.Call) -> str:
+        """Return the name that a called function has in its own file, whatever it is here."""
+        return resolve(self._file, call.func).rpartition(".")[2] or label(call.func)
 
     def _origins(self, value: syntax.expr) -> set[Holder]:
         return reachable(self._holders(value), self._sources)
@@ -198,7 +237,7 @@ class Memory:
     def _add_result(self, call: syntax.Call) -> None:
         """Link a call to all that its result may be made from."""
         name, parts = label(call.func), argument_values(call)
-        if resolve(self._file, call.func).partition(".")[0] in _LIBRARIES:
+        if self._is_of_library(call):
             if name in ("Sequential", "ModuleList"):
                 parts = parts if name == "ModuleList" else parts[:1]
             else:
@@ -247,6 +286,9 @@ class Memory:
         # An optimizer will change a Parameter.
         elif has_inplace_name or _has_inplace_option(call) or name in ("Parameter", "shuffle"):
             changed += call.args[:1]
+        is_changed_elsewhere = self._imported_name(call) in self._elsewhere.arguments_of
+        if is_changed_elsewhere and name not in self._functions and not self._is_of_library(call):
+            changed += argument_values(call)
         return changed
 
     def _add_calls_of_layers_in_place(self) -> None:

@@ -1,6 +1,7 @@
 """What one file's fixes must know of the project's other files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -8,11 +9,13 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError
 from envbuild.port.devices.files import ScannedFile, read_scanned, read_source
+from envbuild.port.devices.memory import ChangesByName, Memory
 from envbuild.port.devices.rules import VISIBLE_DEVICES
 from envbuild.port.devices.startup import Startup, sets_visible_devices
 from envbuild.port.devices.torchscript import TorchScript, may_use_torchscript, uses_torchscript
 
 _SETS_VISIBLE_DEVICES = re.compile(rf"{VISIBLE_DEVICES}\\?[\"']?\s*(?:\]\s*=|[,:=])")
+_CALLED_OR_IMPORTED = re.compile(r"\b\w+(?=\(| as )")
 _IMPORTS_TORCH = re.compile(r"(?:import|from) torch")
 
 
@@ -59,6 +62,29 @@ class DeviceFacts:
         candidates = _read_each(self._mention_visible_devices)
         is_set = any(sets_visible_devices(scanned) for scanned in candidates)
         return Startup(_read_each(self._paths if is_set else ()))
+
+    @cached_property
+    def changes_in_place(self) -> ChangesByName:
+        """Work out which functions change an argument, and whose results are changed.
+
+        A file is read again when a name that it has turns out to be one of them.
+        """
+        known = ChangesByName()
+        paths_by_word: dict[str, set[Path]] = defaultdict(set)
+        waiting = self._paths if len(self._paths) > 1 else ()
+        while waiting:
+            arguments_of, results_of = set(known.arguments_of), set(known.results_of)
+            for scanned in _read_each(waiting):
+                with suppress(RecursionError):
+                    found = Memory(scanned.python, known).changes_for_others()
+                    arguments_of |= found.arguments_of
+                    results_of |= found.results_of
+                for word in _CALLED_OR_IMPORTED.findall(scanned.python.text):
+                    paths_by_word[word].add(scanned.path)
+            new_names = (arguments_of - known.arguments_of) | (results_of - known.results_of)
+            waiting = sorted({path for name in new_names for path in paths_by_word[name]})
+            known = ChangesByName(frozenset(arguments_of), frozenset(results_of))
+        return known
 
 
 def _read_each(paths: Sequence[Path]) -> Iterator[ScannedFile]:

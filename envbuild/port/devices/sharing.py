@@ -4,10 +4,12 @@ On a CPU, `x.to("cpu")` is `x` itself, so changing one of the two in place would
 """
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 from envbuild.port.devices.memory import (
     SHARING,
+    ChangesByName,
     Memory,
     argument_values,
     assignments,
@@ -49,12 +51,14 @@ def is_new(file: PythonFile, value: syntax.expr) -> bool:
 class Sharing:
     """This tells whether the result of a file's code depends on a move's making a copy."""
 
-    def __init__(self, file: PythonFile) -> None:
+    def __init__(self, file: PythonFile, elsewhere: Callable[[], ChangesByName]) -> None:
         self._file = file
+        # This reads the whole project, so it is called only if a move depends on it.
+        self._elsewhere = elsewhere
 
     @cached_property
     def _memory(self) -> Memory:
-        return Memory(self._file)
+        return Memory(self._file, self._elsewhere())
 
     @cached_property
     def _declared(self) -> set[str]:

@@ -337,3 +337,33 @@ def test_a_notebook_may_choose_its_gpus_by_a_magic(fixed):
     before, _, after = json.loads(fixed(json.dumps(notebook), name="a.ipynb"))["cells"]
     assert "is_built()" in before["source"]
     assert "is_available()" in after["source"]
+
+
+SHIFT = "def shift(cloud):\n    cloud += 1\n"
+MOVE = "def moved(x):\n    return x.to('cuda')\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "others", "is_fixed"),
+    [
+        ("from a import shift\ndef f(x):\n    shift(x.to('cuda'))", {"a": SHIFT}, False),
+        ("from a import shift as go\ndef f(x):\n    go(x.to('cuda'))", {"a": SHIFT}, False),
+        (
+            "import b\ndef f(x):\n    b.outer(x.to('cuda'))",
+            {"a": SHIFT, "b": "from a import shift\ndef outer(y):\n    shift(y)"},
+            False,
+        ),
+        (MOVE, {"a": "from script import moved\ndef f(x):\n    moved(x).add_(1)"}, False),
+        (MOVE, {"a": "from script import moved\ndef f(x):\n    return moved(x) + 1"}, True),
+        (
+            "from a import shift\ndef f(x):\n    shift(x.to('cuda'))",
+            {"a": "def shift(cloud):\n    cloud = cloud * 2\n    cloud += 1"},
+            True,
+        ),
+    ],
+)
+def test_a_change_in_place_is_followed_into_other_files(scan, tmp_path, script, others, is_fixed):
+    for name, text in others.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    (finding,) = scan(f"import torch\n{script}\n")
+    assert finding.fixable == is_fixed
