@@ -82,13 +82,12 @@ def passes(title: str, arguments: list, site: Path) -> bool:
     return subprocess.call([sys.executable, *map(str, arguments)], cwd=site, env=variables) == 0
 
 
-def binary_runs(variables: dict, rehearse: bool) -> dict:
+def binary_runs(variables: dict, flags: list) -> dict:
     """List the runs that use envbuild's own reading of device code."""
     runs = {"the audit's verdicts": "gpu_launches.py", "a slim torch": "gpu_slim.py"}
     if sys.version_info < (3, 11) or variables["FORCE_CUDA"] == "0":
         print(f"Skipped {' and '.join(runs)}: they need Python 3.11 and a torch with CUDA.")
         return {}
-    flags = ["--rehearse"] if rehearse else []
     return {title: [ROOT / "scripts" / script, *flags] for title, script in runs.items()}
 
 
@@ -109,7 +108,7 @@ def main() -> None:
             "the smoke probe": [probe] if rehearse else [probe, "--require-gpu"],
         }
         if not asked.bench:
-            runs.update(binary_runs(variables, rehearse))
+            runs.update(binary_runs(variables, flags))
             runs["the fake GPU"] = [ROOT / "scripts/gpu_fake.py", *flags]
         else:
             runs = {"the benchmark": [ROOT / "benchmarks/gpu_ops.py", *flags]}

@@ -77,3 +77,13 @@ Sign = Annotated[
     Path | None,
     typer.Option(metavar="KEY", help="Sign the bundle and pushed wheels with this SSH key."),
 ]
+Wheels = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--files",
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="Choose among the wheels in this folder, and use no network.",
+    ),
+]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from envbuild.cli import options
-from envbuild.cli.commands.lock import Wheels, show_locks
+from envbuild.cli.commands.lock import show_locks
 
 
 def command(
@@ -16,7 +16,7 @@ def command(
     conda: Annotated[bool, typer.Option("--conda", help="Take them from conda-forge.")] = False,
     apt: Annotated[bool, typer.Option("--apt", help="Take them from Debian.")] = False,
     offline: options.Offline = False,
-    files: Wheels = None,
+    files: options.Wheels = None,
     allow_ptx: options.AllowPtx = False,
     json: options.Json = False,
 ) -> None:

@@ -1,7 +1,6 @@
 """The command `envbuild lock`, and what `add` and `remove` share with it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,17 +9,6 @@ from envbuild.cli import options
 
 if TYPE_CHECKING:
     from envbuild.pipeline.commands.lock import LockSummary
-
-Wheels = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--files",
-        metavar="DIR",
-        exists=True,
-        file_okay=False,
-        help="Choose among the wheels in this folder, and use no network.",
-    ),
-]
 
 
 def command(
@@ -35,7 +23,7 @@ def command(
         ),
     ] = None,
     offline: options.Offline = False,
-    files: Wheels = None,
+    files: options.Wheels = None,
     allow_ptx: options.AllowPtx = False,
     json: options.Json = False,
 ) -> None:

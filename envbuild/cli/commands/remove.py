@@ -5,14 +5,14 @@ from typing import Annotated
 import typer
 
 from envbuild.cli import options
-from envbuild.cli.commands.lock import Wheels, show_locks
+from envbuild.cli.commands.lock import show_locks
 
 
 def command(
     recipe: options.Recipe,
     packages: Annotated[list[str], typer.Argument(help="Their names.")],
     offline: options.Offline = False,
-    files: Wheels = None,
+    files: options.Wheels = None,
     allow_ptx: options.AllowPtx = False,
     json: options.Json = False,
 ) -> None:

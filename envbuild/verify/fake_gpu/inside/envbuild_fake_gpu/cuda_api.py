@@ -117,9 +117,9 @@ def _follow_default_type() -> None:
     set_real_type = torch.set_default_tensor_type
 
     def set_default_tensor_type(kind: Any) -> None:
-        name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
-        set_real_type(name.replace(".cuda.", "."))
-        places.process.default = places.parse_place("cuda") if ".cuda." in name else None
+        name, place = places.parse_tensor_type(kind)
+        set_real_type(name)
+        places.process.default = place
 
     make_tensor = torch.Tensor.__new__
 

@@ -78,6 +78,12 @@ def parse_place(device: Any) -> Place:
     return int(device)
 
 
+def parse_tensor_type(kind: Any) -> tuple[str, Place]:
+    """Return the name on the CPU of a type such as torch.cuda.FloatTensor, and its place."""
+    name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
+    return name.replace(".cuda.", "."), parse_place("cuda") if ".cuda." in name else None
+
+
 def device_at(place: Place) -> Any:
     """Return the torch.device of a place."""
     return torch.device("cpu") if place is None else torch.device("cuda", place)

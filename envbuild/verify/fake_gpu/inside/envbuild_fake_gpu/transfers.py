@@ -69,9 +69,8 @@ def _type(function: Any, tensor: Any, dtype: Any = None, *args: Any, **kwargs: A
         return name if seen_place(tensor) is None else name.replace("torch.", "torch.cuda.")
     if isinstance(dtype, torch.dtype):
         return moved(tensor, function(tensor, dtype), place_of(tensor))
-    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
-    place = places.parse_place("cuda") if ".cuda." in name else None
-    return moved(tensor, function(tensor, name.replace(".cuda.", ".")), place)
+    name, place = places.parse_tensor_type(dtype)
+    return moved(tensor, function(tensor, name), place)
 
 
 def _from_data(function: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
