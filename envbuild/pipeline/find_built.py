@@ -148,6 +148,10 @@ def _find_without_recipe(name: str, out: Path, engine: Engine) -> Built | None:
     """Find an output of this name, whatever it was made from, or else any image of this name."""
     if _OUTPUT_NAME.fullmatch(name.lower()):
         for candidate in _candidates(name, out, engine):
+            if isinstance(candidate.built, BundleUnderTest):  # nothing shows that it was made here
+                from envbuild.ship.bundle.verify import require_allowed_signer
+
+                require_allowed_signer(candidate.built.path)
             return candidate.built
     return _find_image(name, engine)
 

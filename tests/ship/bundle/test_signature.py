@@ -108,8 +108,9 @@ def test_nothing_unlisted_runs_in_an_unsigned_install(folder_copy, tmp_path):
 def test_smoke_runs_nothing_of_an_unsigned_bundle(small_tar, folder_copy, key):
     (folder_copy / "bin").mkdir()
     (folder_copy / "bin/python").touch()
-    for bundle in (small_tar, folder_copy):
-        said = envbuild("smoke", bundle, env={"ENVBUILD_SIGNERS": allow(key)}, expect=1).stderr
+    by_name = (small_tar.stem, "--out", small_tar.parent)
+    for target in ((small_tar,), (folder_copy,), by_name):
+        said = envbuild("smoke", *target, env={"ENVBUILD_SIGNERS": allow(key)}, expect=1).stderr
         assert "ENVBUILD_SIGNERS" in said
 
 
