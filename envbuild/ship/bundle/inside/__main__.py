@@ -15,6 +15,7 @@ import shutil
 import sys
 import warnings
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 from envbuild.build.install.inside.added import added_to, packages_in
@@ -181,9 +182,12 @@ def main() -> None:
         copy(Path(name), records / name)
     if earlier:
         share_equal_files(records, earlier / records_folder)
-    write_inventory(staged, records, prefix)
-    if entries:
-        make_read_only(staged)
+    inventory = partial(write_inventory, staged, records, prefix)
+    if entries:  # both look at every file, which is much of the time that a next version takes
+        run_all(methodcaller("__call__"), [inventory, partial(make_read_only, staged)], cores)
+        make_read_only(records)
+    else:
+        inventory()
     (work / "warnings").write_text("".join(f"warning: {notice}\n" for notice in notices), "utf-8")
 
 
