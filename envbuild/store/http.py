@@ -3,10 +3,12 @@
 import os
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from envbuild import __version__
 from envbuild.store.settings import Transport, timeout
@@ -16,6 +18,8 @@ T = TypeVar("T")
 ATTEMPTS = 5
 LONGEST_WAIT = 60.0
 _LONGEST_CONNECT = 10.0
+# Seconds for which a connection is used again. A firewall may silently drop one that stays idle.
+_CONNECTION_LIFETIME = 60
 _TEMPORARY_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
 
 
@@ -30,6 +34,15 @@ def _certificate_check(url: str, transport: Transport) -> str | bool:
     return transport.verify
 
 
+@lru_cache(maxsize=8)
+def _connections(verify: str | bool, client_cert: str | None, period: float) -> HTTPAdapter:
+    """Return the open connections for these TLS settings, in this period of time.
+
+    A new connection reads the whole CA bundle, which costs ten times as much as an index's page.
+    """
+    return HTTPAdapter()
+
+
 def get(url: str, transport: Transport, **headers: str) -> requests.Response:
     """Return a streamed response, which the caller must close. Raise for a status from 400 up.
 
@@ -40,12 +53,15 @@ def get(url: str, transport: Transport, **headers: str) -> requests.Response:
         all_headers[name.replace("_", "-")] = value
     if transport.token:
         all_headers["Authorization"] = f"Bearer {transport.token}"
-    response = requests.get(
+    verify, period = _certificate_check(url, transport), time.monotonic() // _CONNECTION_LIFETIME
+    session = requests.Session()  # a new one, so that no cookie passes from request to request
+    session.mount("https://", _connections(verify, transport.client_cert, period))
+    response = session.get(
         url,
         headers=all_headers,
         stream=True,
         timeout=(min(_LONGEST_CONNECT, timeout()), timeout()),
-        verify=_certificate_check(url, transport),
+        verify=verify,
         cert=transport.client_cert,
         proxies=dict(transport.proxies),
     )
