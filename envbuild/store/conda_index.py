@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Final
 
@@ -14,6 +15,7 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.platform import PLATFORM
 from envbuild.lock.model import CondaPackage
 from envbuild.store.cache import Cache
+from envbuild.store.channel_state import channel_state
 from envbuild.store.settings import conda_mirrors
 
 CHANNEL = "conda-forge"
@@ -60,7 +62,16 @@ class CondaIndex:
     def __init__(self, cache: Cache) -> None:
         self.mirrors = conda_mirrors(CHANNEL)
         os.environ.update(self.mirrors.transport.variables())  # rattler reads nothing else
-        self._gateway = Gateway(cache_dir=cache.folder("repodata"))
+        self._cache = cache
+
+    @cached_property
+    def _gateway(self) -> Gateway:
+        return Gateway(cache_dir=self._cache.folder("repodata"))
+
+    @cached_property
+    def state(self) -> str | None:
+        """Return a hash that stands for the whole index as it is now, or None if there is none."""
+        return channel_state(self.mirrors.urls[0], _SUBDIRS, self.mirrors.transport)
 
     def _unreadable(self, why: object) -> EnvbuildError:
         return EnvbuildError(f"{self.mirrors.urls[0]} cannot be read: {why}", NETWORK_FIX)

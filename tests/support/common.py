@@ -16,6 +16,14 @@ REUSABLE = ("files", "micromamba", "python", "toolchains", "layers", "wheels", "
 WITHOUT_WHEELS = tuple(kind for kind in REUSABLE if kind != "wheels")
 
 
+def change_unnoticeably(path, old, new):
+    """Replace some of a file's bytes with as many others, and keep its time."""
+    before, content = path.stat(), path.read_bytes()
+    assert old in content and len(old) == len(new)
+    path.write_bytes(content.replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def envbuild(*arguments, expect=0, env=None, **options):
     """Run the real command, and hold it to an exit code and to showing no traceback of its own."""
     result = subprocess.run(

@@ -3,13 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 import yaml
+from pydantic import TypeAdapter
 from rattler import BuildString, MatchSpec, PackageRecord
 
 from envbuild.core.errors import EnvbuildError
@@ -17,6 +20,7 @@ from envbuild.core.files import key_of
 from envbuild.core.graphs import reachable
 from envbuild.core.platform import PLATFORM
 from envbuild.core.processes import run_program
+from envbuild.core.resources import code_digest
 from envbuild.knowledge.compat.builds import ReadyBuild
 from envbuild.lock.model import CondaPackage
 from envbuild.solve.resolve.at_hand import NeedsNetwork
@@ -38,6 +42,8 @@ MICROMAMBA = "micromamba ==2.9.0"
 _CORE = ("python", "pytorch", "numpy", "pip", "setuptools", "wheel", "cudatoolkit", "cuda-cudart")
 # One command may lock several times, and a solve takes many seconds.
 _SOLVED = WeakKeyDictionary[Downloader, dict[str, tuple[CondaPackage, ...]]]()
+_CACHE_KIND = "conda-solves"
+_PACKAGES = TypeAdapter(tuple[CondaPackage, ...])
 
 
 def _in_install_order(needs: Mapping[str, set[str]]) -> list[str]:
@@ -81,8 +87,11 @@ class CondaSolver:
 
     def micromamba(self) -> CondaPackage:
         """Pin the micromamba that solves the packages, and later installs them."""
+        return self._remembered(MICROMAMBA, self._find_micromamba)[0]
+
+    def _find_micromamba(self) -> tuple[CondaPackage]:
         if records := self._index.records([MICROMAMBA]):
-            return locked_package(max(records, key=lambda record: record.build_number))
+            return (locked_package(max(records, key=lambda record: record.build_number)),)
         raise EnvbuildError(f"the channel does not offer {MICROMAMBA}", NETWORK_FIX)
 
     def solve(
@@ -94,8 +103,25 @@ class CondaSolver:
         solved = _SOLVED.setdefault(self._downloader, {})
         key = key_of(self._virtual, list(specs), list(bounds))
         if key not in solved:
-            solved[key] = self._solve(micromamba, specs, bounds)
+            solve = partial(self._solve, micromamba, specs, bounds)
+            solved[key] = self._remembered((key, micromamba.sha256), solve)
         return solved[key]
+
+    def _remembered(
+        self, question: object, solve: Callable[[], tuple[CondaPackage, ...]]
+    ) -> tuple[CondaPackage, ...]:
+        """Cache an answer for as long as the channel's index and the solvers stay the same."""
+        if not self._index.state:
+            return solve()
+
+        def write(entry: Path) -> None:
+            (entry / "packages.json").write_bytes(_PACKAGES.dump_json(solve()))
+
+        code = code_digest("solve/resolve/conda.py", "store/conda_index.py", "core/graphs.py")
+        solvers = (code, version("conda-lock"), version("py-rattler"))
+        key = key_of(solvers, self._index.state, question)
+        entry = self._downloader.cache.entry(_CACHE_KIND, key, write)
+        return _PACKAGES.validate_json((entry / "packages.json").read_bytes())
 
     def _solve(
         self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str]
