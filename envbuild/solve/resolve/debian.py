@@ -1,6 +1,7 @@
 """Lock Debian packages from one release, with its security updates."""
 
 import difflib
+import json
 import lzma
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -27,6 +28,8 @@ SECURITY_SUITE = f"{SUITE}-security"
 # Beside the essential set: enough for an image built on this one to use apt and TLS.
 BASE = ("usr-is-merged", "mawk", "apt", "ca-certificates")
 _CACHE_KIND = "debian"
+# The modules that shape what is cached.
+_CODE = ("solve/resolve/debian.py", "solve/resolve/debian_release.py")
 _FIELD = re.compile(
     r"^(Package|Version|Essential|Depends|Pre-Depends|Provides|Filename|Size|SHA256): (.*)$",
     re.MULTILINE,
@@ -73,15 +76,29 @@ class _IndexEntry:
             ) from None
 
 
-def _entries(
-    release: DebianRelease, component: str, downloader: Downloader
-) -> Iterator[_IndexEntry]:
-    index = downloader.fetch(release.index(component))
+def _parse_index(index: Path) -> list[dict[str, str]]:
+    """Return the fields that locking needs, for each package of a Packages.xz."""
+    packages = []
     # python-debian's parser takes ten times as long over these 60,000 paragraphs.
     for paragraph in lzma.decompress(index.read_bytes()).decode(errors="replace").split("\n\n"):
         fields = dict(_FIELD.findall(paragraph))
         if "Package" in fields and "Version" in fields:
-            yield _IndexEntry(fields, release)
+            packages.append(fields)
+    return packages
+
+
+def _entries(
+    release: DebianRelease, component: str, downloader: Downloader
+) -> Iterator[_IndexEntry]:
+    """Yield a component's packages. An index is parsed once, and then read from the cache."""
+    index = release.index(component)
+
+    def write(entry: Path) -> None:
+        (entry / "index.json").write_text(json.dumps(_parse_index(downloader.fetch(index))))
+
+    entry = downloader.cache.entry(_CACHE_KIND, key_of(code_digest(*_CODE), index.sha256), write)
+    for fields in json.loads((entry / "index.json").read_bytes()):
+        yield _IndexEntry(fields, release)
 
 
 class DebianSuite:
@@ -164,13 +181,13 @@ class DebianSuite:
     def _remembered(
         self, releases: Iterable[DebianRelease], question: object, solve: Callable[[], Packages]
     ) -> Packages:
-        """Cache an answer for as long as the indexes stay the same. Reading them takes seconds."""
+        """Cache an answer for as long as the indexes stay the same. Reading them is slow."""
 
         def write(entry: Path) -> None:
             (entry / "packages.json").write_bytes(_PACKAGES.dump_json(solve()))
 
         state = [(release.time, release.indexes) for release in releases]
-        key = key_of(code_digest("solve/resolve"), state, question)
+        key = key_of(code_digest(*_CODE), state, question)
         entry = self._downloader.cache.entry(_CACHE_KIND, key, write)
         return _PACKAGES.validate_json((entry / "packages.json").read_bytes())
 

@@ -22,7 +22,7 @@ from envbuild.store.addresses import debian_file
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 from tests.support import tiny
-from tests.support.common import request_for, write_recipe
+from tests.support.common import change_unnoticeably, request_for, write_recipe
 
 pytestmark = pytest.mark.skipif(not shutil.which("gpg"), reason="GnuPG is not installed")
 
@@ -240,6 +240,24 @@ def test_a_new_update_is_not_hidden_by_the_cached_answer(serve, empty_cache):
     assert lock_base(empty_cache).file == "apt_1_amd64.deb"
     serve("deb/debian", updates=[update("apt", "2")])
     assert lock_base(empty_cache).file == "apt_2_amd64.deb"
+
+
+def test_an_index_is_parsed_once_for_all_recipes(serve, empty_cache, monkeypatch):
+    serve("deb/debian", packages=index_of(entry("apt", "1"), entry("git", "1")))
+    lock_base(empty_cache)
+    monkeypatch.delattr(debian, "_parse_index")
+    _, (git,) = debian.DebianSuite(Downloader(empty_cache)).system(["git"], WHERE)
+    assert git.file == "git_1_amd64.deb"
+
+
+def test_a_damaged_copy_of_the_parsed_index_is_not_trusted(serve, empty_cache):
+    serve("deb/debian", packages=index_of(entry("apt", "1"), entry("git", "1")))
+    lock_base(empty_cache)
+    parsed = empty_cache.root.glob("debian/*/index.json")
+    change_unnoticeably(max(parsed, key=os.path.getsize), b"git_1", b"git_9")
+    with open_cache(empty_cache.root) as next_run:
+        _, (git,) = debian.DebianSuite(Downloader(next_run)).system(["git"], WHERE)
+    assert git.file == "git_1_amd64.deb"
 
 
 @pytest.mark.parametrize(
