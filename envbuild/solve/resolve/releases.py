@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename
@@ -38,9 +39,10 @@ def _version_in_name(file: ListedFile) -> str:
     return file.name.removesuffix(".tar.gz").removesuffix(".zip").rpartition("-")[2]
 
 
-def _supports_python(file: ListedFile, python: str) -> bool:
+@cache  # thousands of files share a few specifiers
+def _supports_python(specifier: str, python: str) -> bool:
     try:
-        return SpecifierSet(file.python).contains(f"{python}.99")
+        return SpecifierSet(specifier).contains(f"{python}.99")
     except InvalidSpecifier:
         return True
 
@@ -51,7 +53,7 @@ def _fitting_wheel(files: Iterable[ListedFile], python: str, glibc: str) -> str 
     names = [
         file.name
         for file in files
-        if file.name.endswith(endings) and _supports_python(file, python)
+        if file.name.endswith(endings) and _supports_python(file.python, python)
     ]
     try:
         return best_wheel(names, python, glibc)
@@ -84,7 +86,7 @@ def releases_in(files: Iterable[ListedFile], python: str, glibc: str) -> list[In
         is_ready = bool(wheels[version])
         if not is_ready and not has_binaries:
             sdists = [file for file in group if file.name.endswith(_SDISTS)]
-            is_ready = any(_supports_python(sdist, python) for sdist in sdists)
+            is_ready = any(_supports_python(sdist.python, python) for sdist in sdists)
         day = min(file.day for file in group)
         is_yanked = all(file.is_yanked for file in group)
         releases.append(IndexRelease(version, day, is_ready, is_yanked))
