@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks import compiling, images, import_graph, scaling, site_install
+from benchmarks import compiling, images, import_graph, locking, scaling, site_install
 from benchmarks.measure import ENVBUILD, Row, installed, run
 from envbuild.core.resources import PACKAGE
 from envbuild.store.place import cache_root
@@ -61,6 +61,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "cpu-bundle": partial(_bundle, *CPU),
     "cuda-bundle": partial(_bundle, *CUDA),
     "site": site_install.rows,
+    "locking": locking.rows,
     "point-ops": _point_ops,
     "compiling": compiling.rows,
     "slim": _slim,

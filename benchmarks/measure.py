@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,12 @@ def run(*argv: object, env: Mapping[str, str] | None = None) -> tuple[float, str
     if result.returncode:
         sys.exit(f"{argv} failed:\n{(result.stdout + result.stderr)[-4000:]}")
     return seconds, result.stdout
+
+
+def cpu_seconds() -> float:
+    """Return the processor time that all finished commands have taken, with their children."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def with_peak(*argv: object, env: Mapping[str, str] | None = None) -> tuple[float, str, float]:

@@ -5,12 +5,11 @@ Both start from an unpacked bundle, check every file, and write .pyc files.
 
 import json
 import os
-import resource
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measure import ENVBUILD, Row, run
+from benchmarks.measure import ENVBUILD, Row, cpu_seconds, run
 
 RECIPE = "cpu-pt200"
 SMALL_PACKAGE = "plyfile==1.0.3"
@@ -42,19 +41,14 @@ def _sizes_by_inode(folder: Path) -> dict[int, int]:
     return sizes
 
 
-def _cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def _cost(folder: Path, *argv: object) -> Cost:
     """Run a command, and return its times and what it has added to `folder`."""
-    before, cpu_before = _sizes_by_inode(folder), _cpu_seconds()
+    before, cpu_before = _sizes_by_inode(folder), cpu_seconds()
     seconds, _ = run(*argv)
-    cpu_seconds = _cpu_seconds() - cpu_before
+    cpu_taken = cpu_seconds() - cpu_before
     after = _sizes_by_inode(folder)
     added_bytes = sum(after.values()) - sum(before.values())
-    return Cost(seconds, cpu_seconds, len(after) - len(before), added_bytes / 1e9)
+    return Cost(seconds, cpu_taken, len(after) - len(before), added_bytes / 1e9)
 
 
 def rows(scratch: Path) -> Iterator[Row]:
