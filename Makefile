@@ -6,14 +6,14 @@ READY := .venv/ready
 # Last, so that the system's own programs win.
 export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: demo test test-fast test-full test-upstream test-gpu lint bench bench-gpu tools debian
+.PHONY: demo test test-fast test-full test-upstream test-gpu lint bench bench-gpu tools debian bytecode
 
 ## Build cpu-pt200: an image, an offline bundle and a report, proven by the smoke test.
 demo: $(READY)
 	$(BIN)/envbuild make cpu-pt200
 
 ## Two at a time: most tests wait on one program, and each worker installs its own environment.
-test: debian
+test: debian bytecode
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 ## Lint, and every test that needs no real build.
@@ -21,7 +21,7 @@ test-fast: lint
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 -m "not heavy and not full and not upstream"
 
 ## The long and large builds, CUDA among them. They need no GPU.
-test-full: tools debian
+test-full: tools debian bytecode
 	$(BIN)/pytest -m full
 
 ## Compile PyTorch3D from its makers' repository, where that can be reached.
@@ -42,12 +42,16 @@ lint: $(READY)
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ONLY)
 
 ## Debian deletes replaced files, and the tests build with --locked. Commit what this changes.
 debian: $(READY)
 	$(BIN)/python scripts/renew_debian.py lockfiles/*.lock.json tests/support/tiny.lock.json
+
+## Under PYTHONDONTWRITEBYTECODE, each of the many runs of envbuild would compile it again.
+bytecode: $(READY)
+	$(BIN)/python -m compileall -q envbuild
 
 ## Programs from conda-forge that some tests use.
 tools: $(READY)
