@@ -69,6 +69,14 @@ def test_named_weights_are_listed_and_other_downloads_are_reported(initialised):
     assert "s3cret" not in result.text
 
 
+def test_lpips_gets_each_network_that_its_file_names(initialised):
+    script = (
+        "import lpips\ndef score(net):\n    assert net in ('alex', 'vgg')\n    lpips.LPIPS(net=net)"
+    )
+    cell = load_cells(str(initialised({"train.py": script}).written.file))[0]
+    assert [asset.name for asset in cell.recipe.assets] == ["alexnet", "vgg16"]
+
+
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_a_dead_link_is_left_out_only_of_an_unedited_recipe(
     initialised, mirror, empty_cache, is_edited

@@ -72,12 +72,10 @@ def _python_downloads(
             if program := _DOWNLOADING_PROGRAM.search(" ".join(syntax.strings_in(call))):
                 yield Claim(program[0], DownloadingCall(None, is_required), where)
             continue
-        entry = recogniser.asset_of(call, function)
-        if entry is None:
-            continue
-        valid = _valid_entry(entry, where)
-        if not (valid and _names_own_folder(repository, valid)):
-            yield Claim(function.lstrip("."), DownloadingCall(valid, is_required), where)
+        for entry in recogniser.assets_of(call, function):
+            valid = _valid_entry(entry, where)
+            if not (valid and _names_own_folder(repository, valid)):
+                yield Claim(function.lstrip("."), DownloadingCall(valid, is_required), where)
 
 
 def _names_own_folder(repository: Repository, entry: AssetEntry) -> bool:
@@ -157,8 +155,21 @@ class _DownloadRecogniser:
         root, attributes = syntax.split_attributes(node)
         return ".".join([syntax.last_name(root), *attributes])
 
-    def asset_of(self, call: syntax.Call, name: str) -> AssetEntry | None:
-        """Return the entry for what a call of the function `name` downloads."""
+    def assets_of(self, call: syntax.Call, name: str) -> list[AssetEntry]:
+        """Return the entries for what a call of the function `name` may download."""
+        if name == "lpips.LPIPS":
+            return [{"torchvision": backbone} for backbone in self._lpips_backbones(call)] or [{}]
+        entry = self._asset_of(call, name)
+        return [] if entry is None else [entry]
+
+    def _lpips_backbones(self, call: syntax.Call) -> list[str]:
+        """Return the network that the call names. If that is a variable, ask the whole file."""
+        net = argument(call, None, "net")
+        chosen = self._string(net) if net else "alex"
+        named = {chosen} if chosen else set(syntax.strings_in(self._file.tree))
+        return [backbone for name, backbone in _LPIPS_BACKBONES.items() if name in named]
+
+    def _asset_of(self, call: syntax.Call, name: str) -> AssetEntry | None:
         owner, _, function = name.rpartition(".")
         if function == "from_pretrained" and not owner.endswith("Embedding"):
             files = _SMALL_FILES if _LOADS_NO_WEIGHTS.search(owner.rpartition(".")[2]) else ()
@@ -169,9 +180,6 @@ class _DownloadRecogniser:
             return self._timm_model(call)
         if name.startswith("torchvision.models.") and function.islower():
             return self._torchvision_model(call, function)
-        if name == "lpips.LPIPS":
-            net = argument(call, None, "net")
-            return {"torchvision": _LPIPS_BACKBONES.get(self._string(net) if net else "alex", "")}
         if function == "load_state_dict_from_url" or name.endswith("model_zoo.load_url"):
             return self._torch_hub_file(call)
         return {} if _OTHER_DOWNLOADERS.fullmatch(name) else None
