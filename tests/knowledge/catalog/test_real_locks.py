@@ -17,6 +17,7 @@ TORCHES = ("1.13.1", "2.1.2", "2.4.1", "2.8.0")
 REFUSED = {
     **{("emd", torch): "namesake" for torch in TORCHES},
     ("torchmcubes", "1.13.1"): "package-mismatch",
+    ("torchmcubes", "2.1.2"): "package-mismatch",  # it needs nvcc 12.4
 }
 
 
