@@ -57,6 +57,10 @@ class NotFound(EnvbuildError):
         self.sha256 = sha256
 
 
+class NotDownloaded(EnvbuildError):
+    """This error means that an address did not give its file."""
+
+
 class Downloader:
     """This looks for files in `folders` first, and then on the network unless it is `offline`."""
 
@@ -117,7 +121,7 @@ class Downloader:
         def obtain(target: Path) -> None:
             failure = self._transfer((url, transport), sha256, None, target, "its index's")
             if failure:
-                raise EnvbuildError(f"{url} could not be downloaded: {failure}", _FIX)
+                raise NotDownloaded(f"{url} could not be downloaded: {failure}", _FIX)
 
         return self._cached_file(sha256, file, obtain), sha256
 
@@ -131,7 +135,7 @@ class Downloader:
         with self.cache.holding("partial", key):
             transfer = Transfer(file, partial, None, validator, self._stop)
             if failure := transfer.complete(url, transport):
-                raise EnvbuildError(f"{url} could not be downloaded: {failure}", _FIX)
+                raise NotDownloaded(f"{url} could not be downloaded: {failure}", _FIX)
             sha256 = sha256_of(partial)
             self._cached_file(sha256, file, partial.rename)
             partial.unlink(missing_ok=True)

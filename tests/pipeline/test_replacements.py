@@ -30,8 +30,9 @@ def test_a_mirror_serves_the_locked_commit_while_the_repository_is_gone(lab, tmp
     subprocess.run(["git", "clone", "-q", "--bare", repository, mirror], check=True)
     shutil.rmtree(repository)
 
-    with pytest.raises(EnvbuildError, match="cannot be reached"):
+    with pytest.raises(EnvbuildError, match="cannot be reached") as blocked:
         prepare(lab)
+    assert blocked.value.where.file == str(lab.recipe) and "ops=ADDRESS" in blocked.value.fix
     assert [file.name for file in prepare(lab, f"ops={mirror}").built] == ["ops"]
     commit = subprocess.check_output(["git", "-C", mirror, "rev-parse", "v2"], text=True)
     assert read_lock(lab.lock).sources[0].commit == commit.strip()

@@ -18,7 +18,12 @@ from envbuild.solve.resolve.at_hand import FilesAtHand, NeedsNetwork
 from envbuild.solve.resolve.dates import TORCH_FAMILY
 from envbuild.solve.resolve.offers import is_pip_version
 from envbuild.solve.resolve.pip import PipRequest, PipSolver
-from envbuild.solve.resolve.sources import inspect_source, parse_requirements, pin_source
+from envbuild.solve.resolve.sources import (
+    advising_if_unreachable,
+    inspect_source,
+    parse_requirements,
+    pin_source,
+)
 from envbuild.solve.resolve.upgrading import NEWEST, follows_date
 from envbuild.source.packaging.metadata import PackageMetadata
 from envbuild.source.packaging.wheel_tags import best_wheel
@@ -94,11 +99,12 @@ class PythonLocker:
         pins = []
         for wanted in self._plan.sources:
             kept = self._earlier.get(wanted.name) if unchanged else None
-            pins.append(kept or pin_source(self._plan, wanted, self._solver, self._downloader))
-            if not wanted.known:
-                given = self._given.get(wanted.name)
-                project = inspect_source(self._plan, wanted, pins[-1], self._downloader, given)
-                self.projects[wanted.name] = project
+            with advising_if_unreachable(wanted):
+                pins.append(kept or pin_source(self._plan, wanted, self._solver, self._downloader))
+                if not wanted.known:
+                    given = self._given.get(wanted.name)
+                    project = inspect_source(self._plan, wanted, pins[-1], self._downloader, given)
+                    self.projects[wanted.name] = project
         return pins
 
     def lock(self, pins: Sequence[Source], conda: Sequence[CondaPackage]) -> PythonPins:

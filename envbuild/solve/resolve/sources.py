@@ -1,7 +1,8 @@
 """Pin the packages that are built from source, and learn what they need."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +20,25 @@ from envbuild.source.packaging.job import Job
 from envbuild.source.packaging.metadata import PackageMetadata, read_project
 from envbuild.source.packaging.wheel_metadata import read_metadata
 from envbuild.store import git
-from envbuild.store.downloads import Downloader
+from envbuild.store.downloads import Downloader, NotDownloaded
 from envbuild.store.settings import pip_mirrors
 from envbuild.store.sources import obtain
 from envbuild.store.uv import file_name
+
+
+@contextmanager
+def advising_if_unreachable(wanted: SourcePlan) -> Iterator[None]:
+    """Give a blocked source's error its line in the recipe, and the ways around that server."""
+    try:
+        yield
+    except (git.GitUnreachable, NotDownloaded) as error:
+        ways = [error.fix]
+        if wanted.kind == "git":
+            ways.append(f"Or give `make` a git mirror of it, with --source {wanted.name}=ADDRESS.")
+        ways.append("Or get its files on another machine, and name them in this line under `path`.")
+        ways.append("To do without it, delete the line.")
+        fix = "\n  ".join(ways)
+        raise type(error)(error.cause, fix, error.where or wanted.where) from None
 
 
 def _find_commit(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> str:
