@@ -7,10 +7,13 @@ import pytest
 from envbuild.core.errors import EnvbuildError
 from envbuild.init.recipe_file import RecipeFile
 from envbuild.init.run import init
+from envbuild.lock.io import read_lock
 from envbuild.pipeline.auto_init import ensure_recipe
+from envbuild.pipeline.remarks import recorded_findings
 from envbuild.solve.plan.check import check_recipe
 from tests.init.repositories import setup_py
-from tests.support.common import commit_all, write_files, write_recipe
+from tests.support.common import commit_all, request_for, write_files, write_recipe
+from tests.support.tiny import LOCK
 
 OLD_ENVIRONMENT = "dependencies: [python=3.9, pytorch=1.10, suitesparse, {pip: [roads==1.0]}]"
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
@@ -40,6 +43,16 @@ def test_a_stale_file_is_set_aside_whole(initialised, torch, after):
     assert result.pip == ["roads", "scipy==1.15.2"]
     assert "suitesparse" not in result.text
     assert [departure["at"] for departure in result.recipe["departures"]] == ["environment.yml"]
+
+
+def test_the_torch_of_the_live_install_section_is_kept(initialised):
+    after = "<!--\n```\nconda env create -f environment.yml\n```\n-->"
+    files = {
+        "README.md": readme("pip install -r requirements.txt", after=after),
+        "environment.yml": OLD_ENVIRONMENT,
+        "requirements.txt": "torch==2.6.0",
+    }
+    assert initialised(files, "H100").recipe["torch"] == "2.6.0"
 
 
 def test_files_that_agree_are_joined(initialised):
@@ -200,6 +213,19 @@ def test_what_a_main_script_starts_is_needed_too(initialised):
     assert result.recipe["apt"] == ["unzip", "wget"]
     assert "plot.py:1 (optional)" in result.text and "score.py:1 (optional)" not in result.text
     assert [departure["at"] for departure in result.recipe["departures"]] == ["sweep.py:2"]
+
+
+def test_a_download_of_a_started_script_that_no_asset_covers_reaches_the_build(initialised):
+    files = {
+        "README.md": "```\npython all.py\n```",
+        "all.py": "import os\nos.system('python rate.py')",
+        "rate.py": "import sys, timm\ntimm.create_model(sys.argv[1], pretrained=True)",
+    }
+    recipe = initialised(files).written.file
+    findings = recorded_findings(request_for(recipe, recipe.parent), read_lock(LOCK))
+    assert [(found.kind, found.file, found.line) for found in findings] == [
+        ("departure", "rate.py", 2)
+    ]
 
 
 def test_a_recipe_that_is_written_for_another_gpu_keeps_its_rehearsal(initialised):

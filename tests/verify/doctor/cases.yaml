@@ -250,8 +250,8 @@
       File "D:\paper\nets\group.py", line 3, in <module>
         from knn_cuda import KNN
     ImportError: cannot import name 'KNN' from 'knn_cuda' (unknown location)
-- {code: bare-folder-imported, log: "ImportError: cannot import name '_C' from 'meshops' (unknown location)"}
-- {code: in-place-folder-missing, advises: mkdir -p voxel_backend, log: "error: could not create 'voxel_backend/_C.cpython-39-x86_64-linux-gnu.so': No such file or directory"}
+- {code: bare-folder-imported, names: imported a bare folder, advises: Add the package that provides meshops, log: "ImportError: cannot import name '_C' from 'meshops' (unknown location)"}
+- {code: in-place-folder-missing, names: in-place build, advises: "`mkdir -p voxel_backend`, or install without `-e`", log: "error: could not create 'voxel_backend/_C.cpython-39-x86_64-linux-gnu.so': No such file or directory"}
 - code: compiled-function-arguments
   names: thin_out takes other arguments
   advises: release of the code's day
