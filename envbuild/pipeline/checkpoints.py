@@ -22,7 +22,7 @@ from envbuild.pipeline.repair import Amendable, RepairLoop
 from envbuild.pipeline.steps.environment import Uncompiled
 from envbuild.pipeline.steps.trial import ImportTrial, TrialEnvironment, names_still_to_come
 from envbuild.pipeline.steps.up_to_date import Made
-from envbuild.verify.smoke.results import missing_modules, missing_uses
+from envbuild.verify.smoke.results import missing_modules, missing_uses, modules_in_tracebacks
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,16 @@ class Checkpoints:
     def _bound_packages(self, environment: TrialEnvironment, checks: Sequence[Check]) -> None:
         """Stop if a package is to be bounded. The owner of an edited recipe is told the bound."""
         loop = self.loop
-        if loop is None or not missing_uses(checks):
+        if loop is None or not (missing_uses(checks) or modules_in_tracebacks(checks)):
             return
-        from envbuild.pipeline.older_releases import diagnose_removed_names
+        from envbuild.pipeline import older_releases
 
-        diagnoses = diagnose_removed_names(
-            environment, checks, lambda found: loop.can_amend(found) or bool(loop.advice(found))
-        )
+        def has_remedy(found: Sequence[Diagnosis]) -> bool:
+            return loop.can_amend(found) or bool(loop.advice(found))
+
+        diagnoses = older_releases.diagnose_later_dependencies(environment, checks, has_remedy)
+        self._stop_if_amendable(diagnoses)
+        diagnoses += older_releases.diagnose_removed_names(environment, checks, has_remedy)
         self._stop_if_amendable(diagnoses)
         for line in loop.advice(diagnoses):
             warn(line)

@@ -1,26 +1,37 @@
-"""Find the last release of a package that has the names which the project uses, by trying it."""
+"""Find older releases that mend a missing name or a failed import, by trying them."""
 
 import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envbuild.core.events import step
 from envbuild.core.report import Check
 from envbuild.init.naming import provider_among
-from envbuild.init.repair.diagnoses import Diagnosis, RemovedName
+from envbuild.init.repair.diagnoses import Diagnosis, LaterDependencies, OlderRelease, RemovedName
 from envbuild.knowledge.catalog.search import known_package
+from envbuild.knowledge.compat.markers import marker_holds
 from envbuild.lock.model import IndexFile
 from envbuild.pipeline.steps.trial import TrialEnvironment
+from envbuild.solve.resolve.dates import release_for_python
 from envbuild.solve.resolve.index_files import IndexFiles
 from envbuild.solve.resolve.releases import releases_in
+from envbuild.solve.resolve.sources import parse_requirements
+from envbuild.source.packaging.wheel_metadata import read_metadata
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store.addresses import index_file
 from envbuild.store.settings import pip_mirrors
 from envbuild.store.uv import file_name
-from envbuild.verify.smoke.results import MissingUse, failed_imports, missing_uses
+from envbuild.verify.smoke.results import (
+    MissingUse,
+    failed_imports,
+    missing_uses,
+    modules_in_tracebacks,
+)
 
 # Each try downloads a wheel and imports the project.
 _MOST_TRIES = 5
@@ -49,6 +60,82 @@ def diagnose_removed_names(
         if release:
             diagnoses.append(RemovedName(package, use.name, place, release))
     return diagnoses
+
+
+def diagnose_later_dependencies(
+    trial: TrialEnvironment,
+    checks: Sequence[Check],
+    has_remedy: Callable[[Sequence[Diagnosis]], bool],
+) -> list[Diagnosis]:
+    """Return a package whose failed import is mended if its needs go back to its own day."""
+    wheels = {wheel.name: wheel for wheel in trial.build.lock.wheels if _may_be_bounded(wheel)}
+    suspects = []
+    for module in modules_in_tracebacks(checks):
+        package = provider_among(module, wheels)
+        if package and package not in suspects:
+            suspects.append(package)
+    if not suspects:
+        return []
+
+    index = IndexFiles("pypi", pip_mirrors(), trial.build.downloader)
+    needs = _needs_of_wheels(trial)
+    for package in suspects[:_MOST_TRIES]:
+        older = {}
+        for release in _needs_on_its_day(trial, index, package, wheels, needs):
+            if not has_remedy([LaterDependencies(package, (release,))]):
+                continue
+            if wheel := _download_wheel(trial, index, release.package, release.version):
+                older[release] = wheel
+        if not older:
+            continue
+        with step(f"try {package} with the releases of its day"):
+            after = _try_with(trial, *older.values())
+        if failed_imports(after) < failed_imports(checks):
+            return [LaterDependencies(package, tuple(older))]
+    return []
+
+
+def _needs_of_wheels(trial: TrialEnvironment) -> dict[str, list[Requirement]]:
+    """Read what each locked wheel requires. The trial has downloaded them all."""
+    lock = trial.build.lock
+    needs = {}
+    for wheel in lock.wheels:
+        metadata = read_metadata(trial.build.downloader.fetch(index_file(wheel, lock.python)))
+        requirements = parse_requirements(metadata.requires)
+        needs[wheel.name] = [need for need in requirements if marker_holds(need, lock.python)]
+    return needs
+
+
+def _needs_on_its_day(
+    trial: TrialEnvironment,
+    index: IndexFiles,
+    package: str,
+    wheels: Mapping[str, IndexFile],
+    needs: Mapping[str, list[Requirement]],
+) -> list[OlderRelease]:
+    """Return each need that was older on the day of a package's release than it is in the lock."""
+    lock = trial.build.lock
+    day = ""
+    for own in releases_in(index.listing(package), lock.python, lock.glibc):
+        if own.version == Version(wheels[package].version):
+            day = own.day
+    older = []
+    for name in sorted({need.name for need in needs[package]} & wheels.keys()):
+        releases = releases_in(index.listing(name), lock.python, lock.glibc)
+        release = release_for_python(day, lock.python, releases, _allowed_by_all(name, needs))
+        if release and release.version < Version(wheels[name].version):
+            older.append(OlderRelease(name, str(release.version)))
+    return older
+
+
+def _allowed_by_all(name: str, needs: Mapping[str, list[Requirement]]) -> SpecifierSet:
+    """Return the versions of a package that every wheel accepts, so that a bound still locks."""
+    allowed = SpecifierSet()
+    for requirements in needs.values():
+        for requirement in requirements:
+            if requirement.name == name:
+                allowed &= requirement.specifier
+    return allowed
 
 
 def _may_be_bounded(wheel: IndexFile) -> bool:
@@ -94,9 +181,10 @@ def _download_wheel(
     return None
 
 
-def _try_with(trial: TrialEnvironment, wheel: Path) -> tuple[Check, ...]:
-    """Run the probe with a wheel's files in front of the installed release."""
+def _try_with(trial: TrialEnvironment, *wheels: Path) -> tuple[Check, ...]:
+    """Run the probe with the files of these wheels in front of the installed releases."""
     folder = Path(tempfile.mkdtemp(dir=trial.work))
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(folder)
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder)
     return trial.run_probe(first_on_path=folder)

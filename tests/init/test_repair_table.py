@@ -4,11 +4,13 @@ import pytest
 
 from envbuild.init.recipe_file import RecipeFile, sealed
 from envbuild.init.repair.diagnoses import (
+    LaterDependencies,
     MissingDownload,
     MissingHeaders,
     MissingModule,
     MissingModules,
     MissingProgram,
+    OlderRelease,
     RemovedName,
     UnmetRequirement,
     UnmetRequirements,
@@ -63,6 +65,12 @@ def test_known_modules_get_their_packages(repaired):
     recipe = repaired(missing("yaml", "torchvision", "pkg_resources"))
     requirements = [entries[0].requirement for entries in recipe.dependencies.values()]
     assert sorted(requirements) == ["pyyaml", "setuptools<81", "torchvision"]
+
+
+def test_the_modules_that_torchs_own_logger_imports_get_their_packages(repaired):
+    script = "from torch.utils import tensorboard"
+    recipe = repaired(missing("tensorboard", "packaging"), files={"train.py": script})
+    assert sorted(recipe.dependencies) == ["packaging", "tensorboard"]
 
 
 def test_a_package_that_was_dropped_or_that_no_main_script_needs_is_not_added(repaired):
@@ -159,6 +167,15 @@ def test_a_download_becomes_an_asset_if_it_has_a_place_and_answers(repaired, mir
 def test_a_package_that_lost_a_name_is_bounded_unless_it_is_pinned(repaired, entry, specifier):
     recipe = repaired(RemovedName("meshes", "meshes.load", "train.py:1", "1.4"), recipe=entry)
     assert recipe.dependencies["meshes"][0].specifier == specifier
+
+
+def test_a_packages_needs_go_back_together_unless_they_are_pinned(repaired):
+    releases = tuple(OlderRelease(name, "1") for name in ("fonts", "plots", "wire"))
+    recipe = repaired(
+        LaterDependencies("board", releases), recipe="pip:\n  - fonts\n  - plots==2\n"
+    )
+    requirements = [entries[0].requirement for entries in recipe.dependencies.values()]
+    assert requirements == ["fonts<=1", "plots==2", "wire<=1"]
 
 
 def test_a_whole_list_is_replaced_or_appended(tmp_path):

@@ -40,10 +40,11 @@ def offer(mirror, monkeypatch, tmp_path_factory):
     """Put a wheel on an index beside the real one."""
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{mirror.url}/simple")
 
-    def publish(name, version, files):
-        wheel = write_wheel(tmp_path_factory.mktemp("wheel"), name, version, files)
+    def publish(name, version, files, day=None, needs=()):
+        wheel = write_wheel(tmp_path_factory.mktemp("wheel"), name, version, files, needs)
         page = f"/simple/{name.replace('_', '-')}/"
-        link = f'<a href="/{wheel.name}">{wheel.name}</a>'.encode()
+        time = f' data-upload-time="{day}T12:00:00Z"' if day else ""
+        link = f'<a href="/{wheel.name}"{time}>{wheel.name}</a>'.encode()
         mirror.files[page] = mirror.files.get(page, b"") + link
         mirror.files[f"/{wheel.name}"] = wheel.read_bytes()
 
@@ -96,6 +97,15 @@ def test_an_unknown_import_becomes_the_package_of_its_name(lab):
 
 
 @pytest.mark.full
+def test_the_recipes_own_scripts_decide_the_verdict(lab):
+    guard = "\nif __name__ == '__main__':\n    pass"
+    files = {"train.py": f"import envbuild_lacks_this{guard}", "new/fit.py": "import json"}
+    lab.write(files, project=".", scripts=["new/fit.py"])
+    report = lab.make(*CHEAP)
+    assert report["status"] == statuses(report)["project new/fit.py"] == "passed"
+
+
+@pytest.mark.full
 def test_a_header_and_a_requirement_that_only_the_build_shows_are_added(lab):
     # This requirement is there only while a wheel is built.
     needs = ", install_requires=['six'] * ('bdist_wheel' in __import__('sys').argv)"
@@ -117,6 +127,25 @@ def test_a_package_is_bounded_to_its_last_release_with_the_name(lab, offer):
     assert settings(lab).dependencies["own-meshes"][0].specifier == "<=1.1"
     missing = [one["subject"] for one in report["findings"] if one["code"] == "name-missing"]
     assert missing == ["math.gone"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_mended", [True, False], ids=["mended", "broken anyway"])
+def test_a_failed_import_moves_a_packages_needs_back_to_its_day(lab, offer, is_mended):
+    board = "import own_wire, own_fonts\n" + ("own_wire.pack" if is_mended else "own_wire.never")
+    files = {"own_board/__init__.py": "", "own_board/writer.py": board}
+    offer("own_board", "1", files, "2021-07-01", ["own-wire", "own-fonts"])
+    offer("own_plots", "1", {"own_plots.py": ""}, "2023-07-01", ["own-fonts>=2"])
+    for version, day, text in (("1", "2021-06-01", "pack = 1"), ("2", "2023-06-01", "")):
+        offer("own_wire", version, {"own_wire.py": text}, day)
+        offer("own_fonts", version, {"own_fonts.py": ""}, day)
+    # What the authors list is of the recipe's day, and not of the pin's.
+    initialise(lab, {"train.py": "import own_board.writer"}, "own-board==1\nown-wire\nown-plots")
+    report = lab.make(*CHEAP, expect=0 if is_mended else 1)
+    assert statuses(report)["project train.py"] == ("passed" if is_mended else "failed")
+    dependencies = settings(lab).dependencies
+    assert dependencies["own-wire"][0].specifier == ("<=1" if is_mended else "")
+    assert "own-fonts" not in dependencies
 
 
 @pytest.mark.full

@@ -39,11 +39,12 @@ sys.meta_path.append(_Absent())
 BUILDS = {"cpu": ("2.3.1", None), "cu121": ("2.1.2", "12.1"), "cu113": ("1.12.0", "11.3")}
 
 
-def write_wheel(folder, name, version, files):
+def write_wheel(folder, name, version, files, needs=()):
     """Stored and dated 1980, so that a lock can hold its hash."""
     info = f"{name}-{version}.dist-info"
+    requires = "".join(f"Requires-Dist: {need}\n" for need in needs)
     files = files | {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     record = ""

@@ -171,6 +171,22 @@ class RemovedName:
     last_release: str
 
 
+class OlderRelease(NamedTuple):
+    """A release that is older than the locked one."""
+
+    package: str
+    version: str
+
+
+@dataclass(frozen=True)
+class LaterDependencies:
+    """An import fails inside a package, because what the package needs is younger than it."""
+
+    package: str
+    # The releases of that package's own day. They have been tried together.
+    releases: tuple[OlderRelease, ...]
+
+
 Diagnosis: TypeAlias = (
     NetworkFailure
     | VersionConflict
@@ -186,4 +202,5 @@ Diagnosis: TypeAlias = (
     | MissingProgram
     | MissingDownload
     | RemovedName
+    | LaterDependencies
 )

@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 
 from envbuild.init.recipe_file import EntryKey, RecipeFile, asset_name, gap_name_of
 from envbuild.init.repair import additions
-from envbuild.init.repair.amendments import AddHeaders, Drop, Keep, Loosen, Remedy
+from envbuild.init.repair.amendments import AddHeaders, Amendment, Drop, Keep, Loosen, Remedy
 from envbuild.init.repair.diagnoses import (
     BuildFailure,
     ConflictingPackage,
     DeadAsset,
     Diagnosis,
     FailedImports,
+    LaterDependencies,
     MissingDownload,
     MissingHeaders,
     MissingLibraries,
@@ -140,18 +141,33 @@ def _add_headers(missing: MissingHeaders, recipe: RecipeUnderRepair) -> list[Rem
     return [Remedy((AddHeaders(key, missing.conda_package, comment),))]
 
 
-def _bound_package(removed: RemovedName, recipe: RecipeUnderRepair) -> list[Remedy]:
-    """Hold a package to its last release with a name, unless the recipe chooses its version."""
-    requirement = f"{removed.package}<={removed.last_release}"
-    why = f"{removed.needed_by} uses {removed.name}, which later releases lack"
-    entries = recipe.settings.dependencies.get(removed.package)
+def _upper_bound(
+    package: str, last_release: str, why: str, recipe: RecipeUnderRepair
+) -> list[Amendment]:
+    """Bound a package, unless the recipe chooses its version."""
+    entries = recipe.settings.dependencies.get(package)
     if not entries or not recipe.file.is_unedited():
-        return [Remedy((additions.pip_entry(removed.package, requirement, why),))]
-    key = recipe.file.key_of_package(removed.package)
+        return [additions.pip_entry(package, f"{package}<={last_release}", why)]
+    key = recipe.file.key_of_package(package)
     if key is None or key.section != "pip" or entries[0].specifier:
         return []
-    bounded = replace(entries[0], specifier=f"<={removed.last_release}")
-    return [Remedy((_loosen(recipe.file, key, bounded.requirement, why),))]
+    bounded = replace(entries[0], specifier=f"<={last_release}")
+    return [_loosen(recipe.file, key, bounded.requirement, why)]
+
+
+def _bound_package(removed: RemovedName, recipe: RecipeUnderRepair) -> list[Remedy]:
+    """Hold a package to its last release with a name."""
+    why = f"{removed.needed_by} uses {removed.name}, which later releases lack"
+    return [Remedy(tuple(_upper_bound(removed.package, removed.last_release, why, recipe)))]
+
+
+def _move_dependencies_back(later: LaterDependencies, recipe: RecipeUnderRepair) -> list[Remedy]:
+    """Hold what a package needs to the releases of that package's day."""
+    why = f"{later.package} imports only with the releases of its own day"
+    amendments = []
+    for release in later.releases:
+        amendments += _upper_bound(release.package, release.version, why, recipe)
+    return [Remedy(tuple(amendments))]
 
 
 _Row: TypeAlias = Callable[[Any, RecipeUnderRepair], list[Remedy]]
@@ -165,6 +181,7 @@ _ADDING_ROWS: Mapping[type[Diagnosis], _Row] = {
     MissingSearchPath: additions.add_search_path,
     MissingDownload: additions.add_asset,
     RemovedName: _bound_package,
+    LaterDependencies: _move_dependencies_back,
 }
 TABLE: Mapping[type[Diagnosis], _Row] = {
     VersionConflict: _loosen_or_drop,

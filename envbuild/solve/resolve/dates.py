@@ -54,6 +54,21 @@ def release_of(
     return usable[0] if usable and existed else None
 
 
+def release_for_python(
+    day: str, python: str, releases: Sequence[IndexRelease], allowed: SpecifierSet
+) -> IndexRelease | None:
+    """Return the release of that day, or a later one of its series if Python is newer.
+
+    An old pin's day may be before the recipe's Python. A later release with the same major
+    version is the likeliest to work with both.
+    """
+    release = release_of(day, releases, allowed)
+    if release and day < _first_day(python):
+        series = [other for other in releases if other.version.major == release.version.major]
+        return release_of(_first_day(python), series, allowed) or release
+    return release
+
+
 def _is_pin(specifiers: SpecifierSet) -> bool:
     return any(one.operator in ("==", "===") and "*" not in one.version for one in specifiers)
 
@@ -117,8 +132,8 @@ class Dates:
     def __init__(
         self, day: str, python: str, releases: Callable[[str], list[IndexRelease]]
     ) -> None:
-        self._first_day = _first_day(python)
-        self._day = max(day, self._first_day)
+        self._python = python
+        self._day = max(day, _first_day(python))
         self._releases = releases
         self._has_warned = False
 
@@ -175,24 +190,10 @@ class Dates:
         names = sorted(days.keys() - {*_UNDATED})
         preferred = {}
         for name, releases in zip(names, run_all(self._releases, names, PARALLEL), strict=True):
-            if release := self._release_for(days[name], releases, allowed.get(name)):
+            specifier = allowed.get(name, SpecifierSet())
+            if release := release_for_python(days[name], self._python, releases, specifier):
                 preferred[name] = str(release.version)
         return preferred
-
-    def _release_for(
-        self, day: str, releases: Sequence[IndexRelease], allowed: SpecifierSet | None
-    ) -> IndexRelease | None:
-        """Return the release of that day, or a later one of its series if Python is newer.
-
-        An old pin's day may be before the recipe's Python. A later release with the same major
-        version is the likeliest to work with both.
-        """
-        allowed = allowed or SpecifierSet()
-        release = release_of(day, releases, allowed)
-        if release and day < self._first_day:
-            series = [other for other in releases if other.version.major == release.version.major]
-            return release_of(self._first_day, series, allowed) or release
-        return release
 
     def _warn_of_undated(self, names: Iterable[str]) -> None:
         undated = []

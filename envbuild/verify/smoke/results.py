@@ -1,5 +1,6 @@
 """Read typed facts out of the smoke test's checks, so that no caller matches a reason's wording."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _ERRORS_OF_CODE = {
     "SyntaxError",
     "TypeError",
 }
+_INSTALLED_FRAME = re.compile(r'File "[^"\n]*/site-packages/(\w+)')
 
 
 class ImportFailure(NamedTuple):
@@ -84,6 +86,25 @@ def missing_uses(checks: Iterable[Check]) -> list[MissingUse]:
     for check in checks:
         uses += [MissingUse(**fields) for fields in check.data.get("names", ())]
     return uses
+
+
+def modules_in_tracebacks(checks: Iterable[Check]) -> list[str]:
+    """Return the installed top modules that failed imports ran through, the innermost first.
+
+    An import that only misses a whole package is left out, since no version is at fault there.
+    """
+    failures = []
+    for check in checks:
+        if failure := import_failure(check):
+            failures.append((failure.missing_module, check.data.get("output", "")))
+        for problem in check.data.get("problems", ()):
+            if problem["status"] == "failed":
+                failures.append((problem["missing"], problem["output"]))
+    modules: list[str] = []
+    for missing, traceback in failures:
+        if not missing or "." in missing:
+            modules += reversed(_INSTALLED_FRAME.findall(traceback))
+    return list(dict.fromkeys(modules))
 
 
 def failed_imports(checks: Iterable[Check]) -> set[tuple[str, int]]:
