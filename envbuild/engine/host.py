@@ -2,19 +2,17 @@
 
 import os
 import subprocess
-import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from envbuild.core.parallel import cores, run_all
-from envbuild.core.tars import extract_tar
 from envbuild.engine.access import Command, Launch, gpu_devices, python_paths, system_paths
 from envbuild.engine.confinement import find_confinement, may_run_foreign_code
 from envbuild.engine.gpus import chosen_gpus
-from envbuild.engine.image import Image, Layer
+from envbuild.engine.image import Image
 from envbuild.engine.protocol import EngineName, SharedFolders
 from envbuild.engine.sandbox import PREFIX
+from envbuild.engine.unpacking import unpack_layers
 from envbuild.engine.watchdog import TIMED_OUT, RunningCommands, watched
 
 # The exit code that a shell gives a command which got SIGKILL.
@@ -162,12 +160,7 @@ class HostEngine:
 
     def open_layers(self, image: Image, shared: SharedFolders, scratch: Path) -> HostSandbox:
         """Unpack the layers into `scratch`, and return a sandbox of the environment there."""
-
-        def unpack(layer: Layer) -> None:
-            with tarfile.open(layer.path) as tar:
-                extract_tar(tar, scratch, any_links=True)
-
-        run_all(unpack, image.layers[1:], cores())  # this machine stands in for the base
+        unpack_layers(image.layers[1:], scratch)  # this machine stands in for the base
         return HostSandbox(
             scratch / PREFIX[1:], writable=[*shared.writable], read_only=[*shared.read_only]
         )

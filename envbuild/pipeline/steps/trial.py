@@ -7,24 +7,22 @@ the real build needs anyway, and runs the probe there in the host's sandbox.
 import os
 import re
 import shutil
-import tarfile
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild import __version__
 from envbuild.core.files import remove_tree
-from envbuild.core.parallel import cores, run_all
 from envbuild.core.report import Check
-from envbuild.core.tars import extract_tar
 from envbuild.engine.confinement import find_confinement
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import SharedFolders
 from envbuild.engine.sandbox import PREFIX, Sandbox
+from envbuild.engine.unpacking import unpack_layers
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.environment import Uncompiled
 from envbuild.ship.image.assemble import variables
@@ -112,7 +110,7 @@ class ImportTrial:
             if find_confinement() or not build.engine.holds_images:
                 root = scratch / "root"
                 shutil.copytree(self._unpacked(core), root, symlinks=True, copy_function=os.link)
-                _unpack(others, root)
+                unpack_layers(others, root)
                 sandbox = HostSandbox(root / PREFIX[1:], read_only=[project])
             else:  # only Docker can confine the project's code here
                 layers = (maker.base(), *core, *maker.apt(), *others)
@@ -128,17 +126,9 @@ class ImportTrial:
             self.close()
             cache = self._cleanup.enter_context(open_cache())
             self._core = self._cleanup.enter_context(cache.scratch("trial-core"))
-            _unpack(core, self._core)
+            unpack_layers(core, self._core)
             self._core_layers = core
         return self._core
-
-
-def _unpack(layers: Sequence[Layer], folder: Path) -> None:
-    def unpack(layer: Layer) -> None:
-        with tarfile.open(layer.path) as tar:
-            extract_tar(tar, folder, any_links=True)
-
-    run_all(unpack, layers, cores())
 
 
 def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:
