@@ -73,15 +73,15 @@ def test_the_least_is_loosened_or_left_out_and_the_recipe_says_why(paper, mirror
     for said in (
         "left absent out: there is no such package",
         "left viewer out: it conflicts with einops==1",
-        "changed plots==1 to plots: it conflicts with einops==1",
-        "changed masks==1 to masks==2: no earlier release has a wheel for Python 3.9",
+        "plots==1 became plots: it conflicts with einops==1",
+        "masks==1 became masks==2: no earlier release has a wheel for Python 3.9",
     ):
         assert said in recipe.read_text() and said in shown
     assert "# requirements.txt:4 (optional); left viewer out" in recipe.read_text()
     assert envbuild_json("check", recipe)["environments"][0]["locked"]
     recorded = load_cells(str(recipe))[0].recipe
     assert sorted(gap.name for gap in recorded.gaps) == ["absent", "viewer"]
-    assert sum("changed " in departure.what for departure in recorded.departures) == 2
+    assert sum(" became " in departure.what for departure in recorded.departures) == 2
 
 
 def test_a_login_page_never_edits_the_recipe(paper, mirror):

@@ -34,7 +34,7 @@ _SEE_GAPS = "left out, see `gaps`"
 
 
 def _loosen(file: RecipeFile, key: EntryKey, requirement: str, why: str) -> Loosen:
-    comment = f"changed {file.requirement_of(key)} to {requirement}: {why}"
+    comment = f"{file.requirement_of(key)} became {requirement}: {why}"
     return Loosen(key, requirement, comment, f"{file.location_of(key)}: {comment}")
 
 
