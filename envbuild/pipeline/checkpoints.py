@@ -1,12 +1,13 @@
-"""The two places where a build stops early, if the recipe is to be amended or cannot pass."""
+"""The places where a build stops early, if the recipe is to be amended or cannot pass."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from envbuild.build.install.environment import Environment
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, step, warn
 from envbuild.core.report import Check, Finding
@@ -22,6 +23,7 @@ from envbuild.pipeline.repair import Amendable, RepairLoop
 from envbuild.pipeline.steps.environment import Uncompiled
 from envbuild.pipeline.steps.trial import ImportTrial, TrialEnvironment, names_still_to_come
 from envbuild.pipeline.steps.up_to_date import Made
+from envbuild.ship.image.layers import LayerMaker
 from envbuild.verify.smoke.results import missing_modules, missing_uses, modules_in_tracebacks
 
 
@@ -68,19 +70,43 @@ class Checkpoints:
         """Stop before the outputs are written, if a built wheel's requirement is to be added."""
         self._stop_if_amendable(diagnose_requirements(findings))
 
+    def after_testing(
+        self, build: Build, environment: Environment, checks: Sequence[Check]
+    ) -> None:
+        """Try other releases for an import that the first trial could not follow to its end.
+
+        That trial lacked the built packages, and so stopped at the first of them.
+        """
+        project = build.target.project
+        if not (project and environment.built and self.loop and modules_in_tracebacks(checks)):
+            return
+        layers = LayerMaker(
+            build.cache, environment.lock, environment.paths, environment.micromamba
+        )
+        uncompiled = Uncompiled(build, layers, will_compile=False)
+        if not (build.engine.may_run_foreign_code() and self.trial.has_room(uncompiled)):
+            return
+        with closing(self.trial), self.trial.open(uncompiled, project, environment.built) as trial:
+            with step("try the imports"):
+                in_trial = trial.run_probe()
+            self._bound_packages(trial, in_trial)
+
     def _bound_packages(self, environment: TrialEnvironment, checks: Sequence[Check]) -> None:
         """Stop if a package is to be bounded. The owner of an edited recipe is told the bound."""
         loop = self.loop
         if loop is None or not (missing_uses(checks) or modules_in_tracebacks(checks)):
             return
-        from envbuild.pipeline import older_releases
+        from envbuild.pipeline import other_releases
 
         def has_remedy(found: Sequence[Diagnosis]) -> bool:
             return loop.can_amend(found) or bool(loop.advice(found))
 
-        diagnoses = older_releases.diagnose_later_dependencies(environment, checks, has_remedy)
+        diagnoses = other_releases.diagnose_later_dependencies(environment, checks, has_remedy)
         self._stop_if_amendable(diagnoses)
-        diagnoses += older_releases.diagnose_removed_names(environment, checks, has_remedy)
+        self._stop_if_amendable(
+            other_releases.diagnose_outdated_pins(environment, checks, has_remedy)
+        )
+        diagnoses += other_releases.diagnose_removed_names(environment, checks, has_remedy)
         self._stop_if_amendable(diagnoses)
         for line in loop.advice(diagnoses):
             warn(line)

@@ -25,11 +25,15 @@ from envbuild.verify.smoke.project import name_findings, optional_findings
 
 
 class EarlyStops(Protocol):
-    """The caller looks at a build at these two places, and raises if it should not go on."""
+    """The caller looks at a build at these places, and raises if it should not go on."""
 
     def before_compiling(self, uncompiled: Uncompiled) -> None: ...
 
     def after_compiling(self, findings: Sequence[Finding]) -> None: ...
+
+    def after_testing(
+        self, build: Build, environment: Environment, checks: Sequence[Check]
+    ) -> None: ...
 
 
 def run_steps(
@@ -52,6 +56,7 @@ def run_steps(
         tested = _TestedOutputs()
         if not audit.failed:
             tested = _write_and_test(build, environment, image, draft, unusable_gpu)
+            checkpoints.after_testing(build, environment, tested.checks)
         all_findings = [
             *findings,
             *build_findings,

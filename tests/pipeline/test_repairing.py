@@ -185,3 +185,29 @@ if __name__ == "__main__":
     assert lab.make(*CHEAP, "--", "python", "train.py")["status"] == "passed"
     assert "six" in settings(lab).dependencies
     assert [asset.name for asset in settings(lab).assets] == ["weights.bin"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_mended", [True, False], ids=["mended", "broken anyway"])
+def test_a_pin_that_is_too_old_for_a_package_that_needs_it_is_raised(lab, offer, is_mended):
+    solver = f"import own_units\nfrom own_hints import {'Self' if is_mended else 'Never'}"
+    offer("own_solver", "9", {"own_solver.py": solver}, needs=["own-hints<3", "own-units"])
+    for version, text in (("1", ""), ("2", "Self = 1"), ("3", "Self = Never = 1")):
+        offer("own_hints", version, {"own_hints.py": text})
+        offer("own_units", version, {"own_units.py": ""})
+    initialise(lab, {"train.py": "import own_solver"}, "own-solver\nown-units==1\nown-hints==1")
+    lab("make", *CHEAP, expect=0 if is_mended else 1)
+    dependencies = settings(lab).dependencies
+    assert dependencies["own-hints"][0].specifier == ("==2" if is_mended else "==1")
+    assert dependencies["own-units"][0].specifier == "==1"
+
+
+@pytest.mark.full
+def test_a_pin_that_fails_only_behind_a_built_package_moves_to_its_next_series(lab, offer):
+    for version, text in (("1.2", "raise ValueError"), ("1.3", ""), ("1.3.1", ""), ("2", "")):
+        offer("own_config", version, {"own_config.py": f"import grammar\n{text}"})
+    setup = setup_script("name='grammar', version='1', py_modules=['grammar']")
+    files = {"train.py": "import own_config", "parser/setup.py": setup, "parser/grammar.py": ""}
+    initialise(lab, files, "own-config==1.2\n./parser")
+    assert lab.make(*CHEAP)["status"] == "passed"
+    assert settings(lab).dependencies["own-config"][0].specifier == "==1.3.1"

@@ -187,6 +187,16 @@ class LaterDependencies:
     releases: tuple[OlderRelease, ...]
 
 
+@dataclass(frozen=True)
+class OutdatedPin:
+    """An import fails inside a package, because the recipe pins it, or what it needs, too low."""
+
+    package: str
+    failing_package: str
+    # A later release that every package accepts. It has been tried.
+    working_release: str
+
+
 Diagnosis: TypeAlias = (
     NetworkFailure
     | VersionConflict
@@ -203,4 +213,5 @@ Diagnosis: TypeAlias = (
     | MissingDownload
     | RemovedName
     | LaterDependencies
+    | OutdatedPin
 )

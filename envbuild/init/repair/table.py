@@ -22,6 +22,7 @@ from envbuild.init.repair.diagnoses import (
     MissingProgram,
     MissingSearchPath,
     NetworkFailure,
+    OutdatedPin,
     PinsWithoutWheels,
     RemovedName,
     UnmetRequirements,
@@ -170,6 +171,19 @@ def _move_dependencies_back(later: LaterDependencies, recipe: RecipeUnderRepair)
     return [Remedy(tuple(amendments))]
 
 
+def _raise_pin(outdated: OutdatedPin, recipe: RecipeUnderRepair) -> list[Remedy]:
+    """Move a pin up to a release with which a failed import works."""
+    entries = recipe.settings.dependencies.get(outdated.package)
+    key = recipe.file.key_of_package(outdated.package)
+    if not entries or key is None or key.section != "pip":
+        return []
+    if not entries[0].specifier or recipe.has_hashes(outdated.package):
+        return []
+    raised = replace(entries[0], specifier=f"=={outdated.working_release}")
+    why = f"{outdated.failing_package} does not import with the older release"
+    return [Remedy((_loosen(recipe.file, key, raised.requirement, why),))]
+
+
 _Row: TypeAlias = Callable[[Any, RecipeUnderRepair], list[Remedy]]
 
 # These rows only add lines, so they can also advise the owner of an edited recipe.
@@ -186,6 +200,7 @@ _ADDING_ROWS: Mapping[type[Diagnosis], _Row] = {
 TABLE: Mapping[type[Diagnosis], _Row] = {
     VersionConflict: _loosen_or_drop,
     PinsWithoutWheels: _move_to_wheels,
+    OutdatedPin: _raise_pin,
     DeadAsset: _drop_asset,
     MissingHeaders: _add_headers,
     BuildFailure: _drop_unbuildable,

@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import SharedFolders
 from envbuild.engine.sandbox import PREFIX, Sandbox
 from envbuild.engine.unpacking import unpack_layers
+from envbuild.lock.model import File
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.environment import Uncompiled
 from envbuild.ship.image.assemble import variables
@@ -99,10 +100,13 @@ class ImportTrial:
         return free > 2 * sum(layer.size for layer in to_unpack)
 
     @contextmanager
-    def open(self, uncompiled: Uncompiled, project: Path) -> Iterator[TrialEnvironment]:
-        """Yield the environment of the ready-made packages."""
+    def open(
+        self, uncompiled: Uncompiled, project: Path, built: Sequence[File] = ()
+    ) -> Iterator[TrialEnvironment]:
+        """Yield the environment of the ready-made packages, and of the `built` wheels."""
         build, maker = uncompiled.build, uncompiled.layers
-        core, others = maker.packages(core=True), maker.packages(core=False)
+        core = maker.packages(core=True)
+        others = [*maker.packages(core=False), *maker.built(built)]
         with build.cache.scratch("trial") as scratch:
             work = scratch / "work"
             work.mkdir()

@@ -1,8 +1,9 @@
-"""Find older releases that mend a missing name or a failed import, by trying them."""
+"""Find other releases that mend a missing name or a failed import, by trying them."""
 
 import tempfile
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -12,7 +13,13 @@ from packaging.version import Version
 from envbuild.core.events import step
 from envbuild.core.report import Check
 from envbuild.init.naming import provider_among
-from envbuild.init.repair.diagnoses import Diagnosis, LaterDependencies, OlderRelease, RemovedName
+from envbuild.init.repair.diagnoses import (
+    Diagnosis,
+    LaterDependencies,
+    OlderRelease,
+    OutdatedPin,
+    RemovedName,
+)
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.markers import marker_holds
 from envbuild.lock.model import IndexFile
@@ -93,6 +100,65 @@ def diagnose_later_dependencies(
         if failed_imports(after) < failed_imports(checks):
             return [LaterDependencies(package, tuple(older))]
     return []
+
+
+def diagnose_outdated_pins(
+    trial: TrialEnvironment,
+    checks: Sequence[Check],
+    has_remedy: Callable[[Sequence[Diagnosis]], bool],
+) -> list[Diagnosis]:
+    """Return a pin whose later release mends a failed import, of itself or of what needs it.
+
+    A moved torch states no bound on some of its needs, and a pin may be older than the Python.
+    """
+    wheels = {wheel.name: wheel for wheel in trial.build.lock.wheels}
+    needs = _needs_of_wheels(trial)
+    suspects: dict[str, OutdatedPin] = {}
+    for module in modules_in_tracebacks(checks):
+        failing = provider_among(module, wheels)
+        if not failing:
+            continue
+        for name in (failing, *(need.name for need in needs[failing])):
+            if name in wheels:
+                pin = OutdatedPin(name, failing, wheels[name].version)
+                if has_remedy([pin]):
+                    suspects.setdefault(name, pin)
+
+    index = IndexFiles("pypi", pip_mirrors(), trial.build.downloader)
+    for pin in list(suspects.values())[:_MOST_TRIES]:
+        allowed = _allowed_by_all(pin.package, needs)
+        for version in _later_releases(trial, index, wheels[pin.package], allowed):
+            wheel = _download_wheel(trial, index, pin.package, version)
+            if wheel is None:
+                continue
+            with step(f"try {pin.package} {version}"):
+                after = _try_with(trial, wheel)
+            if _mends_an_import(checks, after):
+                return [replace(pin, working_release=version)]
+    return []
+
+
+def _later_releases(
+    trial: TrialEnvironment, index: IndexFiles, locked: IndexFile, allowed: SpecifierSet
+) -> list[str]:
+    """Return the last release of the nearest later series, which departs least, and the newest."""
+    lock = trial.build.lock
+    last_of_series = {}
+    for release in releases_in(index.listing(locked.name), lock.python, lock.glibc):
+        is_later = release.version > Version(locked.version)
+        if is_later and release.is_offered and allowed.contains(release.version, prereleases=False):
+            last_of_series[release.version.release[:2]] = str(release.version)
+    versions = list(last_of_series.values())
+    return list(dict.fromkeys(versions[:1] + versions[-1:]))
+
+
+def _mends_an_import(before: Sequence[Check], after: Sequence[Check]) -> bool:
+    """Return whether an import works now, and none that worked has begun to fail.
+
+    While `import torch` fails, the project's imports are not tried, so they may fail only now.
+    """
+    tried = {check.name for check in before if check.status != "skipped"}
+    return failed_imports(check for check in after if check.name in tried) < failed_imports(before)
 
 
 def _needs_of_wheels(trial: TrialEnvironment) -> dict[str, list[Requirement]]:
