@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -211,3 +212,18 @@ def test_a_pin_that_fails_only_behind_a_built_package_moves_to_its_next_series(l
     initialise(lab, files, "own-config==1.2\n./parser")
     assert lab.make(*CHEAP)["status"] == "passed"
     assert settings(lab).dependencies["own-config"][0].specifier == "==1.3.1"
+
+
+def test_a_missing_module_is_told_apart_from_those_of_several_archives(lab):
+    packages = {}
+    for name in ("first", "second"):
+        files = {f"{name}/setup.py": setup_script(f"name='{name}'"), f"{name}/{name}_own.py": ""}
+        folder = write_files(lab.folder / "archives", files)
+        packages[name] = shutil.make_archive(folder / name, "gztar", folder, name)
+        shutil.rmtree(folder / name)
+    script = "import first_own, second_own\nimport envbuild_lacks_this"
+    packages["near"] = "./near_op"  # only a compile is worth a trial
+    lab.write({"train.py": script, **extension(lab)}, project=".", packages=packages)
+    stopped = lab("make", *CHEAP, expect=1).stderr
+    assert "needs the module envbuild_lacks_this" in stopped
+    assert "first_own" not in stopped and "second_own" not in stopped

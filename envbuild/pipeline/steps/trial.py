@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild import __version__
-from envbuild.core.files import remove_tree
 from envbuild.core.report import Check
 from envbuild.engine.confinement import find_confinement
 from envbuild.engine.host import HostSandbox
@@ -147,11 +146,11 @@ def names_still_to_come(build: Build) -> set[str]:
     It has far too many, on purpose: a module that is not among them is certainly missing.
     """
     names = set()
-    with build.cache.scratch("sources") as scratch:
-        for job in build.jobs:
-            names.add(job.name.replace("-", "_"))
-            for module in build.lock.imports.get(job.name, ()):
-                names.update(module.split("."))
+    for job in build.jobs:
+        names.add(job.name.replace("-", "_"))
+        for module in build.lock.imports.get(job.name, ()):
+            names.update(module.split("."))
+        with build.cache.scratch("sources") as scratch:
             names |= _names_in_source(job, scratch / "source")
     return names
 
@@ -167,5 +166,4 @@ def _names_in_source(job: Job, copy: Path) -> set[str]:
         names.add(path.name.partition(".")[0])
         if path.name in _BUILD_SCRIPTS and path.is_file():
             names.update(re.findall(r"\w+", path.read_text(errors="replace")))
-    remove_tree(copy)
     return names

@@ -21,6 +21,8 @@ _README = re.compile(r"readme(\.(md|rst|txt))?", re.IGNORECASE)
 _STARTS_SCRIPT = re.compile(r"(python[\d.]*|torchrun|accelerate launch|bash|sh) ")
 _OPTIONAL_PART = re.compile(r"(?<!\S)\[[^\]]*\](?!\S)")
 _PLACEHOLDER = re.compile(r"<[^<>]+>|\$?\{[^{}]*\}|\$\([^()]*\)|\$\w+")
+# As in `<small | large>`.
+_CHOICES = re.compile(r"[<{] *(?P<first>[\w.-]+)( *\| *[\w.-]+)+ *[>}]")
 _PROCESS_COUNT = re.compile(r"(--(?:nproc[-_]per[-_]node|num[-_]processes)[ =])\S+")
 _SHELL_OPERATOR = re.compile(r"\d?[>|&].*")
 
@@ -74,7 +76,8 @@ def _commands_in_readmes(project: Path, main_scripts: Sequence[str]) -> Iterator
 
 def _runnable_words(command: ShellCommand) -> list[str]:
     """Split a command, with one process, a dummy for each placeholder, and no redirection."""
-    line = _PLACEHOLDER.sub(_DUMMY, _OPTIONAL_PART.sub(_without_options, command.text))
+    line = _OPTIONAL_PART.sub(_without_options, command.text)
+    line = _PLACEHOLDER.sub(_DUMMY, _CHOICES.sub(r"\g<first>", line))
     try:
         words = shlex.split(_PROCESS_COUNT.sub(r"\g<1>1", line))
     except ValueError:  # a quote is not closed

@@ -16,6 +16,7 @@ MAIN = ["test.py", "train.py", "tools/fit.py"]
         ("python train.py \\\n  --a 1 \\\n  --b 2", "python train.py --a 1 --b 2"),
         ("python train.py -s <path to data> -n ${NAME} [--resume x]", "python train.py -s 1 -n 1"),
         ("CUDA_VISIBLE_DEVICES=3 PYTHONPATH=. python train.py", "PYTHONPATH=. python train.py"),
+        ("python train.py -a <small | large> -b {x|y}", "python train.py -a small -b x"),
         ("python train.py > log 2>&1 &", "python train.py"),
         ("torchrun --nproc_per_node=8 train.py", "torchrun --nproc_per_node=1 train.py"),
         ("cd tools\npython fit.py", "cd tools && python fit.py"),
