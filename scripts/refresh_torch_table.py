@@ -1,6 +1,6 @@
 """Rewrite the torch rows of the compatibility tables from the packages themselves.
 
-    python scripts/refresh_torch_table.py pypi [VERSION ...]
+    python scripts/refresh_torch_table.py pypi|pypi-arm [VERSION ...]
 
 It reads a few megabytes of one wheel per release, by HTTP range, from pip's index.
 Review the result as a diff.
@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from email import message_from_bytes
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage
 from envbuild.core.document import Fields, Text, read_document
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import write_whole
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.core.secrets import redact
 from envbuild.core.tables import DATA
 from envbuild.knowledge.compat.versions import admits, numbers
@@ -41,6 +41,7 @@ OLDEST = {"torch": (1, 9), "torchvision": (0, 10), "torchaudio": (0, 9)}
 COMPANIONS = ("torchvision", "torchaudio")
 # What torch._C._cuda_getArchFlags() returns: a C string in libtorch_python.so.
 ARCH_FLAGS = re.compile(rb"sm_\d+a?(?: (?:sm|compute)_\d+[af]?)+(?=\0)")
+SOURCES = {"pypi": Platform.X86_64, "pypi-arm": Platform.AARCH64}
 HEADER = "# Written by scripts/refresh_torch_table.py {}.\nformat: 1\ntorch:\n"
 
 Row = dict[str, Any]
@@ -103,8 +104,8 @@ def span(minors: Iterable[int]) -> str:
 
 
 @cache
-def wheels(project: str) -> dict[str, dict[int | None, str]]:
-    """Addresses of Linux x86-64 wheels by version and by Python's minor; None is any Python."""
+def wheels(project: str, platform: Platform) -> dict[str, dict[int | None, str]]:
+    """Addresses of wheels by version and by Python's minor; None is any Python."""
     mirrors = pip_mirrors()
     index = mirrors.urls[0]
     with http.get(f"{index}/{project}/", mirrors.transport, Accept=ACCEPT_JSON_PREFERRED) as page:
@@ -115,7 +116,7 @@ def wheels(project: str) -> dict[str, dict[int | None, str]]:
     files = [file for release in sorted(releases) for file in with_logins.files_of(release)]
     found: dict[str, dict[int | None, str]] = defaultdict(dict)
     for file in files:
-        if file.is_yanked or not re.search(rf"linux.*_{PLATFORM.machine}\.whl$", file.filename):
+        if file.is_yanked or not re.search(rf"linux.*_{platform.machine}\.whl$", file.filename):
             continue
         _, version, _, tags = parse_wheel_filename(file.filename)
         plain = str(version) == version.base_version
@@ -127,56 +128,64 @@ def wheels(project: str) -> dict[str, dict[int | None, str]]:
 
 
 @cache
-def torch_needed(project: str, version: str) -> str:
+def torch_needed(project: str, version: str, platform: Platform) -> str:
     """The torch that a companion declares. One that declares none goes with its own number."""
-    with open_wheel(next(iter(wheels(project)[version].values()))) as wheel:
+    with open_wheel(next(iter(wheels(project, platform)[version].values()))) as wheel:
         name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
         needs = map(Requirement, message_from_bytes(wheel.read(name)).get_all("Requires-Dist", []))
     pins = (str(need.specifier) for need in needs if need.name == "torch")
     return next(pins, "") or f"=={version}"
 
 
-def companions(torch: str) -> Row:
+def companions(torch: str, platform: Platform) -> Row:
     """Newest first. A companion that is not pinned to one torch serves every later one."""
     offers: Row = {}
     for project in COMPANIONS:
-        for version in sorted(wheels(project), key=numbers, reverse=True):
-            if admits(torch_needed(project, version), torch):
-                minors = wheels(project)[version]
+        for version in sorted(wheels(project, platform), key=numbers, reverse=True):
+            if admits(torch_needed(project, version, platform), torch):
+                minors = wheels(project, platform)[version]
                 python = "3-" if None in minors else span(filter(None, minors))
                 offers.setdefault(project, {})[version] = python
     return offers
 
 
-def pypi_row(version: str) -> Row:
-    urls = wheels("torch")[version]
+def pypi_row(version: str, platform: Platform) -> Row:
+    urls = wheels("torch", platform)[version]
     url = next(iter(urls.values()))
     with open_wheel(url) as wheel:
         cuda = re.search(rb"(?m)^cuda\b[^=]*= '([\d.]+)'", wheel.read("torch/version.py"))
-        flags = ARCH_FLAGS.search(wheel.read("torch/lib/libtorch_python.so"))
-    if not (cuda and flags):
+        flags = cuda and ARCH_FLAGS.search(wheel.read("torch/lib/libtorch_python.so"))
+    is_arm = platform is Platform.AARCH64
+    # Older wheels for ARM are for the CPU.
+    if not flags and (cuda or not is_arm):
         raise EnvbuildError(f"torch {version} does not name its CUDA and its architectures")
     # Wheels tagged manylinux1 really need glibc 2.17.
     tag = re.search(r"manylinux_2_(\d+)", url)
-    return {
+    row = {
         "torch": version,
         "source": "pypi",
-        "cuda": cuda[1].decode(),
+        "platform": platform if is_arm else None,
+        "cuda": cuda and cuda[1].decode(),
         "python": span(filter(None, urls)),
         "glibc": f"2.{max(int(tag[1]) if tag else 0, 17)}",
-        "code": flags[0].decode(),
-        "offers": companions(version),
+        "code": flags and flags[0].decode(),
+        "offers": companions(version, platform),
     }
+    return {column: value for column, value in row.items() if value}
 
 
-def pypi_rows(old: list[Row], versions: list[str]) -> Iterator[Row]:
-    if missing := [version for version in versions if version not in wheels("torch")]:
+def pypi_rows(old: list[Row], versions: list[str], platform: Platform) -> Iterator[Row]:
+    if missing := [version for version in versions if version not in wheels("torch", platform)]:
         raise EnvbuildError(f"the index has no Linux wheel of torch {', '.join(missing)}")
     yield from (row for row in old if versions and row["torch"] not in versions)
-    releases = [(project, version) for project in COMPANIONS for version in wheels(project)]
+    releases = [
+        (project, version) for project in COMPANIONS for version in wheels(project, platform)
+    ]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda release: torch_needed(*release), releases))
-        yield from pool.map(pypi_row, versions or list(wheels("torch")))
+        list(pool.map(lambda release: torch_needed(*release, platform), releases))
+        yield from pool.map(
+            partial(pypi_row, platform=platform), versions or list(wheels("torch", platform))
+        )
 
 
 def _flow(value: Any) -> str:
@@ -206,14 +215,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("source", choices=["pypi"])
+    parser.add_argument("source", choices=SOURCES)
     parser.add_argument("versions", nargs="*", help="only these torch releases")
     parser.add_argument("--table", type=Path, help="the file to rewrite; default: the shipped one")
     asked = parser.parse_args()
     table = asked.table or DATA / f"torch-{asked.source}.yaml"
     try:
         old = recorded_rows(table) if table.exists() else []
-        rows = list(pypi_rows(old, asked.versions))
+        rows = list(pypi_rows(old, asked.versions, SOURCES[asked.source]))
         if not rows:
             raise EnvbuildError(f"{asked.source} offers no build of torch, so the table stays")
     except (EnvbuildError, requests.RequestException) as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import write_whole
+from envbuild.core.platform import Platform
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.solve.resolve.debian import DebianSuite, with_latest_system
 from envbuild.store.cache import open_cache
@@ -18,10 +19,10 @@ from envbuild.store.downloads import Downloader
 
 def main(paths: list[Path]) -> None:
     with open_cache() as cache:
-        suite = DebianSuite(Downloader(cache))
+        suites = {platform: DebianSuite(Downloader(cache), platform) for platform in Platform}
         for path in paths:
             lock = read_lock(path)
-            renewed = with_latest_system(lock, suite, (), Location(str(path)))
+            renewed = with_latest_system(lock, suites[lock.platform], (), Location(str(path)))
             if renewed != lock:
                 write_whole(path, dump_lock(renewed))
                 print(f"renewed {path}")

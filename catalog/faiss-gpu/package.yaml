@@ -2,6 +2,7 @@ format: 1
 other_names: [faiss]
 other_builds: [faiss-gpu-cu11, faiss-gpu-cu12]
 modules: [faiss]
+no_arm: its makers publish wheels only for x86-64
 variants:
 - {pip: faiss-cpu, cuda: cpu}
 # These need a CUDA runtime of 12.6 or later, and each torch pins its own.

@@ -1,5 +1,6 @@
 format: 1
 modules: [open3d]
+no_arm: its makers publish wheels only for x86-64
 glibc: 2.31
 later_glibc: [{version: 0.20, python: 3.10-, glibc: 2.35}]
 # The last three are for 0.20.

@@ -1,5 +1,6 @@
 format: 1
 modules: [spconv, spconv.pytorch]
+no_arm: its makers publish wheels only for x86-64
 imported_by: [mmdet3d]
 never_from_git: true
 # The wheels hold their own CUDA runtime, and NVRTC for GPUs that they have no machine code for.

@@ -1,6 +1,7 @@
 format: 1
 conda_forge: true
 modules: [xformers, xformers.ops]
+no_arm: its makers publish wheels only for x86-64
 cuda: true
 # For its Triton kernels.
 compiles_at_run_time: [c]

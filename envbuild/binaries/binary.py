@@ -8,7 +8,7 @@ from envbuild.binaries.elf import Elf, Tag
 from envbuild.binaries.fatbin import Fatbin, read_fatbins
 from envbuild.binaries.file_range import DamagedError, FileRange
 from envbuild.binaries.inside.stack_segment import stack_withdrawal
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform, platform_of
 
 # Names joined by NUL. A large library has 100,000, and most are never looked at.
 Names = bytes | memoryview
@@ -35,8 +35,9 @@ class Binary:
 
     # What is wrong with the file, if it contradicts its format.
     damage: str | None = None
-    # The platform, if it is not the one that environments are built for.
-    foreign: str | None = None
+    # The processor or the system that it is for, if that can be told. The other facts are read
+    # only for envbuild's own platforms.
+    machine: str | None = None
     soname: str | None = None
     # The libraries that it needs, and the folders in which it asks the loader to look for them.
     needed: tuple[str, ...] = ()
@@ -57,6 +58,9 @@ class Binary:
     # How many fatbins hold each set of architectures.
     fatbins: Mapping[Fatbin, int] = field(default_factory=dict)
 
+    def is_foreign_to(self, platform: Platform) -> bool:
+        return self.machine not in (None, platform.machine)
+
 
 def split_names(names: Names) -> list[bytes]:
     return bytes(names).split(b"\0") if names else []
@@ -67,10 +71,15 @@ def read_binary(file: FileRange) -> Binary | None:
     head = file.peek(0, 64)
     if _LINKER_SCRIPT.match(head):
         return None
-    if platform := _foreign_platform(head):
-        return Binary(foreign=platform)
+    machine = _machine_of(head)
+    if machine and not platform_of(machine):
+        return Binary(machine=machine)
+    return replace(_read_elf(file, machine), machine=machine)
+
+
+def _read_elf(file: FileRange, machine: str | None) -> Binary:
     try:
-        elf = Elf(file)
+        elf = Elf(file, executable_stack=machine != Platform.AARCH64.machine)
         binary = _read_linking(elf)
     except DamagedError as error:
         return Binary(damage=str(error))
@@ -82,8 +91,8 @@ def read_binary(file: FileRange) -> Binary | None:
         return replace(binary, damage=str(error))
 
 
-def _foreign_platform(head: bytes) -> str | None:
-    """Name the platform of a file that starts with these bytes, unless it is ours or unknown."""
+def _machine_of(head: bytes) -> str | None:
+    """Name the processor or the system of a file that starts with these bytes, if it is known."""
     if head.startswith(_MACH_O_MAGIC):
         return "macOS"
     if head.startswith(b"MZ"):
@@ -92,8 +101,7 @@ def _foreign_platform(head: bytes) -> str | None:
         return None
     is_big_endian = head[5] == 2
     machine = int.from_bytes(head[18:20], "big" if is_big_endian else "little")
-    name = _ELF_MACHINES.get(machine, f"ELF machine {machine}")
-    return None if name == PLATFORM.machine else name
+    return _ELF_MACHINES.get(machine, f"ELF machine {machine}")
 
 
 def _read_linking(elf: Elf) -> Binary:

@@ -86,8 +86,11 @@ class Elf:
     Every method raises DamagedError, and nothing else, on bytes that make no sense.
     """
 
-    def __init__(self, file: FileRange) -> None:
-        """Read the header, the segments and the dynamic section."""
+    def __init__(self, file: FileRange, *, executable_stack: bool = True) -> None:
+        """Read the header, the segments and the dynamic section.
+
+        `executable_stack` is what the loader assumes of a file that does not say: yes on x86-64.
+        """
         header = _Header(*file.unpack(_HEADER, 0, "the ELF header"))
         if header.identity != b"\x7fELF\x02\x01" or header.segment_size != _SEGMENT.size:
             raise DamagedError("it does not start with a shared library's ELF header")
@@ -98,7 +101,7 @@ class Elf:
         self._tags: defaultdict[int, list[int]] = defaultdict(list)
         self._strings = b""
         self._version_records_read = 0
-        self.executable_stack = True  # the loader's default on x86-64
+        self.executable_stack = executable_stack
 
         dynamic = None
         what = "the table of segments"

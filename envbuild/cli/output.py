@@ -101,7 +101,10 @@ def print_findings(findings: Iterable["Finding"]) -> None:
 
 
 def print_checks(checks: Iterable["Check"]) -> None:
-    rows = ((check.name, check.device, check.status, check.reason) for check in checks)
+    rows = []
+    for check in checks:
+        device = f"{check.device} (emulated)" if check.emulated else check.device
+        rows.append((check.name, device, check.status, check.reason))
     print_table(("check", "device", "status", "reason"), rows)
 
 

@@ -20,6 +20,7 @@ from envbuild.cli.output import (
 )
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import human_size
+from envbuild.core.platform import this_platform
 from envbuild.core.report import EXIT_CODES, Check, Finding, Report
 from envbuild.pipeline.build import report_path
 from envbuild.pipeline.request import Request
@@ -83,6 +84,8 @@ def _show_report(request: Request, report: Report, *, verbose: bool) -> None:
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     summary = f"checks: {tally}" if tally else "the smoke test did not run"
     say(f"\n{report.name} {report.status} ({summary})", STYLES[report.status])
+    if any(check.emulated for check in report.checks):
+        say("  the checks were emulated: qemu ran them, and no ARM machine has", "yellow")
     _show_rehearsals(report.checks)
     _show_gaps_and_departures(report, verbose=verbose)
     if not verbose:
@@ -181,6 +184,8 @@ def _show_outputs(report: Report, out: Path, *, verbose: bool) -> None:
 
 def _next_command(request: Request, report: Report) -> str | None:
     """Return the `run` that finds this build. A delta or a set of wheels cannot be run alone."""
+    if report.platform is not this_platform():
+        return None
     options, label = request.options, request.plan.cell.label
     recipe = request.argument
     if label and not recipe.endswith(f"@{label}"):

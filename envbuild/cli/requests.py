@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError, InputError
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import platform_of
 from envbuild.core.secrets import remember_source
 from envbuild.solve.plan.locks import plan_with_lock
 from envbuild.solve.plan.planning import load_cell
@@ -166,8 +166,8 @@ def packing_of(
 
 def require_linux() -> None:
     """Refuse another system. Call this before importing the modules that work only on Linux."""
-    if (sys.platform, platform.machine()) != ("linux", PLATFORM.machine):
+    if sys.platform != "linux" or not platform_of(platform.machine()):
         raise EnvbuildError(
-            "environments are built on Linux x86-64 only, because building runs their programs",
+            "environments are built only on Linux, on x86-64 or ARM: building runs their programs",
             "Use such a machine, or WSL 2. check, init, scan, port and doctor work here too.",
         )

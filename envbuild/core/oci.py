@@ -16,7 +16,7 @@ import zstandard
 
 from envbuild.core.errors import InputError
 from envbuild.core.files import canonical_json
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform, this_platform
 from envbuild.core.tars import clean_path
 
 INDEX = "application/vnd.oci.image.index.v1+json"
@@ -119,14 +119,17 @@ class OciImage:
 
 
 def image_config(
-    variables: Mapping[str, str], labels: Mapping[str, str], layers: Sequence[Blob]
+    variables: Mapping[str, str],
+    labels: Mapping[str, str],
+    layers: Sequence[Blob],
+    platform: Platform,
 ) -> dict[str, Any]:
     """Return the configuration of an image of these uncompressed layers.
 
     It holds no real time, so the same layers always give the same image.
     """
     return {
-        "architecture": PLATFORM.architecture,
+        "architecture": platform.architecture,
         "os": "linux",
         "created": _EPOCH,
         "config": {"Env": format_env(variables), "Labels": dict(labels), "Cmd": ["/bin/bash"]},
@@ -182,20 +185,24 @@ def read_saved_image(paths: Container[str], read_file: Callable[[str], bytes]) -
 
 
 def _digests_for_platform(index: Any) -> list[str]:
-    """Return the digests in an index that fit our platform. One image may have several tags."""
+    """Return the digests in an index for this machine, or else those for the other platform.
+
+    One image may have several tags.
+    """
     digests = set()
-    for descriptor in index["manifests"]:
-        architecture = descriptor.get("platform", {}).get("architecture")
-        if architecture in (None, PLATFORM.architecture):
-            digests.add(descriptor["digest"])
+    for platform in (this_platform(), *Platform):
+        for descriptor in index["manifests"]:
+            architecture = descriptor.get("platform", {}).get("architecture")
+            if architecture in (None, platform.architecture):
+                digests.add(descriptor["digest"])
+        if digests:
+            break
     return list(digests)
 
 
 def _only_image(images: Sequence[Any]) -> Any:
     if len(images) != 1:
-        cause = (
-            f"the archive holds {len(images)} images for {PLATFORM.machine}, and an audit takes one"
-        )
+        cause = f"the archive holds {len(images)} images, and an audit takes one"
         raise InputError(cause, "Save one image alone.")
     return images[0]
 

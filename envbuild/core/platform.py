@@ -1,19 +1,29 @@
 """The machines that environments are built for, in each tool's spelling."""
 
-from dataclasses import dataclass
-from typing import Literal
+import platform
+from enum import StrEnum
 
 
-@dataclass(frozen=True)
-class Platform:
-    """An operating system and a processor."""
+class Platform(StrEnum):
+    """An operating system and a processor. The value is the name that conda and the lock use."""
 
-    # The name that conda and the lock use.
-    name: Literal["linux-64"]
-    # The processor's name in `uname -m`, wheels and compilers.
-    machine: str
-    # The processor's name in Debian and in OCI images.
-    architecture: str
+    X86_64 = "linux-64"
+    AARCH64 = "linux-aarch64"
+
+    @property
+    def machine(self) -> str:
+        """Return the processor's name in `uname -m`, wheels and compilers."""
+        return self.name.lower()
+
+    @property
+    def architecture(self) -> str:
+        """Return the processor's name in Debian and in OCI images."""
+        return "arm64" if self is Platform.AARCH64 else "amd64"
+
+    @property
+    def label(self) -> str:
+        """Return the processor's name in a message."""
+        return "ARM" if self is Platform.AARCH64 else "x86-64"
 
     @property
     def multiarch(self) -> str:
@@ -26,4 +36,14 @@ class Platform:
         return f"{self.machine}-conda-linux-gnu"
 
 
-PLATFORM = Platform("linux-64", "x86_64", "amd64")
+def platform_of(machine: str | None) -> Platform | None:
+    """Return the platform whose processor `uname -m` calls this, if it is one of envbuild's."""
+    for candidate in Platform:
+        if candidate.machine == machine:
+            return candidate
+    return None
+
+
+def this_platform() -> Platform:
+    """Return this machine's platform. One that cannot build, such as a Mac, counts as x86-64."""
+    return platform_of(platform.machine()) or Platform.X86_64

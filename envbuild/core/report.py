@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from envbuild.core.platform import Platform
+
 Status = Literal["passed", "failed", "skipped"]
 Severity = Literal["error", "warning", "note"]
 # How a build or a smoke test ends. The outputs of an incomplete build are written and usable.
@@ -48,6 +50,8 @@ class Check(Record):
     data: dict[str, Any] = {}
     # Set on a skipped check that leaves a main script untested, for a reason other than the GPU.
     gap: bool = False
+    # Whether it ran under qemu, on a machine of another kind than the environment is for.
+    emulated: bool = False
 
 
 def outcome_of(checks: Iterable[Check], findings: Iterable[Finding] = ()) -> Outcome:
@@ -91,6 +95,7 @@ class Report(Record):
     name: str
     status: Outcome
     engine: Literal["docker", "host"]
+    platform: Platform = Platform.X86_64
     python: str
     cuda: str
     torch: str

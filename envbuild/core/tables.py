@@ -21,7 +21,12 @@ _SHIPPED = {
     "cuda": ("cuda.yaml",),
     "gpus": ("gpus.yaml",),
     "packages": (),
-    "torch": ("torch-pypi.yaml", "torch-conda-forge.yaml", "torch-index.yaml"),
+    "torch": (
+        "torch-pypi.yaml",
+        "torch-pypi-arm.yaml",
+        "torch-conda-forge.yaml",
+        "torch-index.yaml",
+    ),
 }
 
 

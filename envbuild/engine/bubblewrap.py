@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,11 +33,16 @@ def _mount_options(command: Command) -> list[str]:
 
 
 @contextmanager
-def launch(command: Command) -> Iterator[Launch]:
-    """Yield how to start bubblewrap for a command. It reads its options from an open file."""
+def launch(command: Command, elsewhere: Mapping[Path, str] | None = None) -> Iterator[Launch]:
+    """Yield how to start bubblewrap for a command. It reads its options from an open file.
+
+    `elsewhere` are folders to show, read-only, in another place than their own.
+    """
     # Without --cap-drop, root would keep the right to mount the folders again, writable.
     arguments = ["--unshare-all", "--cap-drop", "ALL", "--die-with-parent"]
     arguments += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    for folder, place in (elsewhere or {}).items():
+        arguments += ["--ro-bind", str(folder), place]
     arguments += _mount_options(command)
     arguments += ["--remount-ro", "/", "--chdir", str(command.cwd)]
     for name, value in {"HOME": "/tmp", **command.variables}.items():

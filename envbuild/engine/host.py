@@ -4,10 +4,12 @@ import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from envbuild.engine.access import Command, Launch, gpu_devices, python_paths, system_paths
 from envbuild.engine.confinement import find_confinement, may_run_foreign_code
+from envbuild.engine.emulation import Emulator
 from envbuild.engine.gpus import chosen_gpus
 from envbuild.engine.image import Image
 from envbuild.engine.protocol import EngineName, SharedFolders
@@ -56,11 +58,19 @@ class HostSandbox:
         writable: Sequence[Path] = (),
         read_only: Sequence[Path] = (),
         gpus: bool = False,
+        emulator: Emulator | None = None,
+        system: Mapping[Path, str] | None = None,
     ) -> None:
-        """Set up a sandbox. With `gpus`, it also gets the devices and the driver's libraries."""
+        """Set up a sandbox. With `gpus`, it also gets the devices and the driver's libraries.
+
+        `emulator` is for an environment of another platform. With it, the folders of `system`
+        may take the place of this machine's own, and `prefix` then lies in one of those.
+        """
+        self._emulator = emulator
+        self._system = system
         self._prefix = prefix
         self._writable = writable
-        self._read_only = [*system_paths(), *python_paths(prefix)]
+        self._read_only = [] if system else [*system_paths(), *python_paths(prefix)]
         self._variables: dict[str, str] = {}
         self._devices: list[Path] = []
         if gpus:
@@ -70,6 +80,8 @@ class HostSandbox:
             if driver_folders:
                 self._variables["LD_LIBRARY_PATH"] = ":".join(driver_folders)
                 self._read_only += [Path(folder) for folder in driver_folders]
+        if emulator and not system:
+            self._read_only.append(emulator.folder)
         self._read_only += read_only
         self._variables.update(variables or {})
         self._running = RunningCommands()
@@ -105,6 +117,8 @@ class HostSandbox:
         writable = self._writable if is_covered else [*self._writable, cwd]
         command = Command(watched(argv), cwd, variables, self._read_only, writable, self._devices)
         confine = find_confinement() or _unconfined
+        if self._emulator and self._emulator.starts_any_program:
+            confine = partial(self._emulator.launch, system=self._system)
         with (
             confine(command) as launch,
             log.open("ab") as output,
@@ -143,6 +157,9 @@ class HostEngine:
     name: EngineName = "host"
     holds_images = False
 
+    def __init__(self, emulator: Emulator | None = None) -> None:
+        self._emulator = emulator
+
     def may_run_foreign_code(self) -> bool:
         return may_run_foreign_code()
 
@@ -162,7 +179,10 @@ class HostEngine:
         """Unpack the layers into `scratch`, and return a sandbox of the environment there."""
         unpack_layers(image.layers[1:], scratch)  # this machine stands in for the base
         return HostSandbox(
-            scratch / PREFIX[1:], writable=[*shared.writable], read_only=[*shared.read_only]
+            scratch / PREFIX[1:],
+            writable=[*shared.writable],
+            read_only=[*shared.read_only],
+            emulator=self._emulator,
         )
 
     def space_needed(

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from envbuild.core import oci
 from envbuild.core.files import canonical_json
+from envbuild.core.platform import Platform, this_platform
 
 # The label of every image that envbuild made.
 VERSION_LABEL = "envbuild.version"
@@ -39,10 +40,12 @@ class Image:
     labels: Mapping[str, str]
     # The user's own base image. Without one, the first layer is the Debian base.
     base: str | None = None
+    platform: Platform = field(default_factory=this_platform)
 
     def config_document(self) -> dict[str, Any]:
         """Return the OCI configuration of the layers alone, without a `base`."""
-        return oci.image_config(self.env, self.labels, [layer.as_blob() for layer in self.layers])
+        blobs = [layer.as_blob() for layer in self.layers]
+        return oci.image_config(self.env, self.labels, blobs, self.platform)
 
     def config(self) -> bytes:
         """Return that configuration as the JSON that Docker and registries get."""

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from envbuild.core import text
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError
+from envbuild.core.platform import Platform
 from envbuild.init.usage import Usage, usage_of
 from envbuild.source.checkout import Checkout
 from envbuild.source.packaging.requirements_file import clean_text, logical_lines
@@ -22,8 +23,14 @@ _PROJECT_FILES = ("setup.py", "pyproject.toml")
 class Repository:
     """The text files of a checkout. Readers only ask it questions, and never change it."""
 
-    def __init__(self, checkout: Checkout, remote: str = "") -> None:
-        """List the files. `remote` is the address that it was cloned from, if that is known."""
+    def __init__(
+        self, checkout: Checkout, remote: str = "", platform: Platform = Platform.X86_64
+    ) -> None:
+        """List the files. `remote` is the address that it was cloned from, if that is known.
+
+        Markers in its files are judged for `platform`.
+        """
+        self.platform = platform
         self.checkout = checkout
         self.root = checkout.root
         self.remote = remote

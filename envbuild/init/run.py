@@ -8,6 +8,7 @@ from pathlib import Path
 from envbuild.core.document import Items, Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import write_whole
+from envbuild.core.platform import Platform, this_platform
 from envbuild.core.report import Finding
 from envbuild.engine.nvidia import local_gpus
 from envbuild.init.fallback import guessed_torch
@@ -22,7 +23,7 @@ from envbuild.init.repository import Repository
 from envbuild.init.versions import fit_to_torch
 from envbuild.init.versions.torch_choice import AskChannel, choose_torch
 from envbuild.init.writing import recipe_text
-from envbuild.knowledge.compat.gpus import Gpu
+from envbuild.knowledge.compat.gpus import Gpu, implied_platform
 from envbuild.port.api_breaks.project import find_uses
 from envbuild.solve.plan.check import check_plan
 from envbuild.solve.plan.choice import BuildQuery
@@ -71,14 +72,17 @@ def init(
     folder = checkout.root
     _require_room_for_recipe(folder, force=force)
     target_gpus, driver = target_of(gpus, driver)
-    target = BuildQuery(gpus=target_gpus, driver=driver)
+    # An ARM machine can build only for its own kind.
+    is_on_arm = this_platform() is Platform.AARCH64
+    platform = Platform.AARCH64 if is_on_arm else implied_platform(target_gpus)
+    target = BuildQuery(gpus=target_gpus, driver=driver, platform=platform)
     cpu = None
     if gpus or target_gpus:
         cpu = not target_gpus
 
     remote = git_output(folder, "remote", "get-url", "origin").strip()
-    repository = Repository(checkout, remote)
-    needs = merge(read_claims(repository, source), cpu=cpu)
+    repository = Repository(checkout, remote, platform)
+    needs = merge(read_claims(repository, source), platform, cpu=cpu)
 
     date = date_in_history(repository) or date_of_torch(needs.specifier("torch"))
     reached = repository.usage.reached_files

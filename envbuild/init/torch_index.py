@@ -2,7 +2,6 @@
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import warn
-from envbuild.core.platform import PLATFORM
 from envbuild.solve.plan.choice import Choice
 from envbuild.store import uv
 
@@ -13,7 +12,7 @@ def torch_index_answers(choice: Choice) -> bool:
     folder = "cu" + "".join(str(build.cuda).split(".")[:2])
     target = (
         f"--python-version={choice.python}",
-        f"--python-platform={PLATFORM.machine}-manylinux_2_28",
+        f"--python-platform={build.platform.machine}-manylinux_2_28",
     )
     try:
         uv.torch_releases([f"torch=={build.torch}"], folder, *target)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 from envbuild.core.errors import Location
+from envbuild.core.platform import Platform
 from envbuild.core.report import Finding
 from envbuild.init.claims import AssetEntry
 from envbuild.init.history import PaperDate
@@ -116,6 +117,8 @@ def _version_lines(
         yield f"gpus: [{', '.join(scalar(gpu.name) for gpu in target.gpus)}]"
     elif build.cuda:
         yield "# gpus: [RTX 4090]   # with none, extensions compile for all of torch's"
+    if target.platform is Platform.AARCH64:
+        yield f"platform: {target.platform}"
     if target.driver:
         yield f"driver: {scalar(target.driver)}"
     if date:
@@ -129,6 +132,7 @@ def _is_default_source(needs: Needs, choice: Choice, target: BuildQuery) -> bool
         torch=f"=={choice.build.torch}",
         python=choice.python,
         gpus=target.gpus,
+        platform=target.platform,
         packages=tied_to_torch(dict(needs.dependencies)),
     )
     default = choose(query)

@@ -54,12 +54,15 @@ def package_versions(lock: Lock) -> dict[str, str]:
 
 
 def _pins(lock: Lock) -> dict[tuple[Kind, str], _Pin]:
+    toolchain = lock.toolchain
     files: dict[Kind, tuple[File, ...]] = {
         "conda": lock.conda,
         "wheel": lock.wheels,
         "debian": (*lock.base, *lock.apt),
-        "toolchain": (*lock.toolchain.conda, *lock.toolchain.debian, *lock.dev.headers),
+        "toolchain": (*toolchain.conda, *toolchain.debian, *toolchain.wheels, *lock.dev.headers),
     }
+    if lock.cross:
+        files["debian"] += (lock.cross.qemu,)
     pins = {}
     for kind, packages in files.items():
         for package in packages:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
+from envbuild.core.platform import Platform
 from envbuild.core.report import Record
 
 # Stands for the value of a variable that is a secret. The recipe supplies it at each build.
@@ -63,7 +64,7 @@ class CondaPackage(File):
     """A file of a conda channel."""
 
     channel: Word
-    subdir: Literal["linux-64", "noarch"]
+    subdir: Literal["linux-64", "linux-aarch64", "noarch"]
     license: str | None = None
     # Python, torch, numpy and what they need. See `is_compiled_against`.
     core: bool = False
@@ -164,6 +165,17 @@ class Toolchain(Locked):
     image: str | None = None
     conda: tuple[CondaPackage, ...] = ()
     debian: tuple[DebianPackage, ...] = ()
+    # nvcc, where it comes from pip's index.
+    wheels: tuple[IndexFile, ...] = ()
+
+
+class CrossTools(Locked):
+    """These x86-64 programs do the work of an ARM environment's own, in a build across."""
+
+    micromamba: CondaPackage
+    # It writes bytecode, which is the same on every processor.
+    python: CondaPackage
+    qemu: DebianPackage
 
 
 class Dev(Locked):
@@ -224,7 +236,7 @@ class Lock(Locked):
     """
 
     format: Literal[1, 2, 3] = 3
-    platform: Literal["linux-64"] = "linux-64"
+    platform: Platform = Platform.X86_64
     # Hashes of the packages that the recipe asks for, of its settings for their builds, and of
     # each of the user's own catalog entries and bounds that affected the result.
     recipe: Sha256
@@ -244,6 +256,7 @@ class Lock(Locked):
     wheels: tuple[IndexFile, ...]
     sources: tuple[Source, ...]
     toolchain: Toolchain
+    cross: CrossTools | None = None
     dev: Dev = Dev()
     assets: tuple[Asset, ...] = ()
     # The `asked` of each asset that is not pinned, because its server could not be reached.
@@ -269,6 +282,11 @@ class Lock(Locked):
     machine_code: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     # The text of each library's check, by the module that it tests.
     checks: dict[Module, str] = Field(default_factory=dict)
+
+    @property
+    def builder(self) -> Platform:
+        """Return the kind of machine that its toolchain runs on."""
+        return Platform.X86_64 if self.cross else self.platform
 
     @property
     def wheel_tools(self) -> tuple[IndexFile, ...]:

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from envbuild.build.install.emulator import open_emulator
 from envbuild.core.errors import InputError
+from envbuild.core.platform import this_platform
 from envbuild.core.report import Report
 from envbuild.core.target import Target
+from envbuild.engine.emulation import Emulator
+from envbuild.engine.host import HostEngine
 from envbuild.engine.protocol import Engine, EngineName
 from envbuild.lock.model import Lock
 from envbuild.pipeline.identity import Identity
@@ -96,6 +101,21 @@ class Build:
     @property
     def cache(self) -> Cache:
         return self.downloader.cache
+
+    @property
+    def is_across(self) -> bool:
+        """Return whether the environment is for another processor than this machine's."""
+        return self.lock.platform is not this_platform()
+
+    @cached_property
+    def emulator(self) -> Emulator | None:
+        """Return what runs the environment's programs in a build across, fetched at first use."""
+        return open_emulator(self.lock, self.downloader)
+
+    @property
+    def runner(self) -> Engine:
+        """Return the engine that runs the environment's programs. Docker cannot emulate them."""
+        return HostEngine(self.emulator) if self.is_across else self.engine
 
 
 def image_name(name: str, state: str = "latest") -> str:

@@ -84,7 +84,7 @@ class Checkpoints:
             build.cache, environment.lock, environment.paths, environment.micromamba
         )
         uncompiled = Uncompiled(build, layers, will_compile=False)
-        if not (build.engine.may_run_foreign_code() and self.trial.has_room(uncompiled)):
+        if not (_can_run_trial(build) and self.trial.has_room(uncompiled)):
             return
         with closing(self.trial), self.trial.open(uncompiled, project, environment.built) as trial:
             with step("try the imports"):
@@ -113,7 +113,7 @@ class Checkpoints:
 
     def _is_trial_worth_while(self, uncompiled: Uncompiled) -> bool:
         """Return whether the trial may save a compile, or the outputs of a first guess."""
-        if not uncompiled.build.engine.may_run_foreign_code():
+        if not _can_run_trial(uncompiled.build):
             return False
         is_tried = self.has_passed_before or self.trial.has_passed
         is_first_guess = not is_tried and RecipeFile.read(self.recipe).is_unedited()
@@ -134,6 +134,12 @@ class Checkpoints:
         return EnvbuildError(
             "\n  ".join([cause, *causes]), "\n  ".join(fixes), Location(str(self.recipe))
         )
+
+
+def _can_run_trial(build: Build) -> bool:
+    """Return whether this machine can run the environment's Python, and confine it."""
+    emulator = build.emulator
+    return build.runner.may_run_foreign_code() and (not emulator or emulator.starts_any_program)
 
 
 def _advice_for_unknown(module: str, recipe: Path) -> str:

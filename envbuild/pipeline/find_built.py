@@ -11,8 +11,9 @@ from pydantic import ValidationError
 
 from envbuild.core.errors import InputError
 from envbuild.core.events import note, warn
+from envbuild.core.platform import this_platform
 from envbuild.engine.protocol import Engine, LoadedImage
-from envbuild.lock.io import parse_lock
+from envbuild.lock.io import parse_lock, read_lock
 from envbuild.lock.model import Lock, Source
 from envbuild.lock.selection import select
 from envbuild.pipeline.build import FAILED, Options, image_name
@@ -20,6 +21,7 @@ from envbuild.pipeline.identity import IDENTITY_FILE, IDENTITY_LABEL, Identity
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.outputs import UNTESTED, untested_bundle
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix
+from envbuild.ship.bundle.activate import RECORDS
 from envbuild.ship.bundle.manifest import INSTALL, MANIFEST
 from envbuild.ship.bundle.reading import open_bundle
 from envbuild.ship.bundle.volumes import volume_path
@@ -104,8 +106,11 @@ def find_built(
     if not to_test:
         candidates = chain(candidates, _untested(request.name, out, engine))
     for candidate in candidates:
-        if isinstance(candidate.built, BundleUnderTest) and request.options.engine == "docker":
+        is_bundle = isinstance(candidate.built, BundleUnderTest)
+        if is_bundle and request.options.engine == "docker":
             continue
+        if not is_bundle and request.plan.platform is not this_platform():
+            continue  # only a bundle can be emulated
         identity = _carried_identity(candidate.built)
         objection = _objection_to(candidate, identity, wanted, request)
         if objection:
@@ -221,6 +226,18 @@ def _carried_identity(built: LoadedImage | BundleUnderTest) -> Identity | None:
         return None
 
 
+def carried_lock(built: Built) -> Lock | None:
+    """Read the lock in a bundle or an installed one. Other environments have none."""
+    try:
+        if isinstance(built, BundleUnderTest):
+            return parse_lock(_read_from_bundle(built, "lock.json"), "lock.json")
+        if isinstance(built, Prefix):
+            return read_lock(built.path / RECORDS / "lock.json")
+    except (InputError, OSError):
+        pass
+    return None
+
+
 def _read_from_bundle(bundle: BundleUnderTest, name: str) -> bytes:
     with open_bundle(bundle.path) as opened:
         file = opened.open(name)
@@ -246,9 +263,8 @@ def _objection_to(
 def _difference_by_lock(request: Request, bundle: BundleUnderTest) -> str:
     """Compare the lock in a bundle with the recipe's, and return what differs, if anything."""
     plan, current = request.plan, request.planned.lock
-    try:
-        carried = parse_lock(_read_from_bundle(bundle, "lock.json"), "lock.json")
-    except InputError:
+    carried = carried_lock(bundle)
+    if carried is None:
         return "another recipe"
     carried = with_current_hashes(carried, plan.cell)
     if carried.recipe != plan.meaning:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, step
+from envbuild.core.platform import this_platform
 from envbuild.core.report import Check, Finding, Part, Report, outcome_of
 from envbuild.engine.choice import choose_engine
 from envbuild.engine.image import Image
@@ -28,6 +29,11 @@ def make_from_bundle(bundle: Path, options: Options, cache: Cache) -> Made:
     engine, _ = choose_engine(options.engine, cache.staging)
     with cache.scratch("bundle") as scratch, open_bundle(bundle) as opened, step("layers"):
         environment, target, records = unpack_environment(opened, scratch)
+        platform = environment.lock.platform
+        if platform is not this_platform():
+            cause = f"this bundle is for {platform.label}, and its own programs make the image"
+            fix = "Publish it on such a machine, or publish from its recipe."
+            raise EnvbuildError(cause, fix, Location(str(bundle)))
         identity = Identity.model_validate_json(environment.probe[IDENTITY_FILE])
         labels = {IDENTITY_LABEL: identity.model_dump_json()}
         image = assemble(environment, cache, labels, records)
@@ -46,6 +52,7 @@ def make_from_bundle(bundle: Path, options: Options, cache: Cache) -> Made:
         name=target.name,
         status="failed" if audit.failed else outcome_of(own_checks, findings),
         engine=engine.name,
+        platform=lock.platform,
         python=lock.python,
         cuda=lock.torch.cuda or "cpu",
         torch=lock.torch.version,

@@ -70,6 +70,7 @@ def run_steps(
             name=build.name,
             status="failed" if audit.failed else outcome_of(tested.checks, all_findings),
             engine=build.engine.name,
+            platform=build.lock.platform,
             python=build.lock.python,
             cuda=build.lock.torch.cuda or "cpu",
             torch=build.lock.torch.version,
@@ -105,7 +106,7 @@ def _write_and_test(
     if build.options.rebuild_check:  # before the image is loaded, because compiling uses its name
         rebuild_checks.append(rebuild_check(build, image, bundle))
     loaded = _load_draft_image(build, image)
-    checks = smoke_test_outputs(build, environment, loaded, bundle, unusable_gpu)
+    checks = smoke_test_outputs(build, environment, image, loaded, bundle, unusable_gpu)
     return _TestedOutputs(loaded, bundle, (*checks, *rebuild_checks))
 
 

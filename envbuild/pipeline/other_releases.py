@@ -144,7 +144,7 @@ def _later_releases(
     """Return the last release of the nearest later series, which departs least, and the newest."""
     lock = trial.build.lock
     last_of_series = {}
-    for release in releases_in(index.listing(locked.name), lock.python, lock.glibc):
+    for release in releases_in(index.listing(locked.name), lock.python, lock.glibc, lock.platform):
         is_later = release.version > Version(locked.version)
         if is_later and release.is_offered and allowed.contains(release.version, prereleases=False):
             last_of_series[release.version.release[:2]] = str(release.version)
@@ -168,7 +168,9 @@ def _needs_of_wheels(trial: TrialEnvironment) -> dict[str, list[Requirement]]:
     for wheel in lock.wheels:
         metadata = read_metadata(trial.build.downloader.fetch(index_file(wheel, lock.python)))
         requirements = parse_requirements(metadata.requires)
-        needs[wheel.name] = [need for need in requirements if marker_holds(need, lock.python)]
+        needs[wheel.name] = [
+            need for need in requirements if marker_holds(need, lock.python, lock.platform)
+        ]
     return needs
 
 
@@ -182,12 +184,12 @@ def _needs_on_its_day(
     """Return each need that was older on the day of a package's release than it is in the lock."""
     lock = trial.build.lock
     day = ""
-    for own in releases_in(index.listing(package), lock.python, lock.glibc):
+    for own in releases_in(index.listing(package), lock.python, lock.glibc, lock.platform):
         if own.version == Version(wheels[package].version):
             day = own.day
     older = []
     for name in sorted({need.name for need in needs[package]} & wheels.keys()):
-        releases = releases_in(index.listing(name), lock.python, lock.glibc)
+        releases = releases_in(index.listing(name), lock.python, lock.glibc, lock.platform)
         release = release_for_python(day, lock.python, releases, _allowed_by_all(name, needs))
         if release and release.version < Version(wheels[name].version):
             older.append(OlderRelease(name, str(release.version)))
@@ -218,7 +220,7 @@ def _last_working_release(
     index = IndexFiles("pypi", pip_mirrors(), downloader)
     # Names go with a new minor release, so only the last release of each series is tried.
     last_of_series = {}
-    for release in releases_in(index.listing(locked.name), lock.python, lock.glibc):
+    for release in releases_in(index.listing(locked.name), lock.python, lock.glibc, lock.platform):
         series = release.version.release[:2]
         is_older = series < Version(locked.version).release[:2]
         if is_older and release.is_offered and not release.version.is_prerelease:
@@ -241,7 +243,7 @@ def _download_wheel(
     lock = trial.build.lock
     for files in index.release(name, version):
         wheels = {file_name(file.url): file for file in files if file.package_type == "wheel"}
-        if fitting := best_wheel(wheels, lock.python, lock.glibc):
+        if fitting := best_wheel(wheels, lock.python, lock.glibc, lock.platform):
             pinned, _ = index.pin(name, version, wheels[fitting])
             return trial.build.downloader.fetch(index_file(pinned, lock.python))
     return None

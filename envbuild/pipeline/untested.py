@@ -7,7 +7,9 @@ ships it, and the tested image and bundle stay as they are.
 import os
 from dataclasses import replace
 
+from envbuild.core.errors import InputError
 from envbuild.core.events import note, step
+from envbuild.core.platform import this_platform
 from envbuild.engine.protocol import Engine, LoadedImage
 from envbuild.pipeline.build import Packing, image_name
 from envbuild.pipeline.find_built import Outdated, find_built
@@ -28,6 +30,10 @@ def find_or_make(
 
     A recipe that was never built is refused: the user may only have forgotten --out or --without.
     """
+    if request.plan.platform is not this_platform():
+        cause = f"{request.name} is for {request.plan.platform.label}, and this machine is not"
+        fix = "Run it on such a machine. Here, `envbuild smoke RECIPE -- COMMAND` emulates ARM."
+        raise InputError(cause, fix)
     try:
         return request, find_built(request, engine, cache, to_test=False)
     except Outdated as outdated:

@@ -5,14 +5,13 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
-from typing import Final
 
 import rattler
 from rattler import Channel, Gateway, MatchSpec, RepoDataRecord
 from rattler.exceptions import GatewayError, SolverError
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.lock.model import CondaPackage
 from envbuild.store.cache import Cache
 from envbuild.store.channel_state import channel_state
@@ -20,7 +19,6 @@ from envbuild.store.settings import conda_mirrors
 
 CHANNEL = "conda-forge"
 NETWORK_FIX = "Check the network, or name a mirror as channel_alias in ~/.condarc."
-_SUBDIRS: Final = (PLATFORM.name, "noarch")
 
 
 def spec_name(spec: str) -> str:
@@ -59,7 +57,8 @@ def locked_package(record: RepoDataRecord, *, core: bool = False) -> CondaPackag
 class CondaIndex:
     """This answers questions about the files on the user's first mirror of conda-forge."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, platform: Platform) -> None:
+        self._subdirs = (rattler.Platform(platform.value), rattler.Platform("noarch"))
         self.mirrors = conda_mirrors(CHANNEL)
         os.environ.update(self.mirrors.transport.variables())  # rattler reads nothing else
         self._cache = cache
@@ -71,7 +70,7 @@ class CondaIndex:
     @cached_property
     def state(self) -> str | None:
         """Return a hash that stands for the whole index as it is now, or None if there is none."""
-        return channel_state(self.mirrors.urls[0], _SUBDIRS, self.mirrors.transport)
+        return channel_state(self.mirrors.urls[0], map(str, self._subdirs), self.mirrors.transport)
 
     def _unreadable(self, why: object) -> EnvbuildError:
         return EnvbuildError(f"{self.mirrors.urls[0]} cannot be read: {why}", NETWORK_FIX)
@@ -79,7 +78,7 @@ class CondaIndex:
     def records(self, specs: Iterable[str], seconds: float | None = None) -> list[RepoDataRecord]:
         """List the files that meet any of the match specs, waiting at most `seconds`."""
         channels = [Channel(self.mirrors.urls[0])]
-        query = self._gateway.query(channels, _SUBDIRS, list(specs), recursive=False)
+        query = self._gateway.query(channels, self._subdirs, list(specs), recursive=False)
         try:
             by_subdir = asyncio.run(asyncio.wait_for(query, seconds))
         except GatewayError as error:
@@ -102,7 +101,7 @@ class CondaIndex:
             [Channel(self.mirrors.urls[0])],
             [MatchSpec(spec) for spec in specs],  # as text, pip's ==1.2.* would be refused
             gateway=self._gateway,
-            platforms=_SUBDIRS,
+            platforms=self._subdirs,
             virtual_packages=provided,
             constraints=[MatchSpec(bound) for bound in bounds],
         )

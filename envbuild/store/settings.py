@@ -19,7 +19,6 @@ import yaml
 from platformdirs.unix import Unix
 
 from envbuild.core.errors import InputError, Location
-from envbuild.core.platform import PLATFORM
 from envbuild.core.secrets import escape_login, remember_mirror
 
 APT_FOLDER = Path("/etc/apt")
@@ -263,7 +262,7 @@ def _debian_service(name: str) -> str:
     """
     from packageurl.contrib.purl2url import get_download_url
 
-    example = get_download_url(f"pkg:deb/debian/apt@1?arch={PLATFORM.architecture}")
+    example = get_download_url("pkg:deb/debian/apt@1?arch=amd64")
     return f"https://{name}.{urlsplit(example).netloc.partition('.')[2]}"
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from envbuild.build.install.environment import Environment
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.platform import Platform
 from envbuild.engine import confinement
 from envbuild.engine.image import Layer
 from envbuild.lock.io import read_lock
@@ -90,7 +91,7 @@ def solve(mirror, empty_cache, monkeypatch, notes):
         publish(mirror, name, "1", None)
 
     def run(*requirements, **more):
-        solver = PipSolver(Downloader(empty_cache), "3.9", "2.17")
+        solver = PipSolver(Downloader(empty_cache), "3.9", "2.17", Platform.X86_64)
         return {file.name: file.version for file in solver.solve(PipRequest(requirements, **more))}
 
     return run

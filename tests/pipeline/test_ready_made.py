@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from envbuild.core.platform import Platform
 from envbuild.lock.io import read_lock
 from envbuild.pipeline.steps.replacements import with_replacements
 from envbuild.store.addresses import conda_file
@@ -95,7 +96,9 @@ def test_the_flagship_takes_a_cuda_build_and_with_it_a_torchvision_for_timm(
     channel.pass_through(f"{package.name} =={package.version}" for package in real)
     needs = ("python >=3.11,<3.12.0a0", "pytorch >=2.3.0,<2.4.0a0", "cudatoolkit >=11.8,<12")
     with open_cache() as cache:
-        (scatter,) = CondaIndex(cache).records(["pytorch_scatter ==2.1.2 cuda118py311h4e39ce5_6"])
+        (scatter,) = CondaIndex(cache, Platform.X86_64).records(
+            ["pytorch_scatter ==2.1.2 cuda118py311h4e39ce5_6"]
+        )
         files = files_in(Downloader(cache).fetch(conda_file(locked_package(scatter))))
     ready = channel.add("pytorch3d-0.7.7-cuda118py311h1_0", *needs, "torchvision", files=files)
     vision = channel.add("torchvision-0.18.1-cuda118py311h1_0", *needs)

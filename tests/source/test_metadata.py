@@ -1,6 +1,7 @@
 import pytest
 
 from envbuild.core.errors import InputError
+from envbuild.core.platform import Platform
 from envbuild.source.packaging.metadata import read_project
 from envbuild.source.packaging.wheel_tags import best_wheel
 from tests.support.common import write_files
@@ -53,8 +54,8 @@ def test_the_wheel_is_the_one_that_pip_would_take(python, glibc, expected):
         "cp311-cp311-win_amd64",
     ]
     files = [f"a-1-{tag}.whl" for tag in tags]
-    assert best_wheel(files, python, glibc) == files[expected]
-    assert best_wheel(files[-1:], python, glibc) is None
+    assert best_wheel(files, python, glibc, Platform.X86_64) == files[expected]
+    assert best_wheel(files[-1:], python, glibc, Platform.X86_64) is None
 
 
 @pytest.mark.parametrize(

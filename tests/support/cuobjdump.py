@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from envbuild.binaries.folder import list_folder
+from envbuild.core.platform import Platform
 from envbuild.store.cache import open_cache
 from envbuild.store.downloads import Downloader
 from envbuild.store.indexes import offered
@@ -53,7 +54,7 @@ def assert_architectures_agree(folder: Path, cuobjdump: Path) -> int:
     compared, differences = 0, []
     for path, binary in list_folder(folder.resolve()).binaries.items():
         assert not binary.damage, f"{path}: {binary.damage}"
-        if binary.foreign:
+        if binary.is_foreign_to(Platform.X86_64):
             continue
         ours: Counter[str] = Counter()
         for fatbin, count in binary.fatbins.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envbuild.build.dev.components import FOLDER
 from envbuild.build.install.tree import Content, Link, Node
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.model import Dev
@@ -14,7 +14,7 @@ from envbuild.lock.model import Dev
 CUDA_HOME = f"{FOLDER}/cuda"
 _BIN = f"{FOLDER}/bin"
 _SPECS = f"{FOLDER}/rpath.specs"
-_GNU = f"{_BIN}/{PLATFORM.conda_triplet}"
+_GNU = f"{_BIN}/{Platform.X86_64.conda_triplet}"
 # For each part, the names that a user may call, and the compiler that each means.
 _COMPILERS = {"c": {"gcc": "gcc", "cc": "gcc"}, "c++": {"g++": "g++", "c++": "g++"}}
 _BINUTILS = ("ar", "as", "c++filt", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")

@@ -9,14 +9,14 @@ from pathlib import Path
 from conda_package_streaming.package_streaming import stream_conda_component
 
 from envbuild.build.install import tree
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 
 # The toolchain's folder in the environment.
 FOLDER = "toolchain"
 # What only people's own projects use: sanitizers, LTO, and the headers that an entry builds with.
 EXTRAS = "extras"
 
-_GNU = PLATFORM.conda_triplet
+_GNU = Platform.X86_64.conda_triplet
 _SYSROOT = f"{_GNU}/sysroot"
 # The first pattern that fits a path names its part. None means that no compiler reads the file.
 # A path that fits none is among the EXTRAS.

@@ -7,9 +7,9 @@ from pathlib import Path
 from envbuild.build.dev.commands import link
 from envbuild.build.dev.components import FOLDER, conda_files
 from envbuild.build.install.tree import Content, Node
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 
-_CONDA_HEADERS = f"targets/{PLATFORM.machine}-linux/include"
+_CONDA_HEADERS = f"targets/{Platform.X86_64.machine}-linux/include"
 _SITE = r"lib/python[^/]+/site-packages"
 _NAMES = r"cublas(?:Lt)?|cudart|cudnn\w*|cufft|curand|cusolver|cusparse|nccl|nvJitLink|nvToolsExt"
 # Older torch wheels add a hash to a library's name.

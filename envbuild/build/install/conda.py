@@ -7,7 +7,6 @@ from pathlib import Path
 
 from envbuild.build.install.inside.stacks import clear_executable_stacks
 from envbuild.core.errors import EnvbuildError
-from envbuild.core.platform import PLATFORM
 from envbuild.core.processes import run_program
 from envbuild.lock.model import CondaPackage
 
@@ -74,7 +73,7 @@ def _pretend_installed(python: CondaPackage, stage: Path) -> Path:
     record = _record_path(python, stage)
     build = record.stem.rpartition("-")[2]
     fields = {"name": "python", "version": python.version, "build": build, "build_number": 0}
-    record.write_text(json.dumps(fields | {"subdir": PLATFORM.name, "files": []}))
+    record.write_text(json.dumps(fields | {"subdir": python.subdir, "files": []}))
     return record
 
 

@@ -17,7 +17,6 @@ from debian.deb822 import Deb822
 
 from envbuild.build.install.loader_cache import LOADER_CACHE, loader_cache, matters_to_ldconfig
 from envbuild.build.install.tree import Content, Folder, Link, Node, content_of
-from envbuild.core.platform import PLATFORM
 from envbuild.core.tars import clean_path
 
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
@@ -54,7 +53,7 @@ def members(deb: Path, part: str = "data") -> Iterator[tuple[tarfile.TarInfo, IO
             yield member, archive.extractfile(member) if member.isreg() else None
 
 
-def _system_path(name: str) -> str:
+def system_path(name: str) -> str:
     """Return a member's path in the system, where /bin, /sbin and /lib are links into /usr."""
     path = clean_path(name)
     return f"usr/{path}" if path.partition("/")[0] in _MERGED_INTO_USR else path
@@ -67,7 +66,7 @@ def _unpack(deb: Path, nodes: dict[str, Node], spool: Path) -> list[str]:
     """
     listed = []
     for member, content in members(deb):
-        name = _system_path(member.name)
+        name = system_path(member.name)
         listed.append(posixpath.normpath(f"/{member.name}"))
         if not name or _DOCUMENTATION.match(name):
             continue
@@ -77,8 +76,8 @@ def _unpack(deb: Path, nodes: dict[str, Node], spool: Path) -> list[str]:
             nodes[name] = Content(copy, bool(member.mode & 0o100))
         elif member.issym():
             nodes[name] = Link(member.linkname)
-        elif member.islnk() and _system_path(member.linkname) in nodes:
-            nodes[name] = nodes[_system_path(member.linkname)]
+        elif member.islnk() and system_path(member.linkname) in nodes:
+            nodes[name] = nodes[system_path(member.linkname)]
         elif member.isdir():
             nodes[name] = Folder(0o1777 if member.mode & 0o1000 else 0o755)
     return listed
@@ -100,14 +99,14 @@ def _register(deb: Path, listed: Sequence[str], nodes: dict[str, Node]) -> str:
     for path in _read(control.get("conffiles")).decode().splitlines():
         if path.startswith("/"):
             md5 = hashlib.md5(
-                _read(nodes.get(_system_path(path))), usedforsecurity=False
+                _read(nodes.get(system_path(path))), usedforsecurity=False
             ).hexdigest()
             fields["Conffiles"] = fields.get("Conffiles", "") + f"\n {path} {md5}"
     lines = ["/.\n" if path == "/" else f"{path}\n" for path in listed]
     control["list"] = Content("".join(lines).encode())
     name = fields["Package"]
     if fields.get("Multi-Arch") == "same":
-        name += f":{PLATFORM.architecture}"
+        name += f":{fields['Architecture']}"
     nodes.update({f"{_DPKG}/info/{name}.{kind}": node for kind, node in control.items()})
     return f"{fields.dump()}\n"
 
@@ -141,10 +140,13 @@ def _read_base(layer: Path) -> dict[str, Node]:
     return nodes
 
 
-def system_tree(debs: Sequence[Path], spool: Path, below: Path | None = None) -> dict[str, Node]:
+def system_tree(
+    debs: Sequence[Path], spool: Path, below: Path | None = None, qemu: Path | None = None
+) -> dict[str, Node]:
     """Return the base system; or, given its layer as `below`, what further packages add to it.
 
     `spool` is a folder to work in, which must last as long as the nodes are used.
+    `qemu` runs the system's ldconfig, if that is for another processor.
     """
     nodes: dict[str, Node] = {}
     status = ""
@@ -159,5 +161,5 @@ def system_tree(debs: Sequence[Path], spool: Path, below: Path | None = None) ->
     return nodes | {
         _STATUS: Content(_read(base.get(_STATUS)) + status.encode()),
         # Without this file, older NVIDIA container toolkits leave the driver's libraries unlisted.
-        LOADER_CACHE: loader_cache(base | nodes, spool / "root"),
+        LOADER_CACHE: loader_cache(base | nodes, spool / "root", qemu),
     }

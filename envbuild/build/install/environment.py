@@ -46,7 +46,7 @@ class Environment:
     built: tuple[File, ...]
     # By sha256: every file of the lock that is installed, its two tools, and `built`.
     paths: Mapping[str, Path]
-    # The executable from `lock.micromamba`.
+    # The micromamba that runs on this machine. In a build across, it is not the environment's.
     micromamba: Path
     # The variables of the compilers, and the recipe's `env`.
     variables: Mapping[str, str]

@@ -35,13 +35,14 @@ def _lay_out(nodes: Mapping[str, Node], root: Path) -> None:
             path.write_bytes(content_of(node))
 
 
-def loader_cache(nodes: Mapping[str, Node], root: Path) -> Content:
+def loader_cache(nodes: Mapping[str, Node], root: Path, qemu: Path | None = None) -> Content:
     """Return the ld.so.cache for the system in `nodes`. `root` is a new folder to work in."""
     _lay_out({name: node for name, node in nodes.items() if matters_to_ldconfig(name)}, root)
     (root / _LDCONFIG).chmod(0o755)
+    ldconfig = [qemu, root / _LDCONFIG] if qemu else [root / _LDCONFIG]
     try:
         # -X leaves the links as the packages made them, which is how the image has them.
-        result = run_program([root / _LDCONFIG, "-X", "-r", root], env={})
+        result = run_program([*ldconfig, "-X", "-r", root], env={})
     except OSError as error:
         raise _failure(str(error.strerror)) from None
     if result.returncode:

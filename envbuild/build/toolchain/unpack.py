@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 from envbuild.build.install.conda import install_conda
+from envbuild.build.toolchain.cuda_wheels import cuda_wheels, unpack_cuda_wheel
 from envbuild.core.files import key_of
 from envbuild.core.parallel import cores, run_all
-from envbuild.core.platform import PLATFORM
 from envbuild.lock.model import Lock
-from envbuild.store.addresses import conda_file, debian_file
+from envbuild.store.addresses import conda_file, debian_file, index_file
 from envbuild.store.downloads import Download, Downloader
 
 # Raise this when the same packages are to be unpacked differently.
@@ -39,14 +39,16 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"
 
 def toolchain_key(lock: Lock) -> str:
     """Hash the toolchain's packages, which name its entry in the cache."""
-    return key_of(FORMAT, [file.sha256 for file in (*lock.toolchain.conda, *lock.toolchain.debian)])
+    files = (*lock.toolchain.conda, *lock.toolchain.debian, *cuda_wheels(lock))
+    return key_of(FORMAT, [file.sha256 for file in files])
 
 
 def toolchain_files(lock: Lock) -> list[Download]:
-    """Return the toolchain's conda and Debian packages, as downloads."""
+    """Return the toolchain's packages, as downloads."""
     return [
         *map(conda_file, lock.toolchain.conda),
         *(debian_file(package, lock.debian_time) for package in lock.toolchain.debian),
+        *(index_file(wheel, lock.python) for wheel in cuda_wheels(lock)),
     ]
 
 
@@ -102,10 +104,13 @@ def unpack_toolchain(lock: Lock, downloader: Downloader, micromamba: Path) -> Pa
         if debs := [paths[package.sha256] for package in lock.toolchain.debian]:
             run_all(lambda deb: _unpack_debian(deb, home), debs, cores())
             (home / "bin/nvcc.profile").write_text(_NVCC_PROFILE)
+        elif wheels := cuda_wheels(lock):
+            for wheel in wheels:
+                unpack_cuda_wheel(paths[wheel.sha256], home)
         elif lock.toolchain.nvcc:
             home.mkdir()
             (home / "bin").symlink_to("../bin")
-            (home / "include").symlink_to(f"../targets/{PLATFORM.machine}-linux/include")
-            (home / "lib64").symlink_to(f"../targets/{PLATFORM.machine}-linux/lib")
+            (home / "include").symlink_to(f"../targets/{lock.platform.machine}-linux/include")
+            (home / "lib64").symlink_to(f"../targets/{lock.platform.machine}-linux/lib")
 
     return cache.entry(KIND, toolchain_key(lock), make) / "root"

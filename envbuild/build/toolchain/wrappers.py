@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.build.install.wheels import site_packages
-from envbuild.build.toolchain.run_path import run_path_flags
+from envbuild.build.toolchain.run_path import nvidia_folders, run_path_flags
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of, sha256_of
-from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
+from envbuild.engine.emulation import Emulator
 from envbuild.engine.sandbox import PREFIX, Sandbox
 from envbuild.lock.model import Lock
 from envbuild.source.checkout import Checkout
@@ -45,6 +45,8 @@ class Compilers:
     architectures: tuple[str, ...]
     # How many compilers may run at once, if several packages are built side by side.
     slots: int | None = None
+    # In a build across, it runs the environment's Python, and nothing else.
+    emulator: Emulator | None = None
 
 
 class CompilerWrappers:
@@ -70,7 +72,7 @@ class CompilerWrappers:
         seen, tools = self._seen, self._tools
         toolchain = seen(self._toolchain)
         ccache = f"{toolchain}/bin/ccache"
-        gnu_prefix = f"{toolchain}/bin/{PLATFORM.conda_triplet}"
+        gnu_prefix = f"{toolchain}/bin/{self._lock.platform.conda_triplet}"
         commands = {name: [ccache, f"{gnu_prefix}-{name}"] for name in ("gcc", "g++")}
         has_nvcc = bool(self._lock.torch.cuda and self._lock.toolchain.nvcc)
         if has_nvcc:  # it looks for its toolkit beside the path that it was called by
@@ -145,6 +147,8 @@ class CompilerWrappers:
         (tools / "settings.json").write_text(json.dumps(self._settings(commands, flags)))
         (tools / "bin").mkdir()
         python = f"{self._compilers.sandbox.prefix}/bin/python"
+        if self._compilers.emulator:
+            python = f"{seen(self._toolchain)}/bin/python"
         start = [python, "-IS", "-c", _START_WRAPPER, seen(tools), seen(tools / "settings.json")]
         for name, compiler in _COMPILER_NAMES.items():
             if compiler in commands:
@@ -160,7 +164,7 @@ class CompilerWrappers:
         return {
             "commands": commands,
             "flags": flags,
-            "link_flags": run_path_flags(self._lock),
+            "link_flags": [*run_path_flags(self._lock), *self._cuda_library_flags()],
             "top": seen(self._top),
             "prefix": sandbox.prefix,
             # A build that sees the host lists in `outside` what it reads beyond these folders.
@@ -169,6 +173,13 @@ class CompilerWrappers:
             "shortcuts": None if self._lock.toolchain.image else self._shortcut_settings(),
             "ported_standard": self._ported_standard() if self._is_ported else None,
         }
+
+    def _cuda_library_flags(self) -> list[str]:
+        """Lead the linker to torch's CUDA libraries, which a toolchain of wheels lacks."""
+        if not self._lock.toolchain.wheels:
+            return []
+        site = f"{self._compilers.sandbox.prefix}/{site_packages(self._lock.python)}"
+        return [f"-L{site}/{folder}" for folder in nvidia_folders(self._lock)]
 
     def _ported_standard(self) -> int:
         """Return the C++ standard that takes the place of a ported package's older one."""
@@ -187,7 +198,7 @@ class CompilerWrappers:
             "search": [f"{prefix}/include"],
             "torch": [torch, f"{torch}/torch/csrc/api/include", python, f"{python}m"],
             "cuda": [f"{seen(self._tools)}/include"],
-            "preprocessor": f"{seen(self._toolchain)}/bin/{PLATFORM.conda_triplet}-g++",
+            "preprocessor": f"{seen(self._toolchain)}/bin/{self._lock.platform.conda_triplet}-g++",
             "shared": seen(self._compilers.work),
             "slots": self._compilers.slots,
             "light": f"{seen(self._tools)}/light",

@@ -1,6 +1,7 @@
 """Stage a package's source, run its build backend in the sandbox, and repack the wheel."""
 
 import json
+import shlex
 import shutil
 import zipfile
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from envbuild.core.files import key_of, sha256_of
 from envbuild.core.report import Finding
 from envbuild.core.resources import code_digest, shipped
 from envbuild.core.text import decode
+from envbuild.engine.emulation import Emulator
 from envbuild.lock.model import Lock
 from envbuild.source.checkout import Checkout
 from envbuild.source.packaging.job import BrokenSource, Job
@@ -201,8 +203,18 @@ def _prepare_tools(staged: Staged, lock: Lock, compilers: Compilers) -> dict[str
     git.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(_INSIDE / "git.py", git)
     git.chmod(0o755)
+    if compilers.emulator and not compilers.emulator.starts_any_program:
+        _write_emulated_python(git.parent, compilers.emulator, compilers.sandbox.prefix)
     variables |= settings.git_variables(job, staged.top)
     return variables | settings.source_variables(job, staged.top, compilers, variables)
+
+
+def _write_emulated_python(folder: Path, emulator: Emulator, prefix: str) -> None:
+    """Write a `python` that starts the environment's under qemu, where the kernel will not."""
+    command = shlex.join([*emulator.command, f"{prefix}/bin/python"])
+    for name in ("python", "python3"):
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o755)
 
 
 def _run_backend(

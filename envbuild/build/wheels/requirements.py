@@ -20,7 +20,7 @@ def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Findi
     built = list(wheels)
     versions = installed_versions(lock) | {wheel.name: wheel.version for wheel in built}
     for wheel in built:
-        for requirement in _requirements_of(wheel, lock.python):
+        for requirement in _requirements_of(wheel, lock):
             version = versions.get(canonicalize_name(requirement.name))
             if version is not None and requirement.specifier.contains(version, prereleases=True):
                 continue
@@ -37,12 +37,12 @@ def unmet_requirements(lock: Lock, wheels: Iterable[Metadata]) -> Iterator[Findi
             )
 
 
-def _requirements_of(wheel: Metadata, python: str) -> Iterator[Requirement]:
-    """Yield the wheel's valid requirements that apply to this Python, with no extra."""
+def _requirements_of(wheel: Metadata, lock: Lock) -> Iterator[Requirement]:
+    """Yield the wheel's valid requirements that apply to this lock, with no extra."""
     for text in wheel.requires:
         try:
             requirement = Requirement(text)
         except InvalidRequirement:
             continue
-        if marker_holds(requirement, python):
+        if marker_holds(requirement, lock.python, lock.platform):
             yield requirement

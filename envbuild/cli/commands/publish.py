@@ -36,6 +36,9 @@ def command(
     force: Annotated[
         bool, typer.Option("--force", help="Replace a file that `publish` did not write.")
     ] = False,
+    join: Annotated[
+        bool, typer.Option("--join", help="Keep the tag's image for the other platform.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Send a tested image to a registry, or write it as a tar, a SIF or a squashfs."""
@@ -56,12 +59,12 @@ def command(
         if without or sources:
             cause = "--without and --source change a build, and a bundle is built already"
             raise InputError(cause, "Drop them, or name the recipe.")
-        published = publish_bundle(named.path, destination, build_options, force=force)
+        published = publish_bundle(named.path, destination, build_options, force=force, join=join)
     else:
         request = one_request(
             recipe, build_options, without, sources, locked=locked, offline=offline, files=files
         )
-        published = publish(request, destination, force=force)
+        published = publish(request, destination, force=force, join=join)
     if as_json:
         print_json(published)
         return

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from envbuild.core.errors import Location
+from envbuild.core.platform import Platform
 from envbuild.init.claims import Claim, CompilesAtRunTime, FileRead, OwnName, Trust
 from envbuild.init.merge.assets import choose_assets
 from envbuild.init.merge.imports import add_imports, add_programs
@@ -28,11 +29,11 @@ from envbuild.solve.recipe.dependencies import Dependency
 _NAME_ITS_SOURCE = "Name its source under `packages`, by `git` or `path`."
 
 
-def merge(claims: Sequence[Claim], *, cpu: bool | None) -> Needs:
+def merge(claims: Sequence[Claim], platform: Platform, *, cpu: bool | None) -> Needs:
     """Merge the claims. `cpu` says whether the target has no GPU; None leaves that to them."""
     claims = without_stale_sources(claims)
-    main = WorkingSet.of(claim for claim in claims if claim.trust is Trust.MAIN)
-    optional = WorkingSet.of(claim for claim in claims if claim.trust is Trust.OPTIONAL)
+    main = WorkingSet.of((claim for claim in claims if claim.trust is Trust.MAIN), platform)
+    optional = WorkingSet.of((claim for claim in claims if claim.trust is Trust.OPTIONAL), platform)
     _take_versions_of_linked_files(main, claims)
     main.fill_in_versions(optional)
 
@@ -72,7 +73,7 @@ def _take_versions_of_linked_files(main: WorkingSet, claims: Sequence[Claim]) ->
         if claim.trust is Trust.LINKED:
             by_file.setdefault(claim.location.file, []).append(claim)
     for claims_of_file in by_file.values():
-        linked = WorkingSet.of(claims_of_file)
+        linked = WorkingSet.of(claims_of_file, main.platform)
         main.fill_in_versions(linked)
         main.once_installed = linked.once_installed | linked.dependencies | main.once_installed
 

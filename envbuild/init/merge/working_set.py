@@ -7,6 +7,7 @@ from typing import Self
 
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
+from envbuild.core.platform import Platform
 from envbuild.core.secrets import is_secret, public_index
 from envbuild.init.claims import (
     BuiltLocally,
@@ -54,6 +55,7 @@ class WorkingSet:
     Only `init.merge` sees this. `Needs` explains the fields that it also has.
     """
 
+    platform: Platform
     dependencies: dict[str, Dependency] = field(default_factory=dict)
     cuda: Text | None = None
     conda: dict[str, CondaSpec] = field(default_factory=dict)
@@ -73,9 +75,9 @@ class WorkingSet:
     headers: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, claims: Iterable[Claim]) -> Self:
+    def of(cls, claims: Iterable[Claim], platform: Platform) -> Self:
         """Merge what the claims say of packages and versions."""
-        merged = cls()
+        merged = cls(platform)
         for claim in claims:
             merged.add_claim(claim)
         return merged
@@ -161,7 +163,7 @@ class WorkingSet:
     def _marker_holds(self, dependency: Dependency) -> bool:
         """Judge a marker for the Python that has been pinned so far, or else for the usual one."""
         pinned = re.search(r"==(3\.\d+)", self._specifier("python"))
-        return applies(dependency, pinned[1] if pinned else USUAL_PYTHON)
+        return applies(dependency, pinned[1] if pinned else USUAL_PYTHON, self.platform)
 
     def _join(self, dependency: Dependency) -> bool:
         """Join a package to the earlier entry of its name. Return False if the two contradict."""

@@ -12,6 +12,7 @@ from packaging.specifiers import InvalidSpecifier
 
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError, Location
+from envbuild.core.platform import Platform
 from envbuild.init.claims import (
     BuiltLocally,
     Claim,
@@ -87,7 +88,7 @@ def read_locks(repository: Repository, earlier: Sequence[Claim]) -> Iterator[Cla
 
 def lock_claims(repository: Repository, name: str) -> Iterator[Claim]:
     """Yield the claims of another tool's lock, for the Python that suits it best."""
-    read_for = partial(_read_for_python, name, repository.read(name))
+    read_for = partial(_read_for_python, name, repository.read(name), repository.platform)
     pins = read_for(USUAL_PYTHON)
     if not pins.conda and (pins.python or pins.wheel_pythons):
         where = pins.python.where if pins.python else Location(name)
@@ -99,9 +100,11 @@ def lock_claims(repository: Repository, name: str) -> Iterator[Claim]:
     yield from pin_claims(repository, pins)
 
 
-def _read_for_python(name: str, content: str, python: str) -> Pins:
+def _read_for_python(name: str, content: str, platform: Platform, python: str) -> Pins:
     def holds(marker: str) -> bool:
-        return not marker or Marker(marker).evaluate(marker_environment(python), "lock_file")
+        return not marker or Marker(marker).evaluate(
+            marker_environment(python, platform), "lock_file"
+        )
 
     return read_lock(name, content, holds)
 

@@ -178,7 +178,8 @@ def requirement_claims(
         return
     try:
         dependency = requirement(values.word(line))
-        applies_usually = applies(dependency, USUAL_PYTHON)  # this also checks the marker
+        # This also checks the marker.
+        applies_usually = applies(dependency, USUAL_PYTHON, repository.platform)
     except InputError as error:
         # A message cuts a long line short, after which its credentials are not recognised.
         masked = f"{shown(redact(line))} is not a requirement"

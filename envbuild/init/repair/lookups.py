@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import warn
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.solve.plan.choice import USUAL_PYTHON
 from envbuild.solve.plan.planning import BASE_GLIBC
@@ -37,7 +38,8 @@ class PackageLookups:
         """Return whether a module may be taken for the package of its own name.
 
         Anyone can register a name on pip's index. So conda-forge, whose names are reviewed, must
-        have it too. It must also be as old as the paper, and really hold the module.
+        have it too. It must also be as old as the paper, and really hold the module. That
+        is asked of x86-64, which has the most packages.
         """
         from envbuild.store.conda_index import CondaIndex  # slow to import
 
@@ -45,12 +47,12 @@ class PackageLookups:
         if not re.fullmatch(r"[A-Za-z]\w*", module, re.ASCII) or known_package(name):
             return False
         with open_cache() as store:
-            records = CondaIndex(store).records({name, module.lower()})
+            records = CondaIndex(store, Platform.X86_64).records({name, module.lower()})
             if not records:
                 return False
             downloader = Downloader(store)
             index = IndexFiles("pypi", pip_mirrors(), downloader)
-            releases = releases_in(index.listing(name), USUAL_PYTHON, BASE_GLIBC)
+            releases = releases_in(index.listing(name), USUAL_PYTHON, BASE_GLIBC, Platform.X86_64)
             releases = [release for release in releases if not release.is_yanked]
             if self._as_of:
                 # Some mirrors give no dates. The channel's first build then tells the age.

@@ -11,13 +11,14 @@ from packaging.tags import compatible_tags, cpython_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envbuild.core.document import Text
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.init.merge.addresses import is_wheel
 from envbuild.init.needs import Needs
 from envbuild.init.observations import changed, gap
 from envbuild.init.policy import is_built_for_torch, policy
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.versions import admits, leading, numbers, overlap
+from envbuild.solve.plan.arm import why_not_on_arm
 from envbuild.solve.plan.choice import Choice
 from envbuild.solve.plan.planning import BASE_GLIBC
 from envbuild.solve.plan.requirements import active_bounds
@@ -80,10 +81,13 @@ def first_wheel_if_too_old(dependency: Dependency, python: str) -> str | None:
 
 def _why_for_another_system(dependency: Dependency, choice: Choice) -> str | None:
     """Say why a wheel, or a name such as cupy-cuda11x, does not suit the chosen versions."""
+    platform = choice.build.platform
+    if platform is Platform.AARCH64 and (reason := why_not_on_arm(dependency)):
+        return f"it has no build for ARM, as {reason}"
     if dependency.origin:
         file = unquote(dependency.origin.public_address).rpartition("/")[2]
-        if is_wheel(dependency.origin) and not _wheel_fits(file, choice.python):
-            return f"{file} is not for Python {choice.python} on Linux x86-64"
+        if is_wheel(dependency.origin) and not _wheel_fits(file, choice.python, platform):
+            return f"{file} is not for Python {choice.python} on Linux {platform.label}"
         return None
     cuda_in_name = re.search(r"-cu(?:da)?(1\d)[\dx]?$", dependency.name)
     if cuda_in_name and cuda_in_name[1] != leading(choice.build.cuda or "", 1):
@@ -91,15 +95,15 @@ def _why_for_another_system(dependency: Dependency, choice: Choice) -> str | Non
     return None
 
 
-def _wheel_fits(file: str, python: str) -> bool:
+def _wheel_fits(file: str, python: str, platform: Platform) -> bool:
     """Return whether a wheel is for this Python and for Linux, with any version of glibc."""
     try:
         *_, tags = parse_wheel_filename(file)
     except InvalidWheelFilename:
         return False
-    platforms = [f"linux_{PLATFORM.machine}"]
+    platforms = [f"linux_{platform.machine}"]
     for tag in tags:
-        if re.search(rf"(?<!musl)linux.*{PLATFORM.machine}", tag.platform):
+        if re.search(rf"(?<!musl)linux.*{platform.machine}", tag.platform):
             platforms.append(tag.platform)
     version, abi = numbers(python), f"cp{python.replace('.', '')}"
     supported = [

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.platform import Platform
 from envbuild.init.history import PaperDate, first_torch_after
 from envbuild.init.needs import Needs
 from envbuild.init.observations import Observation, changed
@@ -19,6 +20,7 @@ from envbuild.knowledge.compat.cuda import nvcc_for
 from envbuild.knowledge.compat.versions import admits, numbers, overlap
 from envbuild.port.api_breaks.project import BreakingUse
 from envbuild.solve.plan.advice import advice, obstacle
+from envbuild.solve.plan.arm import why_not_on_arm
 from envbuild.solve.plan.choice import (
     USUAL_PYTHON,
     BuildQuery,
@@ -71,7 +73,7 @@ def choose_torch(
 ) -> ChosenTorch:
     """Choose the build for the target's GPUs and driver. `cpu` is None if no target is known."""
     python, torch = needs.specifier("python"), needs.specifier("torch")
-    packages = _packages_of(needs)
+    packages = _packages_of(needs, target.platform)
     cuda = _cuda_for_target(needs.cuda, cpu=cpu)
     preferences = _Preferences(
         python,
@@ -112,13 +114,14 @@ def choose_torch(
     return ChosenTorch(choice, has_moved, query.channel, tuple(observations))
 
 
-def _packages_of(needs: Needs) -> dict[str, Dependency]:
+def _packages_of(needs: Needs, platform: Platform) -> dict[str, Dependency]:
     """Return the packages that a recipe with these needs would have, with the implied ones."""
     listed = {}
     for name, dependency in needs.dependencies.items():
-        if name not in ("python", "torch"):
+        is_left_out = platform is Platform.AARCH64 and why_not_on_arm(dependency)
+        if name not in ("python", "torch") and not is_left_out:
             listed[name] = (dependency,)
-    return dict(dependencies_of(Recipe(dependencies=listed), USUAL_PYTHON))
+    return dict(dependencies_of(Recipe(dependencies=listed, platform=platform), USUAL_PYTHON))
 
 
 def _cuda_for_target(asked: str | None, *, cpu: bool | None) -> str | None:
@@ -276,7 +279,11 @@ def _line_that_asks(needs: Needs) -> Location:
 
 def _why_not_as_asked(query: BuildQuery, choice: Choice) -> str:
     """Say why the versions of the query were passed over for `choice`."""
-    oldest = min((build.torch for build in builds()), key=numbers)
+    if query.platform is Platform.AARCH64 and choice.build.cuda:
+        first = min((build.torch for build in builds(query.platform) if build.cuda), key=numbers)
+        if not overlap(query.torch, f">={first}"):
+            return f"for ARM, pip's index has no torch with CUDA before {first}"
+    oldest = min((build.torch for build in builds(query.platform)), key=numbers)
     if query.gpus and not overlap(query.torch, f">={oldest}"):
         gpus = ", ".join(map(str, query.gpus))
         return f"envbuild has no torch before {oldest}, and this is the nearest set for {gpus}"

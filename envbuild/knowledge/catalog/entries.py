@@ -25,6 +25,7 @@ _NOT_IN_LOCKS = {
     "asserted_by",
     "never_from_git",
     "originals",
+    "no_arm",
 }
 
 
@@ -83,6 +84,8 @@ class KnownPackage(Row):
     releases: tuple[CatalogRelease, ...] = ()
     # The first that fits is taken.
     variants: tuple[Variant, ...] = ()
+    # Why it cannot be had for ARM, if it cannot.
+    no_arm: str = ""
     # Libraries that do its job where it cannot.
     instead: tuple[Name, ...] = ()
     requires: tuple[Required, ...] = ()

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from envbuild.core.platform import Platform
 from envbuild.core.tables import Row, rows
 from envbuild.knowledge.compat.gpus import Gpu
 from envbuild.knowledge.compat.machine_code import runs_on
@@ -47,6 +48,7 @@ class BuildRow(Row):
     section = "torch"
     torch: VersionRanges
     source: TorchSource
+    platform: Platform = Platform.X86_64
     cuda: Dotted | None = None
     python: VersionRanges | None = None
     glibc: Dotted | None = None
@@ -119,9 +121,12 @@ class TorchBuild:
     confirmed: bool = True
     # The libraries for which that channel was searched, each with the build that was found.
     decided: Mapping[str, ReadyBuild | None] = field(default_factory=dict)
+    platform: Platform = Platform.X86_64
 
     def __str__(self) -> str:
         device = f"CUDA {self.cuda}" if self.cuda else "the CPU"
+        if self.platform is Platform.AARCH64:
+            device += " on ARM"
         return f"torch {self.torch} for {device} from {SOURCES[self.source]}"
 
     @property
@@ -207,13 +212,17 @@ def _builds_of(row: BuildRow, pypi_releases: list[BuildRow]) -> Iterator[TorchBu
             offers={name: offers[name] for name in offers if name not in row.lacks},
             confirmed=row.source != "conda-forge" or release is row,
             fault=row.fault,
+            platform=row.platform,
         )
 
 
 @cache
-def builds() -> tuple[TorchBuild, ...]:
-    """Return every build in the tables. A user's row replaces the shipped one of that build."""
-    table = rows(BuildRow)
+def builds(platform: Platform = Platform.X86_64) -> tuple[TorchBuild, ...]:
+    """Return a platform's builds. A user's row replaces the shipped one of that build.
+
+    x86-64 has every release, so its builds also answer questions about torch in general.
+    """
+    table = [row for row in rows(BuildRow) if row.platform is platform]
     pypi_releases = [row for row in table if row.source == "pypi" and row.python]
     distinct: dict[tuple[str, str, str | None], TorchBuild] = {}
     for row in table:
@@ -228,7 +237,9 @@ def newest_torch() -> str:
     return max((build.torch for build in builds()), key=numbers)
 
 
-def assumed_build(torch: str, cuda: str | None, source: TorchSource) -> TorchBuild:
+def assumed_build(
+    torch: str, cuda: str | None, source: TorchSource, platform: Platform
+) -> TorchBuild:
     """Return a build that the tables lack, with the facts of the one most like it."""
 
     def likeness(build: TorchBuild) -> tuple[object, ...]:
@@ -236,19 +247,19 @@ def assumed_build(torch: str, cuda: str | None, source: TorchSource) -> TorchBui
         same_kind = bool(build.cuda) == bool(cuda)
         return same_kind, build.cuda == cuda, older, numbers(build.torch), build.source == source
 
-    like = max(builds(), key=likeness)
+    like = max(builds(platform), key=likeness)
     build = replace(like, torch=torch, cuda=cuda, source=source, offers={}, fault="", listed=False)
     if source == "conda-forge":  # its index says which glibc each file needs
         return replace(build, glibc="2.17", confirmed=False)
     return replace(build, confirmed=True)
 
 
-def find_build(torch: str, cuda: str | None, source: TorchSource) -> TorchBuild:
+def find_build(torch: str, cuda: str | None, source: TorchSource, platform: Platform) -> TorchBuild:
     """Return the tables' build, or else an assumed one."""
-    for build in builds():
+    for build in builds(platform):
         if (build.torch, build.cuda, build.source) == (torch, cuda, source):
             return build
-    return assumed_build(torch, cuda, source)
+    return assumed_build(torch, cuda, source, platform)
 
 
 def companion_series(name: str, torch: str) -> str:

@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from envbuild.core.document import shown, suggest
 from envbuild.core.errors import InputError
+from envbuild.core.platform import Platform
 from envbuild.core.tables import Row, rows
 from envbuild.knowledge.compat.machine_code import JETSON
 
@@ -49,6 +51,11 @@ class Gpu:
 
     def __str__(self) -> str:
         return self.name if self.name.startswith("sm_") else f"{self.name} (sm_{self.sm})"
+
+
+def implied_platform(gpus: Collection[Gpu]) -> Platform:
+    """Return ARM if these GPUs are all found only there. A mix may mean two kinds of machine."""
+    return Platform.AARCH64 if gpus and all(gpu.arm for gpu in gpus) else Platform.X86_64
 
 
 def _squeezed(name: str) -> str:
@@ -97,7 +104,7 @@ def _index() -> _GpuIndex:
 
 def gpu_names() -> list[str]:
     """Return the names of all GPUs that a recipe can ask for."""
-    return [gpu.name for gpu in _index().by_full_name.values() if not gpu.arm]
+    return [gpu.name for gpu in _index().by_full_name.values()]
 
 
 def _by_capability(name: str) -> Gpu | None:

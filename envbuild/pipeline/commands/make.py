@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from envbuild.build.install.environment import Environment
-from envbuild.core.errors import EnvbuildError
+from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.core.events import Event, Found, StepFinished, listening, note, report_finding, warn
+from envbuild.core.platform import this_platform
 from envbuild.core.report import Finding, Report
 from envbuild.engine.choice import choose_engine, needs_docker
 from envbuild.init.recipe_file import RecipeFile
+from envbuild.lock.cross import require_buildable
 from envbuild.lock.model import Lock
 from envbuild.lock.selection import select
 from envbuild.pipeline.build import Build, image_name
@@ -88,6 +90,10 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
             raise needs_docker("--dockerfile", obstacle)
         if obstacle:
             note(f"{obstacle}, so the host engine compiles and tests")
+        require_buildable(request.plan.platform)
+        if options.dockerfile and request.plan.platform is not this_platform():
+            cause = "--dockerfile would give the ARM image this machine's architecture"
+            raise InputError(cause, "Drop it, or build on an ARM machine.")
         check_names(request)
         refuse_home_as_project(request.plan)
 

@@ -30,7 +30,9 @@ class Incomplete(EnvbuildError):
     exit_code = EXIT_CODES["incomplete"]
 
 
-def publish(request: Request, typed_destination: str, *, force: bool = False) -> Published:
+def publish(
+    request: Request, typed_destination: str, *, force: bool = False, join: bool = False
+) -> Published:
     """Make the image, unless it is up to date, and send it to a registry or write it as a file."""
     destination = parse_destination(typed_destination)
     bundle = request.options.out / f"{request.name}.tar"
@@ -41,7 +43,7 @@ def publish(request: Request, typed_destination: str, *, force: bool = False) ->
         if not force:
             _refuse_unrelated(destination.path)
 
-    with open_destination(destination) as send, open_cache() as cache:
+    with open_destination(destination, join=join) as send, open_cache() as cache:
         # No bundle is needed, but one that `make` wrote must go on matching the report beside it.
         packing = Packing(with_sources=_has_sources(bundle)) if bundle.exists() else None
         made = make(replace(request, options=replace(request.options, packing=packing)))
@@ -50,7 +52,12 @@ def publish(request: Request, typed_destination: str, *, force: bool = False) ->
 
 
 def publish_bundle(
-    bundle: Path, typed_destination: str, options: Options, *, force: bool = False
+    bundle: Path,
+    typed_destination: str,
+    options: Options,
+    *,
+    force: bool = False,
+    join: bool = False,
 ) -> Published:
     """Make the image from a bundle's own files, test it, and publish it."""
     destination = parse_destination(typed_destination)
@@ -62,7 +69,7 @@ def publish_bundle(
             _refuse_unrelated(destination.path)
     _refuse_as_reported(bundle)
 
-    with open_destination(destination) as send, open_cache() as cache:
+    with open_destination(destination, join=join) as send, open_cache() as cache:
         from envbuild.pipeline.from_bundle import make_from_bundle  # a recipe may need none of it
 
         made = make_from_bundle(bundle, options, cache)

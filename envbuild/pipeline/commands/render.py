@@ -44,10 +44,12 @@ def _render(request: Request, *, force: bool) -> list[Path]:
                 layers[folder / name] = content
             else:
                 texts[name] = content.decode()
-        texts |= cluster_files(request.name, plan.cuda, ci_cells(plan, request.without))
+        texts |= cluster_files(
+            request.name, plan.cuda, plan.platform, ci_cells(plan, request.without)
+        )
         compiled = [job.name for job in build.jobs if not job.is_wheel]
         texts["build.yaml"] = kubernetes_build(
-            request.name, cell_argument(plan), request.without, compiled
+            request.name, cell_argument(plan), request.without, compiled, build.lock.builder
         )
         texts["devcontainer.json"] = devcontainer(request.name, plan.cuda)
         hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}

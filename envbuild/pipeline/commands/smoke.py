@@ -3,16 +3,18 @@
 import os
 from pathlib import Path
 
+from envbuild.build.install.emulator import open_emulator
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import note, step, warn
 from envbuild.core.report import Check
 from envbuild.engine.choice import choose_engine
 from envbuild.knowledge.catalog.search import known_packages, library_checks
-from envbuild.pipeline.find_built import find_named, on_disk
+from envbuild.pipeline.find_built import carried_lock, find_named, on_disk
 from envbuild.pipeline.steps.rehearsal import Rehearsal
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix, SmokeTest
 from envbuild.ship.bundle.verify import require_allowed_signer
 from envbuild.store.cache import open_cache
+from envbuild.store.downloads import Downloader
 from envbuild.verify.rehearsal.results import is_rehearsal
 from envbuild.verify.smoke.files import probe_files
 
@@ -47,6 +49,7 @@ def smoke_target(
                 "a rehearsal runs in a project, and there is none", "Give --project DIR."
             )
         log = cache.folder("logs") / f"smoke-{cache.staging.name}.log"
+        lock = carried_lock(built)
         test = SmokeTest(
             scratch,
             log,
@@ -54,6 +57,7 @@ def smoke_target(
             project=project,
             other_probe=probe_for_any,
             rehearsal=rehearsal,
+            emulator=open_emulator(lock, Downloader(cache)) if lock else None,
         )
         label = f"the image of {target}"
         if isinstance(built, BundleUnderTest | Prefix):

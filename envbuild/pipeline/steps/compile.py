@@ -26,10 +26,12 @@ from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import note, report_finding, step
 from envbuild.core.files import remove_tree
 from envbuild.core.parallel import cores, free_memory, run_all
+from envbuild.core.platform import this_platform
 from envbuild.core.report import Finding
 from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX
 from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import SharedFolders
+from envbuild.lock.cross import locked_for_another_builder
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.audit import require_working_wheel
 from envbuild.pipeline.steps.shared_wheels import STORES, take_from_stores
@@ -79,6 +81,8 @@ class Compiling:
         taken = take_from_stores(build, missing_keys, work.with_name("taken"))
         self._taken = [(missing[name], wheel) for name, wheel in taken.items()]
         self._pending = [staged for name, staged in missing.items() if name not in taken]
+        if self.needs_toolchain and self._lock.builder is not this_platform():
+            raise locked_for_another_builder(self._lock)
         self._require_nvcc()
         self._require_sandbox()
 
@@ -94,7 +98,7 @@ class Compiling:
 
     def preload(self, coming: Sequence[Future[Layer]]) -> None:
         """Load the bottom layers while the upper ones are still being made, to save time."""
-        if not self._pending or self._lock.toolchain.image:
+        if not self._pending or self._lock.toolchain.image or self._build.is_across:
             return
         loaded_count = 0
         while True:
@@ -135,9 +139,10 @@ class Compiling:
         if own_name != job.name:
             cause = f"this is a wheel of {own_name}, not of {job.name}"
             raise InputError(cause, "Name its own.", where)
-        if not best_wheel([job.origin.name], lock.python, lock.glibc):
+        if not best_wheel([job.origin.name], lock.python, lock.glibc, lock.platform):
             python = lock.python.rpartition(".")[0]
-            cause = f"it is not for Python {python} on Linux with glibc {lock.glibc}"
+            system = f"Linux {lock.platform.label} with glibc {lock.glibc}"
+            cause = f"it is not for Python {python} on {system}"
             raise InputError(cause, "Give a wheel that is, or the package's source.", where)
 
     def _stage(self, job: Job) -> Staged:
@@ -168,9 +173,10 @@ class Compiling:
     def _require_sandbox(self) -> None:
         """Refuse to run a setup.py with the user's rights, unless it is envbuild's own."""
         foreign = [staged.job for staged in self._pending if staged.job.source.kind != "shipped"]
-        if foreign and not self._build.engine.may_run_foreign_code():
+        if foreign and not self._build.runner.may_run_foreign_code():
             cause = f"building {foreign[0].name} runs its code, and {NO_SANDBOX}"
-            raise EnvbuildError(cause, f"Start Docker. Or: {NO_SANDBOX_FIX}", foreign[0].where)
+            fix = NO_SANDBOX_FIX if self._build.is_across else f"Start Docker. Or: {NO_SANDBOX_FIX}"
+            raise EnvbuildError(cause, fix, foreign[0].where)
 
     # Wheels from a store
 
@@ -214,9 +220,17 @@ class Compiling:
         writable = {work: "/envbuild/work", objects: "/objects"}
         read_only = {toolchain: MOUNT} if toolchain else {}
         image = self._core_image(core)
-        sandbox = build.engine.open_layers(image, SharedFolders(writable, read_only), work.parent)
+        sandbox = build.runner.open_layers(image, SharedFolders(writable, read_only), work.parent)
         architectures = build.target.architectures
-        return Compilers(sandbox, work, objects, toolchain, self._compilers_key, architectures)
+        return Compilers(
+            sandbox,
+            work,
+            objects,
+            toolchain,
+            self._compilers_key,
+            architectures,
+            emulator=build.emulator,
+        )
 
     def _compile_all(self, compilers: Compilers, core: Sequence[Layer]) -> None:
         """Build side by side the packages that allow it, and then the others in their order."""

@@ -30,7 +30,7 @@ def with_latest_debian(lock: Lock, plan: Plan, downloader: Downloader) -> Lock:
     """Replace the Debian packages that `lock` took over from an earlier lock with today's."""
     from envbuild.solve.resolve.debian import DebianSuite, with_latest_nvcc, with_latest_system
 
-    suite = DebianSuite(downloader)
+    suite = DebianSuite(downloader, lock.platform)
     lock = with_latest_system(lock, suite, plan.apt, Location(str(plan.file)))
     return with_latest_nvcc(lock, suite)
 
@@ -63,7 +63,8 @@ def renewing_debian(build: Callable[[Request], Result], request: Request) -> Res
 
 
 def _debian_files(lock: Lock) -> tuple[DebianPackage, ...]:
-    return (*lock.base, *lock.apt, *lock.toolchain.debian)
+    qemu = [lock.cross.qemu] if lock.cross else []
+    return (*lock.base, *lock.apt, *lock.toolchain.debian, *qemu)
 
 
 def _debian_package_with(sha256: str, lock: Lock | None) -> DebianPackage | None:
@@ -82,7 +83,7 @@ def _renewed_lock(lock: Lock, missing: DebianPackage, plan: Plan) -> Lock | None
 
     try:
         with step("ask Debian"), open_cache() as cache:
-            suite = DebianSuite(Downloader(cache))
+            suite = DebianSuite(Downloader(cache), lock.platform)
             if suite.is_older_than(missing, lock.debian_time):
                 return None
             if missing in lock.toolchain.debian:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envbuild.build.wheels.secrets import with_secrets
 from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.lock.cross import cross_tools
 from envbuild.lock.model import Lock, Source
 from envbuild.source.packaging.job import Job
 from envbuild.store import git
@@ -88,4 +89,13 @@ def installed_files(lock: Lock) -> list[Download]:
     files = [conda_file(package) for package in (lock.micromamba, *lock.conda, *lock.dev.headers)]
     files += [index_file(file, lock.python) for file in (*lock.wheel_tools, *lock.wheels)]
     files += [debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)]
-    return files
+    return files + cross_files(lock)
+
+
+def cross_files(lock: Lock) -> list[Download]:
+    """List the programs that this machine needs in place of the environment's own, if any."""
+    cross = cross_tools(lock)
+    if cross is None:
+        return []
+    qemu = debian_file(cross.qemu, lock.debian_time)
+    return [conda_file(cross.micromamba), conda_file(cross.python), qemu]

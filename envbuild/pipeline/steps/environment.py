@@ -23,6 +23,7 @@ from envbuild.core.parallel import results
 from envbuild.core.report import Finding
 from envbuild.engine.image import Layer
 from envbuild.knowledge.compat.cuda import lowest_driver
+from envbuild.lock.cross import cross_tools
 from envbuild.lock.model import File
 from envbuild.pipeline.build import Build
 from envbuild.pipeline.identity import IDENTITY_FILE
@@ -60,7 +61,8 @@ def make_environment(
     with cache.scratch("build") as scratch:
         compiling = Compiling(build, scratch / "work")
         paths = _download(build, with_toolchain=compiling.needs_toolchain or bool(lock.dev.parts))
-        micromamba = unpack_micromamba(cache, paths[lock.micromamba.sha256], lock.micromamba.sha256)
+        installer = (cross_tools(lock) or lock).micromamba
+        micromamba = unpack_micromamba(cache, paths[installer.sha256], installer.sha256)
         slim = Slim(lock, target.slim_for) if target.slim_for else None
         if slim:
             with step("slim"):

@@ -90,6 +90,14 @@ def _forbidden(planned: Planned, option: str) -> EnvbuildError:
     return EnvbuildError(f"{planned.stale}, and {option} forbids locking", fix, where)
 
 
+def _stale_for_another_builder(planned: Planned) -> Planned:
+    """Mark a lock as stale if its compilers run on another kind of machine than this one."""
+    if planned.stored and planned.stored.builder is not planned.plan.toolchain.builder:
+        reason = planned.stale or f"the lock's tools run on {planned.stored.builder.label}"
+        return replace(planned, stale=reason, keeps_its_files=False)
+    return planned
+
+
 class Locking:
     """This gets a request its lock: the stored one where that will do, and else a new one.
 
@@ -99,6 +107,8 @@ class Locking:
 
     def __init__(self, request: Request, downloader: Downloader) -> None:
         self._downloader = downloader
+        if not (request.locked or request.offline):
+            request = replace(request, planned=_stale_for_another_builder(request.planned))
         self._solvers = Solvers(request.planned, downloader)
         needs_solvers = request.planned.stale and not request.planned.keeps_its_files
         self._may_solve = not request.locked and bool(request.planned.stored or not request.offline)

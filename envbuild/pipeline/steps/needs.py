@@ -61,7 +61,7 @@ class NeedsReader:
                 yield package, conda_depends(downloader.fetch(conda_file(package)))
             except EnvbuildError:
                 self.unread.append(package.name)
-        records = conda_records(remote, downloader) if remote else {}
+        records = conda_records(remote, self._lock.platform, downloader) if remote else {}
         for package in remote:
             yield package, records[package.sha256].depends
 
@@ -86,7 +86,7 @@ class NeedsReader:
                 continue
             followed.add((name, extra))
             for need in requires[name]:
-                if need.name in in_lock and marker_holds(need, lock.python, extra):
+                if need.name in in_lock and marker_holds(need, lock.python, lock.platform, extra):
                     waiting += _extras_of([need])
                     if need.name != name:
                         needs[name].setdefault(in_lock[need.name], str(need).partition(";")[0])

@@ -16,7 +16,10 @@ from envbuild.pipeline.build import Build
 def warn_of_unusable_gpu(build: Build) -> str:
     """Say why the GPU checks will be skipped here, and return that reason, if there is one."""
     cuda = build.lock.torch.cuda
-    gpu = _first_visible(local_gpus()) if cuda else None
+    if build.is_across and build.options.require_gpu:
+        fix = "Drop --require-gpu, and run `envbuild smoke` on a machine that the recipe is for."
+        raise EnvbuildError("--require-gpu, but an emulated ARM program cannot use a GPU", fix)
+    gpu = _first_visible(local_gpus()) if cuda and not build.is_across else None
     if not cuda or not gpu:
         return ""
     reason = _why_unusable(gpu, cuda, build.target)

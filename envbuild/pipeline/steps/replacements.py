@@ -114,7 +114,9 @@ def _unmet_needs(lock: Lock, request: Request, downloader: Downloader) -> Iterat
         for need in parse_requirements(project.requires):
             marker = str(need.marker or "")
             dependency = Dependency(need.name, where, str(need.specifier), marker=marker)
-            if need.name in (*locked, *request.without) or not applies(dependency, plan.python):
+            if need.name in (*locked, *request.without) or not applies(
+                dependency, plan.python, plan.platform
+            ):
                 continue
             version = versions.get(need.name)
             if version and need.name in chosen_by_recipe:

@@ -1,13 +1,16 @@
 """Run the probe in an image, a bundle or a prefix, activated as its users would have it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.build.install.bytecode import precompile_installed
 from envbuild.core.events import note, warn
 from envbuild.core.report import Check
 from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX, may_run_foreign_code
+from envbuild.engine.emulated_image import EmulatedImage
+from envbuild.engine.emulation import NO_EMULATION, SLOWDOWN, Emulator
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.nvidia import local_gpus
 from envbuild.engine.protocol import LoadedImage, SharedFolders
@@ -22,12 +25,16 @@ from envbuild.verify.rehearsal.verdict import not_rehearsed
 from envbuild.verify.smoke.files import ENTRY
 from envbuild.verify.smoke.project import excusing
 from envbuild.verify.smoke.results import is_script_check
-from envbuild.verify.smoke.runner import run_smoke
+from envbuild.verify.smoke.runner import EMULATED_TIMEOUT, run_smoke
 
 # Shell scripts that start Python: an activated environment's, and whichever an image has.
 _ACTIVATED_PYTHON = 'prefix=$0 && . "$prefix/bin/activate" && exec "$prefix/bin/python" "$@"'
 _ANY_PYTHON = 'exec "$(command -v python || echo python3)" "$@"'
 _NO_PROBE = "it has no probe of its own, so what it holds is checked, and nothing is expected of it"
+_ON_THE_TARGET = (
+    "On an ARM machine, install the bundle with `sh install.sh PREFIX`, "
+    f"and run `PREFIX/bin/python PREFIX/{RECORDS}/{ENTRY}`."
+)
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 
 
@@ -46,6 +53,7 @@ class BundleUnderTest:
 
 
 Built = Prefix | BundleUnderTest | LoadedImage
+Testable = Built | EmulatedImage
 
 
 class _OpenedEnvironment(NamedTuple):
@@ -78,11 +86,24 @@ class SmokeTest:
     # Why the build machine's own GPU is not to be tried.
     unusable_gpu: str = ""
     rehearsal: Rehearsal = field(default_factory=Rehearsal)
+    # For an environment of another platform than this machine's.
+    emulator: Emulator | None = None
 
-    def run(self, built: Built) -> tuple[Check, ...]:
+    def run(self, built: Testable) -> tuple[Check, ...]:
         """Run the probe in an environment, and return its checks, failed ones included."""
+        if self.emulator is None:
+            return self._run(built)
+        if not self.emulator.starts_any_program:
+            reason = f"{NO_EMULATION}\nfix: {_ON_THE_TARGET}"
+            return (Check(name="probe", device="cpu", status="skipped", reason=reason, gap=True),)
+        test = replace(self, gpus=False, unusable_gpu="an emulated ARM program cannot use a GPU")
+        return tuple(check.model_copy(update={"emulated": True}) for check in test._run(built))
+
+    def _run(self, built: Testable) -> tuple[Check, ...]:
         self._work.mkdir()
         options = self._gpu_options()
+        if self.emulator:
+            options.append(EMULATED_TIMEOUT)
         if isinstance(built, BundleUnderTest | Prefix) and not may_run_foreign_code():
             reason = f"{NO_SANDBOX}\nfix: {NO_SANDBOX_FIX}"
             if self.project:
@@ -120,7 +141,7 @@ class SmokeTest:
         return (*checks, *self._rehearse(built, opened, checks))
 
     def _rehearse(
-        self, built: Built, opened: _OpenedEnvironment, checks: Sequence[Check]
+        self, built: Testable, opened: _OpenedEnvironment, checks: Sequence[Check]
     ) -> list[Check]:
         """Rehearse the commands, unless the probe has found the environment itself broken."""
         commands, data = self.rehearsal.commands, self.rehearsal.data
@@ -142,13 +163,18 @@ class SmokeTest:
         sandbox: Sandbox
         if isinstance(built, BundleUnderTest | Prefix):
             prefix = Path(opened.sandbox.prefix)
-            sandbox = HostSandbox(prefix, read_only=[*readable, *opened.folders], gpus=gpus)
+            sandbox = HostSandbox(
+                prefix, read_only=[*readable, *opened.folders], gpus=gpus, emulator=self.emulator
+            )
         else:
             mounts = {folder: str(folder) for folder in readable}
             sandbox = built.sandbox(SharedFolders({work: "/envbuild/work"}, mounts), gpus=gpus)
         python = opened.python or [f"{sandbox.prefix}/bin/python"]
         fake_gpu = None if gpus else self.rehearsal.capability
-        room = RehearsalRoom(sandbox, python, work, self.project, data, fake_gpu, self.without)
+        slowdown = SLOWDOWN if self.emulator else 1
+        room = RehearsalRoom(
+            sandbox, python, work, self.project, data, fake_gpu, self.without, slowdown
+        )
         note(f"rehearsing {'; '.join(command.text for command in commands)}")
         if any(MASK in command.text for command in commands):
             warn(
@@ -169,7 +195,7 @@ class SmokeTest:
         gpus = local_gpus()
         return [f"--machine-gpu={gpus[0].name}"] if gpus else []
 
-    def _open(self, built: Built) -> _OpenedEnvironment:
+    def _open(self, built: Testable) -> _OpenedEnvironment:
         if isinstance(built, BundleUnderTest):
             prefix = self._install(built)
             return self._open_prefix(prefix, installed_as=installable_path(prefix))
@@ -188,23 +214,30 @@ class SmokeTest:
         def run_script(argv: Sequence[str], folder: Path) -> tuple[int, str]:
             # The name that it is installed under may be a link to the prefix.
             sandbox = HostSandbox(
-                prefix, writable=[prefix, installable_path(prefix)], read_only=[folder]
+                prefix,
+                writable=[prefix, installable_path(prefix)],
+                read_only=[folder],
+                emulator=self.emulator,
             )
+            if self.emulator:  # it takes ten times as long to write bytecode
+                argv = [*argv, "--no-compile"]
             code = sandbox.run(argv, cwd=current_folder, log=output, env={"PATH": _SYSTEM_PATH})
             return code, output.read_text(errors="replace")
 
         install_bundle(bundle.path, prefix, self.scratch / "bundle", self.log, run_script)
+        if self.emulator:
+            precompile_installed(prefix, self.emulator.python, self.log)
         return prefix
 
     def _open_prefix(self, prefix: Path, installed_as: Path | None = None) -> _OpenedEnvironment:
         read_only = [folder for folder in (self.project, installed_as) if folder]
-        sandbox = HostSandbox(prefix, read_only=read_only, gpus=self.gpus)
+        sandbox = HostSandbox(prefix, read_only=read_only, gpus=self.gpus, emulator=self.emulator)
         if self.other_probe and not (prefix / RECORDS / ENTRY).is_file():
             return _OpenedEnvironment(sandbox, own_probe="")
         python = ("/bin/sh", "-c", _ACTIVATED_PYTHON, str(prefix))
         return _OpenedEnvironment(sandbox, str(prefix / RECORDS), python, read_only)
 
-    def _open_image(self, image: LoadedImage) -> _OpenedEnvironment:
+    def _open_image(self, image: LoadedImage | EmulatedImage) -> _OpenedEnvironment:
         read_only = {self.project: "/envbuild/project"} if self.project else {}
         sandbox = image.sandbox(
             SharedFolders({self._work: "/envbuild/work"}, read_only), gpus=self.gpus

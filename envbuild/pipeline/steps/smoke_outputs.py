@@ -7,10 +7,12 @@ from pathlib import Path
 from envbuild.build.install.environment import Environment
 from envbuild.core.events import report_finding, step
 from envbuild.core.report import Check, Finding, Output
+from envbuild.engine.emulated_image import EmulatedImage
+from envbuild.engine.image import Image
 from envbuild.engine.protocol import LoadedImage
 from envbuild.pipeline.build import Build
 from envbuild.pipeline.steps.rehearsal import Rehearsal, rehearsal_for
-from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest
+from envbuild.pipeline.steps.smoke import BundleUnderTest, SmokeTest, Testable
 from envbuild.ship.bundle.pack import write_bundle
 from envbuild.ship.bundle.system import apt_programs
 from envbuild.verify.smoke.results import is_command_check
@@ -19,11 +21,12 @@ from envbuild.verify.smoke.results import is_command_check
 def smoke_test_outputs(
     build: Build,
     environment: Environment,
-    image: LoadedImage | None,
+    image: Image,
+    loaded: LoadedImage | None,
     bundle: Sequence[Output],
     unusable_gpu: str,
 ) -> tuple[Check, ...]:
-    """Test the image, or else the bundle. If there is no whole bundle, write one for the test."""
+    """Test the image if it is loaded, or else the bundle, which is written if need be."""
     cache, packing = build.cache, build.options.packing
     log = cache.folder("logs") / f"{build.name}-smoke.log"
     log.write_bytes(b"")
@@ -37,9 +40,13 @@ def smoke_test_outputs(
             without=build.target.without,
             unusable_gpu=unusable_gpu,
             rehearsal=rehearsal_for(build.target),
+            emulator=build.emulator,
         )
-        if image:
-            return test.run(image) + _check_bundle_beside_image(build, environment, test, bundle)
+        if loaded:
+            testable: Testable = loaded
+            if build.emulator:
+                testable = EmulatedImage.unpack(image, scratch / "image", build.emulator)
+            return test.run(testable) + _check_bundle_beside_image(build, environment, test, bundle)
         if not packing or not packing.installs_alone:
             bundle = write_bundle(environment, cache, scratch)
         return test.run(BundleUnderTest(Path(bundle[0].path)))

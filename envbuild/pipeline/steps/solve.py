@@ -83,7 +83,7 @@ class _RepairableSolver:
 
     @cached_property
     def _pip(self) -> PipSolver:
-        return PipSolver(self._downloader, self._plan.python, self._plan.glibc)
+        return PipSolver(self._downloader, self._plan.python, self._plan.glibc, self._plan.platform)
 
     def attempt(self, cell: Cell) -> Attempt[Lock]:
         """Lock the recipe, and hold the lock to the authors' indexes and hashes."""

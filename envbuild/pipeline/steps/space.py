@@ -35,7 +35,8 @@ def require_space(build: Build, files: Sequence[Download]) -> None:
 
     needs = [(cache.root, download_size + sum(new_layers))]
     needs += build.engine.space_needed(new_layers, installed_size + assets_size, cache.root)
-    if build.engine.holds_images and not build.options.image:  # the test installs the bundle
+    is_unpacked_to_test = build.is_across or not build.options.image
+    if build.engine.holds_images and is_unpacked_to_test:
         needs.append((cache.root, installed_size))
     if build.options.packing:
         needs.append((build.options.out, sum(group.size for group in all_groups) + assets_size))

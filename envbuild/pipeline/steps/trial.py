@@ -30,7 +30,7 @@ from envbuild.source.packaging.job import Job
 from envbuild.store.cache import open_cache
 from envbuild.verify.smoke.files import probe_files
 from envbuild.verify.smoke.project import excusing
-from envbuild.verify.smoke.runner import run_smoke
+from envbuild.verify.smoke.runner import EMULATED_TIMEOUT, run_smoke
 
 _BUILD_SCRIPTS = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "meson.build")
 
@@ -69,6 +69,8 @@ class TrialEnvironment:
         if first_on_path:
             folders = (sandbox.seen(first_on_path), env.get("PYTHONPATH"))
             env["PYTHONPATH"] = ":".join(filter(None, folders))
+        if self.build.is_across:
+            options.append(EMULATED_TIMEOUT)
         log = self.build.cache.folder("logs") / f"{self.build.name}-imports.log"
         log.write_bytes(b"")
         checks = run_smoke(sandbox, sandbox.seen(folder), self.work, log, options=options, env=env)
@@ -114,7 +116,9 @@ class ImportTrial:
                 root = scratch / "root"
                 shutil.copytree(self._unpacked(core), root, symlinks=True, copy_function=os.link)
                 unpack_layers(others, root)
-                sandbox = HostSandbox(root / PREFIX[1:], read_only=[project])
+                sandbox = HostSandbox(
+                    root / PREFIX[1:], read_only=[project], emulator=build.emulator
+                )
             else:  # only Docker can confine the project's code here
                 layers = (maker.base(), *core, *maker.apt(), *others)
                 tag = image_name(build.name, "draft")

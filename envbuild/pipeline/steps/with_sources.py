@@ -11,6 +11,7 @@ from envbuild.core.target import Target
 from envbuild.lock.model import MASK, Lock, Source
 from envbuild.lock.selection import on_disk
 from envbuild.pipeline.build import Build
+from envbuild.pipeline.steps.download import cross_files
 from envbuild.ship.bundle.private_sources import without_private_files
 from envbuild.ship.bundle.untracked_sources import without_untracked_files
 from envbuild.solve.plan.standalone import write_standalone
@@ -41,14 +42,15 @@ def files_to_rebuild(build: Build, scratch: Path, wheels: Sequence[Path]) -> dic
 
 
 def _build_time_files(lock: Lock) -> list[Download]:
-    """List the files that a build needs, except the conda packages that the bundle has anyway."""
+    """List the files that a build needs, except the packages that the bundle has anyway."""
     files = list(toolchain_files(lock))
     for source in lock.sources:
         files += [index_file(file, lock.python) for file in source.build_with]
     files += [debian_file(package, lock.debian_time) for package in (*lock.base, *lock.apt)]
     files.append(conda_file(lock.micromamba))
     files += [index_file(file, lock.python) for file in lock.wheel_tools]
-    installed = {package.sha256 for package in lock.conda}
+    files += cross_files(lock)
+    installed = {package.sha256 for package in (*lock.conda, *lock.wheels)}
     return [file for file in files if file.sha256 not in installed]
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from envbuild.build.assets.layout import OTHER_HUB_CACHES
 from envbuild.core.errors import InputError
-from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.model import Lock
@@ -32,7 +31,7 @@ def activate_script(variables: Mapping[str, str], name: str, lock: Lock) -> str:
     python = minor_version(lock.python)
     return render(
         "bundle/activate",
-        platform=PLATFORM,
+        platform=lock.platform,
         records=RECORDS,
         cleared=cleared,
         variables={key: _shell_word(values[key]) for key in _plain_names(values)},

@@ -11,10 +11,10 @@ from envbuild.build.install.environment import Environment
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.parallel import cores, run_all
-from envbuild.core.platform import PLATFORM
 from envbuild.core.resources import PACKAGE
 from envbuild.core.target import Target
 from envbuild.core.templates import render
+from envbuild.lock.cross import cross_tools
 from envbuild.lock.io import dump_lock
 from envbuild.lock.model import AssetFile, CondaPackage
 from envbuild.ship.bundle.activate import RECORDS, activate_script, minor_version, module_file
@@ -40,6 +40,7 @@ from envbuild.ship.image.activation import activation
 from envbuild.ship.image.sbom import sbom
 from envbuild.store.asset_downloads import plain_name
 from envbuild.store.cache import Cache
+from envbuild.store.micromamba import unpack_micromamba
 
 # The bytes that install.sh needs for micromamba's copy, the records in conda-meta and the log.
 WORKING_ROOM = 48 << 20
@@ -104,7 +105,7 @@ def bundle_contents(
     script = render(
         "bundle/install.sh",
         manifest=manifest,
-        platform=PLATFORM,
+        platform=lock.platform,
         conda=[package for package, _ in conda],
         installer=f"tools/{lock.installer.file}",
         inflater=f"tools/{lock.inflater.file}" if lock.inflater else "",
@@ -161,13 +162,18 @@ def _common_members(environment: Environment, manifest: Manifest) -> Iterator[Me
     yield text_member("requirements.txt", requirements_text(wheels))
     yield text_member("lock.json", dump_lock(environment.locked))
     yield text_member("sbom.cdx.json", sbom(environment))
-    readme = render("bundle/README.txt", manifest=manifest, platform=PLATFORM, records=RECORDS)
+    readme = render(
+        "bundle/README.txt", manifest=manifest, platform=environment.lock.platform, records=RECORDS
+    )
     yield text_member("README.txt", readme)
 
 
 def _installer_members(environment: Environment, cache: Cache) -> Iterator[Member]:
     """Yield the folder tools/, which holds all that install.sh runs."""
-    yield disk_member("tools/micromamba", environment.micromamba)
+    micromamba, own = environment.micromamba, environment.lock.micromamba
+    if cross_tools(environment.lock):
+        micromamba = unpack_micromamba(cache, environment.path(own), own.sha256)
+    yield disk_member("tools/micromamba", micromamba)
     for wheel in environment.lock.wheel_tools:
         yield locked_member("tools", wheel, environment.path(wheel))
     variables, name, lock = activation(environment, cache), environment.name, environment.lock

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from envbuild.build.install.environment import Environment
 from envbuild.knowledge.compat.markers import marker_holds
-from envbuild.lock.model import File
+from envbuild.lock.model import File, Lock
 from envbuild.lock.provided import provided_by
 from envbuild.source.packaging.wheel_metadata import read_metadata
 
@@ -50,7 +50,7 @@ def required_by(
         if name not in by_name:
             continue
         path = environment.path(by_name[name])
-        for requirement in _requirements(path, environment.lock.python, extra):
+        for requirement in _requirements(path, environment.lock, extra):
             for wanted_extra in ("", *requirement.extras):
                 waiting.append((canonicalize_name(requirement.name), wanted_extra))
     conda_names = provided_by(environment.lock.conda)
@@ -64,12 +64,12 @@ def required_by(
     return required
 
 
-def _requirements(wheel: Path, python: str, extra: str) -> Iterator[Requirement]:
-    """Yield the wheel's requirements that apply to this Python version and this extra."""
+def _requirements(wheel: Path, lock: Lock, extra: str) -> Iterator[Requirement]:
+    """Yield the wheel's requirements that apply to this lock and this extra."""
     for line in read_metadata(wheel).requires:
         try:
             requirement = Requirement(line)
         except InvalidRequirement:  # old wheels have lines that only old pip reads
             continue
-        if marker_holds(requirement, python, extra):
+        if marker_holds(requirement, lock.python, lock.platform, extra):
             yield requirement

@@ -11,7 +11,7 @@ from envbuild.build.install.conda_archives import components, join_components
 from envbuild.build.install.environment import Piece
 from envbuild.build.install.tree import Content, Node, content_of
 from envbuild.core.files import key_of, sha256_of
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.core.tars import tar_chunks
 from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.model import CondaPackage
@@ -45,7 +45,7 @@ def toolchain_package(cache: Cache, piece: Piece) -> tuple[CondaPackage, Path]:
         size=(folder / file).stat().st_size,
         sha256=(folder / "sha256").read_text(),
         channel=CHANNEL,
-        subdir=PLATFORM.name,
+        subdir=Platform.X86_64.value,
     )
     return package, folder / file
 
@@ -58,7 +58,7 @@ def _info_files(name: str, build: str, nodes: Mapping[str, Node]) -> dict[str, N
         "build": build,
         "build_number": 0,
         "depends": [],
-        "subdir": PLATFORM.name,
+        "subdir": Platform.X86_64.value,
     }
     paths = [_paths_entry(path, nodes[path]) for path in sorted(nodes)]
     return {

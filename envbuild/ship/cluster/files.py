@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from envbuild.core.platform import Platform
 from envbuild.core.templates import render
 from envbuild.engine.sandbox import METADATA, PREFIX
 from envbuild.ship.cluster.job_script import job_name, job_script
 
 
 def cluster_files(
-    name: str, cuda: str | None, cells: Sequence[Mapping[str, str]]
+    name: str, cuda: str | None, platform: Platform, cells: Sequence[Mapping[str, str]]
 ) -> dict[str, str]:
     """Return the text of each file, by name. `cells` are the builds of the CI workflow."""
     slug = job_name(name)
@@ -20,7 +21,14 @@ def cluster_files(
     for cell in cells:
         quoted_cells.append({key: _workflow_string(value) for key, value in cell.items()})
     files = {
-        file: render(f"cluster/{file}", slug=slug, cuda=cuda, probe=probe, cells=quoted_cells)
+        file: render(
+            f"cluster/{file}",
+            slug=slug,
+            cuda=cuda,
+            platform=platform,
+            probe=probe,
+            cells=quoted_cells,
+        )
         for file in ("job.yaml", "ci.yml")
     }
     return {"job.sbatch": job_script(name, cuda), **files}

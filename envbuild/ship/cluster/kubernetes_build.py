@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from envbuild.core.platform import Platform
 from envbuild.core.templates import render
 
 # A Job's name holds 63 characters, and must have room for "-wheel-NUMBER".
@@ -11,7 +12,7 @@ _LONGEST_APP = 50
 
 
 def kubernetes_build(
-    name: str, recipe: str, without: Sequence[str], packages: Sequence[str]
+    name: str, recipe: str, without: Sequence[str], packages: Sequence[str], builder: Platform
 ) -> str:
     """Return the text of build.yaml. `recipe` is its path in the checkout, or its shipped name."""
     app = re.sub(r"[^a-z0-9]+", "-", name.lower())[:_LONGEST_APP].strip("-")
@@ -24,7 +25,7 @@ def kubernetes_build(
         jobs.append({"name": f"{app}-wheel-{number}", "step": "wheel", "command": command})
     command = _command("envbuild", "make", recipe, *options)
     jobs.append({"name": f"{app}-make", "step": "make", "command": command})
-    return render("cluster/build.yaml", app=app, jobs=jobs)
+    return render("cluster/build.yaml", app=app, jobs=jobs, platform=builder)
 
 
 def _command(*words: str) -> str:

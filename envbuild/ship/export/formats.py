@@ -9,7 +9,6 @@ import yaml
 
 from envbuild.core.files import key_of
 from envbuild.core.parallel import run_all
-from envbuild.core.platform import PLATFORM
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.model import File, Lock
 from envbuild.ship.export.contents import ExportedWheel, public_address
@@ -22,21 +21,21 @@ def conda_lock(
     lock: Lock, wheels: Sequence[ExportedWheel], downloader: Downloader, recipe: str
 ) -> str:
     """Return conda-lock.yml, with the conda packages and the wheels."""
-    records = conda_records(lock.conda, downloader)
+    records = conda_records(lock.conda, lock.platform, downloader)
     entries = []
     for package in lock.conda:
         record = records[package.sha256]
-        entry = _conda_lock_entry(package, "conda", public_address(conda_file(package)))
+        entry = _conda_lock_entry(package, "conda", public_address(conda_file(package)), lock)
         entry["dependencies"] = _split_match_specs(record.depends)
         entry["hash"] = {"md5": record.md5, "sha256": package.sha256}
         entries.append(entry)
     for file, url in _find_urls(wheels):
-        entries.append(_conda_lock_entry(file, "pip", url))
+        entries.append(_conda_lock_entry(file, "pip", url, lock))
     channels = dict.fromkeys(package.channel for package in lock.conda)
     metadata = {
-        "content_hash": {PLATFORM.name: key_of([entry["hash"] for entry in entries])},
+        "content_hash": {lock.platform.value: key_of([entry["hash"] for entry in entries])},
         "channels": [{"url": channel, "used_env_vars": []} for channel in channels],
-        "platforms": [PLATFORM.name],
+        "platforms": [lock.platform.value],
         "sources": [recipe],  # micromamba refuses a file that names none
     }
     document = {"version": 1, "metadata": metadata, "package": entries}
@@ -50,7 +49,7 @@ def pylock(lock: Lock, wheels: Sequence[ExportedWheel]) -> str:
         hashes = {"sha256": file.sha256}
         wheel = {"name": file.file, "url": url, "size": file.size, "hashes": hashes}
         packages.append({"name": file.name, "version": file.version, "wheels": [wheel]})
-    marker = f"sys_platform == 'linux' and platform_machine == '{PLATFORM.machine}'"
+    marker = f"sys_platform == 'linux' and platform_machine == '{lock.platform.machine}'"
     return tomlkit.dumps(
         {
             "lock-version": "1.0",
@@ -74,12 +73,12 @@ def requirements(wheels: Sequence[ExportedWheel]) -> str:
     return "".join(lines)
 
 
-def _conda_lock_entry(file: File, manager: str, url: str) -> dict[str, Any]:
+def _conda_lock_entry(file: File, manager: str, url: str, lock: Lock) -> dict[str, Any]:
     return {
         "name": file.name,
         "version": file.version,
         "manager": manager,
-        "platform": PLATFORM.name,
+        "platform": lock.platform.value,
         "dependencies": {},
         "url": url,
         "hash": {"sha256": file.sha256},

@@ -10,6 +10,7 @@ from conda_package_streaming.package_streaming import stream_conda_info
 
 from envbuild.core.events import note
 from envbuild.core.files import human_size
+from envbuild.core.platform import Platform
 from envbuild.lock.model import CondaPackage
 from envbuild.store.addresses import conda_file
 from envbuild.store.conda_index import CondaIndex
@@ -25,14 +26,15 @@ class CondaRecord(NamedTuple):
 
 
 def conda_records(
-    packages: Sequence[CondaPackage], downloader: Downloader
+    packages: Sequence[CondaPackage], platform: Platform, downloader: Downloader
 ) -> dict[str, CondaRecord]:
     """Return each package's record by its sha256, from the channel's repodata.
 
     Only a file that the channel no longer lists, or lists with no MD5, is downloaded.
     """
     records = {}
-    for listed in CondaIndex(downloader.cache).records(package.name for package in packages):
+    index = CondaIndex(downloader.cache, platform)
+    for listed in index.records(package.name for package in packages):
         if listed.sha256 and listed.md5:
             records[listed.sha256.hex()] = CondaRecord(listed.md5.hex(), listed.depends)
     unlisted = [package for package in packages if package.sha256 not in records]

@@ -9,8 +9,9 @@ from pathlib import Path
 from envbuild import __version__
 from envbuild.build.install.environment import Environment
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.platform import this_platform
 from envbuild.engine.choice import choose_engine
-from envbuild.engine.confinement import may_run_foreign_code
+from envbuild.engine.confinement import NO_SANDBOX, NO_SANDBOX_FIX, may_run_foreign_code
 from envbuild.engine.host import HostSandbox
 from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import SharedFolders
@@ -87,6 +88,11 @@ def _open_sandbox(environment: Environment, cache: Cache, work: Path) -> Iterato
 
     The host's is preferred, because it starts at once. Docker's needs the Debian base loaded.
     """
+    is_across = environment.lock.platform is not this_platform()
+    if is_across and not may_run_foreign_code():
+        raise EnvbuildError(
+            f"activating conda's packages runs their code, and {NO_SANDBOX}", NO_SANDBOX_FIX
+        )
     engine, _ = choose_engine("host" if may_run_foreign_code() else None, work)
     if not engine.holds_images:
         yield HostSandbox(work)

@@ -50,7 +50,9 @@ def assemble(
         warn(f"Debian's packages do not go on top of {base}: it must hold those of `apt` itself")
     _warn_of_clashes(layers)
     labels = {**_labels(environment), **(more_labels or {})}
-    return Image(f"envbuild/{environment.name}:latest", tuple(layers), env, labels, base)
+    return Image(
+        f"envbuild/{environment.name}:latest", tuple(layers), env, labels, base, lock.platform
+    )
 
 
 def variables(cuda: str | None) -> dict[str, str]:

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from envbuild.build.install import tree
 from envbuild.build.install.bytecode import bare_python, precompile
+from envbuild.build.install.emulator import unpack_emulator
 from envbuild.build.install.environment import Piece
 from envbuild.core.files import key_of
 from envbuild.core.parallel import cores, results
 from envbuild.engine.image import Layer
 from envbuild.engine.sandbox import PREFIX
+from envbuild.lock.cross import cross_tools
 from envbuild.lock.model import CondaPackage, DebianPackage, File, Lock
 from envbuild.ship.image import tars
 from envbuild.ship.image.groups import LayerGroup, groups
@@ -46,7 +48,10 @@ def apt_sources(suite: str) -> str:
 def group_key(group: LayerGroup, lock: Lock) -> str:
     """Return the cache key of a group's layer. Python is part of it, since it writes bytecode."""
     hashes = [package.sha256 for package in group.packages]
-    return key_of(tars.FORMAT, hashes, _python_package(lock).sha256, lock.micromamba.sha256)
+    tools = [_python_package(lock), lock.micromamba]
+    if cross := cross_tools(lock):
+        tools += [cross.python, cross.micromamba]
+    return key_of(tars.FORMAT, hashes, *(tool.sha256 for tool in tools))
 
 
 def _python_package(lock: Lock) -> CondaPackage:
@@ -67,6 +72,7 @@ class LayerMaker:
         self._paths = paths
         self._micromamba = micromamba
         self._python = _python_package(lock)
+        self._cross = cross_tools(lock)
 
     def base(self) -> Layer:
         """Return the layer of the minimal Debian system."""
@@ -138,7 +144,7 @@ class LayerMaker:
 
             with self._cache.scratch("debian") as spool:
                 debs = [self._paths[package.sha256] for package in packages]
-                nodes = system_tree(debs, spool, below.path if below else None)
+                nodes = system_tree(debs, spool, below.path if below else None, self._qemu())
                 nodes |= {path: tree.Content(text.encode()) for path, text in texts.items()}
                 tars.write_layer(nodes, entry)
 
@@ -147,6 +153,11 @@ class LayerMaker:
         key = key_of(tars.FORMAT, _DEBIAN_FORMAT, hashes, below_sha256, dict(texts))
         names = tuple(package.name for package in packages)
         return tars.cached_layer(self._cache, key, name, names, make)
+
+    def _qemu(self) -> Path | None:
+        if self._cross is None:
+            return None
+        return unpack_emulator(self._cache, self._lock, self._cross, self._paths).qemu
 
     def _group_layer(self, group: LayerGroup) -> Layer:
         """Return the layer of a group of conda packages or of wheels."""
@@ -159,8 +170,8 @@ class LayerMaker:
         with self._cache.scratch("layer") as scratch:
             stage = scratch / "stage"
             large_files = self._install(group, stage)
-            python = bare_python(self._cache, self._python, self._paths[self._python.sha256])
-            precompile(stage, python)
+            python = self._cross.python if self._cross else self._python
+            precompile(stage, bare_python(self._cache, python, self._paths[python.sha256]))
             nodes = tree.tree_of(stage, PREFIX[1:])
             for path, content in large_files.items():
                 executable = bool((stage / path).stat().st_mode & stat.S_IXUSR)

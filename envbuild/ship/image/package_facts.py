@@ -15,6 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from envbuild.build.install.debian import members
+from envbuild.core.platform import Platform
 from envbuild.knowledge.compat.markers import marker_holds
 
 # A distribution's metadata at the top of site-packages. A deeper one is that of vendored code.
@@ -87,7 +88,7 @@ def wheel_fields(path: Path) -> Message:
     return Message()
 
 
-def wheel_needs(path: Path, python: str) -> list[str]:
+def wheel_needs(path: Path, python: str, platform: Platform) -> list[str]:
     """Return the names that a wheel requires on this Python, without any extra."""
     needs: list[str] = []
     for text in wheel_fields(path).get_all("Requires-Dist", []):
@@ -95,6 +96,6 @@ def wheel_needs(path: Path, python: str) -> list[str]:
             requirement = Requirement(text)
         except InvalidRequirement:
             continue
-        if marker_holds(requirement, python):
+        if marker_holds(requirement, python, platform):
             needs.append(canonicalize_name(requirement.name))
     return needs

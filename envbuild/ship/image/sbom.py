@@ -125,7 +125,7 @@ class _Graph:
         for file, reference in added:
             self._distributions[canonicalize_name(file.name)] = reference
         for file, reference in added:
-            needs = wheel_needs(environment.path(file), lock.python)
+            needs = wheel_needs(environment.path(file), lock.python, lock.platform)
             self._link(reference, needs, self._distributions)
 
     def _add_debian(self, packages: Sequence[DebianPackage]) -> list[str]:

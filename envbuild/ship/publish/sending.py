@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from envbuild.core.errors import EnvbuildError
+from envbuild.core.errors import EnvbuildError, InputError
 from envbuild.core.events import step, warn
 from envbuild.core.files import sha256_of
 from envbuild.core.oci import Blob
@@ -19,6 +19,7 @@ from envbuild.ship.publish.checksum import write_checksum
 from envbuild.ship.publish.connection import Connection
 from envbuild.ship.publish.destination import FileKind, ImageFile, Reference
 from envbuild.ship.publish.oci import oci_image, write_archive
+from envbuild.ship.publish.platforms import push_joined
 from envbuild.ship.publish.registry import open_registry, push
 from envbuild.ship.publish.sif import find_apptainer, write_sif
 from envbuild.ship.publish.squashfs import find_mksquashfs, write_squashfs
@@ -33,7 +34,7 @@ class Published(Record):
     format: Literal[1] = 1
     destination: str
     kind: Literal["registry"] | FileKind
-    # The digest of the manifest. A SIF and a squashfs have no manifest, so it is the file's.
+    # The digest of the manifest, or under --join of the index. For a SIF or a squashfs, the file's.
     digest: str
     bytes_sent: int
     bytes_total: int
@@ -48,14 +49,17 @@ Sender = Callable[[Image, Cache], Published]
 
 
 @contextmanager
-def open_destination(destination: Reference | ImageFile) -> Iterator[Sender]:
+def open_destination(destination: Reference | ImageFile, *, join: bool = False) -> Iterator[Sender]:
     """Check a destination, and yield the function that sends an image there.
 
-    A wrong password or a missing program shows here, before anything is built.
+    A wrong password or a missing program shows here, before anything is built. With `join`,
+    a tag keeps its images for other platforms.
     """
+    if join and not isinstance(destination, Reference):
+        raise InputError("--join is for a tag in a registry; a file holds one image", "Drop it.")
     if isinstance(destination, Reference):
         with open_registry(destination) as connection:
-            yield partial(_to_registry, connection)
+            yield partial(_to_registry, connection, join=join)
     elif destination.kind == "archive":
         yield partial(_to_archive, destination)
     elif destination.kind == "sif":
@@ -64,15 +68,18 @@ def open_destination(destination: Reference | ImageFile) -> Iterator[Sender]:
         yield partial(_to_file, destination, partial(write_squashfs, program=find_mksquashfs()))
 
 
-def _to_registry(connection: Connection, image: Image, cache: Cache) -> Published:
+def _to_registry(connection: Connection, image: Image, cache: Cache, *, join: bool) -> Published:
     with step("compress"):
         compressed = oci_image(image, cache)
     with step(f"push {connection.reference}"):
-        sent = push(compressed, connection, cache)
+        if join:
+            tagged, sent = push_joined(compressed, image.platform, connection, cache)
+        else:
+            tagged, sent = compressed.manifest, push(compressed, connection, cache)
     return Published(
         destination=str(connection.reference),
         kind="registry",
-        digest=compressed.manifest.digest,
+        digest=tagged.digest,
         bytes_sent=sent,
         bytes_total=compressed.size,
         sbom=_attach_sbom(image, compressed.manifest, connection, cache),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.search import known_packages
 from envbuild.knowledge.compat.builds import CPU, SOURCES, builds, newest_torch
 from envbuild.knowledge.compat.versions import admits, numbers, overlap
@@ -70,12 +71,14 @@ def _package_obstacle(query: BuildQuery, name: str, torch: str) -> Obstacle:
 def obstacle(query: BuildQuery) -> Obstacle:
     """Narrow the builds by each part of an impossible query, and name the part that leaves none."""
     subject = _asked("torch", query.torch)
+    if query.platform is Platform.AARCH64:
+        subject += " for ARM"
     remaining = [build for build in known_builds(query) if admits(query.torch, build.torch)]
     if beyond_tables(query.torch):
         remaining += [build for build in known_builds(query) if build.torch == newest_torch()]
         remaining += candidates(replace(query, python=None))
     if not remaining:
-        versions = sorted({build.torch for build in builds()}, key=numbers)
+        versions = sorted({build.torch for build in builds(query.platform)}, key=numbers)
         cause = f"{subject} is no release in the tables, which go from {versions[0]} to "
         return Obstacle("torch-unknown", "torch", cause + versions[-1])
 
@@ -83,6 +86,9 @@ def obstacle(query: BuildQuery) -> Obstacle:
         subject += f" from {SOURCES[query.source]}"
         remaining = [build for build in remaining if build.source == query.source]
         remaining += candidates(replace(query, python=None))
+        if not remaining and query.platform is Platform.AARCH64:
+            cause = f"torch for ARM comes from PyPI, and not from {SOURCES[query.source]}"
+            return Obstacle("torch-source-lacks-arm", "torch_from", cause)
 
     device = "the CPU" if query.cuda == CPU else f"CUDA {query.cuda or ''}".strip()
     cudas = _listing(build.cuda for build in remaining if build.cuda and build.confirmed)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from envbuild.core.document import Text
 from envbuild.core.errors import Location
+from envbuild.core.platform import Platform
 from envbuild.core.report import Finding
 from envbuild.knowledge.compat.gpus import Gpu, find_gpus
-from envbuild.solve.plan import libraries, rules
+from envbuild.solve.plan import arm, libraries, rules
 from envbuild.solve.plan.choice import BuildQuery
 from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.devices import DeviceCheck
@@ -55,6 +56,7 @@ def check_plan(
         *rules.release_problems(plan),
         *rules.source_problems(plan, dependencies),
         *rules.slim_problems(plan, query.gpus),
+        *arm.arm_problems(plan, dependencies),
         *libraries.name_problems(plan, dependencies),
         *libraries.gpu_problems(plan, query),
         *libraries.untested_variants(plan),
@@ -92,6 +94,7 @@ class Verdict:
     gpus: tuple[str, ...] = ()
     architectures: tuple[str, ...] = ()
     nvcc: str | None = None
+    platform: Platform | None = None
 
     @property
     def summary(self) -> str:
@@ -104,6 +107,8 @@ class Verdict:
             f"CUDA {self.cuda}" if self.cuda else "CPU only",
             f"Python {self.python}",
         ]
+        if self.platform is Platform.AARCH64:
+            parts.append("ARM")
         if self.nvcc:
             parts.append(f"nvcc {self.nvcc} for {' '.join(self.architectures)}")
         return f"{headline}: {', '.join(parts)}"
@@ -182,6 +187,7 @@ def _check_cell(cell: Cell, gpus: Sequence[str], driver: str | None, allow_ptx: 
         gpus=plan.gpus,
         architectures=plan.architectures,
         nvcc=plan.toolchain.nvcc,
+        platform=plan.platform,
     )
 
 

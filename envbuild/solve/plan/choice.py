@@ -8,6 +8,7 @@ from functools import cache
 from itertools import chain
 from typing import Literal
 
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.entries import KnownPackage
 from envbuild.knowledge.catalog.releases import CatalogRelease, Form, Variant
 from envbuild.knowledge.catalog.search import known_packages
@@ -60,6 +61,7 @@ class BuildQuery:
     driver: str | None = None
     # conda-forge's builds, as the user's channel lists them. None: it has not been asked.
     channel: tuple[TorchBuild, ...] | None = None
+    platform: Platform = Platform.X86_64
 
 
 @dataclass(frozen=True)
@@ -244,11 +246,12 @@ def known_builds(query: BuildQuery) -> tuple[TorchBuild, ...]:
     Until the channel is asked, a mere guess at conda-forge's counts only for a query that names
     that source or a CUDA. An open query is better served by a build that is sure to exist.
     """
+    in_tables = builds(query.platform)
     if query.channel is not None:
-        return (*(build for build in builds() if build.confirmed), *query.channel)
+        return (*(build for build in in_tables if build.confirmed), *query.channel)
     if query.cuda or query.source == "conda-forge":
-        return builds()
-    return tuple(build for build in builds() if build.confirmed or build.measured)
+        return in_tables
+    return tuple(build for build in in_tables if build.confirmed or build.measured)
 
 
 def _newer_than_tables(query: BuildQuery) -> Iterator[TorchBuild]:
@@ -276,7 +279,9 @@ def _newer_than_tables(query: BuildQuery) -> Iterator[TorchBuild]:
     if query.python and not within(query.python, f"{oldest_python}-"):
         return
     source = query.source or ("pypi" if cuda == usual_cuda else "pytorch")
-    build = assumed_build(leading(f"{version}.0.0", 3), cuda, source)
+    if query.platform is Platform.AARCH64 and (source, cuda) != ("pypi", usual_cuda):
+        return
+    build = assumed_build(leading(f"{version}.0.0", 3), cuda, source, query.platform)
     yield replace(build, python=query.python or latest[0].python, glibc=latest[0].glibc)
 
 
@@ -287,6 +292,8 @@ def _possible_on_channel(query: BuildQuery) -> Iterator[TorchBuild]:
     CUDA than torch's makers did. It cannot use a generation of CUDA that the release does not know.
     """
     if query.channel is not None or query.source not in (None, "conda-forge"):
+        return
+    if query.platform is Platform.AARCH64:  # its torch comes from pip's index
         return
     rows = [build for build in _builds_of(query.torch, None) if is_for_cuda(build, query.cuda)]
     expected = [build for build in rows if build.source == "conda-forge"]
@@ -299,7 +306,7 @@ def _possible_on_channel(query: BuildQuery) -> Iterator[TorchBuild]:
     for release in _builds_of(query.torch, "pypi"):
         siblings = _builds_of(f"=={release.torch}", None)
         if any(is_for_cuda(build, leading(cuda, 1)) for build in siblings):
-            build = assumed_build(release.torch, cuda, "conda-forge")
+            build = assumed_build(release.torch, cuda, "conda-forge", query.platform)
             yield replace(build, python=f"{release.pythons[0]}-")
 
 
@@ -438,6 +445,7 @@ def nearest(
         cuda=CPU if query.cuda == CPU else None,
         glibc=query.glibc,
         packages=dict.fromkeys(query.packages, ""),
+        platform=query.platform,
     )
     near_python = leading(query.python or USUAL_PYTHON, 2)
     by_distance: dict[int, list[TorchBuild]] = {}

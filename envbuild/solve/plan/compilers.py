@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform, this_platform
 from envbuild.knowledge.compat.builds import TorchBuild
 from envbuild.knowledge.compat.cuda import compilable, nvcc_for, toolkit
 from envbuild.knowledge.compat.gpus import Gpu
@@ -19,6 +19,14 @@ _CUDA_PARTS = (
 )
 
 
+# Each must be of one release, which nvcc's wheel does not ask of the others.
+_NVCC_WHEELS = ("nvidia-cuda-nvcc", "nvidia-nvvm", "nvidia-cuda-crt", "nvidia-cuda-cccl")
+# conda's packages of CUDA's libraries. For ARM, their headers come with torch's own wheels.
+_CUDA_PACKAGES = ("cuda-", "libcu", "libnpp", "libnv")
+# The newest gcc that every nvcc 13 takes without the stricter headers of gcc 15.
+_GCC_FOR_ARM = 14
+
+
 def nvcc_of(recipe: Recipe, build: TorchBuild) -> str | None:
     """Return the version of nvcc for this recipe. A toolchain image is assumed to match torch."""
     if not build.cuda:
@@ -30,30 +38,46 @@ def gcc_of(recipe: Recipe, build: TorchBuild) -> int:
     """Return the major version of gcc: the recipe's, or the one that suits nvcc or torch."""
     if recipe.gcc:
         return recipe.gcc
+    if build.platform is Platform.AARCH64:
+        return _GCC_FOR_ARM
     if build.cuda:
         return toolkit(nvcc_of(recipe, build) or build.cuda).gcc
     return 11 if numbers(build.torch) < (2, 7) else 13
 
 
 def plan_toolchain(
-    recipe: Recipe, build: TorchBuild, extra_packages: Sequence[str], *, compiles_cuda: bool
+    recipe: Recipe,
+    build: TorchBuild,
+    python: str,
+    extra_packages: Sequence[str],
+    *,
+    compiles_cuda: bool,
 ) -> ToolchainPlan:
     """Choose the compilers' packages. `extra_packages` are those that some source needs too."""
     nvcc, helpers = nvcc_of(recipe, build), (*_BUILD_TOOLS, *extra_packages)
+    is_arm = build.platform is Platform.AARCH64
+    builder = this_platform() if is_arm else Platform.X86_64
+    if is_arm:
+        helpers = tuple(name for name in helpers if not name.startswith(_CUDA_PACKAGES))
+    if builder is not build.platform:  # envbuild's own wrappers of the compilers run on it
+        helpers += (f"python {python}.*",)
     if recipe.toolchain:
-        return ToolchainPlan(helpers, nvcc=nvcc, image=recipe.toolchain)
+        return ToolchainPlan(helpers, nvcc=nvcc, image=recipe.toolchain, builder=builder)
     # Compile against a glibc no newer than torch's, so that extensions run wherever torch does.
     sysroot = "2.28" if numbers(build.glibc) >= (2, 28) else "2.17"
     conda = (
-        f"gxx_{PLATFORM.name} {gcc_of(recipe, build)}.*",
-        f"sysroot_{PLATFORM.name} {sysroot}.*",
+        f"gxx_{build.platform} {gcc_of(recipe, build)}.*",
+        f"sysroot_{build.platform} {sysroot}.*",
         *helpers,
     )
     if not (nvcc and compiles_cuda):
-        return ToolchainPlan(conda)
+        return ToolchainPlan(conda, builder=builder)
+    release = f"{leading(nvcc, 2)}.*"
+    if is_arm:
+        wheels = tuple(f"{name}=={release}" for name in _NVCC_WHEELS)
+        return ToolchainPlan(conda, nvcc=nvcc, wheels=wheels, builder=builder)
     if debian := toolkit(nvcc).debian:
         return ToolchainPlan(conda, debian, nvcc)
-    release = f"{leading(nvcc, 2)}.*"
     parts = (f"cuda-version {release}", f"cuda-nvcc {release}", *_CUDA_PARTS)
     return ToolchainPlan((*conda, *parts), nvcc=nvcc)
 

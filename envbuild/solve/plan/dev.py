@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import get_args
 
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.entries import KnownPackage
 from envbuild.knowledge.compat.builds import TorchBuild
 from envbuild.knowledge.compat.cuda import toolkit
@@ -47,7 +48,13 @@ def plan_dev(recipe: Recipe, build: TorchBuild, entries: Mapping[str, KnownPacka
             wanted.update((part, *_NEEDS.get(part, ())))
 
     nvcc, obstacle = nvcc_of(recipe, build), ""
-    if wanted and recipe.toolchain:
+    if wanted and build.platform is Platform.AARCH64:
+        obstacle = (
+            f"the environment would need compilers for {', '.join(by_user)}, "
+            "and envbuild puts none into an environment for ARM"
+        )
+        wanted.clear()
+    elif wanted and recipe.toolchain:
         obstacle = (
             f"the environment would need compilers for {', '.join(by_user)}, "
             f"and those of the image {recipe.toolchain} cannot be taken out of it"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from envbuild.core.platform import Platform
 from envbuild.core.report import Finding, Severity
 from envbuild.knowledge.compat.builds import TorchBuild, reach
 from envbuild.knowledge.compat.cuda import (
@@ -127,9 +128,12 @@ class DeviceCheck:
             fix = f"Upgrade the driver, or change the recipe. {self._advice()}"
             yield Finding(code="driver-too-old", severity="error", cause=cause, fix=fix)
         for gpu in self.query.gpus:
-            if gpu.arm:
-                cause = f"{gpu} comes with an ARM processor, and envbuild builds for x86-64"
-                fix = "Use NVIDIA's own containers for that machine."
+            if gpu.arm and self.plan.platform is not Platform.AARCH64:
+                cause = f"{gpu} comes with an ARM processor, and this environment is for x86-64"
+                fix = (
+                    "Give it a recipe of its own. If all of the recipe's GPUs are in ARM "
+                    f"machines, write `platform: {Platform.AARCH64}`."
+                )
                 yield _gpu_finding(gpu, "gpu-needs-arm", "error", cause, fix)
             elif cuda is None:
                 cause = f"{self.build} cannot use {gpu}"

@@ -11,7 +11,8 @@ from envbuild.lock.provided import index_name
 
 def locked_build(lock: Lock) -> TorchBuild:
     """Return the lock's build. One from conda-forge offers just what the lock took beside it."""
-    build = find_build(leading(lock.torch.version, 3), lock.torch.cuda, lock.torch.source)
+    torch = lock.torch
+    build = find_build(leading(torch.version, 3), torch.cuda, torch.source, lock.platform)
     if build.source != "conda-forge":
         return build
     python, companions = leading(lock.python, 2), {}

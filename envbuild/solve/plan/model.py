@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envbuild.core.errors import Location
+from envbuild.core.platform import Platform
 from envbuild.knowledge.compat.builds import TorchSource
 from envbuild.lock.model import DevPart, Patch, SourceKind
 from envbuild.solve.plan.choice import Choice
@@ -59,6 +60,10 @@ class ToolchainPlan:
     debian: tuple[str, ...] = ()
     nvcc: str | None = None
     image: str | None = None
+    # Requirements for pip's index, where nvcc comes from there.
+    wheels: tuple[str, ...] = ()
+    # The kind of machine that they run on.
+    builder: Platform = Platform.X86_64
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,10 @@ class Plan:
     locked_wheels: frozenset[str]
     cell: Cell = field(compare=False, repr=False)
     choice: Choice = field(compare=False, repr=False)
+
+    @property
+    def platform(self) -> Platform:
+        return self.choice.build.platform
 
     @property
     def file(self) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
+from envbuild.core.platform import Platform
 from envbuild.core.report import Finding
 from envbuild.knowledge.catalog.entries import Bound, KnownPackage
 from envbuild.knowledge.catalog.releases import CatalogRelease, Variant
@@ -77,6 +78,7 @@ def query_of(recipe: Recipe) -> BuildQuery:
         packages=tied_to_torch(dependencies_of(recipe, recipe.python or USUAL_PYTHON)),
         gpus=() if recipe.cuda == CPU else recipe.gpus or (),
         driver=recipe.driver,
+        platform=recipe.runs_on,
     )
 
 
@@ -141,6 +143,8 @@ def _require_compilers_for_dev(cell: Cell, dev: DevPlan) -> None:
             "With CUDA 11 or later, remove `toolchain` if the recipe has one. "
             "Otherwise remove `dev`, and name an image with compilers as `base`."
         )
+        if cell.recipe.runs_on is Platform.AARCH64:
+            fix = "Remove `dev`, and list your own extension under `packages` to have it compiled."
         raise Impossible(dev.obstacle, fix, place_of(cell, "dev"), "dev-without-compilers")
 
 
@@ -174,7 +178,7 @@ def _plan(cell: Cell, choice: Choice, lock: Lock | None = None) -> Plan:
         or any(source.kind != "shipped" or entries[source.name].cuda for source in compiled)
     )
     extras = _toolchain_extras(compiled, build.cuda)
-    toolchain = plan_toolchain(recipe, build, extras, compiles_cuda=compiles_cuda)
+    toolchain = plan_toolchain(recipe, build, choice.python, extras, compiles_cuda=compiles_cuda)
     locked_nvcc = lock.toolchain.nvcc if lock else None
 
     conda = {f"python {python}.*", *dev.shell, *packages.conda, *map(str, recipe.conda.values())}

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 
 from envbuild.core.document import Text
 from envbuild.core.errors import InputError, Location
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.entries import Bound, KnownPackage
 from envbuild.knowledge.catalog.search import bounds, known_package
 from envbuild.knowledge.compat.markers import marker_environment
@@ -17,12 +18,12 @@ from envbuild.solve.recipe.model import Recipe
 from envbuild.solve.recipe.values import joined_clauses
 
 
-def applies(dependency: Dependency, python: str) -> bool:
-    """Return whether the dependency's marker holds for this Python."""
+def applies(dependency: Dependency, python: str, platform: Platform) -> bool:
+    """Return whether the dependency's marker holds for this Python and platform."""
     if not dependency.marker:
         return True
     try:
-        return Marker(dependency.marker).evaluate(marker_environment(python))
+        return Marker(dependency.marker).evaluate(marker_environment(python, platform))
     except (UndefinedComparison, UndefinedEnvironmentName):
         cause = f"the marker of {dependency.name} cannot be evaluated"
         raise InputError(cause, "Correct it, or remove it.", dependency.where) from None
@@ -70,7 +71,7 @@ def dependencies_of(recipe: Recipe, python: str) -> dict[str, Dependency]:
     dependencies: dict[str, Dependency] = {}
     for entries in recipe.dependencies.values():
         for dependency in entries:
-            if not applies(dependency, python):
+            if not applies(dependency, python, recipe.runs_on):
                 continue
             if dependency.origin:  # it replaces an entry that came as another package's need
                 dependencies.pop(dependency.name, None)

@@ -214,8 +214,8 @@ def _wheel_problems(name: str, file: str, plan: Plan) -> Iterator[PlanProblem]:
         _, version, _, _ = parse_wheel_filename(file)
     except (InvalidWheelFilename, InvalidVersion):
         return  # locking says what is wrong with it
-    if not best_wheel([file], plan.python, _ANY_GLIBC):
-        cause = f"{file} is not for Python {plan.python} on this kind of machine"
+    if not best_wheel([file], plan.python, _ANY_GLIBC, plan.platform):
+        cause = f"{file} is not for Python {plan.python} on Linux {plan.platform.label}"
         fix = "Name a wheel that fits, or set `python` to the wheel's."
         yield PlanProblem(name, "wheel-for-other-python", "error", cause, fix)
     elif fitness(version.local or "", plan) is None:

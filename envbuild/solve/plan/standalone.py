@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from envbuild.core.platform import Platform
 from envbuild.core.target import Target
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.builds import CPU
@@ -75,6 +76,7 @@ def _recipe(lock: Lock, target: Target, archives: Mapping[str, Path]) -> dict[st
         "torch": lock.torch.version,
         "torch_from": lock.torch.source,
         "gpus": list(target.gpus),
+        "platform": lock.platform.value if lock.platform is Platform.AARCH64 else None,
         "driver": target.driver,
         "glibc": lock.glibc,
         "toolchain": lock.toolchain.image,

@@ -8,9 +8,10 @@ from typing import Any
 from envbuild.core.document import Fields, Node, Text
 from envbuild.core.errors import InputError, Location
 from envbuild.core.files import key_of
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.search import is_reserved, known_package
 from envbuild.knowledge.compat.builds import CPU, TorchSource
-from envbuild.knowledge.compat.gpus import Gpu
+from envbuild.knowledge.compat.gpus import Gpu, implied_platform
 from envbuild.knowledge.compat.versions import overlap, within
 from envbuild.solve.recipe import origins, repository, values
 from envbuild.solve.recipe.assets import AssetRequest, merge_assets, read_assets
@@ -30,6 +31,7 @@ READERS: Mapping[str, values.Reader] = {
     "torch": values.torch,
     "torch_from": values.torch_source,
     "gpus": values.gpus,
+    "platform": values.platform,
     "driver": values.driver,
     "glibc": values.glibc,
     "gcc": values.gcc,
@@ -93,6 +95,8 @@ class Recipe:
     torch: str | None = None
     torch_from: TorchSource | None = None
     gpus: tuple[Gpu, ...] | None = None
+    # As it is written. See `runs_on`.
+    platform: Platform | None = None
     driver: str | None = None
     glibc: str | None = None
     gcc: int | None = None
@@ -156,6 +160,11 @@ class Recipe:
         return replace(parent, dependencies=kept, **changes)
 
     @property
+    def runs_on(self) -> Platform:
+        """Return the platform that it states, or else the one that its GPUs imply."""
+        return self.platform or implied_platform(self.gpus or ())
+
+    @property
     def size(self) -> int:
         """Return the number of packages that it lists."""
         return sum(map(len, self.dependencies.values())) + len(self.conda) + len(self.apt or ())
@@ -170,6 +179,7 @@ class Recipe:
         facts: dict[str, object] = {key: getattr(self, key) for key in single}
         facts |= {
             "torch": _normal_clauses([self.torch or ""]),
+            "arm": self.runs_on is Platform.AARCH64,
             "apt": self.apt,
             "as_of": self.as_of,
             "dev": self.dev,

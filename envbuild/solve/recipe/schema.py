@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.search import known_packages
 from envbuild.knowledge.compat.gpus import gpu_names
 from envbuild.solve.recipe import assets, dependencies, loader, model, origins, values
@@ -112,6 +113,7 @@ def _shapes() -> dict[object, Schema]:
     """Return the schema of each kind of value, by the function that reads it."""
     variables = _one_or_more(_value_or({"additionalProperties": _VALUE}))
     cuda, flag = _word(values.CUDA, *values.NO_DEVICE), _word("|".join(values.NO))
+    platforms = (name.replace("-", "[-_/ ]") for name in values.PLATFORMS)
     sources = (re.sub("-", "[-_ ]", name) for name in values.TORCH_SOURCES)
     return {
         values.python: _word(values.PYTHON),
@@ -120,6 +122,7 @@ def _shapes() -> dict[object, Schema]:
         values.torch: _VALUE,
         values.torch_source: _word("|".join(sources))
         | {"examples": sorted(set(values.TORCH_SOURCES.values()))},
+        values.platform: _word("|".join(platforms)) | {"examples": [one.value for one in Platform]},
         values.gpus: _one_or_more(_VALUE | {"examples": gpu_names()}),
         values.driver: _word(values.DRIVER),
         values.glibc: _word(values.GLIBC),

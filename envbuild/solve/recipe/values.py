@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_version
 
 from envbuild.core.document import Fields, Items, Node, Text, missing_space, shown, suggest
 from envbuild.core.errors import InputError, Location
+from envbuild.core.platform import Platform
 from envbuild.knowledge.compat.builds import CPU, TorchSource
 from envbuild.knowledge.compat.gpus import Gpu, find_gpus
 
@@ -23,6 +24,11 @@ NO = ("false", "no", "off", "none")
 OPEN = ("", "*", "any", "auto", "latest", *YES)
 NO_DEVICE = (CPU, "cpuonly", "cpu-only", "cpu only", *NO)
 _NUMBER = "[0-9]{1,4}"
+_PROCESSORS = {
+    **dict.fromkeys(("x86-64", "amd64", "x64", "64"), Platform.X86_64),
+    **dict.fromkeys(("aarch64", "arm64", "arm", "sbsa"), Platform.AARCH64),
+}
+PLATFORMS = _PROCESSORS | {f"linux-{name}": value for name, value in _PROCESSORS.items()}
 TORCH_SOURCES: Mapping[str, TorchSource] = {
     **dict.fromkeys(("pypi", "pip"), "pypi"),
     **dict.fromkeys(("conda-forge", "conda"), "conda-forge"),
@@ -208,6 +214,15 @@ def torch_source(node: Node) -> TorchSource:
         fix = "Write pypi, conda-forge or pytorch."
         raise InputError(f"torch cannot come from {shown(name)}", fix, node.where)
     return TORCH_SOURCES[name]
+
+
+def platform(node: Node) -> Platform:
+    """Read the kind of machine that the environment is for, in any tool's spelling."""
+    name = re.sub(r"[\s_/]", "-", word(node).lower())
+    if name not in PLATFORMS:
+        fix = f"Write {Platform.X86_64} or {Platform.AARCH64}."
+        raise InputError(f"envbuild does not build for the platform {shown(name)}", fix, node.where)
+    return PLATFORMS[name]
 
 
 def gpus(node: Node) -> tuple[Gpu, ...]:

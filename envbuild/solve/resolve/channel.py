@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from rattler import RepoDataRecord
 
 from envbuild.core.events import note
+from envbuild.core.platform import Platform
 from envbuild.knowledge.catalog.search import known_package
 from envbuild.knowledge.compat.builds import COMPANIONS, ReadyBuild, TorchBuild, builds
 from envbuild.knowledge.compat.versions import admits_loosely, leading, numbers
@@ -76,7 +77,7 @@ class Channel:
     def _index(self) -> CondaIndex:
         if self._downloader.offline:
             raise NeedsNetwork("conda-forge's builds")
-        return CondaIndex(self._downloader.cache)
+        return CondaIndex(self._downloader.cache, Platform.X86_64)  # ARM takes no torch from there
 
     def _ask(self, names: Iterable[str], glibc: str | None) -> Offers:
         """Return the channel's files of torch, of its companions, and of these libraries."""
@@ -129,7 +130,7 @@ class Channel:
 
     def _keeping_torch(self, plan: Plan) -> Plan | None:
         """Keep the last lock's torch, so that a new release on the channel moves nothing."""
-        if not self._stored:
+        if not self._stored or self._stored.platform is not plan.platform:
             return None
         build, query = locked_build(self._stored), query_of(plan.cell.recipe)
         decided = dict(build.decided)

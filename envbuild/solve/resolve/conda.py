@@ -18,7 +18,7 @@ from rattler import BuildString, MatchSpec, PackageRecord
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of
 from envbuild.core.graphs import reachable
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.core.processes import run_program
 from envbuild.core.resources import code_digest
 from envbuild.knowledge.compat.builds import ReadyBuild
@@ -77,16 +77,19 @@ def _solver_output(stderr: str) -> str:
 
 
 class CondaSolver:
-    """This solves match specs on conda-forge, for a machine with this glibc and CUDA."""
+    """This solves match specs on conda-forge, for a machine with this glibc, CUDA and processor."""
 
-    def __init__(self, downloader: Downloader, glibc: str, cuda: str | None) -> None:
+    def __init__(
+        self, downloader: Downloader, glibc: str, cuda: str | None, platform: Platform
+    ) -> None:
+        self._platform = platform
         self._downloader = downloader
-        self._index = CondaIndex(downloader.cache)
+        self._index = CondaIndex(downloader.cache, platform)
         self._mirrors = self._index.mirrors
         self._virtual = virtual_packages(glibc, cuda)
 
     def micromamba(self) -> CondaPackage:
-        """Pin the micromamba that solves the packages, and later installs them."""
+        """Pin the platform's micromamba, which solves and installs packages."""
         return self._remembered(MICROMAMBA, self._find_micromamba)[0]
 
     def _find_micromamba(self) -> tuple[CondaPackage]:
@@ -97,11 +100,14 @@ class CondaSolver:
     def solve(
         self, micromamba: CondaPackage, specs: Sequence[str], bounds: Sequence[str] = ()
     ) -> tuple[CondaPackage, ...]:
-        """Return the packages in install order. `bounds` hold only for those that are present."""
+        """Return the packages in install order. `bounds` hold only for those that are present.
+
+        `micromamba` must be one that runs on this machine.
+        """
         if self._downloader.offline:
             raise NeedsNetwork("conda's packages")
         solved = _SOLVED.setdefault(self._downloader, {})
-        key = key_of(self._virtual, list(specs), list(bounds))
+        key = key_of(self._platform, self._virtual, list(specs), list(bounds))
         if key not in solved:
             solve = partial(self._solve, micromamba, specs, bounds)
             solved[key] = self._remembered((key, micromamba.sha256), solve)
@@ -156,10 +162,10 @@ class CondaSolver:
         inputs = {
             "environment.yml": {
                 "channels": [self._mirrors.urls[0]],
-                "platforms": [PLATFORM.name],
+                "platforms": [self._platform],
                 "dependencies": list(specs),
             },
-            "virtual.yml": {"subdirs": {PLATFORM.name: {"packages": self._virtual}}},
+            "virtual.yml": {"subdirs": {self._platform: {"packages": self._virtual}}},
             "mambarc.yml": settings,
             "names.json": {},  # the default map of names would be downloaded
         }

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.files import key_of
+from envbuild.core.platform import Platform
 from envbuild.core.resources import code_digest
 from envbuild.lock.model import DebianPackage, Lock
 from envbuild.solve.resolve.debian_release import DebianRelease, find_release
@@ -27,6 +28,7 @@ SUITE = "bookworm"
 SECURITY_SUITE = f"{SUITE}-security"
 # Beside the essential set: enough for an image built on this one to use apt and TLS.
 BASE = ("usr-is-merged", "mawk", "apt", "ca-certificates")
+_QEMU = "qemu-user-static"
 _CACHE_KIND = "debian"
 # The modules that shape what is cached.
 _CODE = ("solve/resolve/debian.py", "solve/resolve/debian_release.py")
@@ -88,10 +90,10 @@ def _parse_index(index: Path) -> list[dict[str, str]]:
 
 
 def _entries(
-    release: DebianRelease, component: str, downloader: Downloader
+    release: DebianRelease, component: str, platform: Platform, downloader: Downloader
 ) -> Iterator[_IndexEntry]:
     """Yield a component's packages. An index is parsed once, and then read from the cache."""
-    index = release.index(component)
+    index = release.index(component, platform)
 
     def write(entry: Path) -> None:
         (entry / "index.json").write_text(json.dumps(_parse_index(downloader.fetch(index))))
@@ -104,9 +106,10 @@ def _entries(
 class DebianSuite:
     """These are the packages that Debian's mirrors offer today."""
 
-    def __init__(self, downloader: Downloader) -> None:
+    def __init__(self, downloader: Downloader, platform: Platform) -> None:
         self._downloader = downloader
-        self._main = find_release(SUITE, debian_mirrors(), DEBIAN_MIRROR_FIX, downloader)
+        self._platform = platform
+        self._main = find_release(SUITE, platform, debian_mirrors(), DEBIAN_MIRROR_FIX, downloader)
         self.time = self._main.time
 
     @cached_property
@@ -116,7 +119,9 @@ class DebianSuite:
         if not mirrors.urls:
             warn("ENVBUILD_DEBIAN_SECURITY_MIRROR is `none`, so the lock has no security updates")
             return [self._main]
-        security = find_release(SECURITY_SUITE, mirrors, DEBIAN_SECURITY_FIX, self._downloader)
+        security = find_release(
+            SECURITY_SUITE, self._platform, mirrors, DEBIAN_SECURITY_FIX, self._downloader
+        )
         return [self._main, security]
 
     def _newest(
@@ -130,7 +135,7 @@ class DebianSuite:
         for release in releases:
             try:
                 for component in components:
-                    for entry in _entries(release, component, self._downloader):
+                    for entry in _entries(release, component, self._platform, self._downloader):
                         name, version = entry.fields["Package"], entry.fields["Version"]
                         if name not in newest or Version(version) > newest[name].fields["Version"]:
                             newest[name] = entry
@@ -187,7 +192,7 @@ class DebianSuite:
             (entry / "packages.json").write_bytes(_PACKAGES.dump_json(solve()))
 
         state = [(release.time, release.indexes) for release in releases]
-        key = key_of(code_digest(*_CODE), state, question)
+        key = key_of(code_digest(*_CODE), state, self._platform, question)
         entry = self._downloader.cache.entry(_CACHE_KIND, key, write)
         return _PACKAGES.validate_json((entry / "packages.json").read_bytes())
 
@@ -237,14 +242,21 @@ class DebianSuite:
 
         return self._remembered([self._main], {"alone": sorted(names)}, solve) if names else ()
 
+    def emulator(self) -> DebianPackage:
+        """Return the qemu that runs this platform's programs on x86-64. It is static."""
+        builders_suite = DebianSuite(self._downloader, Platform.X86_64)
+        (qemu,) = builders_suite.alone([_QEMU])
+        return qemu.model_copy(update={"published": builders_suite.time})
+
 
 def with_latest_system(
     lock: Lock, suite: DebianSuite, asked: Collection[str], where: Location
 ) -> Lock:
-    """Return the lock with today's base and `apt` packages. Debian's nvcc stays as it is.
+    """Return the lock with today's base, `apt` packages and qemu. Debian's nvcc stays as it is.
 
     An `apt` package that Debian has dropped is an error only if the recipe `asked` for it.
     """
+    lock = _with_latest_qemu(lock, suite)
     names = [package.name for package in lock.apt]
     required = [name for name in names if name in asked]
     # An update that is still current keeps its date, so that its line in the lock stays the same.
@@ -264,6 +276,15 @@ def with_latest_system(
     toolchain = lock.toolchain.model_copy(update={"debian": nvcc})
     changes = {"debian_time": suite.time, "base": base, "apt": extra, "toolchain": toolchain}
     return lock.model_copy(update=changes)
+
+
+def _with_latest_qemu(lock: Lock, suite: DebianSuite) -> Lock:
+    if lock.cross is None:
+        return lock
+    latest = suite.emulator()
+    if latest.sha256 == lock.cross.qemu.sha256:
+        return lock
+    return lock.model_copy(update={"cross": lock.cross.model_copy(update={"qemu": latest})})
 
 
 def with_latest_nvcc(lock: Lock, suite: DebianSuite) -> Lock:

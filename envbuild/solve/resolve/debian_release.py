@@ -11,7 +11,7 @@ from debian.deb822 import Release as ReleaseFields
 
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import warn
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.core.resources import PACKAGE
 from envbuild.store.downloads import Download, Downloader
 from envbuild.store.settings import DEBIAN_TIME, Mirrors
@@ -38,9 +38,9 @@ class DebianRelease:
     # What to tell the user if the mirror turns out to be incomplete.
     fix: str
 
-    def index(self, component: str) -> Download:
+    def index(self, component: str, platform: Platform) -> Download:
         """Return the download of a component's list of packages."""
-        path = _index_path(component)
+        path = _index_path(component, platform)
         if path not in self.indexes:
             raise EnvbuildError(f"{self.mirrors.urls[0]} has no {path}", self.fix)
         size, sha256 = self.indexes[path]
@@ -53,8 +53,8 @@ class DebianRelease:
         return Download("Packages.xz", size, sha256, lambda: addresses, self.fix)
 
 
-def _index_path(component: str) -> str:
-    return f"{component}/binary-{PLATFORM.architecture}/Packages.xz"
+def _index_path(component: str, platform: Platform) -> str:
+    return f"{component}/binary-{platform.architecture}/Packages.xz"
 
 
 def _trusted_keys() -> list[pysequoia.Cert]:
@@ -87,7 +87,7 @@ def _signed_text(message: bytes, url: str) -> str:
 
 
 def _read_release(
-    codename: str, mirrors: Mirrors, fix: str, downloader: Downloader
+    codename: str, platform: Platform, mirrors: Mirrors, fix: str, downloader: Downloader
 ) -> DebianRelease:
     """Read the release file on the first of `mirrors`."""
     url = f"{mirrors.urls[0]}/dists/{codename}/InRelease"
@@ -104,13 +104,13 @@ def _read_release(
         indexes = {row["name"]: (int(row["size"]), row["sha256"]) for row in fields["SHA256"]}
     except (KeyError, ValueError, TypeError):
         raise EnvbuildError(f"{url} is no whole release file") from None
-    if _index_path("main") not in indexes:
-        raise EnvbuildError(f"{url} lists no {_index_path('main')}")
+    if _index_path("main", platform) not in indexes:
+        raise EnvbuildError(f"{url} lists no {_index_path('main', platform)}")
     return DebianRelease(codename, mirrors, time, has_expired, indexes, fix)
 
 
 def find_release(
-    codename: str, mirrors: Mirrors, fix: str, downloader: Downloader
+    codename: str, platform: Platform, mirrors: Mirrors, fix: str, downloader: Downloader
 ) -> DebianRelease:
     """Return the suite from the first mirror that has it signed and up to date.
 
@@ -120,7 +120,7 @@ def find_release(
     for position in range(len(mirrors.urls)):
         remaining = Mirrors(mirrors.urls[position:], mirrors.transport)
         try:
-            release = _read_release(codename, remaining, fix, downloader)
+            release = _read_release(codename, platform, remaining, fix, downloader)
         except InputError:
             raise
         except EnvbuildError as failure:

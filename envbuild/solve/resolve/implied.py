@@ -23,7 +23,7 @@ def _unplanned(plan: Plan, needs: Iterable[Dependency]) -> Iterator[Dependency]:
     planned = {entry.name for entry in map(known_package, names) if entry}
     for need in needs:
         entry = known_package(need.name)
-        if not entry or entry.name in planned or not applies(need, plan.python):
+        if not entry or entry.name in planned or not applies(need, plan.python, plan.platform):
             continue
         if entry.kind == "paper":
             cause = f"a package requires {need.name}, and each paper has its own {need.name}"

@@ -8,9 +8,21 @@ from typing import NamedTuple
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.events import note, warn
 from envbuild.core.files import key_of
+from envbuild.core.platform import Platform
 from envbuild.knowledge.compat.builds import ReadyBuild
 from envbuild.knowledge.compat.versions import leading
-from envbuild.lock.model import CondaPackage, DebianPackage, Dev, Lock, Source, Toolchain, Torch
+from envbuild.lock.cross import require_buildable
+from envbuild.lock.model import (
+    CondaPackage,
+    CrossTools,
+    DebianPackage,
+    Dev,
+    IndexFile,
+    Lock,
+    Source,
+    Toolchain,
+    Torch,
+)
 from envbuild.lock.provided import provided_by
 from envbuild.solve.plan.completing import completed
 from envbuild.solve.plan.model import Plan
@@ -18,6 +30,7 @@ from envbuild.solve.plan.sources import sources_question
 from envbuild.solve.resolve.at_hand import NeedsNetwork
 from envbuild.solve.resolve.channel import Channel, all_compiled, conda_bounds
 from envbuild.solve.resolve.conda import CondaSolver, fits
+from envbuild.solve.resolve.cross import lock_cross_tools, lock_nvcc_wheels
 from envbuild.solve.resolve.debian import BASE, SECURITY_SUITE, SUITE, DebianSuite
 from envbuild.solve.resolve.implied import with_needs_of_sources, with_needs_of_wheels
 from envbuild.solve.resolve.python import PythonLocker, PythonPins
@@ -47,6 +60,12 @@ def _questions(plan: Plan) -> dict[str, str]:
         ),
         "sources": sources_question(plan),
     }
+    if plan.platform is Platform.AARCH64:
+        # The same words ask for other files there, so no part of an x86-64 lock is kept.
+        for part in ("conda", "debian", "sources"):
+            questions[part] = key_of(questions[part], plan.platform)
+        toolchain = plan.toolchain
+        questions["toolchain"] = key_of(questions["toolchain"], toolchain.wheels, toolchain.builder)
     if plan.dev.headers:
         questions["headers"] = key_of(plan.dev.headers, plan.glibc)
     return questions | dates_question(plan)
@@ -55,9 +74,14 @@ def _questions(plan: Plan) -> dict[str, str]:
 def nearest_lock(plan: Plan, locks: Iterable[Lock]) -> Lock | None:
     """Pick another recipe's lock to start from, so that the two share files, layers and wheels."""
     asked, torch = _questions(plan), _torch(plan)
-    alike = [
-        lock for lock in locks if lock.torch == torch and leading(lock.python, 2) == plan.python
-    ]
+    alike = []
+    for lock in locks:
+        if (lock.torch, leading(lock.python, 2), lock.platform) == (
+            torch,
+            plan.python,
+            plan.platform,
+        ):
+            alike.append(lock)
     return max(alike, key=lambda lock: len(lock.asked.items() & asked.items()), default=None)
 
 
@@ -73,6 +97,7 @@ def resolve(
     channel: Channel | None = None,
 ) -> Lock:
     """Lock `plan`, keeping what still fits of `previous`."""
+    require_buildable(plan.platform)
     channel = channel or Channel(downloader)
     plan = channel.settle(plan)
     try:
@@ -119,8 +144,15 @@ class _PlanLocker:
         self._downloader = downloader
         self._previous = previous
         self._asked = _questions(plan)
-        self._conda = CondaSolver(downloader, plan.glibc, plan.cuda)
+        self._conda = CondaSolver(downloader, plan.glibc, plan.cuda, plan.platform)
+        self._builders_conda = self._conda
+        if self._is_across:
+            self._builders_conda = CondaSolver(downloader, plan.glibc, None, plan.toolchain.builder)
         self._python = PythonLocker(plan, downloader, previous, given)
+
+    @property
+    def _is_across(self) -> bool:
+        return self._plan.toolchain.builder is not self._plan.platform
 
     def run(self) -> Lock | Plan:
         """Return the lock, or else a wider plan that has to be locked in its place."""
@@ -129,17 +161,18 @@ class _PlanLocker:
         pins = self._python.pin_sources(unchanged=bool(self._reusable("sources")))
         if wider := with_needs_of_sources(plan, self._python.projects):
             return wider
-        micromamba = self._previous.micromamba if self._previous else self._conda.micromamba()
-        conda, python = self._lock_environment(micromamba, pins)
+        micromamba, solver = self._lock_micromambas()
+        conda, python = self._lock_environment(solver, pins)
         if wider := self._with_needs_of(python):
             return wider
 
-        compilers = self._lock_compilers(micromamba)
-        headers = self._lock_headers(micromamba)
+        compilers, nvcc_wheels = self._lock_compilers(solver)
+        headers = self._lock_headers(solver)
         if plan.dev.obstacle:
             warn(f"{plan.dev.obstacle}; the machine that runs it must have its own")
         debian = self._lock_debian()
         lock = Lock(
+            platform=plan.platform,
             recipe=plan.meaning,
             asked=self._asked,
             python=next(package.version for package in conda if package.name == "python"),
@@ -151,7 +184,10 @@ class _PlanLocker:
             conda=conda,
             wheels=python.wheels,
             sources=python.sources,
-            toolchain=Toolchain(nvcc=plan.toolchain.nvcc, conda=compilers, debian=debian.nvcc),
+            toolchain=Toolchain(
+                nvcc=plan.toolchain.nvcc, conda=compilers, debian=debian.nvcc, wheels=nvcc_wheels
+            ),
+            cross=self._lock_cross_tools(solver, compilers),
             dev=Dev(parts=plan.dev.parts, headers=headers, for_projects=bool(plan.cell.recipe.dev)),
             debian_suite=SUITE,
             debian_time=debian.time,
@@ -165,6 +201,27 @@ class _PlanLocker:
         if self._previous and self._previous.asked.get(part) == self._asked[part]:
             return self._previous
         return None
+
+    def _lock_micromambas(self) -> tuple[CondaPackage, CondaPackage]:
+        """Pin the environment's micromamba, and the one that runs on this machine."""
+        previous = self._previous
+        if previous and previous.platform is not self._plan.platform:
+            previous = None
+        own = previous.micromamba if previous else self._conda.micromamba()
+        if not self._is_across:
+            return own, own
+        if previous and previous.cross:
+            return own, previous.cross.micromamba
+        return own, self._builders_conda.micromamba()
+
+    def _lock_cross_tools(
+        self, micromamba: CondaPackage, compilers: tuple[CondaPackage, ...]
+    ) -> CrossTools | None:
+        if not self._is_across:
+            return None
+        if previous := self._reusable("toolchain"):
+            return previous.cross
+        return lock_cross_tools(self._plan, self._downloader, micromamba, compilers)
 
     def _lock_environment(
         self, micromamba: CondaPackage, pins: list[Source]
@@ -201,7 +258,7 @@ class _PlanLocker:
     ) -> tuple[CondaPackage, ...]:
         """Solve conda's packages. After `add` or `remove`, first try to move none of the others."""
         previous = self._previous
-        if previous and KEEP_CONDA in previous.asked:
+        if previous and KEEP_CONDA in previous.asked and previous.platform is self._plan.platform:
             listed, kept = self._plan.cell.recipe.conda, []
             for package in previous.conda:
                 if package.name not in listed or fits(package, str(listed[package.name])):
@@ -221,13 +278,17 @@ class _PlanLocker:
         plan = self._plan
         return with_needs_of_wheels(plan, chosen) or with_needs_of_sources(plan, projects)
 
-    def _lock_compilers(self, micromamba: CondaPackage) -> tuple[CondaPackage, ...]:
+    def _lock_compilers(
+        self, micromamba: CondaPackage
+    ) -> tuple[tuple[CondaPackage, ...], tuple[IndexFile, ...]]:
+        """Pin the compilers' conda packages and wheels, for the machine that builds."""
         if previous := self._reusable("toolchain"):
-            return previous.toolchain.conda
+            return previous.toolchain.conda, previous.toolchain.wheels
         specs = self._plan.toolchain.conda
         unneeded = set(_RUNTIME_ONLY) - {spec.split()[0] for spec in specs}
-        solved = self._conda.solve(micromamba, specs)
-        return tuple(package for package in solved if package.name not in unneeded)
+        solved = self._builders_conda.solve(micromamba, specs)
+        needed = tuple(package for package in solved if package.name not in unneeded)
+        return needed, lock_nvcc_wheels(self._plan, self._downloader)
 
     def _lock_headers(self, micromamba: CondaPackage) -> tuple[CondaPackage, ...]:
         """Pin the further CUDA headers that stay in the environment, without what they need."""
@@ -245,6 +306,6 @@ class _PlanLocker:
             return _DebianPins(previous.debian_time, previous.base, previous.apt, nvcc)
         if self._downloader.offline:
             raise NeedsNetwork("Debian's packages")
-        suite = DebianSuite(self._downloader)
+        suite = DebianSuite(self._downloader, self._plan.platform)
         base, apt = suite.system(self._plan.apt, Location(str(self._plan.file)))
         return _DebianPins(suite.time, base, apt, suite.alone(self._plan.toolchain.debian))

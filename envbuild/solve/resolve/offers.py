@@ -10,6 +10,7 @@ from functools import cache
 from packaging.version import VERSION_PATTERN
 from rattler import MatchSpec, RepoDataRecord, Version, VersionSpec
 
+from envbuild.core.platform import Platform
 from envbuild.knowledge.compat.builds import (
     COMPANIONS,
     OLDEST_TORCH,
@@ -131,7 +132,7 @@ class Offers:
         """List the builds of torch, one for each Python, with the architectures of the tables."""
         builds = []
         for (version, cuda), torches in self._torches.items():
-            build = find_build(version, cuda, "conda-forge")
+            build = find_build(version, cuda, "conda-forge", Platform.X86_64)
             for python in sorted({torch.python for torch in torches}, key=numbers):
                 offers = {name: self.versions_of(name, build, python) for name in self._libraries}
                 builds.append(replace(build, python=python, offers=offers, confirmed=True))

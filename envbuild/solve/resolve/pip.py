@@ -14,7 +14,7 @@ from pypi_simple import DistributionPackage
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.graphs import reachable
 from envbuild.core.parallel import run_all
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.lock.model import IndexFile
 from envbuild.solve.resolve.dates import Dates
 from envbuild.solve.resolve.failures import SolverFailure, read_solver_output
@@ -107,13 +107,14 @@ def _write_inputs(question: PipRequest, folder: Path) -> list[str]:
 
 
 class PipSolver:
-    """This resolves requirements for one Python and glibc, and picks a file for each package."""
+    """This resolves requirements for one Python, glibc and platform, and picks their files."""
 
     def __init__(
         self,
         downloader: Downloader,
         python: str,
         glibc: str,
+        platform: Platform,
         as_of: str | None = None,
         mirrors: Mirrors | None = None,
     ) -> None:
@@ -124,19 +125,20 @@ class PipSolver:
         self._downloader = downloader
         self._python = python
         self._glibc = glibc
+        self._platform = platform
         self._mirrors = mirrors or pip_mirrors()
         self._pypi = IndexFiles("pypi", self._mirrors, downloader)
         self.releases = cache(self._list_releases)
         self._dates = Dates(as_of, python, self.releases) if as_of else None
-        self.unrun = UnrunSdists(downloader, python, self.sdist, self._mirrors)
+        self.unrun = UnrunSdists(downloader, python, platform, self.sdist, self._mirrors)
         minor = max(known for known in _UV_GLIBC_MINORS if known <= int(glibc.split(".")[1]))
         self._target = (
             f"--python-version={python}",
-            f"--python-platform={PLATFORM.machine}-manylinux_2_{minor}",
+            f"--python-platform={platform.machine}-manylinux_2_{minor}",
         )
 
     def _list_releases(self, name: str) -> list[IndexRelease]:
-        return releases_in(self._pypi.listing(name), self._python, self._glibc)
+        return releases_in(self._pypi.listing(name), self._python, self._glibc, self._platform)
 
     def from_torch_index(self, pins: Sequence[str], build: str) -> dict[IndexFile, str]:
         """Pin wheels from one build of PyTorch's index, such as cu118, each with its address.
@@ -185,7 +187,9 @@ class PipSolver:
 
     def _resolve(self, question: PipRequest, flags: Sequence[str]) -> Resolution:
         """Answer the question. With a date, uv runs until the versions are of that date."""
-        allowed = partial(without_addresses, python=self._python, built=question.excluded)
+        allowed = partial(
+            without_addresses, python=self._python, platform=self._platform, built=question.excluded
+        )
         question = replace(
             question,
             requirements=allowed(question.requirements),
@@ -249,12 +253,13 @@ class PipSolver:
                 wheels = {
                     uv.file_name(file.url): file for file in files if file.package_type == "wheel"
                 }
-                if fitting := best_wheel(wheels, self._python, self._glibc):
+                if fitting := best_wheel(wheels, self._python, self._glibc, self._platform):
                     return index.pin(name, version, wheels[fitting])
                 sdist = _best_sdist(files)
                 if sdist and may_build:
                     return index.pin(name, version, sdist)
-            cause = f"{name} has no file for Python {self._python}, glibc {self._glibc}"
+            system = f"glibc {self._glibc} on {self._platform.label}"
+            cause = f"{name} has no file for Python {self._python}, {system}"
             raise EnvbuildError(cause, "Choose another version of it, or raise `glibc`.")
 
         return dict(run_all(pin, versions, PARALLEL))

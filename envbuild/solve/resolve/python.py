@@ -86,7 +86,7 @@ class PythonLocker:
         as_of, mirrors = plan.cell.recipe.as_of, None
         if self._at_hand:  # a file on disk has no upload time
             as_of, mirrors = None, self._at_hand.mirrors
-        self._solver = PipSolver(downloader, plan.python, plan.glibc, as_of, mirrors)
+        self._solver = PipSolver(downloader, plan.python, plan.glibc, plan.platform, as_of, mirrors)
         self._earlier = {source.name: source for source in previous.sources} if previous else {}
         # The metadata of each source that has been read so far.
         self.projects: dict[str, PackageMetadata] = {}
@@ -134,7 +134,9 @@ class PythonLocker:
         """Pin INFLATER, if it can be had. A lock that has none goes on without it."""
         plan, previous = self._plan, self._previous
         kept = previous.inflater if previous else None
-        if previous and (not kept or best_wheel([kept.file], plan.python, plan.glibc)):
+        if previous and (
+            not kept or best_wheel([kept.file], plan.python, plan.glibc, plan.platform)
+        ):
             return kept
         try:
             return self._solver.solve(PipRequest([INFLATER], only_binary=(":all:",)))[0]
@@ -206,7 +208,7 @@ class PythonLocker:
             wheel = locked.get(pin.name)
             if not wheel or wheel.index != f"pytorch/{build}" or wheel.version not in pin.specifier:
                 raise NeedsNetwork(f"{pin} on PyTorch's index")
-            if not best_wheel([wheel.file], plan.python, plan.glibc):
+            if not best_wheel([wheel.file], plan.python, plan.glibc, plan.platform):
                 raise NeedsNetwork(f"{pin} for Python {plan.python}")
             path = self._downloader.fetch(index_file(wheel, plan.python))
             kept[wheel] = path.absolute().as_uri()

@@ -38,7 +38,11 @@ def pin_wheel(plan: Plan, wanted: SourcePlan, downloader: Downloader) -> File:
         version, file = Version(wheel.version or "0"), file_name(wheel.url)
         fit = fitness(version.local or "", plan)
         allowed = admits(wanted.specifier, str(version))
-        if fit is not None and allowed and best_wheel([file], plan.python, plan.glibc):
+        if (
+            fit is not None
+            and allowed
+            and best_wheel([file], plan.python, plan.glibc, plan.platform)
+        ):
             is_final = not version.is_prerelease
             rank = not wheel.is_yanked, is_final, Version(version.public), fit, file
             ranked.append((rank, wheel))

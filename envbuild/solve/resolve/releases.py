@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename
 from packaging.version import InvalidVersion, Version
 
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.source.packaging.wheel_tags import best_wheel
 from envbuild.store.indexes import ListedFile
 
@@ -47,16 +47,18 @@ def _supports_python(specifier: str, python: str) -> bool:
         return True
 
 
-def _fitting_wheel(files: Iterable[ListedFile], python: str, glibc: str) -> str | None:
+def _fitting_wheel(
+    files: Iterable[ListedFile], python: str, glibc: str, platform: Platform
+) -> str | None:
     """Return the name of the best wheel for this Python and glibc, if there is one."""
-    endings = ("-any.whl", f"{PLATFORM.machine}.whl")
+    endings = ("-any.whl", f"{platform.machine}.whl")
     names = [
         file.name
         for file in files
         if file.name.endswith(endings) and _supports_python(file.python, python)
     ]
     try:
-        return best_wheel(names, python, glibc)
+        return best_wheel(names, python, glibc, platform)
     except (InvalidWheelFilename, InvalidVersion):
         return None
 
@@ -74,11 +76,14 @@ def _by_version(files: Iterable[ListedFile]) -> dict[Version, list[ListedFile]]:
     return by_version
 
 
-def releases_in(files: Iterable[ListedFile], python: str, glibc: str) -> list[IndexRelease]:
+def releases_in(
+    files: Iterable[ListedFile], python: str, glibc: str, platform: Platform
+) -> list[IndexRelease]:
     """Return the releases that a project's files belong to, oldest version first."""
     by_version = _by_version(files)
     wheels = {
-        version: _fitting_wheel(group, python, glibc) for version, group in by_version.items()
+        version: _fitting_wheel(group, python, glibc, platform)
+        for version, group in by_version.items()
     }
     has_binaries = any(wheel and not wheel.endswith("-any.whl") for wheel in wheels.values())
     releases = []

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import key_of
+from envbuild.core.platform import Platform
 from envbuild.knowledge.compat.markers import marker_holds
 from envbuild.knowledge.names.table import build_imports
 from envbuild.lock.model import IndexFile, Source
@@ -38,7 +39,9 @@ def required_by_address(name: str) -> EnvbuildError:
     return EnvbuildError(f"{name} is required by its address, not from an index", fix)
 
 
-def without_addresses(lines: Iterable[str], python: str, built: Collection[str]) -> list[str]:
+def without_addresses(
+    lines: Iterable[str], python: str, platform: Platform, built: Collection[str]
+) -> list[str]:
     """Return the requirements that uv may see. It would fetch `name @ URL` from anywhere.
 
     Such a requirement is refused, unless it does not apply or the recipe builds that package.
@@ -52,7 +55,7 @@ def without_addresses(lines: Iterable[str], python: str, built: Collection[str])
         name = canonicalize_name(requirement.name)
         if not requirement.url:
             kept.append(line)
-        elif name not in built and marker_holds(requirement, python):
+        elif name not in built and marker_holds(requirement, python, platform):
             raise required_by_address(name)
     return kept
 
@@ -70,11 +73,13 @@ class UnrunSdists:
         self,
         downloader: Downloader,
         python: str,
+        platform: Platform,
         find_sdist: Callable[[str, str], IndexFile | None],
         mirrors: Mirrors,
     ) -> None:
         self._downloader = downloader
         self._python = python
+        self._platform = platform
         self._find_sdist = find_sdist
         self._mirrors = mirrors
         self._needs: dict[NameAndVersion, _SdistNeeds] = {}
@@ -119,7 +124,7 @@ class UnrunSdists:
             return []
         tables = []
         for (name, version), needs in self._needs.items():
-            requires = without_addresses(needs.requires, self._python, built)
+            requires = without_addresses(needs.requires, self._python, self._platform, built)
             tables.append(
                 f"[[dependency-metadata]]\nname = {json.dumps(name)}\n"
                 f"version = {json.dumps(version)}\nrequires-dist = {json.dumps(requires)}\n"

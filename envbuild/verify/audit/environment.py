@@ -3,23 +3,24 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
 from packaging.utils import canonicalize_name
 
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform, platform_of, this_platform
 from envbuild.knowledge.compat.versions import numbers
 from envbuild.verify.audit.tree import FileTree
 
 _PYTHON_FOLDER = re.compile(r"/lib(?:64)?/python(3(?:\.\d+)?)t?/")
 _TOP_LEVEL_NAME = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _TORCH_NAMES = ("pytorch", "libtorch")  # conda's
-_LOADER_FOLDERS = (
-    *(f"/lib/{PLATFORM.multiarch}", f"/usr/lib/{PLATFORM.multiarch}"),
-    *("/lib64", "/usr/lib64", "/lib", "/usr/lib"),
-)
+
+
+def _loader_folders(platform: Platform) -> tuple[str, ...]:
+    own = (f"/lib/{platform.multiarch}", f"/usr/lib/{platform.multiarch}")
+    return (*own, "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class AuditedEnvironment:
     carried_libraries: frozenset[str] | None = None
     # The GPUs that a bundle or an image says it was built for.
     gpus: tuple[str, ...] = ()
+    platform: Platform = field(default_factory=this_platform)
 
     @cached_property
     def importable(self) -> list[str]:
@@ -67,6 +69,10 @@ class AuditedEnvironment:
             folder = f"{root.rstrip('/')}/"
             paths += sorted(path for path in self.tree.binaries if path.startswith(folder))
         return list(dict.fromkeys(paths))
+
+    def is_foreign(self, path: str) -> bool:
+        """Return whether the binary at a real path is for another processor or system."""
+        return self.tree.binary(path).is_foreign_to(self.platform)
 
     @cached_property
     def site_packages(self) -> str:
@@ -89,7 +95,7 @@ class AuditedEnvironment:
             for line in self.tree.texts[path].splitlines():
                 if line.startswith("/"):
                     configured.append(line.partition("#")[0].strip())
-        return (*configured, *_LOADER_FOLDERS)
+        return (*configured, *_loader_folders(self.platform))
 
     @cached_property
     def torch(self) -> InstalledTorch | None:
@@ -156,6 +162,15 @@ def _version_assigned_to(name: str, source: str) -> str | None:
     return line[1] if line else None
 
 
+def platform_of_wheels(names: Iterable[str]) -> Platform:
+    """Return the platform that the names of wheels state, or else this machine's."""
+    for name in names:
+        for platform in Platform:
+            if name.endswith(f"_{platform.machine}.whl"):
+                return platform
+    return this_platform()
+
+
 def find_python(tree: FileTree, folders: Sequence[str]) -> str | None:
     """Return the interpreter as a shell with this PATH would find it, with no link followed."""
     for folder in folders:
@@ -176,12 +191,13 @@ def installed_at(
     interpreter = find_python(tree, [f"{prefix}/bin"])
     python = tree.locate(interpreter) if interpreter else None
     version = _python_version(tree, prefix, python)
+    platform = platform_of(tree.binary(python).machine if python else None) or this_platform()
     # For the system's Python, pip installs under /usr/local.
     prefixes = (prefix, "/usr/local") if prefix == "/usr" else (prefix,)
     folders = (f"python{version}", f"python{version}t", "python3")
     roots = ["/".join(parts) for parts in product(prefixes, ("lib", "lib64"), folders)]
     if has_system:
-        has_system = any(tree.locate(f"{folder}/libc.so.6") for folder in _LOADER_FOLDERS)
+        has_system = any(tree.locate(f"{folder}/libc.so.6") for folder in _loader_folders(platform))
     return AuditedEnvironment(
         tree,
         roots=tuple(roots),
@@ -191,6 +207,7 @@ def installed_at(
         library_path=tuple(library_path),
         has_system=has_system,
         has_all_packages=True,
+        platform=platform,
     )
 
 

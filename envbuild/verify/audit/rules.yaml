@@ -11,6 +11,7 @@ driver:
 
 # Libraries that every Linux system with glibc has.
 system:
+  - ld-linux-aarch64.so.1
   - ld-linux-x86-64.so.2
   - libanl.so.1
   - libc.so.6

@@ -27,7 +27,7 @@ def audit(cache: Cache, name: str, target: AuditTarget, *, within: str | None = 
     is_here = target.glibc is None  # a stated glibc means that the target is another machine
     path = Path(name).expanduser()
     if path.suffix == ".whl" and path.is_file():
-        environment = empty_environment()
+        environment = empty_environment(path)
         if within:
             environment = open_environment(cache, within, on_this_machine=is_here)
         session = install(path, environment, cache.staging)

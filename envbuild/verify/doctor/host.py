@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError
 from envbuild.core.files import human_size
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform, platform_of
 from envbuild.engine.nvidia import DriverAnswer, LocalGpu, ask_nvidia_smi
 from envbuild.knowledge.compat.cuda import driver_meets, first_toolkit, toolkits
 from envbuild.store.place import cache_root
@@ -39,8 +39,8 @@ def check_host() -> tuple[HostCheck, ...]:
 
 def _check_system() -> HostCheck:
     system = f"{platform.system()} {platform.machine()}"
-    wanted = f"Linux {PLATFORM.machine}"
-    if system == wanted:
+    wanted = "Linux " + " or ".join(one.machine for one in Platform)
+    if platform.system() == "Linux" and platform_of(platform.machine()):
         libc = " ".join(platform.libc_ver()).strip()
         return HostCheck("system", "passed", f"{system}, {libc}" if libc else system)
     fix = f"check, init, scan, port and doctor work here. Run `make` on {wanted}; WSL 2 will do."

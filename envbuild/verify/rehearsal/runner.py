@@ -60,6 +60,8 @@ class RehearsalRoom:
     fake_gpu: str | None
     # The packages that --without left out.
     without: Sequence[str] = ()
+    # How many times longer the usual time limits are.
+    slowdown: int = 1
 
     def rehearse(
         self, commands: Sequence[RehearsedCommand], log: Path, seconds: int | None
@@ -69,7 +71,7 @@ class RehearsalRoom:
         self._copy.create()
         checks = []
         for number, command in enumerate(commands):
-            limit = seconds or (README_SECONDS if command.source else SECONDS)
+            limit = seconds or self.slowdown * (README_SECONDS if command.source else SECONDS)
             started = time.monotonic()
             evidence = self._run(command, self.work / f"journal-{number}", log, limit)
             rehearsed = judge(evidence, self.without)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from envbuild.core.report import Check, Record
 from envbuild.core.secrets import redact
 from envbuild.core.text import decode
+from envbuild.engine.emulation import SLOWDOWN
 from envbuild.engine.sandbox import Sandbox
 from envbuild.verify.doctor.logs import explain, first_error
 from envbuild.verify.smoke.files import ENTRY
@@ -18,6 +19,8 @@ from envbuild.verify.smoke.results import is_script_check
 RESULTS = "smoke-results.json"
 # The probe limits each check itself. This only ends an interpreter that never gets that far.
 LAST_RESORT_SECONDS = 4 * 3600
+# The probe's option for an environment that runs under qemu.
+EMULATED_TIMEOUT = f"--timeout={300 * SLOWDOWN}"
 
 
 class _ProbeResults(Record):

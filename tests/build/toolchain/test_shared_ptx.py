@@ -11,7 +11,7 @@ import pytest
 from envbuild.build.toolchain import inside
 from envbuild.build.toolchain.inside.shortcuts.choice import quick_command
 from envbuild.build.toolchain.unpack import unpack_toolchain
-from envbuild.core.platform import PLATFORM
+from envbuild.core.platform import Platform
 from envbuild.lock.io import read_lock
 from envbuild.store.addresses import conda_file
 from envbuild.store.cache import open_cache
@@ -34,7 +34,7 @@ def toolchain():
 
 @pytest.fixture
 def settings(toolchain):
-    compiler = f"{toolchain}/bin/{PLATFORM.conda_triplet}-g++"
+    compiler = f"{toolchain}/bin/{Platform.X86_64.conda_triplet}-g++"
     return {"torch": [], "cuda": [], "preprocessor": compiler, "slots": None}
 
 

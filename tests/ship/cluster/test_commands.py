@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from envbuild.core.platform import Platform
 from envbuild.ship.cluster.files import cluster_files
 from tests.support.common import envbuild, envbuild_json
 from tests.support.images import variant_of_cpu_pt200
@@ -28,7 +29,9 @@ def test_smoke_of_a_target_that_no_node_finds_is_bad_input(slurm, tmp_path):
 
 
 def test_slurm_takes_the_rendered_script(slurm, tmp_path):
-    (tmp_path / "job.sbatch").write_text(cluster_files("demo", None, [])["job.sbatch"])
+    (tmp_path / "job.sbatch").write_text(
+        cluster_files("demo", None, Platform.X86_64, [])["job.sbatch"]
+    )
     (tmp_path / "demo.sif").touch()
     # Stands in for `apptainer exec`, which many hosts do not permit.
     (tmp_path / "apptainer").write_text('#!/bin/sh\necho "$SLURM_CPUS_PER_TASK $*"\n')

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from envbuild.core.platform import Platform
 from envbuild.ship.cluster.files import cluster_files
 from envbuild.ship.cluster.kubernetes_build import kubernetes_build
 from envbuild.solve.plan.ci_matrix import ci_cells
@@ -26,7 +27,10 @@ def rendered(tmp_path, monkeypatch):
         (tmp_path / file).write_text(text)
         plan = load_plan(file + cell)
         for name, content in cluster_files(
-            plan.name + suffix, plan.cuda, ci_cells(plan, suffix.split("-without-")[1:])
+            plan.name + suffix,
+            plan.cuda,
+            Platform.X86_64,
+            ci_cells(plan, suffix.split("-without-")[1:]),
         ).items():
             (tmp_path / name).write_text(content)
         return tmp_path
@@ -116,7 +120,9 @@ def made_by_ci(folder, gpu_runner=""):
 
 
 def test_kubernetes_gets_a_job_for_each_wheel_and_expands_nothing():
-    text = kubernetes_build("x" * 70, "./it's $(HOME) 点云.yaml", ["big"], ["ops", "knn-cuda"])
+    text = kubernetes_build(
+        "x" * 70, "./it's $(HOME) 点云.yaml", ["big"], ["ops", "knn-cuda"], Platform.X86_64
+    )
     jobs = list(yaml.safe_load_all(text))
     assert [job["metadata"]["labels"]["step"] for job in jobs] == ["wheel", "wheel", "make"]
     names = {job["metadata"]["name"] for job in jobs}

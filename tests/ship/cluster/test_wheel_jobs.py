@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from envbuild.core.platform import Platform
 from envbuild.pipeline.commands.compile import MissingWheel, independent_groups
 from envbuild.ship.cluster.files import cluster_files
 from envbuild.store.place import cache_root
@@ -176,7 +177,7 @@ def test_the_workflows_jobs_pass_wheels_to_each_other(lab, tmp_path_factory):
     lab.write(sources(lab, "base", "ops", "alone"), packages=packages)
     commit_all(lab.folder, "start")  # with no lock
     cell = {"device": "cpu", "recipe": f"./{lab.recipe.name}", "options": "", "twin": ""}
-    jobs = yaml.safe_load(cluster_files(lab.name, None, [cell])["ci.yml"])["jobs"]
+    jobs = yaml.safe_load(cluster_files(lab.name, None, Platform.X86_64, [cell])["ci.yml"])["jobs"]
 
     def run_job(name, artifacts=(), **variables):
         """Run a job's scripts in a new clone with a cache of its own. Give its RUNNER_TEMP."""

@@ -13,6 +13,7 @@ from uv import find_uv_bin
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import listening
+from envbuild.core.platform import Platform
 from envbuild.lock.io import read_lock
 from envbuild.ship.export.contents import public_address
 from envbuild.ship.export.records import conda_records
@@ -148,13 +149,13 @@ def test_a_package_that_the_channel_does_not_list_is_read_instead(tmp_path, monk
     package = min(read_lock(LOCK).conda, key=lambda package: package.size)
     with open_cache() as cache:
         downloader = Downloader(cache)
-        listed = conda_records([package], downloader)[package.sha256]
+        listed = conda_records([package], Platform.X86_64, downloader)[package.sha256]
         downloader.fetch(conda_file(package))
         write_files(tmp_path / "conda-forge", {"noarch/repodata.json": "{}"})
         monkeypatch.setenv("CONDA_CHANNEL_ALIAS", tmp_path.as_uri())
         notes = []
         with listening(notes.append):
-            read = conda_records([package], downloader)[package.sha256]
+            read = conda_records([package], Platform.X86_64, downloader)[package.sha256]
     assert f"lists no MD5 for {package.name}" in notes[0].text
     assert read.md5 == listed.md5
 

@@ -3,6 +3,7 @@
 import pytest
 
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.platform import Platform
 from envbuild.lock.io import read_lock
 from envbuild.solve.resolve import conda
 from envbuild.store.cache import open_cache
@@ -27,7 +28,7 @@ def solve(tmp_path):
 
     def solve(specs=("tool",), bounds=(), glibc="2.28", cuda=None, micromamba=LOCK.micromamba):
         with open_cache(tmp_path / "cache") as cache:
-            solver = conda.CondaSolver(Downloader(cache), glibc, cuda)
+            solver = conda.CondaSolver(Downloader(cache), glibc, cuda, Platform.X86_64)
             return solver.solve(micromamba or solver.micromamba(), specs, bounds)
 
     return solve

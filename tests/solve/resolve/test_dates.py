@@ -5,6 +5,7 @@ import json
 import pytest
 
 from envbuild.core.events import Notice, listening
+from envbuild.core.platform import Platform
 from envbuild.solve.plan.sources import sources_question
 from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.solve.resolve.sources import pin_source
@@ -23,7 +24,7 @@ def locked(mirror, empty_cache, monkeypatch):
     use_index(mirror, empty_cache, monkeypatch)
 
     def solve(day, *requirements, **more):
-        solve.solver = PipSolver(Downloader(empty_cache), "3.9", "2.17", day)
+        solve.solver = PipSolver(Downloader(empty_cache), "3.9", "2.17", Platform.X86_64, day)
         solve.files = solve.solver.solve(PipRequest(requirements, **more))
         return {file.name: file.version for file in solve.files}
 

@@ -12,6 +12,7 @@ import pytest
 from envbuild.build.toolchain.variables import compilers_key
 from envbuild.core.errors import EnvbuildError, InputError, Location
 from envbuild.core.events import listening
+from envbuild.core.platform import Platform
 from envbuild.lock.io import dump_lock, read_lock
 from envbuild.lock.model import DebianPackage, Toolchain
 from envbuild.pipeline.steps.debian import renewing_debian
@@ -101,7 +102,7 @@ def serve(mirror, gpg, tmp_path, monkeypatch):
 
 
 def lock_base(cache):
-    suite = debian.DebianSuite(Downloader(cache))
+    suite = debian.DebianSuite(Downloader(cache), Platform.X86_64)
     (package,), _ = suite.system([], WHERE)
     return debian_file(package, suite.time)
 
@@ -178,7 +179,7 @@ def test_text_outside_the_signature_is_not_believed(mirror, serve, empty_cache):
 def test_a_missing_component_is_named(serve, empty_cache):
     serve("deb/debian")
     with pytest.raises(EnvbuildError, match="non-free"):
-        debian.DebianSuite(Downloader(empty_cache)).alone(["nvidia-cuda-toolkit"])
+        debian.DebianSuite(Downloader(empty_cache), Platform.X86_64).alone(["nvidia-cuda-toolkit"])
 
 
 def test_a_machine_without_gpgv_locks(serve, empty_cache, monkeypatch, tmp_path):
@@ -225,7 +226,7 @@ def test_the_highest_version_of_either_suite_is_locked(serve, empty_cache):
         *(update("tool", "1.10", "Depends: libnew\n"), update("tool", "1.10~rc1")),
     ]
     serve("deb/debian", packages=main, updates=updates)
-    base, apt = debian.DebianSuite(Downloader(empty_cache)).system(["tool"], WHERE)
+    base, apt = debian.DebianSuite(Downloader(empty_cache), Platform.X86_64).system(["tool"], WHERE)
     assert [(package.name, package.version, package.published) for package in base + apt] == [
         ("apt", "1", None),
         ("later", "1:1", None),
@@ -246,7 +247,7 @@ def test_an_index_is_parsed_once_for_all_recipes(serve, empty_cache, monkeypatch
     serve("deb/debian", packages=index_of(entry("apt", "1"), entry("git", "1")))
     lock_base(empty_cache)
     monkeypatch.delattr(debian, "_parse_index")
-    _, (git,) = debian.DebianSuite(Downloader(empty_cache)).system(["git"], WHERE)
+    _, (git,) = debian.DebianSuite(Downloader(empty_cache), Platform.X86_64).system(["git"], WHERE)
     assert git.file == "git_1_amd64.deb"
 
 
@@ -256,7 +257,7 @@ def test_a_damaged_copy_of_the_parsed_index_is_not_trusted(serve, empty_cache):
     parsed = empty_cache.root.glob("debian/*/index.json")
     change_unnoticeably(max(parsed, key=os.path.getsize), b"git_1", b"git_9")
     with open_cache(empty_cache.root) as next_run:
-        _, (git,) = debian.DebianSuite(Downloader(next_run)).system(["git"], WHERE)
+        _, (git,) = debian.DebianSuite(Downloader(next_run), Platform.X86_64).system(["git"], WHERE)
     assert git.file == "git_1_amd64.deb"
 
 
@@ -436,5 +437,5 @@ def test_an_installed_envbuild_renews_a_shipped_lock_into_the_current_folder(
 def test_debians_real_releases_are_verified_on_a_host_with_no_keyring(monkeypatch, tmp_path):
     monkeypatch.setattr(debian_release, "HOST_KEYRING", tmp_path / "none")
     with open_cache() as cache:
-        base, _ = debian.DebianSuite(Downloader(cache)).system([], WHERE)
+        base, _ = debian.DebianSuite(Downloader(cache), Platform.X86_64).system([], WHERE)
     assert {"apt", "libc6"} <= {package.name for package in base}

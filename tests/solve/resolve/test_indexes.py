@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from envbuild.core.errors import EnvbuildError
+from envbuild.core.platform import Platform
 from envbuild.solve.resolve.pip import PipRequest, PipSolver
 from envbuild.store.addresses import index_file
 from envbuild.store.cache import open_cache
@@ -38,7 +39,7 @@ def offer(mirror, index, name, version, *, needs="", tags="py3-none-any", mark="
 def solver(mirror, empty_cache, monkeypatch):
     def with_extra_index(url=f"{mirror.url}/lab"):
         monkeypatch.setenv("PIP_EXTRA_INDEX_URL", url)
-        return PipSolver(Downloader(empty_cache), "3.9", "2.17")
+        return PipSolver(Downloader(empty_cache), "3.9", "2.17", Platform.X86_64)
 
     monkeypatch.setenv("ENVBUILD_CACHE", str(empty_cache.root))
     monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.url}/public")

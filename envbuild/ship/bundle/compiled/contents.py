@@ -13,7 +13,6 @@ from envbuild.build.install.environment import Environment
 from envbuild.build.wheels.editable import built_modules
 from envbuild.core.events import warn
 from envbuild.core.files import key_of
-from envbuild.core.platform import PLATFORM
 from envbuild.core.templates import render
 from envbuild.knowledge.compat.builds import SOURCES
 from envbuild.knowledge.compat.versions import leading
@@ -72,7 +71,7 @@ def compiled_contents(environment: Environment, scratch: Path) -> BundleContents
     readme = render(
         "bundle/README.compiled.txt",
         manifest=manifest,
-        platform=PLATFORM,
+        platform=environment.lock.platform,
         needs=describe_build(needs.model_dump()),
         source=SOURCES[environment.lock.torch.source],
         compiled=tied,

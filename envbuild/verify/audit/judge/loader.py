@@ -59,6 +59,8 @@ class SimulatedProcess:
         self._program_rpath: tuple[str, ...] = ()
         self._libraries_in_wheels: dict[str, str] = {}
         for path in environment.importable:
+            if environment.is_foreign(path):
+                continue
             for name in (self._tree.binary(path).soname or "", posixpath.basename(path)):
                 self._libraries_in_wheels.setdefault(name, path)
 
@@ -122,7 +124,7 @@ class SimulatedProcess:
             return None  # only the target has the real one; a copy here is a stub for linking
         for path in self._candidates(name, needer):
             real_path = self._tree.locate(path)
-            if real_path and not self._tree.binary(real_path).foreign:
+            if real_path and not self._environment.is_foreign(real_path):
                 return path
         # Wheels often open such a library with ctypes before they import what needs it.
         if name in self._libraries_in_wheels and not rules().is_system(name):

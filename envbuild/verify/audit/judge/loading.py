@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envbuild.core.platform import PLATFORM
 from envbuild.core.report import Finding, Severity
 from envbuild.knowledge.compat.versions import numbers
 from envbuild.verify.audit.environment import AuditedEnvironment
@@ -128,9 +127,11 @@ def _foreign_modules(session: AuditSession) -> Iterator[tuple[_FindingKey, Audit
     environment = session.environment
     packages_with_entries = {entry.package for entry in session.entries}
     for path in dict.fromkeys([*session.subject, *session.loaded]):
-        platform, package = environment.tree.binary(path).foreign, environment.package(path)
-        if platform and _MODULE_SUFFIX.search(path) and package not in packages_with_entries:
-            cause = f"it is built for {platform}, not for Linux on {PLATFORM.machine}"
+        if not (environment.is_foreign(path) and _MODULE_SUFFIX.search(path)):
+            continue
+        machine, package = environment.tree.binary(path).machine, environment.package(path)
+        if package not in packages_with_entries:
+            cause = f"it is built for {machine}, not for Linux on {environment.platform.machine}"
             problem = AuditProblem("other-platform", path, cause, REBUILD)
             yield _FindingKey(package, "error", problem.code, None), problem
 
@@ -141,7 +142,7 @@ def _damaged_files(session: AuditSession) -> Iterator[Finding]:
     packages_with_entries = {entry.package for entry in session.entries}
     for path in dict.fromkeys([*session.subject, *session.loaded]):
         damage = environment.tree.binary(path).damage
-        if not damage:
+        if not damage or environment.is_foreign(path):
             continue
         package = environment.package(path)
         # Test data and placeholders also end in .so. They lie beside modules that load.

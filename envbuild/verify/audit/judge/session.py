@@ -156,6 +156,8 @@ class AuditSession:
         """Return whether a binary is a Python module, or a library for `torch.ops.load_library`."""
         if not path.endswith(".so") or self._has_twin_for_this_python(path):
             return False
+        if self.environment.is_foreign(path):
+            return False
         binary = self.environment.tree.binary(path)
         module = posixpath.basename(path).partition(".")[0].encode(errors="replace")
         if binary.is_module and re.search(rb"PyInit_%b(\0|$)" % re.escape(module), binary.exports):

@@ -1,9 +1,11 @@
 """Report what the files ask of the machine that they will run on."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from envbuild.core.platform import Platform
 from envbuild.core.report import Finding
+from envbuild.knowledge.compat.gpus import Gpu
 from envbuild.knowledge.compat.versions import numbers
 from envbuild.verify.audit.environment import dotted, newest_symbol_version
 from envbuild.verify.audit.judge.libraries import glibc_needed, is_unchecked
@@ -36,6 +38,19 @@ def unchecked_needs(session: AuditSession) -> Iterator[Finding]:
     if needs:
         cause = f"needed from elsewhere, and so unchecked: {', '.join(needs)}"
         yield Finding(code="unchecked", severity="note", cause=cause)
+
+
+def gpus_of_other_machines(session: AuditSession, gpus: Sequence[Gpu]) -> Iterator[Finding]:
+    """Yield an error for each GPU that is found only beside ARM, if the binaries are for x86-64."""
+    if session.environment.platform is Platform.AARCH64 or not session.entries:
+        return
+    for gpu in gpus:
+        if gpu.arm:
+            cause = f"{gpu} comes with an ARM processor, and these files are for x86-64"
+            fix = f"Build them with `platform: {Platform.AARCH64}`."
+            yield Finding(
+                code="gpu-needs-arm", severity="error", cause=cause, fix=fix, gpu=gpu.name
+            )
 
 
 def host_graphics(session: AuditSession, target: AuditTarget) -> Iterator[Finding]:

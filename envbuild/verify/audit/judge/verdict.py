@@ -23,6 +23,7 @@ def judge(
     gpus = list(dict.fromkeys(find_gpu(name) for name in target.gpus))
     about_device_code, coverage = device_findings(session, gpus, target)
     findings = [*earlier_findings, *loading_findings(session, target), *about_device_code]
+    findings += system.gpus_of_other_machines(session, gpus)
     findings += cuda.known_packages_without_cuda(session, gpus, target.device_code)
     if session.is_whole:
         findings += cuda.torch_findings(session, gpus)

@@ -15,7 +15,7 @@ from envbuild.core.errors import InputError, Location
 from envbuild.core.parallel import cores, run_all
 from envbuild.engine.sandbox import PREFIX
 from envbuild.store.cache import Cache
-from envbuild.verify.audit.environment import AuditedEnvironment, installed_at
+from envbuild.verify.audit.environment import AuditedEnvironment, installed_at, platform_of_wheels
 from envbuild.verify.audit.targets.contents import (
     MANIFEST,
     Files,
@@ -61,7 +61,9 @@ def open_packages(cache: Cache, name: str, files: Files) -> AuditedEnvironment:
             carried_libraries = _carried_libraries(manifest)
     else:  # a wheelhouse, for the user's own Python and what that has
         python = _stated_python(manifest)
-        environment = AuditedEnvironment(tree, (PREFIX,), PREFIX, python_version=python)
+        environment = AuditedEnvironment(
+            tree, (PREFIX,), PREFIX, python_version=python, platform=platform_of_wheels(packages)
+        )
     for listing in wheels:
         tree.place(listing, environment.site_packages)
     # This is a new environment, which remembers nothing of the tree without the wheels.

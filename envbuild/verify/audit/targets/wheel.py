@@ -10,18 +10,19 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envbuild.binaries.archives import list_wheel, reading
 from envbuild.binaries.file_range import FileRange
-from envbuild.core.platform import PLATFORM
 from envbuild.core.report import Finding
-from envbuild.verify.audit.environment import AuditedEnvironment
+from envbuild.verify.audit.environment import AuditedEnvironment, platform_of_wheels
 from envbuild.verify.audit.judge.session import AuditSession, python_of
 from envbuild.verify.audit.tree import FileTree
 
 _SITE = "/site-packages"
 
 
-def empty_environment() -> AuditedEnvironment:
+def empty_environment(wheel: Path) -> AuditedEnvironment:
     """Return an environment with nothing in it, for a wheel that is judged alone."""
-    return AuditedEnvironment(FileTree(), (_SITE,), prefix=_SITE)
+    return AuditedEnvironment(
+        FileTree(), (_SITE,), prefix=_SITE, platform=platform_of_wheels([wheel.name])
+    )
 
 
 def install(wheel: Path, environment: AuditedEnvironment, scratch: Path) -> AuditSession:
@@ -58,7 +59,7 @@ def tag_findings(wheel: Path, session: AuditSession) -> Iterator[Finding]:
             severity="warning",
             cause=f"the wheel is tagged {'-'.join(wheel.stem.split('-')[-3:])}, "
             f"but its binaries are for Python {' and '.join(built_for)} only",
-            fix=f"Install it only on that Python, on Linux {PLATFORM.machine}.",
+            fix=f"Install it only on that Python, on Linux {session.environment.platform.machine}.",
             file=session.environment.shown(path),
             package=session.environment.package(path),
         )
