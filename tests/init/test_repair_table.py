@@ -4,6 +4,7 @@ import pytest
 
 from envbuild.init.recipe_file import RecipeFile, sealed
 from envbuild.init.repair.diagnoses import (
+    ConflictingPackage,
     LaterDependencies,
     MissingDownload,
     MissingHeaders,
@@ -14,6 +15,7 @@ from envbuild.init.repair.diagnoses import (
     RemovedName,
     UnmetRequirement,
     UnmetRequirements,
+    VersionConflict,
 )
 from envbuild.pipeline.repair import Attempt, RepairLoop
 from envbuild.solve.recipe.loader import load_cells
@@ -176,6 +178,13 @@ def test_a_packages_needs_go_back_together_unless_they_are_pinned(repaired):
     )
     requirements = [entries[0].requirement for entries in recipe.dependencies.values()]
     assert requirements == ["fonts<=1", "plots==2", "wire<=1"]
+
+
+def test_a_listed_module_of_python_itself_is_left_out_with_no_gap(repaired):
+    conflict = VersionConflict((ConflictingPackage("pprint", "pprint", False),), "2.3.1", "3.9", "")
+    recipe = repaired(conflict, recipe="pip:\n  - pprint\n  - tqdm\n")
+    assert list(recipe.dependencies) == ["tqdm"] and not recipe.gaps
+    assert "part of Python itself" in recipe.departures[0].what
 
 
 def test_a_whole_list_is_replaced_or_appended(tmp_path):

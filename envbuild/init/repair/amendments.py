@@ -89,7 +89,7 @@ class Loosen:
 
 @dataclass(frozen=True)
 class Drop:
-    """The removal of a package or an asset. It is recorded under `gaps`."""
+    """The removal of a package or an asset. It is a gap if its remark has a name."""
 
     key: EntryKey
     gap: Remark = field(compare=False)

@@ -1,6 +1,7 @@
 """The one table that turns a diagnosis into amendments of the recipe."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -77,7 +78,11 @@ def _loosen_or_drop(conflict: VersionConflict, recipe: RecipeUnderRepair) -> lis
         why = _why_it_conflicts(package, conflict)
         is_optional = package.name in recipe.optional_packages
         any_version = _without_version(package.requirement)
-        if any_version != package.requirement and not recipe.has_hashes(package.name):
+        if not package.exists and package.name in sys.stdlib_module_names:
+            comment = f"left {file.requirement_of(key)} out: it is part of Python itself"
+            drop = Drop(key, Remark(comment), comment, f"{file.location_of(key)}: {comment}")
+            return [Remedy((drop,))]
+        elif any_version != package.requirement and not recipe.has_hashes(package.name):
             loosen = _loosen(file, key, any_version, why)
             remedies.append(Remedy((loosen,), Keep.IF_NEEDED, needs_trial=not is_optional))
         elif is_optional and package.name not in recipe.reached_packages:
