@@ -78,3 +78,11 @@ def test_make_finds_a_python_that_is_new_enough_or_says_how_to_get_one(tmp_path)
     assert "3.12 got -m venv .venv" in said(
         **{"python3.12": '[ "$1" = -c ] || echo 3.12 got "$@" >&2'}
     )
+
+
+def test_envbuild_itself_needs_no_compiler_on_arm():
+    target = ["--python-platform=aarch64-manylinux_2_28", "--python-version=3.11"]
+    argv = [sys.executable, "-m", "uv", "pip", "compile", "--only-binary=:all:", *target]
+    result = subprocess.run([*argv, ROOT / "pyproject.toml"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "py-rattler==" in result.stdout

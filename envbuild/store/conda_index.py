@@ -58,7 +58,7 @@ class CondaIndex:
     """This answers questions about the files on the user's first mirror of conda-forge."""
 
     def __init__(self, cache: Cache, platform: Platform) -> None:
-        self._subdirs = (rattler.Platform(platform.value), rattler.Platform("noarch"))
+        self._subdirs = (rattler.Subdir(platform.value), rattler.Subdir("noarch"))
         self.mirrors = conda_mirrors(CHANNEL)
         os.environ.update(self.mirrors.transport.variables())  # rattler reads nothing else
         self._cache = cache

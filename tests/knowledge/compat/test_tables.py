@@ -77,7 +77,7 @@ def test_no_release_is_missing_or_given_twice():
     minors = sorted({numbers(version)[:2] for version in PYPI})
     assert minors[0] == (1, 9)
     assert all(new in ((old[0], old[1] + 1), (old[0] + 1, 0)) for old, new in pairwise(minors))
-    keys = [(row.torch, row.source, row.cuda) for row in rows(BuildRow)]
+    keys = [(row.torch, row.source, row.cuda, row.platform) for row in rows(BuildRow)]
     assert len(keys) == len(set(keys))
     for row in rows(BuildRow):
         assert any(within(version, row.torch) for version in PYPI), row

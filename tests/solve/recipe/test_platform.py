@@ -56,7 +56,7 @@ def test_markers_and_wheels_are_judged_for_the_target():
 @pytest.mark.parametrize("builder", [X86, ARM])
 def test_the_compilers_are_planned_for_the_machine_that_builds(machine, builder):
     machine(builder.machine)
-    text = "gpus: GH200\ntorch: 2.11.0\npackages: [knn_cuda]"
+    text = "gpus: GH200\ntorch: 2.11.0\npackages: [pointnet2_ops]"
     toolchain = plan(text).toolchain
     assert toolchain.builder is builder and "nvidia-cuda-nvcc==13.0.*" in toolchain.wheels
     assert any(spec.startswith("python ") for spec in toolchain.conda) == (builder is X86)
