@@ -160,3 +160,11 @@ def test_make_renews_a_lock_offline_and_says_so_in_its_json(tiny_build, lab):
     wheel = write_wheel(lab.folder / "wheels", "eb_ply", "1", {"eb_ply.py": f"# {lab.name}"})
     options = ("--offline", "--files", wheel.parent, "--engine=host")
     assert changes(lab, "make", *options, env=NOWHERE) == {"eb-ply": (None, "1")}
+
+
+@pytest.mark.parametrize("wanted", ["six==1.17.0; platform_machine=='aarch64'", "six==1.17.0"])
+def test_add_replaces_no_entry_that_is_for_another_machine(lab, wanted):
+    marked = ["six==1.15.0; platform_machine=='x86_64'", "six==1.16.0; platform_machine=='aarch64'"]
+    before = lab.write(pip=marked).read_bytes()
+    assert "x86_64" in lab("add", wanted, expect=2).stderr
+    assert lab.recipe.read_bytes() == before

@@ -119,6 +119,7 @@ class _Editor:
                 cause = f"the entry of {wanted.name} has settings, which a new one would lose"
                 where = self._cells[0].recipe.dependencies[wanted.name][0].where
                 raise InputError(cause, "Edit it there, or remove the package first.", where)
+        self._require_same_marker(wanted)
         known = known_package(wanted.name)
         is_built = wanted.origin or (known and known.from_source)
         section = "packages" if is_built else "pip"
@@ -130,6 +131,13 @@ class _Editor:
             entries = cell.recipe.dependencies[wanted.name]
             if cell.label and not any(_asks_the_same(entry, wanted) for entry in entries):
                 raise _overridden(wanted.name, cell, entries[0].where)
+
+    def _require_same_marker(self, wanted: Dependency) -> None:
+        """Refuse to replace an entry that is meant for other Pythons or machines."""
+        for entry in self._cells[0].recipe.dependencies.get(wanted.name, ()):
+            if entry.marker and entry.marker != wanted.marker:
+                cause = f"{wanted.name} has an entry for `{entry.marker}`, which this might replace"
+                raise InputError(cause, "Edit the recipe's lines yourself.", entry.where)
 
     def _spellings(self, line: Text, wanted: Dependency) -> tuple[str, tuple[str, str]]:
         """Return a package as a list writes it, and as a mapping does."""
