@@ -191,3 +191,9 @@ def test_a_missing_list_is_a_gap_and_a_dockerfiles_python_and_pinned_program_cou
     result = initialised({"requirements.txt": "-r more/b.txt", "Dockerfile": dockerfile})
     assert (gaps(result), result.recipe["python"]) == (["more-b-txt"], "3.9")
     assert result.recipe["apt"] == ["libgl1"]
+
+
+def test_a_private_build_of_a_package_is_a_departure(initialised):
+    result = initialised({"requirements.txt": "six==1.15.0+corp", "train.py": "import six"})
+    assert "six==1.15.0" in result.pip
+    assert any("+corp" in departure["what"] for departure in result.recipe["departures"])

@@ -152,6 +152,9 @@ class WorkingSet:
         version, _, local_version = dependency.specifier.partition("+")
         if dependency.name == "torch" or (known and known.kind == "torch"):
             version = re.sub(r"\.post\d+$", "", version)  # only conda's builds have this suffix
+        if local_version and not known:
+            cause = f"took the index's {dependency.name}{version} for the build +{local_version}"
+            self.report(changed(cause, where))
         agrees = self._join(replace(dependency, specifier=version))
         if agrees and known:
             self._add_cuda(cuda_in(local_version), where)

@@ -82,7 +82,7 @@ def _loosen_or_drop(conflict: VersionConflict, recipe: RecipeUnderRepair) -> lis
             comment = f"left {file.requirement_of(key)} out: it is part of Python itself"
             drop = Drop(key, Remark(comment), comment, f"{file.location_of(key)}: {comment}")
             return [Remedy((drop,))]
-        elif any_version != package.requirement and not recipe.has_hashes(package.name):
+        if any_version != package.requirement and not recipe.has_hashes(package.name):
             loosen = _loosen(file, key, any_version, why)
             remedies.append(Remedy((loosen,), Keep.IF_NEEDED, needs_trial=not is_optional))
         elif is_optional and package.name not in recipe.reached_packages:
