@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.core.errors import InputError
+from envbuild.core.errors import InputError, Location
 from envbuild.core.events import note, step, warn
 from envbuild.core.files import write_whole
+from envbuild.core.text import read
 from envbuild.knowledge.compat.versions import leading
 from envbuild.lock.model import Lock
 from envbuild.lock.selection import select
@@ -32,6 +33,7 @@ _REQUIREMENTS = _ExportFormat("requirements.txt", "pip install --no-deps -r requ
 # By the value of --format.
 _FORMATS = {"conda-lock": _CONDA_LOCK, "pylock": _PYLOCK, "requirements": _REQUIREMENTS}
 _COMMENT_WIDTH = 98
+_MARK = "exported by envbuild"
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,20 @@ def export_lock(request: Request, wanted: Collection[str]) -> Exported:
                 lacks = lacking if form == _CONDA_LOCK else lacking_for_pip
                 texts[folder / form.file_name] = _heading(lock, request.name, form, lacks) + body
 
+    for path in texts:
+        _refuse_users_own(path)
     for path, text in texts.items():
         write_whole(path, text)
     exported = Exported(request.name, list(texts), lacking, conda_only)
     _warn_of_limits(exported, chosen, folder)
     return exported
+
+
+def _refuse_users_own(path: Path) -> None:
+    """Refuse to replace a file that does not begin as an export does."""
+    if path.is_file() and _MARK not in " ".join(read(path).text[:400].replace("#", "").split()):
+        fix = "Move it away, or give another --out."
+        raise InputError("this file is not from `envbuild export`", fix, Location(str(path)))
 
 
 def _requested_conda_packages(request: Request, lock: Lock) -> list[str]:
@@ -103,7 +114,8 @@ def _heading(lock: Lock, name: str, form: _ExportFormat, lacks: Mapping[str, lis
     """Return the comment at the top of a file: what it needs, how to install it, what it lacks."""
     python = leading(lock.python, 2)
     paragraphs = [
-        f"{name}, exported by envbuild. It needs Python {python}, and glibc {lock.glibc} or later.",
+        f"{name}, {_MARK}. It needs Python {python}, and glibc {lock.glibc} or later.",
+        f"It is for Linux on {lock.platform.label}.",
         f"Install it with: {form.install_command.format(name=name)}",
     ]
     paragraphs += [f"It lacks {kind}: {', '.join(names)}" for kind, names in lacks.items()]

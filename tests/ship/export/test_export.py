@@ -178,3 +178,13 @@ def test_an_address_loses_its_secret_or_is_refused():
     with pytest.raises(EnvbuildError, match="would give away") as caught:
         address_for(signed)
     assert "s3cret" not in str(caught.value)
+
+
+def test_only_an_earlier_export_is_replaced(lab):
+    lab.write()
+    file = lab.out / f"{lab.name}.export/requirements.txt"
+    for _ in range(2):
+        lab("export", "--format", "requirements")
+    file.write_text("my-own==1")
+    assert "not from" in lab("export", "--format", "requirements", expect=2).stderr
+    assert file.read_text() == "my-own==1"
