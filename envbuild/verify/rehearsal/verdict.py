@@ -1,5 +1,7 @@
 """Turn how a command went into a check, with a reason that names the stage."""
 
+import re
+
 from envbuild.core.report import Check, Status
 from envbuild.verify.doctor.logs import explain
 from envbuild.verify.rehearsal.evidence import Evidence
@@ -31,6 +33,7 @@ _FIXES: dict[Ending, str] = {
 }
 _NOUNS = {"module": "module", "program": "program", "library": "library", "download": "file"}
 _LONGEST_ERROR = 300
+_STARTS_PROGRAM = re.compile(r"\b(python[\d.]*|torchrun)\s|\.(py|sh)\b")
 
 
 def not_rehearsed(command: RehearsedCommand, reason: str, *, gap: bool = False) -> Check:
@@ -73,6 +76,8 @@ def _reason_lines(rehearsed: Rehearsed, evidence: Evidence, *, with_fix: bool) -
     lines = [f"{_STAGES[rehearsed.stage]} on the {rehearsed.on}, {ending}"]
     if rehearsed.ending not in ("finished", "enough steps", "time limit", "kernel"):
         lines.append(_last_error(evidence))
+    elif rehearsed.ending != "finished" and _has_several_parts(rehearsed.command):
+        lines.append("no later part of the line was run; give each its own entry under `rehearse`")
     for missed in rehearsed.missed:
         lines.append(f"it misses the {_NOUNS[missed.kind]} {missed.name}")
     if not with_fix:
@@ -87,6 +92,12 @@ def _reason_lines(rehearsed: Rehearsed, evidence: Evidence, *, with_fix: bool) -
         else _FIXES.get("missed" if rehearsed.missed else rehearsed.ending)
     )
     return [*lines, f"fix: {fix}"] if fix else lines
+
+
+def _has_several_parts(command: str) -> bool:
+    """Return whether a shell line starts Python or a script more than once, one after the other."""
+    parts = re.split(r"&&|;", command)
+    return sum(bool(_STARTS_PROGRAM.search(part)) for part in parts) > 1
 
 
 def _last_error(evidence: Evidence) -> str:

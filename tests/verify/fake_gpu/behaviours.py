@@ -64,6 +64,7 @@ def checkpoints_keep_their_device():
 def loader_workers_load():
     loader = DataLoader(torch.arange(4), batch_size=2, num_workers=2, pin_memory=True)
     assert [batch.cuda(non_blocking=True).tolist() for batch in loader] == [[0, 1], [2, 3]]
+    assert "only dense CPU" in str(error_of(lambda: torch.ones(1).cuda().pin_memory()))
 
 
 def own_point_operators_compute():

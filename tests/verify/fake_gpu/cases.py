@@ -45,6 +45,7 @@ g.cuda() is g, c.cpu() is c, g.to("cuda") is g
 c.cuda(non_blocking=True)
 c.cuda(7)
 c.pin_memory().cuda()
+g.pin_memory()
 "cuda:0" in repr(g), "cuda" in repr(c)
 g + c
 c + g

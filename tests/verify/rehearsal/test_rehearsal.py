@@ -225,3 +225,10 @@ def test_the_projects_own_shell_script_hides_no_failure(rehearse):
 def test_a_masked_secret_stays_one_word(rehearse):
     files = {"train.py": "import sys\nassert sys.argv[1:] == ['--token', '***', 'a ***']\n"}
     assert rehearse(files, "python train.py --token *** 'a ***'").status == "passed"
+
+
+@pytest.mark.parametrize("rest", ["", " && python test.py"])
+def test_a_line_that_is_cut_short_says_that_its_rest_did_not_run(rehearse, rest):
+    files = {"train.py": "import time; time.sleep(60)"}
+    check = rehearse(files, f"cd . && python train.py{rest}", seconds=1)
+    assert ("no later part" in check.reason) == bool(rest)

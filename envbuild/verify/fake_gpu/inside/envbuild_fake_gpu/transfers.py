@@ -123,6 +123,12 @@ def _to_numpy(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     return function(tensor if place is None else tensor.clone(), *args, **kwargs)
 
 
+def _pin_memory(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    if place_of(tensor) is not None:
+        raise RuntimeError("cannot pin a CUDA tensor: only dense CPU tensors can be pinned")
+    return tensor.clone()
+
+
 def _repr(function: Any, tensor: Any, **kwargs: Any) -> Any:
     text, place = function(tensor, **kwargs), place_of(tensor)
     return text if place is None else f"{text[:-1]}, device='cuda:{place}')"
@@ -146,5 +152,5 @@ SPECIAL: dict[str, Callable[..., Any]] = {
     "numpy": _to_numpy,
     "__array__": _to_numpy,
     "__repr__": _repr,
-    "pin_memory": lambda _, tensor, *args, **kwargs: tensor.clone(),
+    "pin_memory": _pin_memory,
 }
