@@ -163,12 +163,11 @@ def _version_assigned_to(name: str, source: str) -> str | None:
 
 
 def platform_of_wheels(names: Iterable[str]) -> Platform:
-    """Return the platform that the names of wheels state, or else this machine's."""
+    """Return the one platform that the names of wheels state, or else this machine's."""
+    stated = set()
     for name in names:
-        for platform in Platform:
-            if name.endswith(f"_{platform.machine}.whl"):
-                return platform
-    return this_platform()
+        stated.update(one for one in Platform if name.endswith(f"_{one.machine}.whl"))
+    return stated.pop() if len(stated) == 1 else this_platform()
 
 
 def find_python(tree: FileTree, folders: Sequence[str]) -> str | None:
