@@ -85,7 +85,7 @@ def _show_report(request: Request, report: Report, *, verbose: bool) -> None:
     summary = f"checks: {tally}" if tally else "the smoke test did not run"
     say(f"\n{report.name} {report.status} ({summary})", STYLES[report.status])
     if any(check.emulated for check in report.checks):
-        say("  the checks were emulated: qemu ran them, and no ARM machine has", "yellow")
+        say("  the checks were emulated: they ran under qemu, and not on an ARM machine", "yellow")
     _show_rehearsals(report.checks)
     _show_gaps_and_departures(report, verbose=verbose)
     if not verbose:

@@ -9,6 +9,7 @@ import pytest
 from envbuild.core.platform import Platform, this_platform
 from envbuild.engine.confinement import works
 from envbuild.lock.io import read_lock
+from tests.e2e.builds import assert_proven, new_site
 from tests.support.common import envbuild, envbuild_json, statuses
 from tests.support.tiny import Lab, module_source, setup_script
 
@@ -56,7 +57,7 @@ def test_an_extension_is_compiled_across_and_runs_under_qemu(arm_lab, report):
     ran = statuses(report)
     assert ran["import native"] == "passed"
     assert [ran[name] for name in ran if name.startswith("command")] == ["passed"]
-    assert all(check["emulated"] for check in report["checks"])
+    assert all(one["emulated"] == (one["status"] == "passed") for one in report["checks"])
     assert "emulated" in arm_lab("make").stdout
 
 
@@ -113,3 +114,14 @@ def test_with_no_table_of_its_own_it_compiles_and_is_incomplete(arm_lab, report)
     (check,) = json.loads(result.stdout)["checks"]
     assert check["gap"] and not check["emulated"]
     assert "sh install.sh" in check["reason"]
+
+
+@pytest.mark.full
+def test_the_shipped_recipe_has_code_for_its_gpus_and_its_bundle_computes(tmp_path):
+    """It takes about a quarter of an hour on two cores."""
+    with new_site(tmp_path / "site") as site:
+        report = site.make("cu130-pt2110-arm", "--locked", "--no-image")
+    assert_proven(report, "fps pointnet2_ops", "distance chamferdist")
+    covered = {(one["package"], one["gpu"], one["verdict"]) for one in report["coverage"]}
+    for package in ("knn-cuda", "pointnet2-ops", "chamferdist"):
+        assert {(package, gpu, "machine code") for gpu in ("GH200", "DGX Spark")} <= covered

@@ -97,7 +97,11 @@ class SmokeTest:
             reason = f"{NO_EMULATION}\nfix: {_ON_THE_TARGET}"
             return (Check(name="probe", device="cpu", status="skipped", reason=reason, gap=True),)
         test = replace(self, gpus=False, unusable_gpu="an emulated ARM program cannot use a GPU")
-        return tuple(check.model_copy(update={"emulated": True}) for check in test._run(built))
+        checks = []
+        for check in test._run(built):
+            has_run = check.status != "skipped" or "rehearsal" in check.data
+            checks.append(check.model_copy(update={"emulated": has_run}))
+        return tuple(checks)
 
     def _run(self, built: Testable) -> tuple[Check, ...]:
         self._work.mkdir()
