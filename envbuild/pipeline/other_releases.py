@@ -2,7 +2,7 @@
 
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -107,41 +107,53 @@ def diagnose_outdated_pins(
     checks: Sequence[Check],
     has_remedy: Callable[[Sequence[Diagnosis]], bool],
 ) -> list[Diagnosis]:
-    """Return a pin whose later release mends a failed import, of itself or of what needs it.
+    """Return a pin whose later release mends a failed import, or has a name that the code uses.
 
-    A moved torch states no bound on some of its needs, and a pin may be older than the Python.
+    A moved torch states no bound on some of its needs, a pin may be older than the Python, and
+    authors often upgrade a package without changing their list.
     """
     wheels = {wheel.name: wheel for wheel in trial.build.lock.wheels}
     needs = _needs_of_wheels(trial)
     suspects: dict[str, OutdatedPin] = {}
-    for module in modules_in_tracebacks(checks):
-        failing = provider_among(module, wheels)
-        if not failing:
-            continue
-        for name in (failing, *(need.name for need in needs[failing])):
-            if name in wheels:
-                pin = OutdatedPin(name, failing, wheels[name].version)
-                if has_remedy([pin]):
-                    suspects.setdefault(name, pin)
+    for name, why in _suspects(checks, wheels, needs):
+        pin = OutdatedPin(name, why, wheels[name].version)
+        if has_remedy([pin]):
+            suspects.setdefault(name, pin)
 
     index = IndexFiles("pypi", pip_mirrors(), trial.build.downloader)
-    for pin in list(suspects.values())[:_MOST_TRIES]:
+    tries_left = 2 * _MOST_TRIES
+    for pin in suspects.values():
         allowed = _allowed_by_all(pin.package, needs)
-        for version in _later_releases(trial, index, wheels[pin.package], allowed):
+        for version in _later_releases(trial, index, wheels[pin.package], allowed)[:tries_left]:
             wheel = _download_wheel(trial, index, pin.package, version)
             if wheel is None:
                 continue
+            tries_left -= 1
             with step(f"try {pin.package} {version}"):
                 after = _try_with(trial, wheel)
-            if _mends_an_import(checks, after):
+            if _is_better(checks, after):
                 return [replace(pin, working_release=version)]
     return []
+
+
+def _suspects(
+    checks: Sequence[Check], wheels: Mapping[str, IndexFile], needs: Mapping[str, list[Requirement]]
+) -> Iterator[tuple[str, str]]:
+    """Yield each locked package that may be too old, with what fails."""
+    for module in modules_in_tracebacks(checks):
+        if failing := provider_among(module, wheels):
+            for name in (failing, *(need.name for need in needs[failing])):
+                if name in wheels:
+                    yield name, f"{failing} does not import with the older release"
+    for use in missing_uses(checks):
+        if use.is_main and (package := provider_among(use.top_module, wheels)):
+            yield package, f"{use.file}:{use.line} needs a later {use.name}"
 
 
 def _later_releases(
     trial: TrialEnvironment, index: IndexFiles, locked: IndexFile, allowed: SpecifierSet
 ) -> list[str]:
-    """Return the last release of the nearest later series, which departs least, and the newest."""
+    """Return the last releases of the nearest later series, which depart least, and the newest."""
     lock = trial.build.lock
     last_of_series = {}
     for release in releases_in(index.listing(locked.name), lock.python, lock.glibc, lock.platform):
@@ -149,16 +161,23 @@ def _later_releases(
         if is_later and release.is_offered and allowed.contains(release.version, prereleases=False):
             last_of_series[release.version.release[:2]] = str(release.version)
     versions = list(last_of_series.values())
-    return list(dict.fromkeys(versions[:1] + versions[-1:]))
+    return list(dict.fromkeys(versions[:3] + versions[-1:]))
 
 
-def _mends_an_import(before: Sequence[Check], after: Sequence[Check]) -> bool:
-    """Return whether an import works now, and none that worked has begun to fail.
+def _is_better(before: Sequence[Check], after: Sequence[Check]) -> bool:
+    """Return whether an import or a name works now, and none that worked has begun to fail.
 
-    While `import torch` fails, the project's imports are not tried, so they may fail only now.
+    What lay behind a failed import was not tried, so it may fail only now.
     """
     tried = {check.name for check in before if check.status != "skipped"}
-    return failed_imports(check for check in after if check.name in tried) < failed_imports(before)
+    failed = failed_imports(check for check in after if check.name in tried)
+    if failed != failed_imports(before):
+        return failed < failed_imports(before)
+    return _lines_with_missing_names(after) < _lines_with_missing_names(before)
+
+
+def _lines_with_missing_names(checks: Sequence[Check]) -> set[tuple[str, int]]:
+    return {(use.file, use.line) for use in missing_uses(checks) if use.is_main}
 
 
 def _needs_of_wheels(trial: TrialEnvironment) -> dict[str, list[Requirement]]:

@@ -227,3 +227,19 @@ def test_a_missing_module_is_told_apart_from_those_of_several_archives(lab):
     stopped = lab("make", *CHEAP, expect=1).stderr
     assert "needs the module envbuild_lacks_this" in stopped
     assert "first_own" not in stopped and "second_own" not in stopped
+
+
+@pytest.mark.full
+def test_a_pin_that_lacks_an_argument_moves_to_the_first_series_that_has_it(lab, offer):
+    for version, parameter in (
+        ("0.4.5", "rate"),
+        ("0.4.9", "rate"),
+        ("0.5", "decay"),
+        ("1", "decay"),
+    ):
+        offer("own_models", version, {"own_models.py": f"def schedule({parameter}=1): pass"})
+    script = "import own_models\ndef train():\n    own_models.schedule(decay=2)"
+    initialise(lab, {"train.py": script}, "own-models==0.4.5")
+    report = lab.make(*CHEAP)
+    assert settings(lab).dependencies["own-models"][0].specifier == "==0.5"
+    assert "name-missing" not in [finding["code"] for finding in report["findings"]]

@@ -189,10 +189,11 @@ class LaterDependencies:
 
 @dataclass(frozen=True)
 class OutdatedPin:
-    """An import fails inside a package, because the recipe pins it, or what it needs, too low."""
+    """An import fails or a name is missing, because the recipe pins a package too low."""
 
     package: str
-    failing_package: str
+    # What fails, for the comment in the recipe.
+    why: str
     # A later release that every package accepts. It has been tried.
     working_release: str
 

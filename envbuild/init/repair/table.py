@@ -177,7 +177,7 @@ def _move_dependencies_back(later: LaterDependencies, recipe: RecipeUnderRepair)
 
 
 def _raise_pin(outdated: OutdatedPin, recipe: RecipeUnderRepair) -> list[Remedy]:
-    """Move a pin up to a release with which a failed import works."""
+    """Move a pin up to a release that works."""
     entries = recipe.settings.dependencies.get(outdated.package)
     key = recipe.file.key_of_package(outdated.package)
     if not entries or key is None or key.section != "pip":
@@ -185,8 +185,7 @@ def _raise_pin(outdated: OutdatedPin, recipe: RecipeUnderRepair) -> list[Remedy]
     if not entries[0].specifier or recipe.has_hashes(outdated.package):
         return []
     raised = replace(entries[0], specifier=f"=={outdated.working_release}")
-    why = f"{outdated.failing_package} does not import with the older release"
-    return [Remedy((_loosen(recipe.file, key, raised.requirement, why),))]
+    return [Remedy((_loosen(recipe.file, key, raised.requirement, outdated.why),))]
 
 
 _Row: TypeAlias = Callable[[Any, RecipeUnderRepair], list[Remedy]]
