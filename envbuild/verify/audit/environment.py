@@ -164,7 +164,7 @@ def _version_assigned_to(name: str, source: str) -> str | None:
 
 def platform_of_wheels(names: Iterable[str]) -> Platform:
     """Return the one platform that the names of wheels state, or else this machine's."""
-    stated = set()
+    stated: set[Platform] = set()
     for name in names:
         stated.update(one for one in Platform if name.endswith(f"_{one.machine}.whl"))
     return stated.pop() if len(stated) == 1 else this_platform()
