@@ -56,7 +56,8 @@ def test_what_libraries_forget_is_added_in_one_round_and_before_the_compile(lab,
     charts = "try:\n    import termcolor\nexcept ImportError:\n    raise ImportError('no colours')"
     offer("own_logs", "1", {"own_logs/__init__.py": "", "own_logs/charts.py": charts})
     offer("own_events", "1", {"own_events.py": "import six"})
-    script = "import near\nimport own_logs.charts\nimport own_events"
+    script = "import near\nimport own_logs.charts\nimport own_events\n"
+    script += "import torch\ndef unused(a, b):\n    return torch.lstsq(a, b)"
     initialise(lab, {"train.py": script, **extension(lab)}, "own-logs\nown-events")
     ran = lab("make", "--json", *CHEAP)
     assert json.loads(ran.stdout)["status"] == "passed"
@@ -64,6 +65,7 @@ def test_what_libraries_forget_is_added_in_one_round_and_before_the_compile(lab,
     before_compile = ran.stderr.partition("compile near")[0]
     assert before_compile.count("wrote ") == 2 and "added six" in before_compile
     assert "added termcolor" in before_compile
+    assert ran.stderr.count("torch.lstsq is gone") == 1  # not once for each round
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,7 @@ class _RepairableBuild:
         # An amended recipe could not be locked, and advice may need the package index.
         self._is_frozen = request.locked or request.offline
         self._was_up_to_date = False
+        self._shown_breaks: list[Finding] = []
 
     def run(self) -> Made:
         """Return the last attempt's result, and show what an edited recipe lacks."""
@@ -194,11 +195,8 @@ class _RepairableBuild:
                 return made
             from envbuild.pipeline.checkpoints import Checkpoints
             from envbuild.pipeline.from_lock import run_steps
-            from envbuild.pipeline.steps.breaks import report_breaks
 
-            if project := build.target.project:
-                command = None if request.port else request.command("--port")
-                findings += report_breaks(project, build.lock, command)
+            findings += self._report_breaks(request, build)
             loop = None if self._is_frozen else self._loop
             checkpoints = Checkpoints(request.plan.file, self._trial, loop, record.has_earlier)
             made = run_steps(build, findings, suspected, seconds, checkpoints)
@@ -206,6 +204,18 @@ class _RepairableBuild:
                 record.keep(made)
                 push_wheels()
             return made
+
+    def _report_breaks(self, request: Request, build: Build) -> list[Finding]:
+        """Return the project's version breaks, and warn of those that no earlier attempt showed."""
+        from envbuild.pipeline.steps.breaks import locked_breaks, warn_of_breaks
+
+        if build.target.project is None:
+            return []
+        breaks = locked_breaks(build.target.project, build.lock)
+        unseen = [finding for finding in breaks if finding not in self._shown_breaks]
+        warn_of_breaks(unseen, None if request.port else request.command("--port"))
+        self._shown_breaks += unseen
+        return breaks
 
 
 def _read_again(request: Request) -> Request:

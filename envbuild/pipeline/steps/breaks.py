@@ -1,6 +1,6 @@
 """Report the project's Python that the locked versions break, and fix it under --port."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuild.core.errors import Location
@@ -34,21 +34,24 @@ def foreseen_breaks(planned: Planned) -> list[Finding]:
         return []
     if lock is None:
         return _find_breaks(plan.project, {"python": plan.python, "torch": plan.torch})
-    return _find_breaks(plan.project, locked_versions(lock))
+    return locked_breaks(plan.project, lock)
 
 
-def report_breaks(project: Path, lock: Lock, command: str | None) -> list[Finding]:
-    """Warn of the breaks, and return them. `command` fixes them; None if that has been done."""
-    breaks = _find_breaks(project, locked_versions(lock))
+def locked_breaks(project: Path, lock: Lock) -> list[Finding]:
+    """Find the breaks for `make`, which knows the version of every package."""
+    return _find_breaks(project, locked_versions(lock))
+
+
+def warn_of_breaks(breaks: Sequence[Finding], command: str | None) -> None:
+    """Show the first breaks. `command` fixes them, and is None if that has been done."""
     if not breaks:
-        return []
+        return
     for finding in breaks[:_MOST_SHOWN]:
         warn(f"{Location(finding.file or '.', finding.line)}: {finding.cause}")
     advice = f"`{command}` fixes what it can in the checkout" if command else _BY_HAND
     if len(breaks) > _MOST_SHOWN:
         advice = f"and {len(breaks) - _MOST_SHOWN} more; {advice}"
     warn(advice)
-    return breaks
 
 
 def port_project(project: Path, lock: Lock) -> list[Finding]:
