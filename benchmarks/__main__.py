@@ -47,7 +47,7 @@ def _audit(scratch: Path) -> Iterator[Row]:
 
 def _slim(scratch: Path) -> Iterator[Row]:
     def gigabytes(slim: bool) -> float:
-        fields = {"python": "3.11", "torch": "2.8.0", "gpus": "H100", "slim": slim}
+        fields = {"python": "3.11", "torch": "2.11.0", "gpus": "H100", "slim": slim}
         (recipe := scratch / "carried.yaml").write_text(json.dumps(fields))
         made = json.loads(run(*ENVBUILD, "bundle", recipe, "--out", scratch, "--json")[1])
         return Path(made["bundle"][0]["path"]).stat().st_size / 1e9

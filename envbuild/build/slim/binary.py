@@ -34,6 +34,11 @@ def device_code(file: FileRange) -> FileRange | None:
     return Elf(file).sections(b".nv_fatbin")[0]
 
 
+def _relocatable_code(file: FileRange) -> FileRange | None:
+    """Return the section with the inputs of nvcc's device linker, which NCCL still carries."""
+    return Elf(file).sections(b"__nv_relfatbin")[0]
+
+
 def _compact(target: FileRange, parts: Iterable[FileRange]) -> int:
     """Move the parts to the front of `target`, and return their size.
 
@@ -59,13 +64,19 @@ def slim_binary(path: Path, capabilities: Sequence[int], is_served: IsServed) ->
     with path.open("r+b") as file:
         try:
             section = device_code(FileRange.of(file))
-            fatbins = read_fatbins(section) if section else {}
+            if not section:
+                return False
+            fatbins = read_fatbins(section)
+            places = list(containers(section))
+            if relocatable := _relocatable_code(FileRange.of(file)):
+                read_fatbins(relocatable)  # damage must show before the first byte changes
+                places += containers(relocatable)
         except DamagedError:
             return False
-        if not section or not all(is_served(fatbins, sm) for sm in capabilities):
+        if not all(is_served(fatbins, sm) for sm in capabilities):
             return False
         changed = False
-        for size_field, body in list(containers(section)):
+        for size_field, body in places:
             changed |= _slim_fatbin(size_field, body, capabilities)
         return changed
 

@@ -45,10 +45,17 @@ def library(path, *fatbins):
     return link(path, device=device, texts=["other data"])
 
 
-def code_in(path):
+def with_relocatable_code(path, content):
+    path.with_name("content").write_bytes(content)
+    section = f"__nv_relfatbin={path.with_name('content')}"
+    subprocess.run(["objcopy", "--add-section", section, path], check=True)
+    return path
+
+
+def code_in(path, name=b".nv_fatbin"):
     """For each fatbin, its offset and the bytes of its entries by their names."""
     with path.open("rb") as file:
-        (section,) = Elf(FileRange.of(file)).sections(b".nv_fatbin")
+        (section,) = Elf(FileRange.of(file)).sections(name)
         return [
             (body.start, {str(e.code): body.peek(e.offset, e.size) for e in entries_in(body)})
             for _, body in containers(section)
@@ -84,6 +91,19 @@ def test_a_library_that_lacks_a_gpu_stays_whole_for_the_audit_to_refuse(tmp_path
 
 def test_a_damaged_library_stays_whole(tmp_path):
     path = link(tmp_path / "libops.so", device=fatbin(MANY) + b"damage" * 9)
+    before = path.read_bytes()
+    assert not slim(path, [80]) and path.read_bytes() == before
+
+
+def test_the_device_linkers_inputs_are_slimmed_by_the_same_rule(tmp_path):
+    path = with_relocatable_code(library(tmp_path / "libops.so", "sm_80"), fatbin(MANY))
+    ((at, before),) = code_in(path, b"__nv_relfatbin")
+    assert slim(path, [80])
+    assert code_in(path, b"__nv_relfatbin") == [(at, {k: before[k] for k in ("sm_80", "None")})]
+
+
+def test_damage_in_the_device_linkers_inputs_keeps_the_whole_library(tmp_path):
+    path = with_relocatable_code(library(tmp_path / "libops.so", MANY), b"damage" * 9)
     before = path.read_bytes()
     assert not slim(path, [80]) and path.read_bytes() == before
 
