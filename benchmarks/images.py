@@ -155,7 +155,7 @@ def require_buildkit() -> None:
 
 def _require_cold(tag: str) -> None:
     def bottom(image: str) -> list[str]:
-        return json.loads(run("docker", "inspect", image)[1])[0]["RootFS"]["LayerMaker"][:2]
+        return json.loads(run("docker", "inspect", image)[1])[0]["RootFS"]["Layers"][:2]
 
     listed = run("docker", "images", "--format={{.Repository}}:{{.Tag}}", "envbuild/*")[1].split()
     if sharing := [one for one in listed if one != f"{tag}:latest" and bottom(one) == bottom(tag)]:
