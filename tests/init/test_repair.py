@@ -118,7 +118,8 @@ def test_of_required_packages_the_one_that_ends_every_conflict_is_loosened(paper
     recipe = paper("einops==1\ntqdm==1\nnumpy==1.26", "import einops, tqdm, numpy")
     envbuild("lock", recipe)
     assert wheels(recipe) == {"einops": "1", "numpy": "2.0", "tqdm": "1"}
-    assert recipe.read_text().count("; changed") == 1
+    departures = load_cells(str(recipe))[0].recipe.departures
+    assert [one.what.partition(":")[0] for one in departures] == ["numpy==1.26 became numpy"]
 
 
 @pytest.mark.parametrize("is_edited", [True, False], ids=["edited", "required"])
