@@ -1,5 +1,6 @@
 """`make` corrects a generated recipe from what its builds miss, and never an edited one."""
 
+import ctypes.util
 import json
 import os
 import shutil
@@ -149,6 +150,19 @@ def test_a_failed_import_moves_a_packages_needs_back_to_its_day(lab, offer, is_m
     dependencies = settings(lab).dependencies
     assert dependencies["own-wire"][0].specifier == ("<=1" if is_mended else "")
     assert "own-fonts" not in dependencies
+
+
+def test_the_trial_has_the_libraries_of_apt_that_this_machine_lacks(lab, offer):
+    if ctypes.util.find_library("lzf"):
+        pytest.skip("this machine has liblzf itself")
+    offer(
+        "own_codec", "1", {"own_codec.py": "import ctypes\nctypes.CDLL('liblzf.so.1')\nimport six"}
+    )
+    files = {"train.py": "import own_codec\nimport near", **extension(lab, "#error compiled")}
+    initialise(lab, files, "own-codec")
+    lab.recipe.write_text(lab.recipe.read_text() + "apt: [liblzf1]\n")
+    # The import gets past the library, to the module that is really missing.
+    assert "`- six` under `pip:`" in lab.make(*CHEAP, expect=1)["error"]["fix"]
 
 
 @pytest.mark.full

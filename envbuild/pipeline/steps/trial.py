@@ -25,6 +25,7 @@ from envbuild.engine.unpacking import unpack_layers
 from envbuild.lock.model import File
 from envbuild.pipeline.build import Build, image_name
 from envbuild.pipeline.steps.environment import Uncompiled
+from envbuild.ship.bundle.inside.libraries import load_error
 from envbuild.ship.image.assemble import variables
 from envbuild.source.packaging.job import Job
 from envbuild.store.cache import open_cache
@@ -116,6 +117,8 @@ class ImportTrial:
                 root = scratch / "root"
                 shutil.copytree(self._unpacked(core), root, symlinks=True, copy_function=os.link)
                 unpack_layers(others, root)
+                unpack_layers(maker.apt(), scratch / "apt")
+                _supply_libraries(build, scratch / "apt", root / PREFIX[1:])
                 sandbox = HostSandbox(
                     root / PREFIX[1:], read_only=[project], emulator=build.emulator
                 )
@@ -136,6 +139,21 @@ class ImportTrial:
             unpack_layers(core, self._core)
             self._core_layers = core
         return self._core
+
+
+def _supply_libraries(build: Build, apt: Path, prefix: Path) -> None:
+    """Give Python those libraries of `apt:` that this machine lacks, as a bundle's install does.
+
+    Without them OpenCV would not import on a server, and other releases would be tried in vain.
+    """
+    for path in sorted(apt.glob(f"usr/lib/{build.lock.platform.multiarch}/*.so*")):
+        library, link = path.resolve(), prefix / "lib" / path.name
+        # An absolute link leads out of the layer, to one of this machine's own files.
+        if not (library.is_file() and library.is_relative_to(apt.resolve())):
+            continue
+        is_lacking = build.is_across or load_error(prefix / "bin/python", path.name)
+        if is_lacking and not os.path.lexists(link):
+            os.link(library, link)
 
 
 def _write_files(folder: Path, files: Mapping[str, bytes]) -> None:

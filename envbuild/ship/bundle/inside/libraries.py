@@ -38,7 +38,9 @@ def supply_libraries(
     run_all(partial(_unpack_libraries, records), jobs, cores)
 
     # All are tried before any is removed, since they may need each other.
-    errors = {path.name: _load_error(work, path.name, folder) for path in sorted(folder.iterdir())}
+    errors = {}
+    for path in sorted(folder.iterdir()):
+        errors[path.name] = load_error(work / "micromamba", path.name, folder)
     for name, error in errors.items():
         link = work / "env/lib" / name
         if error:
@@ -58,20 +60,20 @@ def _missing_libraries(package: Mapping[str, Any], work: Path) -> list[str]:
     """Return both possible names of each library that this machine loads under neither."""
     missing = []
     for names in package["libraries"]:
-        if all(_load_error(work, name, None) for name in names):
+        if all(load_error(work / "micromamba", name) for name in names):
             missing += names
     return missing
 
 
-def _load_error(work: Path, name: str, folder: Path | None) -> str:
-    """Return the loader's first complaint about a library, or "" if it loads.
+def load_error(program: Path, name: str, folder: Path | None = None) -> str:
+    """Return the loader's first complaint about a library, or "" if `program` can load it.
 
-    The loader only lists what it would load, as for ldd. It does not run micromamba.
+    The loader only lists what it would load, as for ldd. It does not run the program.
     """
     variables = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": name}
     if folder:
         variables["LD_LIBRARY_PATH"] = str(folder)
-    result = subprocess.run([work / "micromamba"], env=variables, capture_output=True)
+    result = subprocess.run([program], env=variables, capture_output=True)
     for line in (result.stderr + result.stdout).decode(errors="replace").splitlines():
         if "not found" in line or "cannot be preloaded" in line:
             return line.rpartition(": ")[2].strip()
