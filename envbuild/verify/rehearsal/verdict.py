@@ -33,6 +33,7 @@ _FIXES: dict[Ending, str] = {
 }
 _NOUNS = {"module": "module", "program": "program", "library": "library", "download": "file"}
 _LONGEST_ERROR = 300
+_EXCEPTION = re.compile(r"[\w.]+(Error|Exception)(:|$)")
 _STARTS_PROGRAM = re.compile(r"\b(python[\d.]*|torchrun)\s|\.(py|sh)\b")
 
 
@@ -103,7 +104,10 @@ def _has_several_parts(command: str) -> bool:
 def _last_error(evidence: Evidence) -> str:
     """Return the failure's last line that is no part of a stack, after its place in the project."""
     lines = [line for line in evidence.failure.splitlines() if line[:1].strip()]
-    errors = [line for line in lines if "error" in line.partition(": ")[0].lower()] or lines
+    # An exception's own line counts before advice that follows it, such as Hydra's.
+    exceptions = [line for line in lines if _EXCEPTION.match(line)]
+    complaints = [line for line in lines if "error" in line.partition(": ")[0].lower()]
+    errors = exceptions or complaints or lines
     if not errors or (evidence.failed_with > 128 and evidence.failure is evidence.output):
         return f"it ended with exit code {evidence.failed_with}"
     error = errors[-1][:_LONGEST_ERROR]

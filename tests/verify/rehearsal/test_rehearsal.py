@@ -114,6 +114,18 @@ def test_the_users_commands_fail_with_what_they_miss(rehearse):
     assert "bug.py:5: ZeroDivisionError" in checks[6].reason
 
 
+def test_the_reason_names_the_exception_and_not_the_advice_after_it(rehearse):
+    script = """\
+import sys, traceback
+try:
+    open("data/shapes.txt")
+except OSError:
+    traceback.print_exc()
+    sys.exit("Set the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.")
+"""
+    assert "train.py:3: FileNotFoundError" in rehearse({"train.py": script}).reason
+
+
 def test_a_readmes_command_leaves_a_gap_only_for_what_the_environment_lacks(rehearse):
     commands = [f"python {name}.py" for name in ("late", "data", "bug", "other")]
     assert [verdict(check) for check in rehearse(FAULTS, *commands, source="README.md:3")] == [
