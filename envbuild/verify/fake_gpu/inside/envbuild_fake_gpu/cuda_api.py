@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import contextlib
 import os
@@ -66,6 +67,16 @@ class FakeStream:
 
     query = _returning(True)
     wait_stream = wait_event = synchronize = __enter__ = __exit__ = _returning(None)
+
+
+def _register_with_bases(module: ModuleType) -> None:
+    """Count the stand-ins as torch's own kinds, or torch._dynamo 2.2 to 2.5 refuses to load.
+
+    Every optimizer imports it, and so does torchvision.
+    """
+    if isinstance(module._EventBase, abc.ABCMeta):
+        module._EventBase.register(FakeEvent)
+        module._StreamBase.register(FakeStream)
 
 
 def _set_device(device: Any) -> None:
@@ -213,4 +224,5 @@ def install() -> None:
     torch.backends.cudnn.is_acceptable = _returning(False)
     torch.Generator = _GeneratorType("Generator", (), {})
     _follow_default_type()
+    after_import("torch._streambase", _register_with_bases)
     after_import("torch.utils._device", _follow_default_device)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, Callable
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._mode_utils import no_dispatch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _get_current_dispatch_mode,
+    _pop_mode_temporarily,
+)
 
 from . import half_precision, kernels, places, transfers
 from .places import Place, place_of
@@ -37,6 +40,8 @@ _TAKES_SIZES = frozenset(
 )
 # These wrap memory that exists, so the default device does not apply.
 _NEVER_ON_DEFAULT = ("from_numpy", "frombuffer", "from_dlpack")
+# torch 2.3 crashes when it sets aside a mode to which only its own stack refers.
+_main_threads_modes: list[Any] = []
 
 
 def _name_of(function: Any) -> str:
@@ -140,7 +145,10 @@ class FakeGpuMode(TorchFunctionMode):  # type: ignore[misc]
     """The mode that torch calls in place of each of its functions, methods and properties."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with no_dispatch():  # _IndexingMode is only for the calls that do not come here
+        # _IndexingMode is only for the calls that do not come here. Switching off all dispatch
+        # would break nested tensors, one of which torch._dynamo 2.3 makes at its import.
+        is_indexing_mode_on = isinstance(_get_current_dispatch_mode(), _IndexingMode)
+        with _pop_mode_temporarily() if is_indexing_mode_on else nullcontext():
             return compute(function, tuple(args), kwargs or {})
 
 
@@ -198,7 +206,8 @@ def install() -> None:
     """Switch the mode on in this thread, in every later thread, and during backward passes."""
     modes: list[Any] = [FakeGpuMode, _IndexingMode] if _hides_indexing() else [FakeGpuMode]
     for mode in modes:
-        mode().__enter__()
+        _main_threads_modes.append(mode())
+        _main_threads_modes[-1].__enter__()
     variable = torch.autograd.Variable
     variable._execution_engine = _AutogradEngine(variable._execution_engine)
 

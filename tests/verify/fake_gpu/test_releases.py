@@ -1,0 +1,73 @@
+"""The fake GPU under many series of torch, since each checks its stand-ins in other ways."""
+
+import json
+import os
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from envbuild.verify.fake_gpu.files import fake_gpu_site_files
+from tests.support.common import write_files
+
+pytestmark = pytest.mark.full
+
+HERE = Path(__file__).parent
+OLDEST = "1.13"
+LATER = ["2.1", "2.3", "2.4", "2.5", "2.6", "2.7", "2.8", "2.9", "2.10", "2.13"]
+# These need nothing but torch. From 2.1 on, an optimizer imports torch._dynamo.
+BEHAVIOURS = [
+    "code_sees_a_gpu",
+    "cuda_copies",
+    "mixing_devices_raises",
+    "amp_trains",
+    "data_parallel_moves_its_input",
+    "checkpoints_keep_their_device",
+    "loader_workers_load",
+]
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """Give a function that installs a series, and returns how the two scripts end under it."""
+    if not shutil.which("micromamba"):
+        pytest.skip("micromamba is not installed; `make tools` gets it")
+    site, root = tmp_path_factory.mktemp("site"), tmp_path_factory.mktemp("micromamba")
+    write_files(site / "lib/python3.11/site-packages", fake_gpu_site_files())
+    prefix = root / "torch"
+
+    def micromamba(*arguments):
+        argv = ["micromamba", *arguments, "--yes", "--quiet", "--no-rc"]
+        subprocess.run(argv, env=os.environ | {"MAMBA_ROOT_PREFIX": root}, check=True)
+
+    def run(script, *arguments):
+        env = {"PYTHONUSERBASE": site, "ENVBUILD_FAKE_GPU": "9.0"}
+        argv = [prefix / "bin/python", "-B", HERE / script, *arguments]
+        # A loader waits for ever for a worker that cannot send its batch.
+        result = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    @cache
+    def under(series):
+        shutil.rmtree(prefix, ignore_errors=True)
+        wanted = ["python=3.11", f"pytorch={series}.*=cpu*", "numpy"]
+        micromamba("create", "--no-pyc", "--channel=conda-forge", "--prefix", prefix, *wanted)
+        micromamba("clean", "--packages", "--tarballs")
+        return run("behaviours.py", *BEHAVIOURS), run("cases.py")
+
+    yield under
+    shutil.rmtree(root)
+
+
+@pytest.mark.parametrize("series", [OLDEST, *LATER])
+def test_the_fake_gpu_keeps_its_promises(outcomes, series):
+    behaviours, _ = outcomes(series)
+    assert behaviours == dict.fromkeys(BEHAVIOURS), "\n".join(filter(None, behaviours.values()))
+
+
+@pytest.mark.parametrize("series", LATER)
+def test_small_programs_end_as_under_the_oldest_series(outcomes, series):
+    assert outcomes(series)[1] == outcomes(OLDEST)[1]
