@@ -24,6 +24,10 @@ def code_sees_a_gpu():
     assert torch.cuda.is_available() and torch.cuda.device_count() == 1
     assert torch.cuda.get_device_capability() == (9, 0)
     assert "fake" in torch.cuda.get_device_name(0)
+    if hasattr(torch, "accelerator"):  # from torch 2.6 on
+        assert torch.accelerator.is_available() and torch.accelerator.device_count() == 1
+        assert torch.ones(1).to(torch.accelerator.current_accelerator()).is_cuda
+        torch.accelerator.synchronize()
 
 
 def cuda_copies():

@@ -17,6 +17,8 @@ pytestmark = pytest.mark.full
 HERE = Path(__file__).parent
 OLDEST = "1.13"
 LATER = ["2.1", "2.3", "2.4", "2.5", "2.6", "2.7", "2.8", "2.9", "2.10", "2.13"]
+# Only a build with CUDA tries to ask the driver. These two come from pip's index.
+WITH_CUDA = ["2.2", "2.16"]
 # These need nothing but torch. From 2.1 on, an optimizer imports torch._dynamo.
 BEHAVIOURS = [
     "code_sees_a_gpu",
@@ -38,10 +40,6 @@ def outcomes(tmp_path_factory):
     write_files(site / "lib/python3.11/site-packages", fake_gpu_site_files())
     prefix = root / "torch"
 
-    def micromamba(*arguments):
-        argv = ["micromamba", *arguments, "--yes", "--quiet", "--no-rc"]
-        subprocess.run(argv, env=os.environ | {"MAMBA_ROOT_PREFIX": root}, check=True)
-
     def run(script, *arguments):
         env = {"PYTHONUSERBASE": site, "ENVBUILD_FAKE_GPU": "9.0"}
         argv = [prefix / "bin/python", "-B", HERE / script, *arguments]
@@ -52,22 +50,27 @@ def outcomes(tmp_path_factory):
 
     @cache
     def under(series):
-        shutil.rmtree(prefix, ignore_errors=True)
-        wanted = ["python=3.11", f"pytorch={series}.*=cpu*", "numpy"]
-        micromamba("create", "--no-pyc", "--channel=conda-forge", "--prefix", prefix, *wanted)
-        micromamba("clean", "--packages", "--tarballs")
+        for folder in (prefix, *root.glob("pkgs/*pytorch*"), *root.glob("pkgs/libtorch*")):
+            shutil.rmtree(folder, ignore_errors=True)
+        wanted = ["pip"] if series in WITH_CUDA else [f"pytorch={series}.*=cpu*", "numpy"]
+        options = ["--yes", "--quiet", "--no-rc", "--no-pyc", "--channel=conda-forge"]
+        argv = ["micromamba", "create", *options, "--prefix", prefix, "python=3.11", *wanted]
+        subprocess.run(argv, env=os.environ | {"HOME": root, "MAMBA_ROOT_PREFIX": root}, check=True)
+        if series in WITH_CUDA:
+            pip = [prefix / "bin/python", "-m", "pip", "install", "--no-cache-dir", "--no-compile"]
+            subprocess.run([*pip, f"torch=={series}.*", "numpy<2"], check=True)
         return run("behaviours.py", *BEHAVIOURS), run("cases.py")
 
     yield under
     shutil.rmtree(root)
 
 
-@pytest.mark.parametrize("series", [OLDEST, *LATER])
+@pytest.mark.parametrize("series", [OLDEST, *LATER, *WITH_CUDA])
 def test_the_fake_gpu_keeps_its_promises(outcomes, series):
     behaviours, _ = outcomes(series)
     assert behaviours == dict.fromkeys(BEHAVIOURS), "\n".join(filter(None, behaviours.values()))
 
 
-@pytest.mark.parametrize("series", LATER)
+@pytest.mark.parametrize("series", [*LATER, *WITH_CUDA])
 def test_small_programs_end_as_under_the_oldest_series(outcomes, series):
     assert outcomes(series)[1] == outcomes(OLDEST)[1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import collections
 import contextlib
+import functools
 import os
 import re
 import time
@@ -66,6 +67,7 @@ class FakeStream:
         return event
 
     query = _returning(True)
+    is_capturing = _returning(False)
     wait_stream = wait_event = synchronize = __enter__ = __exit__ = _returning(None)
 
 
@@ -134,6 +136,7 @@ def _follow_default_type() -> None:
 
     make_tensor = torch.Tensor.__new__
 
+    @functools.wraps(make_tensor)  # from 2.13 on, torch._dynamo checks its signature
     def make_tensor_on_default(cls: Any, *args: Any, **kwargs: Any) -> Any:
         # No function mode sees `torch.Tensor(...)`, and torch 1.13 fails under a dispatch mode.
         with torch._C.DisableTorchFunction(), no_dispatch():
@@ -204,6 +207,27 @@ def _stand_ins() -> dict[str, Any]:
     return names
 
 
+def _follow_accelerator(module: ModuleType) -> None:
+    """Answer through torch.accelerator too, which newer optimizers and loaders ask."""
+    names = {
+        "current_accelerator": _returning(torch.device("cuda")),
+        "is_available": _returning(True),
+        "device_count": lambda: places.gpu_count(),
+        "current_stream": lambda device=None: FakeStream(device),
+        "device_index": lambda device: _using_device(device),
+        "get_memory_info": _returning((_MEMORY, _MEMORY)),
+        "memory_stats": _returning(collections.defaultdict(int)),
+    }
+    for spelling in ("index", "idx"):
+        names[f"current_device_{spelling}"] = lambda: places.thread.current_gpu
+        names[f"set_device_{spelling}"] = lambda device: _set_device(device)
+    names.update({name: _returning(None) for name in _DOES_NOTHING})
+    names.update({name: _returning(0) for name in _IS_ZERO})
+    for name, stand_in in names.items():
+        if hasattr(module, name):
+            setattr(module, name, stand_in)
+
+
 def install() -> None:
     """Replace torch.cuda's functions, and the few others that would ask the driver."""
     for name, stand_in in _stand_ins().items():
@@ -224,5 +248,6 @@ def install() -> None:
     torch.backends.cudnn.is_acceptable = _returning(False)
     torch.Generator = _GeneratorType("Generator", (), {})
     _follow_default_type()
+    after_import("torch.accelerator", _follow_accelerator)
     after_import("torch._streambase", _register_with_bases)
     after_import("torch.utils._device", _follow_default_device)
