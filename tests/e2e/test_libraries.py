@@ -68,5 +68,6 @@ def test_the_sources_compile_with_cuda(tmp_path, checks, torch):
 
 
 def test_mmdet3d_takes_the_mmcv_of_conda_forge(tmp_path):
+    # 1.2.0 pins an open3d that has no wheel for this Python.
     fields = {"python": "3.11", "torch": "2.0.0", "torch_from": "conda-forge", "gpus": "cpu"}
-    proven(tmp_path, MMDET3D, **fields, conda=["mmcv"], packages=["mmdet3d==1.2.0"])
+    proven(tmp_path, MMDET3D, **fields, conda=["mmcv"], packages=["mmdet3d==1.1.1"])
