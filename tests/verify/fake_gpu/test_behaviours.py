@@ -10,7 +10,8 @@ import pytest
 from envbuild.verify.fake_gpu.files import fake_gpu_site_files
 from tests.support.common import write_files
 
-BEHAVIOURS = [
+# These need nothing but torch. From 2.1 on, an optimizer imports torch._dynamo.
+TORCH_BEHAVIOURS = [
     "code_sees_a_gpu",
     "cuda_copies",
     "mixing_devices_raises",
@@ -18,6 +19,9 @@ BEHAVIOURS = [
     "data_parallel_moves_its_input",
     "checkpoints_keep_their_device",
     "loader_workers_load",
+]
+BEHAVIOURS = [
+    *TORCH_BEHAVIOURS,
     "own_point_operators_compute",
     "pytorch3d_computes",
     "a_papers_kernel_stops_the_run",

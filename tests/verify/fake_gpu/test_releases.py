@@ -11,6 +11,7 @@ import pytest
 
 from envbuild.verify.fake_gpu.files import fake_gpu_site_files
 from tests.support.common import write_files
+from tests.verify.fake_gpu.test_behaviours import TORCH_BEHAVIOURS
 
 pytestmark = pytest.mark.full
 
@@ -19,16 +20,6 @@ OLDEST = "1.13"
 LATER = ["2.1", "2.3", "2.4", "2.5", "2.6", "2.7", "2.8", "2.9", "2.10", "2.13"]
 # Only a build with CUDA tries to ask the driver. These two come from pip's index.
 WITH_CUDA = ["2.2", "2.16"]
-# These need nothing but torch. From 2.1 on, an optimizer imports torch._dynamo.
-BEHAVIOURS = [
-    "code_sees_a_gpu",
-    "cuda_copies",
-    "mixing_devices_raises",
-    "amp_trains",
-    "data_parallel_moves_its_input",
-    "checkpoints_keep_their_device",
-    "loader_workers_load",
-]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +50,7 @@ def outcomes(tmp_path_factory):
         if series in WITH_CUDA:
             pip = [prefix / "bin/python", "-m", "pip", "install", "--no-cache-dir", "--no-compile"]
             subprocess.run([*pip, f"torch=={series}.*", "numpy<2"], check=True)
-        return run("behaviours.py", *BEHAVIOURS), run("cases.py")
+        return run("behaviours.py", *TORCH_BEHAVIOURS), run("cases.py")
 
     yield under
     shutil.rmtree(root)
@@ -68,7 +59,9 @@ def outcomes(tmp_path_factory):
 @pytest.mark.parametrize("series", [OLDEST, *LATER, *WITH_CUDA])
 def test_the_fake_gpu_keeps_its_promises(outcomes, series):
     behaviours, _ = outcomes(series)
-    assert behaviours == dict.fromkeys(BEHAVIOURS), "\n".join(filter(None, behaviours.values()))
+    assert behaviours == dict.fromkeys(TORCH_BEHAVIOURS), "\n".join(
+        filter(None, behaviours.values())
+    )
 
 
 @pytest.mark.parametrize("series", [*LATER, *WITH_CUDA])

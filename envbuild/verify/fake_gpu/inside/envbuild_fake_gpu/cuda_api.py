@@ -209,6 +209,7 @@ def _stand_ins() -> dict[str, Any]:
 
 def _follow_accelerator(module: ModuleType) -> None:
     """Answer through torch.accelerator too, which newer optimizers and loaders ask."""
+    # No function is shared with torch.cuda, for the reason that `_stand_ins` gives.
     names = {
         "current_accelerator": _returning(torch.device("cuda")),
         "is_available": _returning(True),
