@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks import compiling, images, import_graph, locking, scaling, site_install
+from benchmarks import compiling, first_run, images, import_graph, locking, scaling, site_install
 from benchmarks.measure import ENVBUILD, Row, installed, run
 from envbuild.core.resources import PACKAGE
 from envbuild.store.place import cache_root
@@ -56,6 +56,8 @@ def _slim(scratch: Path) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    "first-run": first_run.beside_uv,
+    "cpu-first-run": first_run.beside_pixi,
     "cpu-image": partial(images.rows, *CPU),
     "cuda-image": partial(images.rows, *CUDA),
     "cpu-bundle": partial(_bundle, *CPU),

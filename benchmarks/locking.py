@@ -22,17 +22,18 @@ PACKAGES = (
     *("opencv-python", "einops", "pyyaml", "tqdm"),
 )
 ADDED = "plyfile"
+FIELDS = {"python": PYTHON, "torch": TORCH, "cuda": "12.1", "gpus": "A100", "pip": PACKAGES}
 REPEATS = 3
-_REQUIREMENTS = (f"torch=={TORCH}", *PACKAGES)
+REQUIREMENTS = (f"torch=={TORCH}", *PACKAGES)
 # Without this, uv would be charged for searching the machine for a Python.
 _OWN_PYTHON = f"--python={sys.executable}"
 # Left alone, uv would lock for every platform and Python, which is more work than envbuild's.
-_PYPROJECT = f"""
+PYPROJECT = f"""
 [project]
 name = "paper"
 version = "0"
 requires-python = ">={PYTHON}"
-dependencies = {json.dumps(_REQUIREMENTS)}
+dependencies = {json.dumps(REQUIREMENTS)}
 
 [tool.uv]
 environments = [
@@ -75,18 +76,23 @@ def _texts(*paths: Path) -> dict[Path, str]:
     return {path: path.read_text() for path in paths}
 
 
-def rows(scratch: Path) -> Iterator[Row]:
-    mirrors, cache = pip_mirrors(), scratch / "cache"
-    variables = mirrors.transport.variables() | {
+def cache_variables(cache: Path) -> dict[str, str]:
+    """Return the variables that give envbuild and uv this cache, and the same index."""
+    mirrors = pip_mirrors()
+    return mirrors.transport.variables() | {
         "ENVBUILD_CACHE": str(cache),
         "UV_CACHE_DIR": str(cache / "uv"),
         "UV_DEFAULT_INDEX": mirrors.urls[0],
         "UV_SYSTEM_CERTS": "1",
     }
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    cache = scratch / "cache"
+    variables = cache_variables(cache)
     recipe, lock = scratch / "paper.yaml", scratch / "paper.lock.json"
     pyproject, uv_lock = scratch / "pyproject.toml", scratch / "uv.lock"
-    fields = {"python": PYTHON, "torch": TORCH, "cuda": "12.1", "gpus": "A100", "pip": PACKAGES}
-    plain, dated = {recipe: json.dumps(fields)}, {recipe: json.dumps(fields | {"as_of": AS_OF})}
+    plain, dated = {recipe: json.dumps(FIELDS)}, {recipe: json.dumps(FIELDS | {"as_of": AS_OF})}
     locking, uv = (*ENVBUILD, "lock", recipe), (find_uv_bin(), "--directory", scratch)
     target = (f"--python-version={PYTHON}", "--python-platform=x86_64-manylinux_2_28")
 
@@ -98,13 +104,13 @@ def rows(scratch: Path) -> Iterator[Row]:
         "Lock": Command(locking, plain, [lock]),
     }
     listed = scratch / "requirements.in"
-    listed.write_text("\n".join(_REQUIREMENTS))
+    listed.write_text("\n".join(REQUIREMENTS))
     compiling = Command((*uv, "pip", "compile", listed, *target, _OWN_PYTHON))
     *costs, peer = _median_costs([*first_locks.values(), compiling], variables)
     for work, cost in zip(first_locks, costs, strict=True):
         yield Row(work, cost, "uv pip compile", peer, "CPU s")
 
-    pyproject.write_text(_PYPROJECT)
+    pyproject.write_text(PYPROJECT)
     run(*uv, "lock", _OWN_PYTHON, env=variables)
     adding = Command((*ENVBUILD, "add", recipe, ADDED), _texts(recipe, lock))
     uv_adding = Command((*uv, "add", "--no-sync", ADDED, _OWN_PYTHON), _texts(pyproject, uv_lock))

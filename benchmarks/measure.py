@@ -75,3 +75,13 @@ def installed(recipe: str, without: Sequence[str], scratch: Path) -> Path:
     run("sh", scratch / made["name"] / "install.sh", "--ignore-driver", scratch / "env")
     shutil.rmtree(scratch / made["name"])
     return scratch / "env"
+
+
+def sizes_by_inode(folder: Path) -> dict[int, int]:
+    """Return the disk space of all that a folder holds. A file with several names counts once."""
+    sizes = {}
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            status = os.lstat(os.path.join(parent, name))
+            sizes[status.st_ino] = status.st_blocks * 512
+    return sizes

@@ -4,12 +4,11 @@ Both start from an unpacked bundle, check every file, and write .pyc files.
 """
 
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measure import ENVBUILD, Row, cpu_seconds, run
+from benchmarks.measure import ENVBUILD, Row, cpu_seconds, run, sizes_by_inode
 
 RECIPE = "cpu-pt200"
 SMALL_PACKAGE = "plyfile==1.0.3"
@@ -32,21 +31,12 @@ def _unpacked_bundle(scratch: Path, folder: str, pip: list[str], *options: objec
     return tar
 
 
-def _sizes_by_inode(folder: Path) -> dict[int, int]:
-    sizes = {}
-    for parent, folders, files in os.walk(folder):
-        for name in (*folders, *files):
-            status = os.lstat(os.path.join(parent, name))
-            sizes[status.st_ino] = status.st_blocks * 512
-    return sizes
-
-
 def _cost(folder: Path, *argv: object) -> Cost:
     """Run a command, and return its times and what it has added to `folder`."""
-    before, cpu_before = _sizes_by_inode(folder), cpu_seconds()
+    before, cpu_before = sizes_by_inode(folder), cpu_seconds()
     seconds, _ = run(*argv)
     cpu_taken = cpu_seconds() - cpu_before
-    after = _sizes_by_inode(folder)
+    after = sizes_by_inode(folder)
     added_bytes = sum(after.values()) - sum(before.values())
     return Cost(seconds, cpu_taken, len(after) - len(before), added_bytes / 1e9)
 

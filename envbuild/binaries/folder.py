@@ -8,6 +8,7 @@ from envbuild.binaries.binary import Binary, read_binary
 from envbuild.binaries.file_range import FileRange
 from envbuild.binaries.listing import FileListing, kind_of
 from envbuild.core.events import warn
+from envbuild.core.trees import walk_tree
 
 # A conda installation keeps its package cache and its other environments in its own prefix.
 _OTHER_CONDA_FOLDERS = {"pkgs", "envs", "conda-bld"}
@@ -45,6 +46,17 @@ def list_folder(root: Path, *, sources_only: bool = False) -> FileListing:
                     folders.append(path)
             elif kind_of(path) and os.path.isfile(entry) and not _is_redundant_link(entry, root):
                 _add_file(listing, path, entry)
+    return listing
+
+
+def list_unpacked_layer(root: Path) -> FileListing:
+    """List a layer that lies in a folder, as `list_tar` would list its tar."""
+    listing = FileListing()
+    for path, entry in walk_tree(root):
+        if entry.is_symlink():
+            listing.links[path] = os.readlink(entry)
+        elif kind_of(path) and entry.is_file():
+            _add_file(listing, path, entry)
     return listing
 
 

@@ -20,6 +20,13 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def read_chunks(path: Path | str) -> Iterator[bytes]:
+    """Yield a file's content in pieces. The file is opened only when the first is asked for."""
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(CHUNK):
+            yield chunk
+
+
 def canonical_json(value: object) -> bytes:
     """Encode a value so that equal values always give the same bytes."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()

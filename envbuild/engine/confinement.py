@@ -67,6 +67,14 @@ def find_confinement() -> Confinement | None:
     return None
 
 
+def mounts_read_only() -> bool:
+    """Return whether commands can change nothing about a file that they may only read.
+
+    Landlock lets them change its mode and its time, and on older kernels cut it short.
+    """
+    return find_confinement() is bubblewrap.launch
+
+
 def may_run_foreign_code() -> bool:
     """Return whether this machine has a sandbox, or the user has asked to go without one."""
     return _setting() == _NONE or find_confinement() is not None

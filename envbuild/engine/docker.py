@@ -32,7 +32,8 @@ from envbuild.engine.daemon import (
 from envbuild.engine.image import VERSION_LABEL, Image, Layer
 from envbuild.engine.protocol import EngineName, Launcher, Port, Session, SharedFolders
 from envbuild.engine.proxies import docker_proxy_overrides
-from envbuild.engine.sandbox import SYSTEM_FOLDERS, Sandbox
+from envbuild.engine.sandbox import PREFIX, SYSTEM_FOLDERS, Sandbox
+from envbuild.engine.unpacking import unpack_layers
 
 # Where the current folder is mounted if its own path would hide the image's files.
 _FALLBACK_WORKDIR = Path("/envbuild/here")
@@ -173,7 +174,13 @@ class DockerEngine:
         loading.remove_image(self._client, name)
 
     def open_layers(self, image: Image, shared: SharedFolders, scratch: Path) -> Sandbox:
-        return self.load(image).sandbox(shared, gpus=False)
+        """Load only the system, and mount the environment on it. Loading that would take long."""
+        system, unpacked = image.split()
+        if unpacked:
+            unpack_layers(unpacked, scratch / "mounted", may_link=True)
+            read_only = {**shared.read_only, scratch / "mounted" / PREFIX[1:]: PREFIX}
+            shared = SharedFolders(shared.writable, read_only)
+        return self.load(system).sandbox(shared, gpus=False)
 
     def space_needed(
         self, new: Sequence[float], whole: float, cache: Path

@@ -25,7 +25,7 @@ class EmulatedImage:
 
     @classmethod
     def unpack(cls, image: Image, root: Path, emulator: Emulator) -> "EmulatedImage":
-        unpack_layers(image.layers, root)
+        unpack_layers(image.layers, root, may_link=True)  # bubblewrap shows it read-only
         return cls(root, image.env, emulator)
 
     def sandbox(self, shared: SharedFolders, *, gpus: bool) -> Sandbox:

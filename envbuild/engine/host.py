@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from envbuild.engine.access import Command, Launch, gpu_devices, python_paths, system_paths
-from envbuild.engine.confinement import find_confinement, may_run_foreign_code
+from envbuild.engine.confinement import find_confinement, may_run_foreign_code, mounts_read_only
 from envbuild.engine.emulation import Emulator
 from envbuild.engine.gpus import chosen_gpus
 from envbuild.engine.image import Image
@@ -177,7 +177,8 @@ class HostEngine:
 
     def open_layers(self, image: Image, shared: SharedFolders, scratch: Path) -> HostSandbox:
         """Unpack the layers into `scratch`, and return a sandbox of the environment there."""
-        unpack_layers(image.layers[1:], scratch)  # this machine stands in for the base
+        # This machine stands in for the base.
+        unpack_layers(image.layers[1:], scratch, may_link=mounts_read_only())
         return HostSandbox(
             scratch / PREFIX[1:],
             writable=[*shared.writable],

@@ -1,14 +1,15 @@
 """An image is a list of tar files and a configuration whose hash is its identity."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from envbuild.core import oci
-from envbuild.core.files import canonical_json
+from envbuild.core.files import canonical_json, link_or_copy
 from envbuild.core.platform import Platform, this_platform
+from envbuild.core.trees import content_chunks
 
 # The label of every image that envbuild made.
 VERSION_LABEL = "envbuild.version"
@@ -18,13 +19,35 @@ SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 
 @dataclass(frozen=True)
 class Layer:
-    """A layer is an uncompressed tar in the cache: sorted, without times, owners or whiteouts."""
+    """A layer is an uncompressed tar: sorted, without times, owners or whiteouts.
+
+    `path` is that tar in the cache. For what lies in the environment's prefix, it is instead a
+    folder of the unpacked files, from which `chunks` reads the tar.
+    """
 
     name: str
     path: Path
     sha256: str
     size: int
     packages: tuple[str, ...] = ()
+
+    @property
+    def is_unpacked(self) -> bool:
+        return self.path.is_dir()
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the bytes of the tar."""
+        return content_chunks(self.path)
+
+    def write_tar(self, target: Path) -> Path:
+        """Give the tar a file of this name, which nobody may edit, and return that."""
+        if self.is_unpacked:
+            target.unlink(missing_ok=True)
+            with target.open("wb") as file:
+                file.writelines(self.chunks())
+        else:
+            link_or_copy(self.path, target)
+        return target
 
     def as_blob(self) -> oci.Blob:
         return oci.Blob(self.name, oci.PLAIN_LAYER, f"sha256:{self.sha256}", self.size, self.path)
@@ -41,6 +64,11 @@ class Image:
     # The user's own base image. Without one, the first layer is the Debian base.
     base: str | None = None
     platform: Platform = field(default_factory=this_platform)
+
+    def split(self) -> tuple["Image", list[Layer]]:
+        """Return the image without its unpacked layers, and those, to be mounted on it."""
+        packed = tuple(layer for layer in self.layers if not layer.is_unpacked)
+        return replace(self, layers=packed), [layer for layer in self.layers if layer.is_unpacked]
 
     def config_document(self) -> dict[str, Any]:
         """Return the OCI configuration of the layers alone, without a `base`."""

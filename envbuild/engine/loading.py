@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from docker import DockerClient, auth
@@ -10,11 +9,10 @@ from docker.errors import APIError
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.events import Progress, emit
-from envbuild.core.files import CHUNK
 from envbuild.core.oci import OciImage
 from envbuild.core.tars import bytes_member, file_member, tar_chunks
 from envbuild.engine.daemon import explained, inspect_image, uses_containerd
-from envbuild.engine.image import VERSION_LABEL, Image
+from envbuild.engine.image import VERSION_LABEL, Image, Layer
 
 
 def load_image(client: DockerClient, image: Image, *, dockerfile: bool = False) -> str:
@@ -103,7 +101,7 @@ def _count_layers_present(client: DockerClient, image: Image) -> int:
     return count
 
 
-def archive_of(image: Image, skipped: int, *, oci: bool) -> dict[str, bytes | Path]:
+def archive_of(image: Image, skipped: int, *, oci: bool) -> dict[str, bytes | Layer]:
     """Return the files for `docker load`, without the `skipped` bottom layers.
 
     The classic store never opens a layer that it has. containerd's insists on all that
@@ -111,13 +109,14 @@ def archive_of(image: Image, skipped: int, *, oci: bool) -> dict[str, bytes | Pa
     """
     layers = [layer.as_blob() for layer in image.layers]
     oci_image = OciImage.from_layers(image.tag, image.config(), layers)
-    files: dict[str, bytes | Path] = {oci_image.config.layout_path: oci_image.config.content}
+    files: dict[str, bytes | Layer] = {oci_image.config.layout_path: image.config()}
     files.update(oci_image.docker_files())
     if oci:
+        assert isinstance(oci_image.manifest.content, bytes)
         files[oci_image.manifest.layout_path] = oci_image.manifest.content
         files.update(oci_image.layout_files())
-    for layer in layers[skipped:]:
-        files[layer.layout_path] = layer.content
+    for layer in image.layers[skipped:]:
+        files[layer.as_blob().layout_path] = layer
     return files
 
 
@@ -152,26 +151,25 @@ def _first_error(messages: Iterable[dict[str, Any]] | None) -> str | None:
     return errors[0] if errors else None
 
 
-def _tar_stream(progress_name: str, files: Mapping[str, bytes | Path]) -> Iterator[bytes]:
+def _tar_stream(progress_name: str, files: Mapping[str, bytes | Layer]) -> Iterator[bytes]:
     """Return a tar of these files as a stream, which reports its progress as it is read.
 
     It reads straight from the cache. The SDK would first copy gigabytes to a temporary file.
     """
-    total = sum(path.stat().st_size for path in files.values() if isinstance(path, Path))
+    total = sum(layer.size for layer in files.values() if isinstance(layer, Layer))
     done = 0
 
-    def read_chunks(path: Path) -> Iterator[bytes]:
+    def read_chunks(layer: Layer) -> Iterator[bytes]:
         nonlocal done
-        with path.open("rb", buffering=0) as file:
-            while chunk := file.read(CHUNK):
-                yield chunk
-                done += len(chunk)
-                emit(Progress(progress_name, done, total))
+        for chunk in layer.chunks():
+            yield chunk
+            done += len(chunk)
+            emit(Progress(progress_name, done, total))
 
     members = []
     for name, content in files.items():
         if isinstance(content, bytes):
             members.append(bytes_member(name, content))
         else:
-            members.append(file_member(name, content.stat().st_size, read_chunks(content)))
+            members.append(file_member(name, content.size, read_chunks(content)))
     return tar_chunks(members)

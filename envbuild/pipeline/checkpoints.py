@@ -1,7 +1,7 @@
 """The places where a build stops early, if the recipe is to be amended or cannot pass."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,21 +21,25 @@ from envbuild.pipeline.diagnosing import (
 )
 from envbuild.pipeline.repair import Amendable, RepairLoop
 from envbuild.pipeline.steps.environment import Uncompiled
-from envbuild.pipeline.steps.trial import ImportTrial, TrialEnvironment, names_still_to_come
+from envbuild.pipeline.steps.trial import (
+    TrialEnvironment,
+    has_room,
+    names_still_to_come,
+    open_trial,
+)
 from envbuild.pipeline.steps.up_to_date import Made
 from envbuild.ship.image.layers import LayerMaker
 from envbuild.verify.smoke.results import missing_modules, missing_uses, modules_in_tracebacks
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoints:
-    """These are the checks that one attempt makes on its way."""
+    """These are the checks that the attempts of one `make` make on their way."""
 
     recipe: Path
-    trial: ImportTrial
     # None under --locked and --offline.
     loop: RepairLoop[Made] | None
-    # Whether an earlier build has shown the recipe to be about right.
+    # Whether an earlier build or trial has shown the recipe to be about right.
     has_passed_before: bool
 
     def before_compiling(self, uncompiled: Uncompiled) -> None:
@@ -43,12 +47,12 @@ class Checkpoints:
         build, project = uncompiled.build, uncompiled.build.target.project
         if project is None or not self._is_trial_worth_while(uncompiled):
             return
-        if not self.trial.has_room(uncompiled):
+        if not has_room(uncompiled):
             note("the disk has no room to try the imports before the build")
             return
         with ExitStack() as stack:
             with step("try the imports"):
-                environment = stack.enter_context(self.trial.open(uncompiled, project))
+                environment = stack.enter_context(open_trial(uncompiled, project))
                 checks = environment.run_probe()
             missing = _certainly_missing(checks, build)
             diagnoses: list[Diagnosis] = [MissingModules(missing)] if missing else []
@@ -56,8 +60,7 @@ class Checkpoints:
                 diagnoses += diagnose_search_path(checks)
             self._stop_if_amendable(diagnoses)
             self._bound_packages(environment, checks)
-        self.trial.close()
-        self.trial.has_passed = True
+        self.has_passed_before = True
 
         needed_by_scripts = set()
         for check in checks:
@@ -84,9 +87,9 @@ class Checkpoints:
             build.cache, environment.lock, environment.paths, environment.micromamba
         )
         uncompiled = Uncompiled(build, layers, will_compile=False)
-        if not (_can_run_trial(build) and self.trial.has_room(uncompiled)):
+        if not (_can_run_trial(build) and has_room(uncompiled)):
             return
-        with closing(self.trial), self.trial.open(uncompiled, project, environment.built) as trial:
+        with open_trial(uncompiled, project, environment.built) as trial:
             with step("try the imports"):
                 in_trial = trial.run_probe()
             self._bound_packages(trial, in_trial)
@@ -115,8 +118,7 @@ class Checkpoints:
         """Return whether the trial may save a compile, or the outputs of a first guess."""
         if not _can_run_trial(uncompiled.build):
             return False
-        is_tried = self.has_passed_before or self.trial.has_passed
-        is_first_guess = not is_tried and RecipeFile.read(self.recipe).is_unedited()
+        is_first_guess = not self.has_passed_before and RecipeFile.read(self.recipe).is_unedited()
         return uncompiled.will_compile or (is_first_guess and self.loop is not None)
 
     def _stop_if_amendable(self, diagnoses: Sequence[Diagnosis]) -> None:

@@ -18,6 +18,7 @@ from envbuild.lock.model import Lock, Source
 from envbuild.lock.selection import select
 from envbuild.pipeline.build import FAILED, Options, image_name
 from envbuild.pipeline.identity import IDENTITY_FILE, IDENTITY_LABEL, Identity
+from envbuild.pipeline.mounted import reserve_environment
 from envbuild.pipeline.request import Request
 from envbuild.pipeline.steps.outputs import UNTESTED, untested_bundle
 from envbuild.pipeline.steps.smoke import Built, BundleUnderTest, Prefix
@@ -52,12 +53,12 @@ class _Candidate(NamedTuple):
     state: str
 
 
-class Outdated(InputError):
-    """This error means that a recipe has outputs, but none from its present files."""
+class NotBuilt(InputError):
+    """This error means that no output was made from a recipe's present files."""
 
-    # What the likeliest of them was made from, and whether that is an image or a bundle.
+    # What the likeliest output was made from, or "" if there is none. And whether it is a bundle.
     reason = ""
-    is_image = False
+    is_bundle = False
 
 
 def on_disk(path: Path) -> Prefix | BundleUnderTest | None:
@@ -113,6 +114,8 @@ def find_built(
             continue  # only a bundle can be emulated
         identity = _carried_identity(candidate.built)
         objection = _objection_to(candidate, identity, wanted, request)
+        if not objection and _lost_its_environment(candidate, cache):
+            objection = f"the cache no longer has the whole environment of {candidate.label}"
         if objection:
             objections.append(objection)
             outdated.append(candidate.built)
@@ -133,11 +136,15 @@ def find_built(
         objections = [f"there is neither an image {image_name(request.name)} nor a bundle {bundle}"]
     cause = f"{request.name} is not built: {'; '.join(objections)}"
     fix = f"Run `{request.command()}` first, or give the --without and --out that it had."
-    if not outdated:
-        raise InputError(cause, fix + _list_of_bundles(out))
-    error = Outdated(cause, fix + _list_of_bundles(out))
-    error.reason, error.is_image = objections[0], not isinstance(outdated[0], BundleUnderTest)
+    error = NotBuilt(cause, fix + _list_of_bundles(out))
+    if outdated:
+        error.reason, error.is_bundle = objections[0], isinstance(outdated[0], BundleUnderTest)
     raise error
+
+
+def _lost_its_environment(candidate: _Candidate, cache: Cache) -> bool:
+    built = candidate.built
+    return not isinstance(built, BundleUnderTest) and not reserve_environment(built.labels, cache)
 
 
 def _untested(name: str, out: Path, engine: Engine) -> Iterator[_Candidate]:

@@ -1,6 +1,7 @@
 """The steps from a lock to tested outputs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -18,6 +19,7 @@ from envbuild.pipeline.steps.environment import Uncompiled, make_environment
 from envbuild.pipeline.steps.layers import make_layers
 from envbuild.pipeline.steps.outputs import draft_folder, put_in_place
 from envbuild.pipeline.steps.own_gpu import warn_of_unusable_gpu
+from envbuild.pipeline.steps.preload import Preloader, wait_for_preloading
 from envbuild.pipeline.steps.rebuild import rebuild_check
 from envbuild.pipeline.steps.smoke_outputs import smoke_test_outputs
 from envbuild.pipeline.steps.up_to_date import Made
@@ -48,10 +50,13 @@ def run_steps(
     `suspected` has, by module, the gaps that count only if the smoke test misses that module.
     """
     unusable_gpu = warn_of_unusable_gpu(build)
-    environment, build_findings = make_environment(build, checkpoints.before_compiling)
-    checkpoints.after_compiling(build_findings)
-    image = make_layers(build, environment)
-    audit = audit_image(build, image)
+    with closing(Preloader(build)) as preloader:
+        environment, build_findings = make_environment(
+            build, checkpoints.before_compiling, preloader
+        )
+        checkpoints.after_compiling(build_findings)
+        image = make_layers(build, environment)
+        audit = audit_image(build, image)
     with draft_folder(build) as draft:
         tested = _TestedOutputs()
         if not audit.failed:
@@ -117,6 +122,7 @@ def _load_draft_image(build: Build, image: Image) -> LoadedImage | None:
         build.engine.remove(tag)
         return None
     with step("image"):
+        wait_for_preloading(build)
         return build.engine.load(replace(image, tag=tag), dockerfile=build.options.dockerfile)
 
 

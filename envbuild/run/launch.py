@@ -17,6 +17,7 @@ from envbuild.core.files import key_of, remove_tree
 from envbuild.core.resources import PACKAGE
 from envbuild.engine.protocol import Launcher, LoadedImage, Port, Session, SharedFolders
 from envbuild.engine.sandbox import PREFIX
+from envbuild.pipeline.mounted import prefix_to_mount
 from envbuild.run import network
 from envbuild.run.inside.start import SOCKETS, VALUE_PREFIX
 from envbuild.run.migration import prepare_home
@@ -110,6 +111,8 @@ def launch_in_container(
     temporary = workspace.temporary_mounts([Path.cwd(), *provisions.folders])
     writable = {workspace.pip: _PIP_LAYER_IN_CONTAINER, **temporary}
     read_only = {sockets: SOCKETS, **certificates}
+    if prefix := prefix_to_mount(image.labels, cache):
+        read_only[prefix] = PREFIX
     session = Session(
         home=prepare_home(workspace),
         folders=provisions.folders,

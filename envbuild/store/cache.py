@@ -19,7 +19,7 @@ from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
 from envbuild.core.files import locked, remove_tree, sha256_of
 from envbuild.store import integrity
-from envbuild.store.place import cache_root
+from envbuild.store.place import LINKED, LINKED_FROM, TREES, cache_root
 
 LEASE = ".lease"
 # Locked while a run starts, so that nobody takes its new staging folder for an abandoned one.
@@ -53,6 +53,8 @@ class Cache:
         self._lease = lease
         self._writing_lease = threading.Lock()
         self._known_whole: set[Path] = set()
+        # A tree has thousands of files, and a build asks for it many times.
+        self._walked_trees: set[Path] = set()
 
     def folder(self, name: str) -> Path:
         """Return one of the cache's top folders, making it if need be."""
@@ -73,8 +75,12 @@ class Cache:
     def has(self, kind: str, key: str) -> bool:
         """Return whether the entry is there, and whole. A run hashes each entry at most once."""
         folder = self.root / kind / key
+        if folder in self._walked_trees and folder.exists():
+            return True
         if not integrity.matches_stamp(folder):
             return False
+        if integrity.holds_tree(folder):
+            self._walked_trees.add(folder)
         if folder not in self._known_whole and integrity.is_hashed_at_use(folder):
             if not self.check(folder):
                 return False
@@ -103,12 +109,16 @@ class Cache:
         with suppress(PermissionError):  # only its owner may set a folder's times
             os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
 
-    def reserve(self, kind: str, key: str) -> bool:
-        """Keep the entry from being pruned while this run lasts, and return whether it is there."""
+    def mark_used(self, kind: str, key: str) -> None:
+        """Keep the entry from being pruned while this run lasts."""
         with self._writing_lease:
             print(f"{kind}/{key}", file=self._lease, flush=True)
         with self.holding(kind, key), suppress(OSError):  # missing, or another user's
             os.utime(self.root / kind / key)  # pruning goes by the last use
+
+    def reserve(self, kind: str, key: str) -> bool:
+        """Mark the entry as used, and return whether it is there."""
+        self.mark_used(kind, key)
         return self.has(kind, key)
 
     def entry(self, kind: str, key: str, make: Callable[[Path], object]) -> Path:
@@ -124,12 +134,19 @@ class Cache:
                     make(draft)
                     (draft / integrity.STAMP).write_text(integrity.new_stamp(draft, folder))
                     draft.rename(folder)
+                if integrity.holds_tree(folder):
+                    self._walked_trees.add(folder)
         return folder
 
     def discard(self, kind: str, key: str) -> None:
         """Drop an entry that proved damaged, so that the next run makes it again."""
         with self.holding(kind, key):
             remove_tree(self.root / kind / key)
+        if kind == TREES:  # the environments that link to its files have the same damage
+            for sources in self.root.glob(f"{LINKED}/*/{LINKED_FROM}"):
+                with suppress(FileNotFoundError):
+                    if key in sources.read_text().split():
+                        self.discard(LINKED, sources.parent.name)
 
     @contextmanager
     def holding(self, kind: str, key: str) -> Iterator[None]:

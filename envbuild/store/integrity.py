@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.core.files import key_of, sha256_of
+from envbuild.core.trees import content_sha256, walk_tree
+from envbuild.store.place import LINKED, TREE_ROOT, TREES
 
 STAMP = ".entry.json"
 # The cache's folder in which an earlier release kept the checksums. It is only read.
@@ -29,7 +31,7 @@ def contents(entry: Path) -> list[Path]:
 
 def new_stamp(folder: Path, entry: Path) -> str:
     """Return the stamp for the files in `folder`, which is `entry` or will be renamed to it."""
-    stamp: dict[str, object] = {"format": _STAMP_FORMAT, "files": _fingerprints(folder)}
+    stamp: dict[str, object] = {"format": _STAMP_FORMAT, "files": _fingerprints(folder, entry)}
     with suppress(PermissionError):  # an entry may hold a file that nobody may read
         stamp["checksum"] = _checksum(folder, _stated_hashes(folder, entry))
     return json.dumps(stamp)
@@ -47,7 +49,7 @@ def _read_stamp(entry: Path) -> dict[str, Any]:
 def matches_stamp(entry: Path) -> bool:
     """Return whether an entry's files have the sizes and times with which they were made."""
     try:
-        return bool(_read_stamp(entry).get("files") == _fingerprints(entry))
+        return bool(_read_stamp(entry).get("files") == _fingerprints(entry, entry))
     except OSError:
         return False
 
@@ -57,17 +59,38 @@ def has_checksum(entry: Path) -> bool:
     return "checksum" in _read_stamp(entry)
 
 
-def _fingerprints(folder: Path) -> dict[str, list[int]]:
+def holds_tree(entry: Path) -> bool:
+    """Return whether an entry holds files as an image has them, all with the time zero."""
+    return entry.parent.name in (TREES, LINKED)
+
+
+def _fingerprints(folder: Path, entry: Path) -> dict[str, list[int]]:
     """Return each file's size and time, and each subfolder's total size and number of files."""
     fingerprints = {}
     for path in contents(folder):
-        if path.is_dir():
+        if holds_tree(entry) and path.name == TREE_ROOT:
+            fingerprints[path.name] = _tree_fingerprint(path)
+        elif path.is_dir():
             sizes = [os.lstat(file).st_size for file in _walk_files(path)]
             fingerprints[path.name] = [sum(sizes), len(sizes)]
         else:
             status = path.stat()
             fingerprints[path.name] = [status.st_size, status.st_mtime_ns]
     return fingerprints
+
+
+def _tree_fingerprint(root: Path) -> list[int]:
+    """Return a checksum of a tree's names, sizes, times and links. Any write changes a time."""
+    described = []
+    for name, file in walk_tree(root):
+        if file.is_file(follow_symlinks=False):
+            status = file.stat()
+            described.append(
+                f"{name} {status.st_size} {status.st_mtime_ns} {status.st_mode & 0o100}"
+            )
+        else:
+            described.append(f"{name} {os.readlink(file) if file.is_symlink() else '/'}")
+    return [zlib.crc32(os.fsencode("\0".join(described))), len(described)]
 
 
 def _walk_files(folder: Path) -> Iterator[str]:
@@ -86,8 +109,12 @@ def _stated_hashes(folder: Path, entry: Path) -> dict[Path, str]:
         return dict.fromkeys(files, entry.name)
     if kind == "blobs":
         return {file: file.stem for file in files}
-    if kind in ("layers", "repacked"):
+    if kind == LINKED:  # its files are those of trees, and are checked there
+        return {folder / TREE_ROOT: ""}
+    if kind in ("layers", "repacked", TREES):
         sha256 = (folder / "sha256").read_bytes().decode(errors="replace")
+        if kind == TREES:
+            return {folder / TREE_ROOT: sha256}
         return {file: sha256 for file in files if file.suffix in (".tar", ".conda")}
     return {}
 
@@ -96,9 +123,11 @@ def _checksum(folder: Path, stated: dict[Path, str]) -> str:
     """Return one hash of the names and contents of all files that have no stated hash."""
     files: list[Path] = []
     for path in contents(folder):
+        if path in stated:
+            continue
         if path.is_dir() and not path.is_symlink():
             files += sorted(Path(file) for file in _walk_files(path))
-        elif path not in stated:
+        else:
             files.append(path)
     parts = []
     for file in files:
@@ -134,7 +163,7 @@ def is_damaged(entry: Path) -> bool:
     """Read the whole entry, and return whether it differs from what was made."""
     try:
         stated = _stated_hashes(entry, entry)
-        if any(sha256_of(file) != sha256 for file, sha256 in stated.items()):
+        if any(sha256 and content_sha256(file) != sha256 for file, sha256 in stated.items()):
             return True
         checksum = _read_stamp(entry).get("checksum") or _old_checksum(entry)
         if checksum:

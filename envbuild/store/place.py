@@ -7,6 +7,15 @@ from platformdirs.unix import Unix
 
 # The cache's folder for the records of finished builds.
 BUILDS = "builds"
+# Its folders for unpacked layers, for the environments that link to them, and for the large files
+# that several layers share.
+TREES = "trees"
+LINKED = "linked"
+LARGE_FILES = "large-files"
+# The folder in an entry of TREES or LINKED that stands for an image's `/`.
+TREE_ROOT = "root"
+# The file in an entry of LINKED that lists the keys of its trees.
+LINKED_FROM = "trees"
 
 
 def cache_root() -> Path:

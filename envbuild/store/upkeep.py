@@ -11,7 +11,7 @@ from envbuild.core.files import locked
 from envbuild.core.parallel import cores, run_all
 from envbuild.store.cache import LEASE, STARTING_LOCK, Cache, is_running
 from envbuild.store.integrity import OLD_CHECKSUMS, STAMP
-from envbuild.store.place import BUILDS
+from envbuild.store.place import BUILDS, LARGE_FILES, LINKED
 
 # Written in place, by envbuild or by other tools, so no lease says which parts are in use.
 _LOOSE_KINDS = (BUILDS, OLD_CHECKSUMS, "logs", "objects", "partial", "repodata", "uv")
@@ -28,24 +28,37 @@ class CacheUsage:
     size: int
 
 
-def _size_of(path: Path) -> int:
-    total = 0 if path.is_dir() else path.lstat().st_size
+def _size_of(path: Path, counted: set[int]) -> int:
+    """Add up the sizes of the files whose inodes are not yet in `counted`, and add those."""
+    files = [] if path.is_dir() else [str(path)]
     for parent, _, names in os.walk(path):
-        for name in names:
-            with suppress(FileNotFoundError):
-                total += os.lstat(os.path.join(parent, name)).st_size
+        files += [os.path.join(parent, name) for name in names]
+    total = 0
+    for file in files:
+        with suppress(FileNotFoundError):
+            status = os.lstat(file)
+            if status.st_ino not in counted:
+                total += status.st_size
+            if status.st_nlink > 1:
+                counted.add(status.st_ino)
     return total
 
 
 def _entries(cache: Cache) -> Iterator[Path]:
     """Yield the finished entries, and the installed environments, which have no stamp."""
-    yield from sorted(stamp.parent for stamp in cache.root.glob(f"*/*/{STAMP}"))
+    stamped = sorted(stamp.parent for stamp in cache.root.glob(f"*/*/{STAMP}"))
+    # Last, so that the files which they link to count where those were made.
+    yield from sorted(stamped, key=lambda entry: entry.parent.name == LINKED)
     yield from sorted(cache.root.glob(f"{_INSTALLED}/{'[0-9a-f]' * 64}"))
 
 
 def _loose_items(cache: Cache) -> Iterator[Path]:
     for kind in _LOOSE_KINDS:
         yield from sorted(cache.root.glob(f"{kind}/*"))
+
+
+def _large_files(cache: Cache) -> list[Path]:
+    return sorted(cache.root.glob(f"{LARGE_FILES}/*"))
 
 
 def _usage_by_kind(sizes: dict[Path, int]) -> list[CacheUsage]:
@@ -57,9 +70,9 @@ def _usage_by_kind(sizes: dict[Path, int]) -> list[CacheUsage]:
 
 def usage(cache: Cache) -> list[CacheUsage]:
     """Return the number and size of the entries of each kind."""
-    return _usage_by_kind(
-        {path: _size_of(path) for path in (*_entries(cache), *_loose_items(cache))}
-    )
+    counted: set[int] = set()
+    paths = (*_entries(cache), *_loose_items(cache), *_large_files(cache))
+    return _usage_by_kind({path: _size_of(path, counted) for path in paths})
 
 
 def _other_runs(cache: Cache) -> list[Path]:
@@ -81,13 +94,14 @@ def prune(cache: Cache, days: float) -> list[CacheUsage]:
     """Remove what has not been used for `days`, except what a live run holds."""
     cutoff = time.time() - days * _SECONDS_PER_DAY
     removed: dict[Path, int] = {}
+    counted: set[int] = set()
     with cache.scratch("pruned") as trash:
 
         def remove_if_old(path: Path) -> None:
             with suppress(FileNotFoundError, PermissionError):
                 if path.stat().st_mtime <= cutoff:
                     # One rename, so that nobody sees half an entry.
-                    removed[path] = _size_of(path.rename(trash / str(len(removed))))
+                    removed[path] = _size_of(path.rename(trash / str(len(removed))), counted)
 
         for entry in list(_entries(cache)):
             if _is_in_use(cache, entry):
@@ -100,6 +114,11 @@ def prune(cache: Cache, days: float) -> list[CacheUsage]:
             if not _other_runs(cache):
                 for path in list(_loose_items(cache)):
                     remove_if_old(path)
+    for file in _large_files(cache):
+        with suppress(FileNotFoundError, PermissionError):
+            if file.stat().st_nlink == 1:  # no layer has it any more
+                removed[file] = _size_of(file, counted)
+                file.unlink()
     return _usage_by_kind(removed)
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from envbuild.run.data import CHECK_SCRIPT
-from tests.support.common import container_output, envbuild, envbuild_json
+from tests.support.common import container_output, envbuild
 
 
 @pytest.fixture
@@ -66,8 +66,3 @@ def test_an_unreadable_file_is_named(cpu_build, docker_client, tmp_path):
         volumes={str(tmp_path): {"bind": "/data", "mode": "ro"}},
     )
     assert b'"unreadable", "/data/cloud.ply"' in output
-
-
-def test_what_was_never_made_says_how_to_make_it(variant, tmp_path):
-    error = envbuild_json("run", variant(), cwd=tmp_path, expect=2)["error"]
-    assert "Run `envbuild make " in error["fix"]

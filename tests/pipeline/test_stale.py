@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -178,6 +179,52 @@ def set_fields(**fields):
     return lambda lab: lab.write(**json.loads(lab.recipe.read_text()) | fields)
 
 
+def start(lab, *argv):
+    command = [*ENVBUILD, argv[0], lab.recipe, *argv[1:]]
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=lab.folder, **options)
+
+
+def kill_in(step, *argv):
+    """Change what is compiled and unpacked, and kill the command that catches up with it."""
+
+    def edit(lab):
+        rewrite("ops/killed.h", f"// {step}")(lab)
+        drop_small_trees()
+        with start(lab, *argv) as process:
+            assert f"{step} ...\n" in iter(process.stderr.readline, "")
+            time.sleep(0.2)
+            process.kill()
+
+    return edit
+
+
+def two_at_once(lab):
+    rewrite("ops/twice.h", "// new")(lab)
+    drop_small_trees()
+    processes = [start(lab, "make"), start(lab, "run", "--", "python", "-c", VALUE)]
+    said = [process.communicate()[1] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], said
+
+
+def small_trees():
+    return [path.parents[6] for path in cache_root().glob("trees/*/root/opt/env/*/*/*/torch")]
+
+
+def drop_small_trees():
+    for entry in small_trees():
+        remove_tree(entry)
+
+
+def edit_the_cache(lab):
+    """In a file of its own, since this cache shares the others with the user's."""
+    for entry in small_trees():
+        (file,) = entry.glob("root/opt/env/*/*/*/torch/__init__.py")
+        size = file.stat().st_size
+        file.unlink()
+        file.write_text("#" * size)
+
+
 PATCH = "--- a/inc/v.h\n+++ b/inc/v.h\n@@ -1 +1,2 @@\n+#define VAL {}\n #ifndef VAL\n"
 EDITS = {
     "header": rewrite("ops/inc/v.h", OPS["ops/inc/v.h"].replace("1", "4")),
@@ -191,31 +238,58 @@ EDITS = {
     "bundle damaged": scribble,
     "outputs gone": lambda lab: remove_tree(lab.out),
     "image gone": Lab.remove_images,
+    "make killed": kill_in("unpack", "make"),
+    "run killed": kill_in("image", "run", "--", "true"),
+    "two at once": two_at_once,
+    "cache edited": edit_the_cache,
 }
 
 
-@settings(
-    max_examples=3, phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck)
-)
-@given(st.lists(st.sampled_from(list(EDITS)), min_size=2, max_size=3, unique=True))
-@example(["patch", "user's row", "bundle damaged"])
-def test_after_any_edits_make_gives_what_a_cold_build_gives(tiny_build, lab, edits):
+def assert_as_a_cold_build(lab, edits, monkeypatch):
     warm = Lab(Path(tempfile.mkdtemp(dir=lab.folder)), lab.name)
     files = OPS | {"own.patch": PATCH.format(7), "tables.yaml": "format: 1"}
     patched = {"patches": ["own.patch"]} if "patch" in edits else {}
     warm.write(files, packages={"ops": {"path": "ops", **patched}})
-    env = {"ENVBUILD_TABLES": "tables.yaml"}
-    for edit in (lambda _: None, *map(EDITS.get, edits)):
-        edit(warm)
-        report = warm.make(env=env)
-    assert statuses(report)["import ops"] == "passed"
-    warm("run", "--", "true", env=env)
-
+    own_cache = link_cache(cache_root(), Path(tempfile.mkdtemp(dir=lab.folder)))
     cold = Lab(Path(tempfile.mkdtemp(dir=lab.folder)), lab.name)
-    left_out = shutil.ignore_patterns("dist", warm.lock.name)
-    shutil.copytree(warm.folder, cold.folder, ignore=left_out, dirs_exist_ok=True)
-    env["ENVBUILD_CACHE"] = link_cache(cache_root(), cold.folder / "cache", WITHOUT_WHEELS)
-    cold("bundle", env=env)
+    cold_cache = link_cache(cache_root(), Path(tempfile.mkdtemp(dir=lab.folder)), WITHOUT_WHEELS)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("ENVBUILD_TABLES", "tables.yaml")
+        patch.setenv("ENVBUILD_CACHE", str(own_cache))
+        report = warm.make()
+        for edit in edits:
+            EDITS[edit](warm)
+            value_before_make = warm.python(VALUE)
+            report = warm.make()
+            assert warm.python(VALUE) == value_before_make
+        assert statuses(report)["import ops"] == "passed"
+
+        left_out = shutil.ignore_patterns("dist", warm.lock.name)
+        shutil.copytree(warm.folder, cold.folder, ignore=left_out, dirs_exist_ok=True)
+        patch.setenv("ENVBUILD_CACHE", str(cold_cache))
+        drop_small_trees()
+        assert cold.make()["image_id"] == report["image_id"]
     assert sha256_of(warm.out / f"{lab.name}.tar") == sha256_of(cold.out / f"{lab.name}.tar")
-    for one in (warm, cold):
-        remove_tree(one.folder)
+    for folder in (warm.folder, cold.folder, own_cache, cold_cache):
+        remove_tree(folder)
+
+
+SOME_EDITS = st.lists(st.sampled_from(list(EDITS)), min_size=2, max_size=3, unique=True)
+SLOW = {"phases": [Phase.explicit, Phase.generate], "suppress_health_check": list(HealthCheck)}
+
+
+@settings(max_examples=1, **SLOW)
+@given(SOME_EDITS)
+@example(["patch", "user's row", "bundle damaged"])
+@example(["make killed", "two at once", "cache edited"])
+def test_after_any_edits_make_gives_what_a_cold_build_gives(tiny_build, lab, monkeypatch, edits):
+    assert_as_a_cold_build(lab, edits, monkeypatch)
+
+
+@pytest.mark.full
+@settings(max_examples=8, **SLOW)
+@given(SOME_EDITS)
+@example(list(EDITS))
+def test_after_many_more_edits_too(tiny_build, lab, monkeypatch, edits):
+    assert_as_a_cold_build(lab, edits, monkeypatch)

@@ -47,7 +47,7 @@ def test_the_second_user_takes_from_a_registry(variant, lab, answer, tmp_path_fa
         first = lab.make(*QUICK, "--push-wheels", store, "--sign", key, env=registry.login())
         assert compiled(first) == {"answer"}
 
-        cache = link_cache(cache_root(), other / "cache", ("files", "python", "layers"))
+        cache = link_cache(cache_root(), other / "cache", ("files", "python", "layers", "trees"))
         trust = {"ENVBUILD_WHEEL_STORES": store, "ENVBUILD_SIGNERS": allow(key)}
         env = registry.login() | trust | {"ENVBUILD_CACHE": cache}
         recipe = copy_of_project(lab, other / "their checkout")

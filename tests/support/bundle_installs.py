@@ -104,7 +104,10 @@ def _image_tree(environment, cache):
     packages = [*layers.packages(core=True), *layers.packages(core=False)]
     tree = {}
     for layer in [*packages, *layers.built(environment.built)]:
-        with tarfile.open(layer.path) as archive:
+        with (
+            cache.scratch("tar") as scratch,
+            tarfile.open(layer.write_tar(scratch / "layer.tar")) as archive,
+        ):
             for member in archive:
                 name = member.name.removeprefix("opt/env/")
                 if name == member.name or member.isdir() or not _is_compared(name):

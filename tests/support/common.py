@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 ENVBUILD = [sys.executable, "-m", "envbuild"]
 # The parts of a cache that are never edited, so that two caches can share their files.
-REUSABLE = ("files", "micromamba", "python", "toolchains", "layers", "wheels", "repacked")
+REUSABLE = ("files", "micromamba", "python", "toolchains", "layers", "trees", "wheels", "repacked")
 WITHOUT_WHEELS = tuple(kind for kind in REUSABLE if kind != "wheels")
 
 
@@ -64,17 +63,12 @@ def link_cache(source, target, kinds=REUSABLE):
     """A new cache that starts with some of another's entries."""
     from envbuild.store.cache import open_cache
 
-    def link(file, copy):
-        try:
-            os.link(file, copy)
-        except FileNotFoundError:  # a draft of a test that runs beside this one
-            pass
-        except OSError:
-            shutil.copy2(file, copy)
-
     with open_cache(target):
         for kind in (kind for kind in kinds if (source / kind).exists()):
-            shutil.copytree(source / kind, target / kind, symlinks=True, copy_function=link)
+            # cp, because the trees have many files. A test beside this one may remove an entry.
+            is_same_disk = source.stat().st_dev == target.stat().st_dev
+            options = "-al" if is_same_disk else "-a"
+            subprocess.run(["cp", options, source / kind, target], capture_output=True)
     return target
 
 

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from envbuild.core.files import sha256_of
+from envbuild.core.trees import content_chunks
 from envbuild.engine.daemon import connect
 from envbuild.engine.image import Image, Layer
 from envbuild.engine.loading import remove_image
@@ -87,7 +88,7 @@ def tar_tree(*tars):
     """What tars without whiteouts unpack to, in the form that `folder_tree` gives."""
     tree = {}
     for path in tars:
-        with tarfile.open(path) as tar:
+        with tarfile.open(fileobj=io.BytesIO(b"".join(content_chunks(path)))) as tar:
             for header in tar:
                 if header.issym():
                     tree[header.name] = ("link", header.linkname)

@@ -110,5 +110,5 @@ class Lab:
         return self("run", *arguments, "--", "python", "-Bc", code, **options).stdout.strip()
 
     def remove_images(self):
-        tags = ("latest", "draft", "failed", "untested")
+        tags = ("latest", "draft", "failed", "untested", "preloaded")
         remove_images(*(f"envbuild/{self.name}:{tag}" for tag in tags))

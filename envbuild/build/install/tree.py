@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.core.files import CHUNK
+from envbuild.core.files import read_chunks
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,10 @@ def tree_of(root: Path, under: str) -> dict[str, Node]:
     return nodes
 
 
-def _read_blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(CHUNK):
-            yield block
-
-
 def stream_of(data: bytes | Path | Stream) -> Stream:
     """Return any kind of a file's data as a stream."""
     if isinstance(data, Path):
-        return Stream(data.stat().st_size, _read_blocks(data))
+        return Stream(data.stat().st_size, read_chunks(data))
     if isinstance(data, bytes):
         return Stream(len(data), iter([data]))
     return data

@@ -12,7 +12,6 @@ from installer.records import InvalidRecordEntry
 from isal import isal_zlib
 
 from envbuild.build.install.inside.unpacking import Packed, install_wheel
-from envbuild.build.install.tree import Stream
 from envbuild.core.errors import EnvbuildError, Location
 
 warnings.filterwarnings("ignore", "Skip installing", RuntimeWarning)  # stray .pyc files in wheels
@@ -35,28 +34,25 @@ def _explaining_damage(wheel: Path) -> Iterator[None]:
         raise EnvbuildError(f"it cannot be installed: {error}", fix, Location(wheel.name)) from None
 
 
-def _blocks(packed: Packed) -> Iterator[bytes]:
-    with _explaining_damage(packed.wheel):
-        yield from packed.blocks(isal_zlib)
-
-
 def stage_wheels(
     wheels: Iterable[Path], stage: Path, prefix: str, python: str
-) -> dict[str, Stream]:
-    """Install wheels but leave their large files empty, and return those files' content by path.
-
-    A layer takes that content straight from the wheel, with no copy on disk.
-    """
+) -> dict[str, Packed]:
+    """Install wheels but leave their large files empty, and return those files by path."""
     interpreter = "{}/bin/python{}.{}".format(prefix, *python.split("."))
     empty: dict[str, Packed] = {}
     for wheel in wheels:
         with _explaining_damage(wheel):
             install_wheel(wheel, stage, interpreter, empty, overwrite_existing=True)
-    return {path: Stream(file.member.file_size, _blocks(file)) for path, file in empty.items()}
+    return empty
+
+
+def fill_from_wheel(packed: Packed, target: Path) -> None:
+    """Write the content of a large file that `stage_wheels` has left empty."""
+    with _explaining_damage(packed.wheel), target.open("wb") as file:
+        file.writelines(packed.blocks(isal_zlib))
 
 
 def install_wheels(wheels: Iterable[Path], stage: Path, prefix: str, python: str) -> None:
     """Install wheels whole under `stage`, with scripts that will run at `prefix`."""
-    for path, content in stage_wheels(wheels, stage, prefix, python).items():
-        with (stage / path).open("wb") as file:
-            file.writelines(content.blocks)
+    for path, packed in stage_wheels(wheels, stage, prefix, python).items():
+        fill_from_wheel(packed, stage / path)

@@ -1,9 +1,8 @@
 """`make`: run every step in order, unless the last result is still up to date."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from envbuild.build.install.environment import Environment
@@ -28,6 +27,7 @@ from envbuild.pipeline.steps.hashes import unchecked_hashes
 from envbuild.pipeline.steps.lock import Locking, local_facts
 from envbuild.pipeline.steps.plan import check_names, refuse_home_as_project, require_possible
 from envbuild.pipeline.steps.port_journal import port_edits
+from envbuild.pipeline.steps.preload import Preloader
 from envbuild.pipeline.steps.shared_wheels import pushing_wheels
 from envbuild.pipeline.steps.up_to_date import BuildRecord, Made
 from envbuild.solve.assets.pinning import locations_of
@@ -40,7 +40,7 @@ from envbuild.store.downloads import Downloader
 
 # An import inside a function is there because it takes longer than a whole up-to-date `make`.
 if TYPE_CHECKING:
-    from envbuild.pipeline.steps.trial import ImportTrial
+    from envbuild.pipeline.checkpoints import Checkpoints
 
 
 def make(request: Request) -> Made:
@@ -48,8 +48,7 @@ def make(request: Request) -> Made:
 
     A failed audit or smoke test gives a report that says so. Any other failure is raised.
     """
-    with ExitStack() as cleanup:
-        return _RepairableBuild(request, cleanup).run()
+    return _RepairableBuild(request).run()
 
 
 def make_each(requests: Sequence[Request]) -> list[Report | EnvbuildError]:
@@ -66,12 +65,17 @@ def make_each(requests: Sequence[Request]) -> list[Report | EnvbuildError]:
 
 
 @contextmanager
-def open_environment(request: Request) -> Iterator[tuple[Build, Environment]]:
+def open_environment(
+    request: Request, *, preloads_system: bool = False
+) -> Iterator[tuple[Build, Environment]]:
     """Install the environment for a command that writes it out, and does not test it."""
     from envbuild.pipeline.steps.environment import make_environment
 
     with open_build(request) as (build, recipe_findings):
-        environment, build_findings = make_environment(build)
+        with closing(Preloader(build, only_system=True)) as preloader:
+            environment, build_findings = make_environment(
+                build, preloader=preloader if preloads_system else None
+            )
         build.engine.remove(image_name(build.name, "draft"))
         gaps_and_departures = [finding for finding in recipe_findings if finding.kind]
         for finding in (*gaps_and_departures, *build_findings):
@@ -123,9 +127,9 @@ def open_build(request: Request) -> Iterator[tuple[Build, list[Finding]]]:
 class _RepairableBuild:
     """Building as a step of the repair loop. The cache spares each attempt what is unchanged."""
 
-    def __init__(self, request: Request, cleanup: ExitStack) -> None:
+    def __init__(self, request: Request) -> None:
         self._request = request
-        self._cleanup = cleanup
+        self._checkpoints: Checkpoints | None = None
         self._loop = RepairLoop(request.plan.cell, self._attempt)
         # An amended recipe could not be locked, and advice may need the package index.
         self._is_frozen = request.locked or request.offline
@@ -141,13 +145,6 @@ class _RepairableBuild:
         for line in self._loop.advice(attempt.diagnoses):
             warn(line)
         return made
-
-    @cached_property
-    def _trial(self) -> "ImportTrial":
-        """Return the trial that all attempts share, so that torch is unpacked only once."""
-        from envbuild.pipeline.steps.trial import ImportTrial
-
-        return self._cleanup.enter_context(closing(ImportTrial()))
 
     def _attempt(self, cell: Cell) -> Attempt[Made]:
         """Build once, and diagnose whatever went wrong or is missing."""
@@ -198,8 +195,9 @@ class _RepairableBuild:
 
             findings += self._report_breaks(request, build)
             loop = None if self._is_frozen else self._loop
-            checkpoints = Checkpoints(request.plan.file, self._trial, loop, record.has_earlier)
-            made = run_steps(build, findings, suspected, seconds, checkpoints)
+            if not self._checkpoints:
+                self._checkpoints = Checkpoints(request.plan.file, loop, record.has_earlier)
+            made = run_steps(build, findings, suspected, seconds, self._checkpoints)
             if made.report.is_usable:
                 record.keep(made)
                 push_wheels()

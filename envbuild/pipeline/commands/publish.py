@@ -90,7 +90,7 @@ def _send_if_passed(
     if gpu_checks:
         image = replace(image, labels={**image.labels, GPU_LABEL: gpu_checks})
     for layer in image.layers:  # so that a `cache prune` cannot remove them now
-        cache.reserve(tars.KIND, layer.path.parent.name)
+        tars.reserve_layer(cache, layer)
     published = send(image, cache)
 
     if isinstance(destination, ImageFile):  # a file travels with its report

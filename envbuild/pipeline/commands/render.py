@@ -8,8 +8,9 @@ from pathlib import Path
 
 from envbuild.core.errors import InputError, Location
 from envbuild.core.events import warn
-from envbuild.core.files import link_or_copy, sha256_of, write_whole
+from envbuild.core.files import sha256_of, write_whole
 from envbuild.engine.dockerfile import context_files
+from envbuild.engine.image import Layer
 from envbuild.pipeline.commands.bundle import require_passing_audit
 from envbuild.pipeline.commands.make import open_environment
 from envbuild.pipeline.request import Request
@@ -28,7 +29,7 @@ _LAYER_FILES = "layers/" + "[0-9a-f]" * 16 + ".*"
 
 
 def render_recipe(request: Request, *, force: bool = False) -> list[Path]:
-    """Write OUT/NAME, and return its text files. The layers are hard links, if possible."""
+    """Write OUT/NAME, and return its text files."""
     return renewing_debian(partial(_render, force=force), request)
 
 
@@ -40,7 +41,7 @@ def _render(request: Request, *, force: bool) -> list[Path]:
         require_passing_audit(build, image)
         texts, layers = {}, {}
         for name, content in context_files(image).items():
-            if isinstance(content, Path):
+            if isinstance(content, Layer):
                 layers[folder / name] = content
             else:
                 texts[name] = content.decode()
@@ -54,7 +55,7 @@ def _render(request: Request, *, force: bool) -> list[Path]:
         texts["devcontainer.json"] = devcontainer(request.name, plan.cuda)
         hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
         edited = [] if force else _edited_files(folder, hashes)
-        _link_layers(folder, layers)
+        _write_layers(folder, layers)
 
     for name, text in texts.items():
         if name in edited:
@@ -90,12 +91,13 @@ def _last_hashes(folder: Path) -> dict[str, str]:
         return {}
 
 
-def _link_layers(folder: Path, layers: Mapping[Path, Path]) -> None:
-    """Link the cached layers into the folder, and remove those of an earlier rendering."""
-    for target, cached in layers.items():
+def _write_layers(folder: Path, layers: Mapping[Path, Layer]) -> None:
+    """Write the layers that the folder lacks, and remove those of an earlier rendering."""
+    for target, layer in layers.items():
+        if target.is_file() and sha256_of(target) == layer.sha256:
+            continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_suffix(".partial")
-        link_or_copy(cached, draft)
+        draft = layer.write_tar(target.with_suffix(".partial"))
         draft.replace(target)
         draft.unlink(missing_ok=True)  # renaming one link of a file onto another does nothing
     for outdated in set(folder.glob(_LAYER_FILES)) - layers.keys():

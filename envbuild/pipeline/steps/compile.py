@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from dataclasses import replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
@@ -45,8 +44,6 @@ from envbuild.store.cache import Cache
 if TYPE_CHECKING:
     from envbuild.ship.wheel_stores.taking import Taken
 
-# Layers that are in the cache are all ready before the first look.
-_SECONDS_BETWEEN_LOOKS = 1
 # Lies in the cache beside a wheel that came from a store, and says who signed it.
 _ORIGIN = "origin.json"
 
@@ -55,7 +52,7 @@ class Compiling:
     """This turns a build's jobs into wheels.
 
     Creating it finds out what must be built, so that an impossible build costs no download. Once
-    the files are there, call `toolchain` and `preload`, and then `wheels`.
+    the files are there, call `toolchain`, and then `wheels`.
 
     The "core" layers, in which packages are compiled, hold the base, Python, torch and NumPy.
     """
@@ -90,29 +87,16 @@ class Compiling:
     def needs_toolchain(self) -> bool:
         return any(staged.project.compiles for staged in self._pending)
 
+    @property
+    def needs_core(self) -> bool:
+        """Return whether a wheel is to be built or audited, for which `wheels` needs the layers."""
+        return bool(self._pending or self._taken or self._given_wheels)
+
     def toolchain(self, micromamba: Path) -> Path | None:
         """Unpack the compilers if a package needs them, and return their folder."""
         if not self.needs_toolchain:
             return None
         return unpack_toolchain(self._lock, self._build.downloader, micromamba)
-
-    def preload(self, coming: Sequence[Future[Layer]]) -> None:
-        """Load the bottom layers while the upper ones are still being made, to save time."""
-        if not self._pending or self._lock.toolchain.image or self._build.is_across:
-            return
-        loaded_count = 0
-        while True:
-            done, waiting = wait(coming, _SECONDS_BETWEEN_LOOKS, FIRST_EXCEPTION)
-            if not waiting or any(future.exception() for future in done):
-                return
-            ready = []
-            for future in coming:
-                if future not in done:
-                    break
-                ready.append(future.result())
-            if len(ready) > loaded_count:
-                self._build.engine.load(self._core_image(ready))
-                loaded_count = len(ready)
 
     def wheels(self, core: Sequence[Layer], toolchain: Path | None) -> dict[str, Path]:
         """Build what the cache lacks, and return each package's wheel by its name in the recipe."""
@@ -205,7 +189,7 @@ class Compiling:
     # Compiling
 
     def _core_image(self, layers: Sequence[Layer]) -> Image:
-        """Return the image to compile in. The finished image later reuses its name and layers."""
+        """Return the image to compile in. The finished image later takes its name."""
         toolchain_image = self._lock.toolchain.image
         if toolchain_image:  # it takes the place of the base, which is the first layer
             layers = layers[1:]

@@ -29,6 +29,7 @@ from envbuild.pipeline.build import Build
 from envbuild.pipeline.identity import IDENTITY_FILE
 from envbuild.pipeline.steps.compile import Compiling
 from envbuild.pipeline.steps.download import installed_files
+from envbuild.pipeline.steps.preload import Preloader
 from envbuild.pipeline.steps.space import require_space
 from envbuild.ship.image.layers import LayerMaker
 from envbuild.source.packaging.wheel_metadata import Metadata, read_metadata
@@ -47,7 +48,9 @@ class Uncompiled(NamedTuple):
 
 
 def make_environment(
-    build: Build, before_compiling: Callable[[Uncompiled], None] | None = None
+    build: Build,
+    before_compiling: Callable[[Uncompiled], None] | None = None,
+    preloader: Preloader | None = None,
 ) -> tuple[Environment, list[Finding]]:
     """Return the environment, and the warnings that arose while it was built.
 
@@ -70,7 +73,7 @@ def make_environment(
             build = replace(build, lock=lock)
             paths = paths | slim_paths
         with step("unpack"):
-            core_layers, toolchain = _unpack(build, compiling, paths, micromamba)
+            core_layers, toolchain = _unpack(build, compiling, paths, micromamba, preloader)
         if before_compiling:
             layers = LayerMaker(cache, lock, paths, micromamba)
             before_compiling(Uncompiled(build, layers, compiling.needs_toolchain))
@@ -114,22 +117,38 @@ def _download(build: Build, *, with_toolchain: bool) -> dict[str, Path]:
 
 
 def _unpack(
-    build: Build, compiling: Compiling, paths: Mapping[str, Path], micromamba: Path
+    build: Build,
+    compiling: Compiling,
+    paths: Mapping[str, Path],
+    micromamba: Path,
+    preloader: Preloader | None,
 ) -> tuple[list[Layer], Path | None]:
-    """Make the layers that compiling needs and unpack the toolchain, at once. Return both."""
+    """Make the layers and unpack the toolchain, at once. Return the core layers and the toolchain.
+
+    With no image to make, only the layers that compiling needs are made now.
+    """
     layers = LayerMaker(build.cache, build.lock, paths, micromamba)
-    packing = build.options.packing
+    wants_image = build.options.image
+    core = layers.groups(core=True) if wants_image or compiling.needs_core else []
+    others = layers.groups(core=False) if wants_image else []
     with ThreadPoolExecutor(3) as pool:
         toolchain = pool.submit(compiling.toolchain, micromamba)
         base = pool.submit(layers.base)
+        has_apt = wants_image and build.lock.apt and not build.lock.base_image
+        apt = [pool.submit(lambda: layers.apt()[0])] if has_apt else []
+        packing = build.options.packing
         if packing and packing.form == "whole" and not packing.with_sources:
             # The bundle will need these. Like unpacking, this waits for bzip2, which uses one core.
             for package in build.lock.conda:
                 pool.submit(repacked, build.cache, package, paths[package.sha256])
-        with layers.started(core=True) as packages:
-            compiling.preload([base, *packages])
-            core_layers = results([base, *packages])
-    return core_layers, toolchain.result()
+        with layers.started([*core, *others]) as packages:
+            stable_count = len(core) + sum(not group.changes_often for group in others)
+            core_layers = [base, *packages[: len(core)]]
+            if preloader:
+                lower = [*core_layers, *apt, *packages[len(core) : stable_count]]
+                preloader.start([base, *apt], lower)
+            results([base, *apt, *packages])
+    return results(core_layers), toolchain.result()
 
 
 def _dev_compilers(build: Build, paths: Mapping[str, Path], micromamba: Path) -> tuple[Piece, ...]:

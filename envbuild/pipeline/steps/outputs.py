@@ -10,6 +10,7 @@ from pathlib import Path
 from envbuild.core.files import locked, remove_tree, write_whole
 from envbuild.core.report import Output, Report
 from envbuild.pipeline.build import FAILED, Build, image_name, report_file
+from envbuild.pipeline.steps.preload import PRELOADED, wait_for_preloading
 from envbuild.ship.bundle.forms import all_folder_names
 from envbuild.ship.bundle.volumes import join_script, volumes_of, whole_of
 
@@ -41,6 +42,8 @@ def put_in_place(build: Build, report: Report) -> Report:
     out, name = build.options.out, build.name
     _clear_failed_build(build)
     build.engine.remove(image_name(name, UNTESTED))
+    wait_for_preloading(build)
+    build.engine.remove(image_name(name, PRELOADED))
     untested_bundle(out, name).unlink(missing_ok=True)
     if report.is_usable:
         # This comes first, so that an interruption cannot leave the old report beside a new output.

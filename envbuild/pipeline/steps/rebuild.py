@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envbuild.core.events import some_of, step
 from envbuild.core.report import Check, Output
-from envbuild.engine.image import Image
+from envbuild.engine.image import Image, Layer
 from envbuild.pipeline.build import Build
 from envbuild.pipeline.steps.bundle import pack
 from envbuild.pipeline.steps.environment import make_environment
@@ -39,7 +39,7 @@ def rebuild_check(build: Build, image: Image, bundle: Sequence[Output]) -> Check
         second_build = replace(build, downloader=downloader)
         environment, _ = make_environment(second_build)
         second_image = make_layers(second_build, environment)
-        differing = _differing_files(image, second_image)
+        differing = _differing_files(image, second_image, scratch)
         hashes = {file.sha256 for file in pack(second_build, environment, scratch / "out")}
         differing += [Path(file.path).name for file in bundle if file.sha256 not in hashes]
     if not differing and image.identity != second_image.identity:
@@ -55,24 +55,24 @@ def rebuild_check(build: Build, image: Image, bundle: Sequence[Output]) -> Check
     )
 
 
-def _differing_files(first: Image, second: Image) -> list[str]:
+def _differing_files(first: Image, second: Image, scratch: Path) -> list[str]:
     """List the paths whose content or mode differs between two images."""
     differing = []
     for first_layer, second_layer in zip(first.layers, second.layers, strict=True):
         if first_layer.sha256 == second_layer.sha256:
             continue
-        first_files = _describe_members(first_layer.path)
-        second_files = _describe_members(second_layer.path)
+        first_files = _describe_members(first_layer, scratch / "layer.tar")
+        second_files = _describe_members(second_layer, scratch / "layer.tar")
         for name in sorted(first_files.keys() | second_files.keys()):
             if first_files.get(name) != second_files.get(name):
                 differing.append(f"/{name}")
     return differing
 
 
-def _describe_members(tar: Path) -> dict[str, str]:
+def _describe_members(layer: Layer, tar: Path) -> dict[str, str]:
     """Return, by name, each member's mode with its hash or with the target of its link."""
     members = {}
-    with tarfile.open(tar) as archive:
+    with tarfile.open(layer.write_tar(tar)) as archive:
         for member in archive:
             content = member.linkname
             file = archive.extractfile(member) if member.isreg() else None

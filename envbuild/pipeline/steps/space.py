@@ -10,11 +10,11 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import human_size
 from envbuild.lock.model import CondaPackage
 from envbuild.pipeline.build import Build
-from envbuild.ship.image import tars
 from envbuild.ship.image.assets import new_asset_layers
 from envbuild.ship.image.groups import LayerGroup, groups
 from envbuild.ship.image.layers import group_key
 from envbuild.store.downloads import Download
+from envbuild.store.place import TREES
 
 # Installed size over download size, as measured on the shipped recipes.
 _CONDA_GROWTH = 3.7
@@ -53,7 +53,7 @@ def _new_layer_sizes(build: Build, all_groups: Sequence[LayerGroup]) -> list[flo
     lock, cache = build.lock, build.cache
     sizes = []
     for group in all_groups:
-        if not cache.has(tars.KIND, group_key(group, lock)):
+        if not cache.has(TREES, group_key(group, lock)):
             sizes.append(_installed_size(group))
     sizes += new_asset_layers(lock, cache)
     if lock.dev.parts and not cache.has(unpack.KIND, unpack.toolchain_key(lock)):

@@ -1,7 +1,7 @@
 """Try the project's imports before anything is compiled.
 
-A trial may be thrown away, so it loads no image and writes no bundle. It unpacks the layers, which
-the real build needs anyway, and runs the probe there in the host's sandbox.
+A trial may be thrown away, so it loads no image and writes no bundle. It links to the unpacked
+layers, which the real build needs anyway, and runs the probe there in the host's sandbox.
 """
 
 import os
@@ -10,15 +10,15 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild import __version__
 from envbuild.core.report import Check
-from envbuild.engine.confinement import find_confinement
+from envbuild.engine.confinement import find_confinement, mounts_read_only
 from envbuild.engine.host import HostSandbox
-from envbuild.engine.image import VERSION_LABEL, Image, Layer
+from envbuild.engine.image import VERSION_LABEL, Image
 from envbuild.engine.protocol import SharedFolders
 from envbuild.engine.sandbox import PREFIX, Sandbox
 from envbuild.engine.unpacking import unpack_layers
@@ -28,7 +28,6 @@ from envbuild.pipeline.steps.environment import Uncompiled
 from envbuild.ship.bundle.inside.libraries import load_error
 from envbuild.ship.image.assemble import variables
 from envbuild.source.packaging.job import Job
-from envbuild.store.cache import open_cache
 from envbuild.verify.smoke.files import probe_files
 from envbuild.verify.smoke.project import excusing
 from envbuild.verify.smoke.runner import EMULATED_TIMEOUT, run_smoke
@@ -78,67 +77,39 @@ class TrialEnvironment:
         return tuple(excusing(check, target.without) for check in checks)
 
 
-class ImportTrial:
-    """This opens the trials of one `make`. It keeps torch unpacked until it is closed."""
+def has_room(uncompiled: Uncompiled) -> bool:
+    """Return whether the disk can hold a copy of the layers and as much again, if one is needed."""
+    if mounts_read_only():
+        return True
+    layers = [*uncompiled.layers.packages(core=True), *uncompiled.layers.packages(core=False)]
+    free = shutil.disk_usage(uncompiled.build.cache.staging).free
+    return free > 2 * sum(layer.size for layer in layers)
 
-    def __init__(self) -> None:
-        # Set once a trial has left nothing to amend.
-        self.has_passed = False
-        self._cleanup = ExitStack()
-        self._core_layers: list[Layer] = []
-        self._core = Path()
 
-    def close(self) -> None:
-        """Give the disk space back. Another trial may still follow."""
-        self._cleanup.close()
-        self._core_layers = []
-
-    def has_room(self, uncompiled: Uncompiled) -> bool:
-        """Return whether the cache's disk can hold the unpacked layers, and as much again."""
-        maker = uncompiled.layers
-        core, others = maker.packages(core=True), maker.packages(core=False)
-        to_unpack = others if core == self._core_layers else [*core, *others]
-        free = shutil.disk_usage(uncompiled.build.cache.staging).free
-        return free > 2 * sum(layer.size for layer in to_unpack)
-
-    @contextmanager
-    def open(
-        self, uncompiled: Uncompiled, project: Path, built: Sequence[File] = ()
-    ) -> Iterator[TrialEnvironment]:
-        """Yield the environment of the ready-made packages, and of the `built` wheels."""
-        build, maker = uncompiled.build, uncompiled.layers
-        core = maker.packages(core=True)
-        others = [*maker.packages(core=False), *maker.built(built)]
-        with build.cache.scratch("trial") as scratch:
-            work = scratch / "work"
-            work.mkdir()
-            sandbox: Sandbox
-            if find_confinement() or not build.engine.holds_images:
-                root = scratch / "root"
-                shutil.copytree(self._unpacked(core), root, symlinks=True, copy_function=os.link)
-                unpack_layers(others, root)
-                unpack_layers(maker.apt(), scratch / "apt")
-                _supply_libraries(build, scratch / "apt", root / PREFIX[1:])
-                sandbox = HostSandbox(
-                    root / PREFIX[1:], read_only=[project], emulator=build.emulator
-                )
-            else:  # only Docker can confine the project's code here
-                layers = (maker.base(), *core, *maker.apt(), *others)
-                tag = image_name(build.name, "draft")
-                image = Image(tag, layers, variables(None), {VERSION_LABEL: __version__})
-                shared = SharedFolders({work: "/envbuild/work"}, {project: "/envbuild/project"})
-                sandbox = build.engine.open_layers(image, shared, scratch)
-            yield TrialEnvironment(build, sandbox, work, project)
-
-    def _unpacked(self, core: list[Layer]) -> Path:
-        """Return a folder with Python, torch and NumPy, which an amendment seldom changes."""
-        if core != self._core_layers:
-            self.close()
-            cache = self._cleanup.enter_context(open_cache())
-            self._core = self._cleanup.enter_context(cache.scratch("trial-core"))
-            unpack_layers(core, self._core)
-            self._core_layers = core
-        return self._core
+@contextmanager
+def open_trial(
+    uncompiled: Uncompiled, project: Path, built: Sequence[File] = ()
+) -> Iterator[TrialEnvironment]:
+    """Yield the environment of the ready-made packages, and of the `built` wheels."""
+    build, maker = uncompiled.build, uncompiled.layers
+    packages = [*maker.packages(core=True), *maker.packages(core=False), *maker.built(built)]
+    with build.cache.scratch("trial") as scratch:
+        work = scratch / "work"
+        work.mkdir()
+        sandbox: Sandbox
+        if find_confinement() or not build.engine.holds_images:
+            prefix = scratch / "root" / PREFIX[1:]
+            unpack_layers(packages, scratch / "root", may_link=mounts_read_only())
+            unpack_layers(maker.apt(), scratch / "apt")
+            _supply_libraries(build, scratch / "apt", prefix)
+            sandbox = HostSandbox(prefix, read_only=[project], emulator=build.emulator)
+        else:  # only Docker can confine the project's code here
+            layers = (maker.base(), *maker.apt(), *packages)
+            tag = image_name(build.name, "draft")
+            image = Image(tag, layers, variables(None), {VERSION_LABEL: __version__})
+            shared = SharedFolders({work: "/envbuild/work"}, {project: "/envbuild/project"})
+            sandbox = build.engine.open_layers(image, shared, scratch)
+        yield TrialEnvironment(build, sandbox, work, project)
 
 
 def _supply_libraries(build: Build, apt: Path, prefix: Path) -> None:

@@ -70,7 +70,7 @@ class BuildRecord:
             if _file_stamp(path) != stamp:
                 return False
         for layer in stored.made.image.layers:
-            if not self._build.cache.reserve(tars.KIND, layer.path.parent.name):
+            if not tars.reserve_layer(self._build.cache, layer):
                 return False
         report = stored.made.report
         return report.image_id == _image_id(self._build, report.image)

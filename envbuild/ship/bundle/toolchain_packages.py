@@ -87,5 +87,5 @@ def _paths_entry(path: str, node: Node) -> dict[str, object]:
 
 def _write_zstd_tar(nodes: Mapping[str, Node], path: Path) -> None:
     with zstandard.ZstdCompressor(_ZSTD_LEVEL).stream_writer(path.open("wb")) as stream:
-        for chunk in tar_chunks(tars.tree_members(nodes, fingerprints={})):
+        for chunk in tar_chunks(tars.tree_members(nodes)):
             stream.write(chunk)

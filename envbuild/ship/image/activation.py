@@ -34,7 +34,7 @@ _TIMEOUT = 600
 def activation(environment: Environment, cache: Cache) -> dict[str, str]:
     """Return the variables that activating the environment sets, making its layers if needed."""
     layers = LayerMaker(cache, environment.lock, environment.paths, environment.micromamba)
-    return activation_of([*layers.packages(core=True), *layers.packages(core=False)], environment)
+    return activation_of(layers.conda_packages(), environment)
 
 
 def activation_of(layers: Iterable[Layer], environment: Environment) -> dict[str, str]:

@@ -14,7 +14,9 @@ from envbuild.engine.sandbox import PREFIX
 from envbuild.lock.asset_places import Places
 from envbuild.lock.model import Asset, AssetFile, Lock
 from envbuild.ship.image import tars
+from envbuild.ship.image.trees import cached_tree, write_nodes
 from envbuild.store.cache import Cache
+from envbuild.store.place import TREES
 
 _OWN_LAYER_SIZE = 100_000_000
 _MAX_OWN_LAYERS = 8  # an image has room for about 120 layers
@@ -36,8 +38,8 @@ def asset_layers(lock: Lock, paths: Mapping[str, Path], cache: Cache) -> list[La
             content = file if isinstance(file, bytes) else paths[file.sha256]
             nodes[f"{PREFIX[1:]}/{place}"] = Content(content)
         names = tuple(asset.name for asset in group.assets)
-        make = partial(tars.write_layer, nodes)
-        layers.append(tars.cached_layer(cache, _layer_key(group), "assets", names, make))
+        fill = partial(write_nodes, nodes)
+        layers.append(cached_tree(cache, _layer_key(group), "assets", names, fill))
     return layers
 
 
@@ -45,7 +47,7 @@ def new_asset_layers(lock: Lock, cache: Cache) -> list[int]:
     """Return the size of each layer of assets that the cache lacks."""
     sizes = []
     for group in _group_assets(lock):
-        if not cache.has(tars.KIND, _layer_key(group)):
+        if not cache.has(TREES, _layer_key(group)):
             sizes.append(sum(asset.size for asset in group.assets))
     return sizes
 

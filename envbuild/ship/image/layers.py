@@ -1,7 +1,5 @@
 """Turn locked files into layers, each made once and cached under its packages' hashes."""
 
-import shutil
-import stat
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,6 +18,7 @@ from envbuild.lock.cross import cross_tools
 from envbuild.lock.model import CondaPackage, DebianPackage, File, Lock
 from envbuild.ship.image import tars
 from envbuild.ship.image.groups import LayerGroup, groups
+from envbuild.ship.image.trees import cached_tree, write_nodes
 from envbuild.store.cache import Cache
 from envbuild.store.settings import debian_public_mirror
 
@@ -58,6 +57,18 @@ def _python_package(lock: Lock) -> CondaPackage:
     return next(package for package in lock.conda if package.name == "python")
 
 
+def _start_order(wanted: Sequence[LayerGroup]) -> list[int]:
+    """Return the groups' numbers in the order in which to start them.
+
+    Two start first, or they would end up running alone: the largest, and the largest of those
+    with several packages, which has the most bytecode to write. Docker needs the others from the
+    bottom up.
+    """
+    by_size = sorted(wanted, key=lambda group: -group.size)
+    first = by_size[:1] + [group for group in by_size if len(group.packages) > 1][:1]
+    return sorted(range(len(wanted)), key=lambda number: wanted[number] not in first)
+
+
 class LayerMaker:
     """This makes the layers of one lock, or finds them in the cache.
 
@@ -85,24 +96,34 @@ class LayerMaker:
             return []
         return [self._debian_layer("apt packages", self._lock.apt, self.base(), {})]
 
+    def groups(self, *, core: bool) -> list[LayerGroup]:
+        """Return the groups of the core packages, or of all the others, in the image's order."""
+        return groups(self._lock.conda, self._lock.wheels, core=core)
+
     @contextmanager
-    def started(self, *, core: bool) -> Iterator[list[Future[Layer]]]:
-        """Start making the packages' layers, and yield their futures in the image's order."""
-        wanted = groups(self._lock.conda, self._lock.wheels, core=core)
-        # The largest starts first, or it would end up running alone. The others are needed from
-        # the bottom up.
-        largest = max(wanted, key=lambda group: group.size, default=None)
-        pool = ThreadPoolExecutor(min(cores(), _MAX_WORKERS))
+    def started(self, wanted: Sequence[LayerGroup]) -> Iterator[list[Future[Layer]]]:
+        """Start making these groups' layers, and yield their futures in the same order."""
+        pool = ThreadPoolExecutor(min(cores() + 1, _MAX_WORKERS))
         try:
-            start_order = sorted(wanted, key=lambda group: group is not largest)
-            futures = [pool.submit(self._group_layer, group) for group in start_order]
-            yield [futures[start_order.index(group)] for group in wanted]
+            futures = {}
+            for number in _start_order(wanted):
+                futures[number] = pool.submit(self._group_layer, wanted[number])
+            yield [futures[number] for number in range(len(wanted))]
         finally:
             pool.shutdown(cancel_futures=True)
 
     def packages(self, *, core: bool) -> list[Layer]:
         """Return the layers of the core packages, or of all the others."""
-        with self.started(core=core) as futures:
+        with self.started(self.groups(core=core)) as futures:
+            return results(futures)
+
+    def conda_packages(self) -> list[Layer]:
+        """Return the layers that hold conda packages."""
+        wanted = [
+            *groups(self._lock.conda, (), core=True),
+            *groups(self._lock.conda, (), core=False),
+        ]
+        with self.started(wanted) as futures:
             return results(futures)
 
     def built(self, wheels: Sequence[File]) -> list[Layer]:
@@ -126,8 +147,8 @@ class LayerMaker:
         nodes = {f"{PREFIX[1:]}/{place}": node for place, node in piece.nodes.items()}
         names = tuple(package.name for package in piece.packages)
         key = key_of(tars.FORMAT, piece.key)
-        make = partial(tars.write_layer, nodes)
-        return tars.cached_layer(self._cache, key, f"toolchain: {piece.name}", names, make)
+        fill = partial(write_nodes, nodes)
+        return cached_tree(self._cache, key, f"toolchain: {piece.name}", names, fill)
 
     def _debian_layer(
         self,
@@ -162,40 +183,42 @@ class LayerMaker:
     def _group_layer(self, group: LayerGroup) -> Layer:
         """Return the layer of a group of conda packages or of wheels."""
         names = tuple(package.name for package in group.packages)
-        make = partial(self._write_group_layer, group)
-        return tars.cached_layer(self._cache, group_key(group, self._lock), group.name, names, make)
+        fill = partial(self._install_group, group)
+        return cached_tree(self._cache, group_key(group, self._lock), group.name, names, fill)
 
-    def _write_group_layer(self, group: LayerGroup, entry: Path) -> None:
-        """Install a group into a scratch folder, and write that as a layer into a cache entry."""
-        with self._cache.scratch("layer") as scratch:
-            stage = scratch / "stage"
-            large_files = self._install(group, stage)
-            python = self._cross.python if self._cross else self._python
-            precompile(stage, bare_python(self._cache, python, self._paths[python.sha256]))
-            nodes = tree.tree_of(stage, PREFIX[1:])
-            for path, content in large_files.items():
-                executable = bool((stage / path).stat().st_mode & stat.S_IXUSR)
-                nodes[f"{PREFIX[1:]}/{path}"] = tree.Content(content, executable)
-            if (scratch / "licenses").exists():
-                nodes |= tree.tree_of(scratch / "licenses", "usr/share/licenses")
-            tars.write_layer(nodes, entry)
-            # Kept beside the tar, so that `activation_of` need not unpack it.
-            for script in stage.glob("etc/conda/activate.d/*.sh"):
-                shutil.copyfile(script, entry / script.name)
-
-    def _install(self, group: LayerGroup, stage: Path) -> dict[str, tree.Stream]:
-        """Install a group into `stage`.
-
-        A wheel's large files are left empty there, and their content is returned instead, so that
-        it goes straight from the wheel into the tar. The installers are imported only when needed.
-        """
+    def _install_group(self, group: LayerGroup, root: Path) -> None:
+        """Install a group under `root`. The installers are imported only when they are needed."""
         conda = [package for package in group.packages if isinstance(package, CondaPackage)]
+        prefix = root / PREFIX[1:]
+        prefix.parent.mkdir(parents=True)
         if conda:
-            from envbuild.build.install.conda import install_conda
+            self._install_conda(conda, root)
+        else:
+            self._install_wheels(group.packages, prefix)
 
-            install_conda(conda, self._paths, self._micromamba, stage.parent, PREFIX, self._python)
-            return {}
+    def _install_conda(self, packages: Sequence[CondaPackage], root: Path) -> None:
+        from envbuild.build.install.conda import install_conda
+
+        with self._cache.scratch("layer") as scratch:
+            stage = install_conda(
+                packages, self._paths, self._micromamba, scratch, PREFIX, self._python
+            )
+            self._precompile(stage)
+            stage.rename(root / PREFIX[1:])
+            if any((scratch / "licenses").iterdir()):
+                (root / "usr/share").mkdir(parents=True)
+                (scratch / "licenses").rename(root / "usr/share/licenses")
+
+    def _install_wheels(self, wheels: Sequence[File], prefix: Path) -> None:
+        from envbuild.build.install.large_files import fill_or_link
         from envbuild.build.install.wheels import stage_wheels
 
-        wheels = (self._paths[wheel.sha256] for wheel in group.packages)
-        return stage_wheels(wheels, stage, PREFIX, self._lock.python)
+        hashes = {self._paths[wheel.sha256]: wheel.sha256 for wheel in wheels}
+        large_files = stage_wheels(hashes, prefix, PREFIX, self._lock.python)
+        self._precompile(prefix)
+        for path, packed in large_files.items():
+            fill_or_link(self._cache, hashes[packed.wheel], packed, prefix / path)
+
+    def _precompile(self, stage: Path) -> None:
+        python = self._cross.python if self._cross else self._python
+        precompile(stage, bare_python(self._cache, python, self._paths[python.sha256]))

@@ -79,6 +79,7 @@ def debian_facts(package: Path) -> DebianFacts:
     return DebianFacts(relations("Pre-Depends") + relations("Depends"), provides)
 
 
+@cache
 def wheel_fields(path: Path) -> Message:
     """Return the fields of a wheel's METADATA."""
     with zipfile.ZipFile(path) as wheel:

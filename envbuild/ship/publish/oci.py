@@ -10,10 +10,11 @@ import isal
 from isal import isal_zlib
 
 from envbuild.core.errors import EnvbuildError
-from envbuild.core.files import CHUNK, key_of, replacing
+from envbuild.core.files import key_of, replacing
 from envbuild.core.oci import GZIP_LAYER, Blob, OciImage
 from envbuild.core.parallel import run_all
 from envbuild.core.tars import bytes_member, file_member, folder_member, tar_chunks
+from envbuild.core.trees import content_chunks
 from envbuild.engine.image import Image, Layer
 from envbuild.ship.publish.base import whole_image
 from envbuild.store.cache import Cache
@@ -56,10 +57,9 @@ def blob_chunks(blob: Blob, cache: Cache) -> Iterator[bytes]:
         return
     path = blob.content
     digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(CHUNK):
-            digest.update(chunk)
-            yield chunk
+    for chunk in content_chunks(path):
+        digest.update(chunk)
+        yield chunk
     if f"sha256:{digest.hexdigest()}" != blob.digest:
         entry = path.parent
         if entry.parent.parent == cache.root:

@@ -43,7 +43,7 @@ def write_squashfs(image: Image, cache: Cache, path: Path, *, program: str) -> N
     with cache.scratch("squashfs") as scratch, replacing(path.absolute()) as draft:
         enroot_layer = scratch / "enroot"
         enroot_layer.write_bytes(small_tar(_enroot_files(json.loads(config)["config"])))
-        layer_paths = [layer.path for layer in layers]
+        layer_paths = [layer.write_tar(scratch / str(n)) for n, layer in enumerate(layers)]
         argv = [program, "-", draft.name, *_OPTIONS.split()]
         with flattened([*layer_paths, enroot_layer]) as tree:
             # mksquashfs 4.5 ignores -root-time for a tar. This caps the root's time, and no file's.

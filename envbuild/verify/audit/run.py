@@ -44,7 +44,7 @@ def audit(cache: Cache, name: str, target: AuditTarget, *, within: str | None = 
 def audit_layers(
     cache: Cache, layers: Sequence[tuple[str, Path]], target: AuditTarget, *, has_base: bool = True
 ) -> Audit:
-    """Audit the environment at /opt/env. Each layer is its sha256 and its uncompressed tar."""
+    """Audit the environment at /opt/env. Each layer is its sha256 and its tar or its folder."""
     return judge(AuditSession(open_layers(cache, layers, has_base)), target)
 
 

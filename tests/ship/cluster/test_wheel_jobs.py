@@ -118,7 +118,9 @@ def test_download_gets_all_that_an_offline_compile_needs_and_compiles_nothing(la
     lab.write(sources(lab, "base") | needy, packages={"base": {"path": "base"}})
     lab("download")
     # A cache with no download in it. What is unpacked comes along, to save time.
-    cache = link_cache(cache_root(), tmp_path / "cache", ("layers", "python", "toolchains"))
+    cache = link_cache(
+        cache_root(), tmp_path / "cache", ("layers", "trees", "python", "toolchains")
+    )
     own = {"env": {"ENVBUILD_CACHE": cache}}
     lab("compile", "--offline", "--engine", "host", expect=1, **own)
 

@@ -1,4 +1,4 @@
-"""Open an image's layers, which are uncompressed tars on this machine."""
+"""Open an image's layers, which are uncompressed tars or folders on this machine."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envbuild.binaries.archives import list_tar, reading
 from envbuild.binaries.file_range import FileRange
+from envbuild.binaries.folder import list_unpacked_layer
 from envbuild.binaries.listing import FileListing
 from envbuild.binaries.stored import stored_listing
 from envbuild.engine.sandbox import PREFIX
@@ -33,5 +34,7 @@ def open_layers(
 
 
 def _list_layer(path: Path, scratch: Path) -> FileListing:
+    if path.is_dir():
+        return list_unpacked_layer(path)
     with reading(str(path)), path.open("rb") as file:
         return list_tar(FileRange.of(file), scratch)
