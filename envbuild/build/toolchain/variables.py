@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from envbuild.build.toolchain.inside.shortcuts.threads import THREADS
 from envbuild.build.toolchain.unpack import toolchain_key
 from envbuild.build.toolchain.wrappers import Compilers as Compilers
 from envbuild.build.toolchain.wrappers import CompilerWrappers
@@ -30,6 +31,21 @@ def job_variables(per_job: int = JOB_MEMORY) -> dict[str, str]:
     """Return the variables that hold ninja and CMake to the compilers that this machine can run."""
     at_once = str(jobs(cores(), free_memory(), per_job))
     return {"MAX_JOBS": at_once, "CMAKE_BUILD_PARALLEL_LEVEL": at_once}
+
+
+def nvcc_threads(cuda_files: int, cores: int, memory: int) -> int:
+    """Return for how many architectures each nvcc may compile at once.
+
+    That is more than one only where cores would be idle, and the memory is there for every job.
+    """
+    at_once = jobs(cores, memory)
+    return max(1, min(at_once // max(1, cuda_files), memory // JOB_MEMORY // at_once))
+
+
+def thread_variables(top: Path) -> dict[str, str]:
+    """Return the variable that tells nvcc's wrapper its threads, for the source in `top`."""
+    cuda_files = sum(1 for _ in top.rglob("*.cu"))
+    return {THREADS: str(nvcc_threads(cuda_files, cores(), free_memory()))}
 
 
 def build_variables(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.build.toolchain.variables import Compilers, job_variables
+from envbuild.build.toolchain.variables import Compilers, job_variables, thread_variables
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.text import read
 from envbuild.knowledge.compat.versions import EVERY, within
@@ -57,6 +57,8 @@ def source_variables(
         variables |= dict.fromkeys(_FORCE_BUILD.findall(read(top / "setup.py").text), "TRUE")
     if job.source.job_memory:
         variables |= job_variables(job.source.job_memory << 30)
+    elif "MAX_JOBS" not in job.env:  # whoever sets that is short of memory
+        variables |= thread_variables(top)
     if job.source.headers:
         for name, folder in _HEADER_SEARCH.items():
             variables[name] = f"{usual[name]}:{folder}" if usual.get(name) else folder

@@ -10,7 +10,9 @@ import pytest
 
 from envbuild.build.toolchain import inside
 from envbuild.build.toolchain.inside.shortcuts.choice import quick_command
+from envbuild.build.toolchain.inside.shortcuts.threads import THREADS
 from envbuild.build.toolchain.unpack import unpack_toolchain
+from envbuild.build.toolchain.variables import nvcc_threads
 from envbuild.core.platform import Platform
 from envbuild.lock.io import read_lock
 from envbuild.store.addresses import conda_file
@@ -99,3 +101,27 @@ def test_ccache_keeps_plain_and_quick_objects_apart(toolchain, settings, tmp_pat
     assert "preprocessed_cache_hit\t1\n" in subprocess.getoutput(f"{ccache} --print-stats")
     monkeypatch.setenv("ENVBUILD_PLAIN_COMPILE", "1")
     assert ptx_target() == [b"sm_86"]
+
+
+def test_threads_change_no_byte(toolchain, settings, tmp_path, monkeypatch):
+    code = "__global__ void kernel(float* x) { x[threadIdx.x] *= 2; }\n"
+    source = str(write_files(tmp_path, {"a.cu": code}) / "a.cu")
+    plain = [*nvcc_command(toolchain, settings, source, {70: 70, 80: 80}), "--objdir-as-tempdir"]
+    monkeypatch.setenv(THREADS, "8")
+    assert quick_command(plain, settings) == [*plain, "--threads=2"]
+    for own in (["--threads", "1"], ["-t4"]):
+        assert quick_command([*plain, *own], settings) == [*plain, *own]
+
+    objects = []
+    for command in (plain, quick_command(plain, settings)):
+        subprocess.run([*command, "-o", tmp_path / "a.o"], check=True)
+        objects.append((tmp_path / "a.o").read_bytes())
+    assert objects[0] == objects[1]
+
+
+@pytest.mark.parametrize(
+    ("files", "cores", "gibibytes", "threads"),
+    [(1, 2, 23, 2), (2, 2, 23, 1), (1, 2, 11, 1), (3, 16, 512, 5), (0, 1, 1, 1)],
+)
+def test_threads_need_idle_cores_and_spare_memory(files, cores, gibibytes, threads):
+    assert nvcc_threads(files, cores, gibibytes << 30) == threads

@@ -16,6 +16,7 @@ from typing import Any
 from .arguments import source_files
 from .light_headers import with_light_headers
 from .shared_ptx import with_shared_ptx
+from .threads import with_threads
 
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".cu")
 # These bring in options, or a precompiled header, that the comparison would not see.
@@ -54,7 +55,7 @@ def ccache_variables(arguments: list[str], settings_file: str) -> dict[str, str]
 def quick_command(command: list[str], settings: dict[str, Any]) -> list[str]:
     """Return the compiler's command with each shortcut whose result is shown to be the same."""
     try:
-        return with_shared_ptx(with_light_headers(command, settings), settings)
+        return with_threads(with_shared_ptx(with_light_headers(command, settings), settings))
     except (subprocess.CalledProcessError, RecursionError):
         return command  # the compiler is the judge of such a source
 

@@ -6,9 +6,12 @@ import functools
 import os
 import re
 import subprocess
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from .arguments import without_outputs
+from .threads import allowed_threads
 
 # Stands for the host's pass, where the others are known by a GPU architecture such as 86.
 HOST = 0
@@ -64,14 +67,33 @@ def passes(command: list[str]) -> dict[int, tuple[str, ...]]:
     return commands
 
 
+_real_folder = functools.lru_cache(maxsize=None)(os.path.realpath)
+
+
+@functools.lru_cache(maxsize=None)
+def _real_path(marked: str) -> str:
+    """Resolve the name in a line marker. Thousands of headers lie in a few folders."""
+    path = os.fsdecode(marked.encode("latin-1"))
+    folder, name = os.path.split(path)
+    if name in ("", ".", "..") or os.path.islink(path):
+        return os.path.realpath(path)
+    return os.path.join(_real_folder(folder), name)
+
+
+def preprocess_ahead(commands: Iterable[tuple[str, ...]]) -> None:
+    """Run passes side by side if there are threads for it. `preprocess` then has them at hand."""
+    if allowed_threads() > 1:
+        with ThreadPoolExecutor(allowed_threads()) as pool:
+            list(pool.map(preprocess, commands))
+
+
 @functools.lru_cache(maxsize=None)
 def preprocess(command: tuple[str, ...]) -> TranslationUnit:
     """Run one pass, and cut its output where it goes from one file to another."""
     output = subprocess.run(command, capture_output=True, check=True).stdout
     parts = _LINE_MARKER.split("\n" + output.decode("latin-1"))
     files, texts = parts[1::2], parts[2::2]
-    real_paths = {file: os.path.realpath(file.encode("latin-1")) for file in set(files)}
-    paths = [os.fsdecode(real_paths[file]) for file in files]
+    paths = [_real_path(file) for file in files]
     # Join the neighbouring texts of one file.
     runs: list[tuple[str, list[str]]] = []
     for path, text in zip(paths, texts):

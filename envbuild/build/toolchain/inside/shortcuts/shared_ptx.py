@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from .origins import Origins, own_tokens
-from .preprocessor import HOST, TranslationUnit, is_same_code, passes, preprocess
+from .preprocessor import HOST, TranslationUnit, is_same_code, passes, preprocess, preprocess_ahead
 
 _TARGET = re.compile(r"-gencode=arch=compute_(\d+),code=(sm|compute)_\1")
 _OTHER_TARGET = re.compile(r"--?(gencode|generate-code|arch|gpu-|code|rdc|reloc|dc$|device-|dlto)")
@@ -100,6 +100,7 @@ def with_shared_ptx(command: list[str], settings: dict[str, Any]) -> list[str]:
     if _notices_targets_later(preprocess(plain[HOST]), Origins.of(settings)):
         return command
 
+    preprocess_ahead(plain.values())
     ptx_of = {}
     for sm in wanted:
         for lower in sorted(sibling for sibling in wanted if sibling // 10 == sm // 10):
@@ -109,7 +110,9 @@ def with_shared_ptx(command: list[str], settings: dict[str, Any]) -> list[str]:
 
     # Fewer PTX targets also shorten __CUDA_ARCH_LIST__, which every pass can read.
     shared = _with_targets(command, ptx_of)
-    for sm, step in passes(shared).items():
+    steps = passes(shared)
+    preprocess_ahead(steps.values())
+    for sm, step in steps.items():
         if not _is_same_program(preprocess(plain[sm]), preprocess(step)):
             return command
     return shared
