@@ -51,7 +51,7 @@ def command(
     engine: options.Engine = None,
     json: options.Json = False,
 ) -> None:
-    """Open a shell or run a command in a built environment."""
+    """Open a shell or run a command in a recipe's environment."""
     from envbuild.cli.requests import one_request, require_linux
 
     require_linux()
