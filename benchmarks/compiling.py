@@ -6,7 +6,7 @@ pip works in an installed `dev: true` bundle. envbuild's time includes its audit
 import json
 import tarfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from benchmarks.measure import Row, installed, run
@@ -70,7 +70,7 @@ def _pip_wheel(prefix: Path, job: Job, scratch: Path) -> float:
     return run("sh", "-ec", script, prefix, source, env=variables)[0]
 
 
-def rows(scratch: Path) -> Iterator[Row]:
+def rows(names: Collection[str], scratch: Path) -> Iterator[Row]:
     (recipe := scratch / "compiling.yaml").write_text(json.dumps(FIELDS | {"dev": True}))
     prefix = installed(str(recipe), (), scratch)
     works = {
@@ -81,6 +81,8 @@ def rows(scratch: Path) -> Iterator[Row]:
     # With a variable that is new in each run, no wheel is in the cache either.
     cold = {"env": {"CCACHE_DISABLE": "1", "RUN": uuid.uuid4().hex}}
     for work, (name, source) in works.items():
+        if name not in names:
+            continue
         recipe.write_text(json.dumps(FIELDS | {"packages": {name: source | cold}}))
         events: list[Event] = []
         request = one_request(str(recipe), Options(scratch, engine="host"), ())

@@ -173,7 +173,7 @@ def _add_usual_files(source: Path, suffixes: set[str]) -> None:
             names.append(f"csrc/usual_{suffix[1:]}{number}{suffix}")
             (source / names[-1]).write_text(_USUAL_TEXT[suffix].format(number))
     setup = (source / "setup.py").read_text()
-    (source / "setup.py").write_text(setup.replace("SOURCES = [", f"SOURCES = {names} + ["))
+    (source / "setup.py").write_text(setup.replace("\nSOURCES = [", f"\nSOURCES = {names} + ["))
 
 
 def rows(base: str, without: Sequence[str], scratch: Path) -> Iterator[Row]:

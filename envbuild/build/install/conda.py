@@ -1,12 +1,15 @@
 """Install conda packages in a staging folder, with their paths set for another prefix."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from envbuild.build.install.conda_archives import is_slow_to_unpack, open_bzip2
 from envbuild.build.install.inside.stacks import clear_executable_stacks
-from envbuild.core.errors import EnvbuildError
+from envbuild.core.errors import EnvbuildError, Location
+from envbuild.core.files import CHUNK, sha256_of
 from envbuild.core.processes import run_program
 from envbuild.lock.model import CondaPackage
 
@@ -56,7 +59,7 @@ def install_conda(
         licences = Path(record["extracted_package_dir"], "info/licenses")
         if licences.is_dir():
             shutil.move(licences, scratch / "licenses" / package.name)
-        _make_record_repeatable(package, stage)
+        _make_record_repeatable(package, paths[package.sha256], stage)
     return stage
 
 
@@ -85,17 +88,36 @@ def _write_explicit_list(
     (scratch / "files").mkdir()
     lines = ["@EXPLICIT"]
     for package in packages:
-        (scratch / "files" / package.file).symlink_to(paths[package.sha256])
-        lines.append(f"./files/{package.file}#sha256:{package.sha256}")
+        file, sha256 = scratch / "files" / package.file, package.sha256
+        if is_slow_to_unpack(package):
+            sha256 = _write_plain_tar(package, paths[package.sha256], file)
+        else:
+            file.symlink_to(paths[package.sha256])
+        lines.append(f"./files/{package.file}#sha256:{sha256}")
     (scratch / "explicit.txt").write_text("\n".join(lines))
 
 
-def _make_record_repeatable(package: CondaPackage, stage: Path) -> None:
+def _write_plain_tar(package: CondaPackage, download: Path, target: Path) -> str:
+    """Take a package out of its bzip2, and return the new hash. micromamba goes by the content."""
+    if sha256_of(download) != package.sha256:
+        cause = "the file no longer has its locked hash"
+        fix = "Remove it with `envbuild cache verify`, and run again."
+        raise EnvbuildError(cause, fix, Location(str(download)))
+    with open_bzip2(download) as tar, target.open("wb") as file:
+        shutil.copyfileobj(tar, file, CHUNK)
+    return sha256_of(target)
+
+
+def _make_record_repeatable(package: CondaPackage, download: Path, stage: Path) -> None:
     """Rewrite a package's record to name its channel, and none of this machine's folders."""
     path = _record_path(package, stage)
     record = json.loads(path.read_bytes())
     for field in ("extracted_package_dir", "package_tarball_full_path", "link", "paths_data"):
         record.pop(field, None)
+    if is_slow_to_unpack(package):  # micromamba has described the plain tar
+        with download.open("rb") as file:
+            md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+        record |= {"sha256": package.sha256, "md5": md5.hexdigest(), "size": package.size}
     record["channel"] = package.channel
     record["url"] = f"{package.channel}/{package.subdir}/{package.file}"
     path.unlink()

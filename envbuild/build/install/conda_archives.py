@@ -1,4 +1,7 @@
-"""Turn a large .tar.bz2 conda package into a .conda, once: bzip2 unpacks 20 times slower."""
+"""Keep a large .tar.bz2 conda package from micromamba, which unpacks it 20 times slower.
+
+A bundle gets it as a .conda, which is made once.
+"""
 
 import shutil
 import tarfile
@@ -6,12 +9,14 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import zstandard
-from conda_package_streaming.package_streaming import stream_conda_component
+from conda_package_streaming.package_streaming import tar_generator
 
 from envbuild.core.errors import EnvbuildError, Location
 from envbuild.core.files import CHUNK, key_of, sha256_of
+from envbuild.core.parallel import cores
 from envbuild.lock.model import CondaPackage
 from envbuild.store.cache import Cache
 
@@ -21,9 +26,21 @@ WORTH_REPACKING = 1 << 20
 LEVEL = 3
 
 
+def is_slow_to_unpack(package: CondaPackage) -> bool:
+    return package.file.endswith(OLD_SUFFIX) and package.size >= WORTH_REPACKING
+
+
+def open_bzip2(path: Path) -> IO[bytes]:
+    """Open a bzip2 file, whose blocks are then unpacked on every core."""
+    import indexed_bzip2  # only Linux has it
+
+    stream: IO[bytes] = indexed_bzip2.open(str(path), parallelization=cores())
+    return stream
+
+
 def repacked(cache: Cache, package: CondaPackage, path: Path) -> tuple[CondaPackage, Path]:
     """Return the package and its file in the form that unpacks fastest, with the same contents."""
-    if not package.file.endswith(OLD_SUFFIX) or package.size < WORTH_REPACKING:
+    if not is_slow_to_unpack(package):
         return package, path
     name = package.file.removesuffix(OLD_SUFFIX) + ".conda"
 
@@ -78,8 +95,8 @@ def zstd_tar(path: Path) -> Iterator[tarfile.TarFile]:
 
 def _split_into_components(old: Path, payload: Path, info: Path) -> None:
     """Copy the members of a .tar.bz2 package into the two tars of a .conda."""
-    with zstd_tar(payload) as payload_tar, zstd_tar(info) as info_tar:
-        for archive, member in stream_conda_component(old):
+    with open_bzip2(old) as tar, zstd_tar(payload) as payload_tar, zstd_tar(info) as info_tar:
+        for archive, member in tar_generator(tar):
             # A hard link has to follow its target in the same tar.
             place = member.linkname if member.islnk() else member.name
             part = info_tar if place.split("/")[0] == "info" else payload_tar

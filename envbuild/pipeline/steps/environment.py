@@ -138,7 +138,7 @@ def _unpack(
         apt = [pool.submit(lambda: layers.apt()[0])] if has_apt else []
         packing = build.options.packing
         if packing and packing.form == "whole" and not packing.with_sources:
-            # The bundle will need these. Like unpacking, this waits for bzip2, which uses one core.
+            # The bundle will need these.
             for package in build.lock.conda:
                 pool.submit(repacked, build.cache, package, paths[package.sha256])
         with layers.started([*core, *others]) as packages:

@@ -63,7 +63,7 @@ def _layer_for(package: CondaPackage | IndexFile) -> tuple[int, str]:
     role = "core" if is_core else "other"
     if package.size >= OWN_LAYER:
         if is_core and package.file.endswith(".bz2"):
-            # bzip2 keeps one core busy for longest, and Docker can load what lies below meanwhile.
+            # bzip2 is slow to unpack, and Docker can load what lies below meanwhile.
             return 3, package.name
         return 0, package.name
     if package.size >= SMALL:
