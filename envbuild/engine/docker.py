@@ -105,6 +105,12 @@ def user_flags(info: Mapping[str, Any]) -> list[str]:
 
 def _mount_flags(sources_by_target: Mapping[Path, Path], session: Session) -> list[str]:
     flags = [_mount_flag(source, target) for target, source in sources_by_target.items()]
+    protected_places = {}
+    for folder in map(Path.resolve, session.protected):
+        for target, source in sources_by_target.items():
+            if folder != source.resolve() and folder.is_relative_to(source.resolve()):
+                protected_places[target / folder.relative_to(source.resolve())] = folder
+    flags += [_mount_flag(folder, place, "readonly") for place, folder in protected_places.items()]
     for source, place in session.shared.writable.items():
         flags.append(_mount_flag(source, place))
     for source, place in session.shared.read_only.items():

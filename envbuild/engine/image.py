@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.core import oci
-from envbuild.core.files import canonical_json, link_or_copy
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.files import canonical_json
 from envbuild.core.platform import Platform, this_platform
 from envbuild.core.trees import content_chunks
 
@@ -40,13 +41,17 @@ class Layer:
         return content_chunks(self.path)
 
     def write_tar(self, target: Path) -> Path:
-        """Give the tar a file of this name, which nobody may edit, and return that."""
-        if self.is_unpacked:
-            target.unlink(missing_ok=True)
-            with target.open("wb") as file:
-                file.writelines(self.chunks())
-        else:
-            link_or_copy(self.path, target)
+        """Write the tar into a new file, and return that. Raise if it lacks the layer's hash."""
+        digest = hashlib.sha256()
+        target.unlink(missing_ok=True)
+        with target.open("xb") as file:
+            for chunk in self.chunks():
+                digest.update(chunk)
+                file.write(chunk)
+        if digest.hexdigest() != self.sha256:
+            target.unlink()
+            fix = "Remove it with `envbuild cache verify`, and run again."
+            raise EnvbuildError(f"{self.path} is damaged", fix)
         return target
 
     def as_blob(self) -> oci.Blob:

@@ -41,6 +41,8 @@ class Session:
     ports: Sequence[Port] = ()
     # A write outside the mounted folders would vanish with the container, so it must fail.
     read_only_root: bool = False
+    # These are read-only wherever a mounted folder holds them.
+    protected: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)

@@ -102,13 +102,19 @@ def find_built(
     """
     out = request.options.out
     wanted = _wanted_identity(request, cache, to_test=to_test)
-    objections, outdated = [], []
+    objections: list[str] = []
+    outdated: list[LoadedImage | BundleUnderTest] = []
     candidates = _candidates(request.name, out, engine)
     if not to_test:
         candidates = chain(candidates, _untested(request.name, out, engine))
     for candidate in candidates:
         is_bundle = isinstance(candidate.built, BundleUnderTest)
         if is_bundle and request.options.engine == "docker":
+            continue
+        # One `run --engine host` must not take later commands out of their container.
+        was_made_without_image = bool(outdated) and isinstance(outdated[0], BundleUnderTest)
+        is_stopgap = is_bundle and candidate.state == UNTESTED
+        if is_stopgap and engine.holds_images and not was_made_without_image:
             continue
         if not is_bundle and request.plan.platform is not this_platform():
             continue  # only a bundle can be emulated

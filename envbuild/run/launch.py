@@ -77,7 +77,7 @@ def launch_in_bundle(
     """Install a bundle into the cache, and give the means to start commands in it."""
     network.require_direct(provisions.ports)
     note(f"running from {bundle}, with no container")
-    prefix = str(_install_once(bundle, cache))
+    prefix = str(_install_once(bundle, provisions.workspace, cache))
     activated = ["/bin/sh", "-c", '. "$0/bin/activate" && exec "$@"', prefix]
     settings = network.network_settings(provisions.given, in_container=False)
     yield LaunchSettings(
@@ -120,6 +120,7 @@ def launch_in_container(
         variables=[_START_VARIABLE, *(VALUE_PREFIX + name for name in (*inherited, *given))],
         ports=published,
         read_only_root=True,
+        protected=[cache.root],
     )
     launcher = image.launcher(session, gpus=gpus)
     with network.relaying(host_servers, sockets), naming_new_files(temporary):
@@ -161,10 +162,13 @@ def _inherited(
     return {**shell, **network_settings}
 
 
-def _install_once(bundle: Path, cache: Cache) -> Path:
-    """Install a bundle into the cache, unless it is there already, and return its prefix."""
+def _install_once(bundle: Path, workspace: Workspace, cache: Cache) -> Path:
+    """Install a bundle into the cache, unless it is there already, and return its prefix.
+
+    Commands can write there, so two recipes never share one, even if their bundles are equal.
+    """
     with open_bundle(bundle) as opened:
-        key = key_of(opened.sums)
+        key = key_of(opened.sums, workspace.folder.name)
     prefix = cache.folder("installed") / key
     cache.reserve("installed", key)
     with cache.holding("installed", key), cache.scratch("install") as scratch:

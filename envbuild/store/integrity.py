@@ -3,6 +3,7 @@
 Both are in the entry's stamp, a file of JSON that is written before the entry appears.
 """
 
+import filecmp
 import json
 import os
 import zipfile
@@ -14,7 +15,7 @@ from typing import Any
 
 from envbuild.core.files import key_of, sha256_of
 from envbuild.core.trees import content_sha256, walk_tree
-from envbuild.store.place import LINKED, TREE_ROOT, TREES
+from envbuild.store.place import LINKED, LINKED_FROM, TREE_ROOT, TREES
 
 STAMP = ".entry.json"
 # The cache's folder in which an earlier release kept the checksums. It is only read.
@@ -109,7 +110,7 @@ def _stated_hashes(folder: Path, entry: Path) -> dict[Path, str]:
         return dict.fromkeys(files, entry.name)
     if kind == "blobs":
         return {file: file.stem for file in files}
-    if kind == LINKED:  # its files are those of trees, and are checked there
+    if kind == LINKED:  # its files are compared with those of its trees
         return {folder / TREE_ROOT: ""}
     if kind in ("layers", "repacked", TREES):
         sha256 = (folder / "sha256").read_bytes().decode(errors="replace")
@@ -159,9 +160,27 @@ def _looks_whole(file: Path) -> bool:
     return True
 
 
+def _differs_from_its_trees(entry: Path) -> bool:
+    """Return whether a linked environment has a file that is neither a tree's nor equal to it."""
+    originals: dict[str, os.DirEntry[str]] = {}
+    for key in (entry / LINKED_FROM).read_text().split():
+        originals.update(walk_tree(entry.parents[1] / TREES / key / TREE_ROOT))
+    for name, file in walk_tree(entry / TREE_ROOT):
+        if not file.is_file(follow_symlinks=False):
+            continue
+        original = originals.get(name)
+        if original is None:
+            return True
+        if not (os.path.samefile(file, original) or filecmp.cmp(file, original, shallow=False)):
+            return True
+    return False
+
+
 def is_damaged(entry: Path) -> bool:
     """Read the whole entry, and return whether it differs from what was made."""
     try:
+        if entry.parent.name == LINKED and _differs_from_its_trees(entry):
+            return True
         stated = _stated_hashes(entry, entry)
         if any(sha256 and content_sha256(file) != sha256 for file, sha256 in stated.items()):
             return True

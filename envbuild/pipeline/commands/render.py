@@ -97,8 +97,6 @@ def _write_layers(folder: Path, layers: Mapping[Path, Layer]) -> None:
         if target.is_file() and sha256_of(target) == layer.sha256:
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = layer.write_tar(target.with_suffix(".partial"))
-        draft.replace(target)
-        draft.unlink(missing_ok=True)  # renaming one link of a file onto another does nothing
+        layer.write_tar(target.with_suffix(".partial")).replace(target)
     for outdated in set(folder.glob(_LAYER_FILES)) - layers.keys():
         outdated.unlink()

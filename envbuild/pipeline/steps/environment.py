@@ -125,10 +125,10 @@ def _unpack(
 ) -> tuple[list[Layer], Path | None]:
     """Make the layers and unpack the toolchain, at once. Return the core layers and the toolchain.
 
-    With no image to make, only the layers that compiling needs are made now.
+    With no image to load, only the layers that compiling needs are made now.
     """
     layers = LayerMaker(build.cache, build.lock, paths, micromamba)
-    wants_image = build.options.image
+    wants_image = preloader is not None and build.options.image
     core = layers.groups(core=True) if wants_image or compiling.needs_core else []
     others = layers.groups(core=False) if wants_image else []
     with ThreadPoolExecutor(3) as pool:

@@ -45,6 +45,8 @@ def put_in_place(build: Build, report: Report) -> Report:
     wait_for_preloading(build)
     build.engine.remove(image_name(name, PRELOADED))
     untested_bundle(out, name).unlink(missing_ok=True)
+    with suppress(OSError):  # there is none, or it also holds another recipe's bundle
+        untested_bundle(out, name).parent.rmdir()
     if report.is_usable:
         # This comes first, so that an interruption cannot leave the old report beside a new output.
         _remove_reports(out / name)

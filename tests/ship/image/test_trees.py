@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import shutil
 import tarfile
 
 import pytest
@@ -11,6 +12,7 @@ from envbuild.build.install.inside.unpacking import LARGE
 from envbuild.build.install.large_files import fill_or_link
 from envbuild.build.install.tree import Content, Folder, Link
 from envbuild.build.install.wheels import stage_wheels
+from envbuild.core.errors import EnvbuildError
 from envbuild.core.files import CHUNK
 from envbuild.engine.image import Image
 from envbuild.engine.unpacking import unpack_layers
@@ -128,3 +130,20 @@ def test_a_damaged_large_file_is_not_passed_on(empty_cache, tmp_path):
     change_unnoticeably(wheel_layer(empty_cache, wheel, "3.9")[1], b"library", b"damaged")
     second, third = (wheel_layer(empty_cache, wheel, python)[1] for python in ("3.10", "3.11"))
     assert second.read_text() == TEXT and second.samefile(third)
+
+
+def test_a_rotten_layer_gives_no_tar(empty_cache, tmp_path):
+    layer = tree(empty_cache)
+    change_unnoticeably(layer.path / "opt/env/a/b", b"sorted", b"rotted")
+    with pytest.raises(EnvbuildError, match="is damaged"):
+        layer.write_tar(tmp_path / "layer.tar")
+    assert not (tmp_path / "layer.tar").exists()
+
+
+def test_verify_reads_the_copies_in_a_linked_environment(empty_cache):
+    image = without_environment(Image("x", (tree(empty_cache),), {}, {}), empty_cache)
+    file = prefix_to_mount(image.labels, empty_cache) / "a/b"
+    shutil.copy2(file, file.with_name("copy")).replace(file)
+    assert not upkeep.verify(empty_cache)
+    change_unnoticeably(file, b"sorted", b"rotted")
+    assert [entry.parent.name for entry in upkeep.verify(empty_cache)] == ["linked"]
