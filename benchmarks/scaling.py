@@ -13,12 +13,14 @@ Cost = tuple[float, float]
 _SCRIPT = "import torch\n\n\ndef step{0}(x):\n    return (x * {0}).cuda().sum()\n"
 
 
-def _offer(index: Path, name: str, needs: list[str]) -> None:
-    """A wheel of twenty modules, on an index that is a folder."""
+def _offer(index: Path, name: str, needs: list[str], modules: int) -> None:
+    """A wheel of small modules, on an index that is a folder."""
     (index / name).mkdir(parents=True)
     file, info = f"{name}-1-py3-none-any.whl", f"{name}-1.dist-info"
     requires = "".join(f"Requires-Dist: {need}\n" for need in needs)
-    contents = {f"{name}/m{number}.py": _SCRIPT.format(number) * 50 for number in range(20)} | {
+    contents = {
+        f"{name}/m{number}.py": _SCRIPT.format(number) * 50 for number in range(modules)
+    } | {
         f"{name}/__init__.py": "",
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n{requires}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
@@ -30,19 +32,31 @@ def _offer(index: Path, name: str, needs: list[str]) -> None:
     (index / name / "index.html").write_text(f'<a href="{file}">{file}</a>')
 
 
-def _make(folder: Path, **fields: object) -> Cost:
+def _make(folder: Path, command: str = "make", **fields: object) -> Cost:
     (recipe := folder / "scaled.yaml").write_text(json.dumps({"extends": "cpu-pt200", **fields}))
     variables = {"PIP_EXTRA_INDEX_URL": (folder / "index").as_uri()} if "pip" in fields else {}
-    seconds, _, peak = with_peak("make", recipe, "--out", folder, env=variables)
-    subprocess.run(["docker", "rmi", "envbuild/scaled"], capture_output=True)
+    words = ["--", "true"] if command == "run" else []
+    seconds, _, peak = with_peak(command, recipe, "--out", folder, *words, env=variables)
+    images = ["envbuild/scaled", "envbuild/scaled:untested"]
+    subprocess.run(["docker", "rmi", *images], capture_output=True)
     return seconds, peak
 
 
-def _packages(folder: Path, count: int) -> Cost:
+def _packages(folder: Path, count: int, command: str = "make") -> Cost:
     top, *others = (f"bench{uuid.uuid4().hex}" for _ in range(count))
     for name in (top, *others):
-        _offer(folder / "index", name, others if name == top else [])
-    return _make(folder, pip=[top])
+        _offer(folder / "index", name, others if name == top else [], modules=20)
+    return _make(folder, command, pip=[top])
+
+
+def _packages_to_run(folder: Path, count: int) -> Cost:
+    return _packages(folder, count, "run")
+
+
+def _files_to_run(folder: Path, count: int) -> Cost:
+    name = f"bench{uuid.uuid4().hex}"
+    _offer(folder / "index", name, [], modules=count)
+    return _make(folder, "run", pip=[name])
 
 
 def _matrix(folder: Path, count: int) -> Cost:
@@ -73,6 +87,8 @@ def _scan(folder: Path, count: int) -> Cost:
 
 _WORK: list[tuple[str, str, int, Callable[[Path, int], Cost]]] = [
     ("make", "added packages", 50, _packages),
+    ("run", "added packages", 50, _packages_to_run),
+    ("run", "files in a wheel", 2000, _files_to_run),
     ("check", "cells", 24, _matrix),
     ("make", "source files", 200, _sources),
     ("scan --fix", "source files", 200, _scan),
@@ -82,6 +98,8 @@ _WORK: list[tuple[str, str, int, Callable[[Path, int], Cost]]] = [
 def rows(scratch: Path) -> Iterator[Row]:
     yield Row("`envbuild --help`", best(*ENVBUILD, "--help", repeats=9))
     yield Row("`envbuild check cu121-pt231`", best(*ENVBUILD, "check", "cu121-pt231", repeats=9))
+    making = (*ENVBUILD, "make", "cpu-pt200", "--out", scratch)
+    yield Row("`envbuild make cpu-pt200`, when nothing has changed", best(*making, repeats=6))
     for command, what, usual, cost in _WORK:
         costs = []
         for count in (usual, 10 * usual):
