@@ -106,24 +106,17 @@ class UnsafeMemberError(tarfile.TarError):
     """A member would reach outside the folder, or is no file, folder or link."""
 
 
-def extract_tar(
-    archive: tarfile.TarFile,
-    folder: Path,
-    *,
-    any_links: bool = False,
-    members: Iterable[tarfile.TarInfo] | None = None,
-) -> None:
+def extract_tar(archive: tarfile.TarFile, folder: Path, *, any_links: bool = False) -> None:
     """Unpack an archive into a folder, and refuse members that would reach outside it.
 
     Files keep their times, but no owner and no special or shared write permission.
     With `any_links`, a symbolic link may point anywhere, as in an image's layer. Nothing is ever
-    written through a link that leads out. Several archives may fill one folder at once, if
-    `members` keeps each to files of its own.
+    written through a link that leads out.
     """
     folder.mkdir(parents=True, exist_ok=True)
     destination = _ExtractionFolder(folder.resolve())
     link_names: dict[Path, str] = {}
-    for member in archive if members is None else members:
+    for member in archive:
         parts = _safe_parts(member.name)
         if member.isdir():
             destination.make_folder(parts)

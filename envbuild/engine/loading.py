@@ -107,16 +107,17 @@ def archive_of(image: Image, skipped: int, *, oci: bool) -> dict[str, bytes | La
     The classic store never opens a layer that it has. containerd's insists on all that
     manifest.json names, but finds those of an OCI layout in its own store, so it needs `oci`.
     """
-    layers = [layer.as_blob() for layer in image.layers]
-    oci_image = OciImage.from_layers(image.tag, image.config(), layers)
-    files: dict[str, bytes | Layer] = {oci_image.config.layout_path: image.config()}
+    blobs = [layer.as_blob() for layer in image.layers]
+    config = image.config()
+    oci_image = OciImage.from_layers(image.tag, config, blobs)
+    files: dict[str, bytes | Layer] = {oci_image.config.layout_path: config}
     files.update(oci_image.docker_files())
     if oci:
         assert isinstance(oci_image.manifest.content, bytes)
         files[oci_image.manifest.layout_path] = oci_image.manifest.content
         files.update(oci_image.layout_files())
-    for layer in image.layers[skipped:]:
-        files[layer.as_blob().layout_path] = layer
+    for blob, layer in zip(blobs[skipped:], image.layers[skipped:], strict=True):
+        files[blob.layout_path] = layer
     return files
 
 

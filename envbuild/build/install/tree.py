@@ -33,9 +33,9 @@ class Stream:
 
 @dataclass(frozen=True)
 class Content:
-    """This node is a regular file, whose bytes are in memory, on disk or still to be made."""
+    """This node is a regular file, whose bytes are in memory or on disk."""
 
-    data: bytes | Path | Stream
+    data: bytes | Path
     executable: bool = False
 
 
@@ -57,13 +57,11 @@ def tree_of(root: Path, under: str) -> dict[str, Node]:
     return nodes
 
 
-def stream_of(data: bytes | Path | Stream) -> Stream:
-    """Return any kind of a file's data as a stream."""
+def stream_of(data: bytes | Path) -> Stream:
+    """Return either kind of a file's data as a stream."""
     if isinstance(data, Path):
         return Stream(data.stat().st_size, read_chunks(data))
-    if isinstance(data, bytes):
-        return Stream(len(data), iter([data]))
-    return data
+    return Stream(len(data), iter([data]))
 
 
 def content_of(node: Content) -> bytes:
