@@ -245,7 +245,8 @@ EDITS = {
 }
 
 
-def assert_as_a_cold_build(lab, edits, monkeypatch):
+def assert_as_a_cold_build(lab, edits, run_first, monkeypatch):
+    """With `run_first`, `run` meets each edit before `make` does."""
     warm = Lab(Path(tempfile.mkdtemp(dir=lab.folder)), lab.name)
     files = OPS | {"own.patch": PATCH.format(7), "tables.yaml": "format: 1"}
     patched = {"patches": ["own.patch"]} if "patch" in edits else {}
@@ -260,10 +261,12 @@ def assert_as_a_cold_build(lab, edits, monkeypatch):
         report = warm.make()
         for edit in edits:
             EDITS[edit](warm)
-            value_before_make = warm.python(VALUE)
+            value_before_make = warm.python(VALUE) if run_first else None
             report = warm.make()
-            assert warm.python(VALUE) == value_before_make
+            if run_first:
+                assert warm.python(VALUE) == value_before_make
         assert statuses(report)["import ops"] == "passed"
+        warm("run", "--", "true")
 
         left_out = shutil.ignore_patterns("dist", warm.lock.name)
         shutil.copytree(warm.folder, cold.folder, ignore=left_out, dirs_exist_ok=True)
@@ -279,17 +282,19 @@ SOME_EDITS = st.lists(st.sampled_from(list(EDITS)), min_size=2, max_size=3, uniq
 SLOW = {"phases": [Phase.explicit, Phase.generate], "suppress_health_check": list(HealthCheck)}
 
 
-@settings(max_examples=1, **SLOW)
-@given(SOME_EDITS)
-@example(["patch", "user's row", "bundle damaged"])
-@example(["make killed", "two at once", "cache edited"])
-def test_after_any_edits_make_gives_what_a_cold_build_gives(tiny_build, lab, monkeypatch, edits):
-    assert_as_a_cold_build(lab, edits, monkeypatch)
+@settings(max_examples=3, **SLOW)
+@given(edits=SOME_EDITS, run_first=st.booleans())
+@example(edits=["patch", "user's row", "bundle damaged"], run_first=False)
+@example(edits=["make killed", "two at once", "cache edited"], run_first=True)
+def test_after_any_edits_make_gives_what_a_cold_build_gives(
+    tiny_build, lab, monkeypatch, edits, run_first
+):
+    assert_as_a_cold_build(lab, edits, run_first, monkeypatch)
 
 
 @pytest.mark.full
 @settings(max_examples=8, **SLOW)
-@given(SOME_EDITS)
-@example(list(EDITS))
-def test_after_many_more_edits_too(tiny_build, lab, monkeypatch, edits):
-    assert_as_a_cold_build(lab, edits, monkeypatch)
+@given(edits=SOME_EDITS, run_first=st.booleans())
+@example(edits=list(EDITS), run_first=True)
+def test_after_many_more_edits_too(tiny_build, lab, monkeypatch, edits, run_first):
+    assert_as_a_cold_build(lab, edits, run_first, monkeypatch)
